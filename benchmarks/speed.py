@@ -19,8 +19,8 @@ from timing import Cost, in_turn, median_ratio, median_seconds, run
 
 import kstore
 import kstore_cli
+from kstore.model.tables import markdown_table
 from kstore.model.units import format_quantity
-from kstore.reports.tables import markdown_table
 
 Source = Callable[[], Iterator[Manifest]]
 Row = Sequence[str]

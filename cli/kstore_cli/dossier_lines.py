@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from kstore.model.digests import short
 from kstore.model.text import count
 from kstore.model.units import format_quantity
-from kstore.reports.dossier import Artifact, Dossier
-from kstore.reports.dossier_text import Line, RunText, flatten
-from kstore.reports.statement_rows import StatementRow
+from kstore.queries.dossier import Artifact, Dossier
+from kstore.queries.dossier_text import Line, RunText, flatten
+from kstore.queries.statement_rows import StatementRow
 from kstore.rules.evidence import Reason
 from kstore_cli.output import styled
 from kstore_cli.run_columns import evidence_text

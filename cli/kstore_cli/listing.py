@@ -55,7 +55,7 @@ class Listing(NamedTuple):
     def _print_table(
         self, rows: Sequence[Row], columns: Columns[Row], right: Collection[str]
     ) -> None:
-        from kstore.reports.tables import markdown_table, text_table
+        from kstore.model.tables import markdown_table, text_table
 
         cells = [[cell(row) for cell in columns.values()] for row in rows]
         used = [not rows or any(line[n] for line in cells) for n in range(len(columns))]
@@ -81,7 +81,7 @@ def _print_json_lines(rows: Sequence[Any]) -> None:
 
 def _print_csv(row_type: type, rows: Sequence[Any]) -> None:
     from kstore.model.as_json import fields_as_json, member_names
-    from kstore.reports.tables import csv_table
+    from kstore.model.tables import csv_table
 
     output.say_all(
         csv_table(member_names(row_type), (list(fields_as_json(row).values()) for row in rows))

@@ -2,7 +2,7 @@
 
 from kstore.model.digests import short
 from kstore.model.errors import abridge
-from kstore.reports.rows import RunRow
+from kstore.queries.rows import RunRow
 from kstore_cli.listing import Columns, Listing
 
 _WIDEST_NAME = 60

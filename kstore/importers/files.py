@@ -13,7 +13,7 @@ import orjson
 
 from kstore.importers.nodes import Node
 from kstore.importers.results import Skipped
-from kstore.inputs.decoding import read_text
+from kstore.manifests.decoding import read_text
 from kstore.model.errors import (
     FaultyValueError,
     InputError,

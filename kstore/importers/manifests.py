@@ -7,7 +7,6 @@ from collections.abc import Mapping
 
 from kstore.importers.formats import kernelbench, traces
 from kstore.importers.results import PASSED, Origin, Result
-from kstore.inputs.checkout import is_commit, short_revision
 from kstore.model.errors import abridge
 from kstore.model.instants import spell_instant
 from kstore.model.json_values import JsonObject
@@ -15,6 +14,7 @@ from kstore.model.kinds import manifest_of
 from kstore.model.limits import MAX_SAFE_INTEGER
 from kstore.rules.noise import deviation
 from kstore.rules.series import BRANCH_LABEL, COMMITTED_LABEL, MIGRATED_FAMILY, UNSTATED_STATISTIC
+from kstore.system.checkout import is_commit, short_revision
 
 KERNEL_TOOLS = (kernelbench.TOOL, *traces.TOOLS)
 """Tools whose runs KernelIndex publishes. Ours take the same shape, with `timing`."""

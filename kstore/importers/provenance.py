@@ -8,9 +8,9 @@ from attrs import evolve
 from kstore.importers.options import ImportOptions
 from kstore.importers.reading import Reading, Readings
 from kstore.importers.results import Origin
-from kstore.inputs.checkout import Checkout, is_commit, repository_url
 from kstore.model.errors import InputError
 from kstore.model.instants import now, parse_moment
+from kstore.system.checkout import Checkout, is_commit, repository_url
 
 UNVERSIONED = "unversioned"
 DEFAULT_PROJECT = "default"

@@ -11,7 +11,7 @@ from kstore.model.limits import KIB, MIB
 from kstore.storage.entry import Entry, blob_entry
 from kstore.storage.pack import Block
 from kstore.storage.pack_reader import PackReader, checked_objects
-from kstore.storage.workers import ordered_map
+from kstore.system.workers import ordered_map
 
 
 class Rejected(NamedTuple):

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 from kstore.store.base import StoreBase
 
 if TYPE_CHECKING:
-    from kstore.inputs.blobs import BlobSource, BlobSources
-    from kstore.inputs.sources import Source
-    from kstore.inputs.storeless import Digested, Validation
-    from kstore.storage.collection import Collected
-    from kstore.writes.adding import Added
+    from kstore.maintenance.collection import Collected
+    from kstore.manifests.adding import Added
+    from kstore.manifests.blobs import BlobSource, BlobSources
+    from kstore.manifests.sources import Source
+    from kstore.manifests.storeless import Digested, Validation
 
 
 class Adding(StoreBase):
@@ -21,7 +21,7 @@ class Adding(StoreBase):
 
         A source is a mapping, a path, bytes, a stream, or an iterable of those.
         """
-        from kstore.writes.adding import add
+        from kstore.manifests.adding import add
 
         return add(self._repository, sources, dry_run)
 
@@ -30,33 +30,33 @@ class Adding(StoreBase):
 
         Each path, bytes or stream is one blob, also within an iterable.
         """
-        from kstore.writes.adding import add_blobs
+        from kstore.manifests.adding import add_blobs
 
         return add_blobs(self._repository, sources, dry_run)
 
     def gc(self) -> Collected:
         """Merges packs, and removes what crashes left behind. No object is ever dropped."""
-        from kstore.storage.collection import collect
+        from kstore.maintenance.collection import collect
 
         return collect(self._repository)
 
     @staticmethod
     def validate(*sources: Source, workers: int = 0) -> Validation:
         """Makes the checks that `add` makes, and returns every error."""
-        from kstore.inputs.storeless import validate
+        from kstore.manifests.storeless import validate
 
         return validate(sources, workers)
 
     @staticmethod
     def digest(*sources: Source, workers: int = 0) -> list[Digested]:
         """The digest of each distinct manifest and statement in the sources, in order."""
-        from kstore.inputs.storeless import digest
+        from kstore.manifests.storeless import digest
 
         return digest(sources, workers)
 
     @staticmethod
     def canon(source: BlobSource | Mapping[str, Any] | Sequence[Any]) -> bytes:
         """The RFC 8785 bytes of a mapping or a list, or of JSON in a file, bytes or a stream."""
-        from kstore.inputs.storeless import canon
+        from kstore.manifests.storeless import canon
 
         return canon(source)

@@ -7,8 +7,8 @@ from kstore.store.base import StrPath
 from kstore.store.syncing import Syncing
 
 if TYPE_CHECKING:
-    from kstore.reports.site.folder import SiteSummary
-    from kstore.reports.site.live import LiveSite
+    from kstore.site.folder import SiteSummary
+    from kstore.site.live import LiveSite
     from kstore.storage.snapshot import Snapshot
 
 
@@ -18,9 +18,9 @@ class Pages(Syncing):
 
         Only files that changed are written. Files that kstore did not write are left alone.
         """
-        from kstore.reports.site.build import all_pages
-        from kstore.reports.site.folder import SiteFolder
-        from kstore.reports.site.pages import Site
+        from kstore.site.build import all_pages
+        from kstore.site.folder import SiteFolder
+        from kstore.site.pages import Site
 
         repository = self._repository
 
@@ -41,6 +41,6 @@ class Pages(Syncing):
 
     @cached_property
     def _live_site(self) -> "LiveSite":
-        from kstore.reports.site.live import LiveSite
+        from kstore.site.live import LiveSite
 
         return LiveSite()

@@ -9,19 +9,19 @@ from kstore.store.base import StoreBase, flattened
 
 if TYPE_CHECKING:
     from kstore.model.json_values import JsonObject
-    from kstore.reports.diff import Diff
-    from kstore.reports.dossier import Dossier
-    from kstore.reports.refs import Ref, RefUpdate
-    from kstore.reports.rows import RunRow
-    from kstore.reports.status import Status
+    from kstore.queries.diff import Diff
+    from kstore.queries.dossier import Dossier
+    from kstore.queries.refs import Ref, RefUpdate
+    from kstore.queries.rows import RunRow
+    from kstore.queries.status import Status
     from kstore.storage.snapshot import Snapshot
 
 
 class Reading(StoreBase):
     def show(self, rev: str) -> Dossier:
         """All that the store knows about a run or any other object."""
-        from kstore.reports.dossier import dossier
-        from kstore.reports.resolve import resolve
+        from kstore.queries.dossier import dossier
+        from kstore.queries.resolve import resolve
 
         return self._repository.read(lambda view: dossier(view, resolve(view, rev)), whole=False)
 
@@ -31,7 +31,7 @@ class Reading(StoreBase):
 
     def cat_chunks(self, rev: str) -> Iterator[bytes]:
         """`cat` in pieces, for a large blob. It is checked before the first piece is given."""
-        from kstore.reports.contents import hashed_chunks
+        from kstore.queries.contents import hashed_chunks
 
         return hashed_chunks(self._repository, rev)
 
@@ -39,8 +39,8 @@ class Reading(StoreBase):
         self, group: str | None = None, *, records: bool = False, limit: int | None = None
     ) -> list[RunRow]:
         """Runs, newest first. With `records`, only those that were their group's best."""
-        from kstore.reports.listings import newest_records, newest_runs
-        from kstore.reports.resolve import resolve_group
+        from kstore.queries.listings import newest_records, newest_runs
+        from kstore.queries.resolve import resolve_group
 
         def listing(view: Snapshot) -> list[RunRow]:
             found = None if group is None else resolve_group(view, group)
@@ -50,7 +50,7 @@ class Reading(StoreBase):
 
     def query(self, *terms: str | Iterable[str], limit: int | None = None) -> list[RunRow]:
         """The runs that match all terms, such as `gpu:B200` and `latency:<1ms`, newest first."""
-        from kstore.reports.listings import matching_rows
+        from kstore.queries.listings import matching_rows
 
         given = flattened(terms)
         return self._repository.read(lambda view: matching_rows(view, given, limit))
@@ -67,8 +67,8 @@ class Reading(StoreBase):
 
         `require` is the lowest evidence level that may rank. `metric` picks a serving metric.
         """
-        from kstore.reports.leaderboard import leaderboard
-        from kstore.reports.resolve import resolve_group
+        from kstore.queries.leaderboard import leaderboard
+        from kstore.queries.resolve import resolve_group
         from kstore.rules.levels import level_named
 
         level = None if require is None else level_named(require)
@@ -78,26 +78,26 @@ class Reading(StoreBase):
 
     def refs(self, prefix: str = "") -> list[Ref]:
         """Named refs, then groups' refs."""
-        from kstore.reports.refs import list_refs
+        from kstore.queries.refs import list_refs
 
         return self._repository.read(lambda view: list_refs(view, prefix))
 
     def ref_log(self, name: str) -> list[RefUpdate]:
         """Every update of a named ref, trusted or not, newest first."""
-        from kstore.reports.refs import ref_log
+        from kstore.queries.refs import ref_log
 
         return self._repository.read(lambda view: ref_log(view, name))
 
     def complete(self, prefix: str) -> list[str]:
         """Some of the refs, names and digests that start with `prefix`, for completion."""
-        from kstore.reports.completion import completions
+        from kstore.queries.completion import completions
 
         return self._repository.read(lambda view: completions(view, prefix))
 
     def diff(self, left: str, right: str) -> Diff:
         """The fields that differ; for runs, the ratio or why they cannot be compared."""
-        from kstore.reports.diff import diff
-        from kstore.reports.resolve import resolve_object
+        from kstore.queries.diff import diff
+        from kstore.queries.resolve import resolve_object
 
         return self._repository.read(
             lambda view: diff(view, resolve_object(view, left), resolve_object(view, right))
@@ -105,20 +105,20 @@ class Reading(StoreBase):
 
     def template(self, run: str) -> JsonObject:
         """A record to fill in and `add`, whose run will join this run's group."""
-        from kstore.reports.resolve import resolve_run
-        from kstore.reports.template import template
+        from kstore.queries.resolve import resolve_run
+        from kstore.queries.template import template
 
         return self._repository.read(lambda view: template(view, resolve_run(view, run).digest))
 
     def status(self) -> Status:
         """Counts, size, and a fingerprint of the set of objects."""
-        from kstore.reports.status import status
+        from kstore.queries.status import status
 
         return self._repository.read(status)
 
     def export(self, *terms: str | Iterable[str]) -> Iterator[bytes]:
         """Manifests as lines of JSON Lines that `add` reads back, with what they refer to."""
-        from kstore.reports.export import exported_lines
+        from kstore.queries.export import exported_lines
 
         return (line + b"\n" for line in exported_lines(self._repository, flattened(terms)))
 

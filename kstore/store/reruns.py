@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from kstore.store.base import StoreBase, StrPath
 
 if TYPE_CHECKING:
+    from kstore.evidence.keys import PrivateKeySource
+    from kstore.evidence.reruns import Rerun
     from kstore.importers.options import ImportOptions
-    from kstore.inputs.keys import PrivateKeySource
-    from kstore.inputs.sources import Source
-    from kstore.writes.reruns import Rerun
+    from kstore.manifests.sources import Source
 
 
 class Reruns(StoreBase):
@@ -33,7 +33,7 @@ class Reruns(StoreBase):
         a benchmark tool's output. `select` picks one of several results, and `format` and `unit`
         are those of `import_results`.
         """
-        from kstore.writes.reruns import rerun
+        from kstore.evidence.reruns import rerun
 
         reading: ImportOptions = {"format": format, "unit": unit}
         return rerun(self._repository, run, key, result, command, timeout, select, reading)

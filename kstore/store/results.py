@@ -11,11 +11,11 @@ from kstore.model.errors import InputError, NotFoundError, abridge, suggest
 from kstore.store.base import StoreBase, flattened
 
 if TYPE_CHECKING:
+    from kstore.history.changes import Series
+    from kstore.history.comparing import CompareOptions
+    from kstore.history.comparison import Comparison
     from kstore.importers.files import ResultSource
     from kstore.importers.options import Imported, ImportOptions
-    from kstore.reports.comparing import CompareOptions
-    from kstore.reports.comparison import Comparison
-    from kstore.reports.history import Series
     from kstore.rules.name_patterns import Setting
 
 
@@ -30,8 +30,8 @@ class Results(StoreBase):
         `observed_at`, `unit`, `better`, `protocol` and `environment`.
         """
         from kstore.importers.files import result_files
+        from kstore.importers.importing import import_files
         from kstore.importers.options import ImportOptions
-        from kstore.writes.importing import import_files
 
         _refuse_unknown(options, ImportOptions.__annotations__)
         files = (file for source in sources for file in result_files(source))
@@ -52,7 +52,7 @@ class Results(StoreBase):
         Given none, the head is the checkout's. The options are `threshold`, `better`,
         `base_branch`, `project` and `testbed`; `format` and `unit` are for reading files.
         """
-        from kstore.reports.comparing import CompareOptions, compare
+        from kstore.history.comparing import CompareOptions, compare
 
         _refuse_unknown(options, CompareOptions.__annotations__)
         if head is None:
@@ -62,7 +62,7 @@ class Results(StoreBase):
             with suppress(NotFoundError):
                 return self._repository.read(lambda view: compare(view, base, head, **options))
         if base is not None and are_files(base, head):
-            from kstore.writes.comparing_files import compare_files
+            from kstore.history.comparing_files import compare_files
 
             reading: ImportOptions = {
                 "format": format,
@@ -92,7 +92,7 @@ class Results(StoreBase):
 
         A term is a benchmark's name, or one of `query`. Without `branch`, it follows the main one.
         """
-        from kstore.reports.history import history
+        from kstore.history.changes import history
 
         wanted = flattened(terms)
         return self._repository.read(

@@ -15,13 +15,13 @@ from kstore.store.base import StoreBase, StrPath, flattened
 if TYPE_CHECKING:
     from datetime import timedelta
 
-    from kstore.inputs.keys import PrivateKeySource, PublicKeySource
+    from kstore.evidence.keys import PrivateKeySource, PublicKeySource
+    from kstore.maintenance.repair import Repaired
+    from kstore.server.running import Server
     from kstore.sync.bundling import Bundled
     from kstore.sync.remotes import Remote
-    from kstore.sync.repair import Repaired
     from kstore.sync.results import Pulled, Pushed
-    from kstore.sync.sealing import Sealed
-    from kstore.sync.server.running import Server
+    from kstore.sync.seals.sealing import Sealed
     from kstore.sync.signers import UntrustedKey
 
 
@@ -47,7 +47,7 @@ class Syncing(StoreBase):
 
     def remote_remove(self, name: str) -> Remote:
         """Forgets a name, and what was remembered of its mirror. No object is removed."""
-        from kstore.sync.ledger import forget_mirror
+        from kstore.sync.mirror_state import forget_mirror
         from kstore.sync.remotes import changing_remotes
 
         with changing_remotes(self._repository) as remotes:
@@ -130,8 +130,8 @@ class Syncing(StoreBase):
 
     def seal(self, key: PrivateKeySource, *, expires: str | timedelta = "30d") -> Sealed:
         """As a root, signs for all that the store holds."""
-        from kstore.inputs.keys import load_private_key
-        from kstore.sync.sealing import seal
+        from kstore.evidence.keys import load_private_key
+        from kstore.sync.seals.sealing import seal
 
         return seal(self._repository, load_private_key(key), expires)
 
@@ -140,7 +140,7 @@ class Syncing(StoreBase):
 
         A pack with objects that cannot be recovered is left as it is, unless `accept_loss` is set.
         """
-        from kstore.sync.repair import repair
+        from kstore.maintenance.repair import repair
 
         return repair(self._repository, remote, accept_loss)
 
@@ -157,7 +157,7 @@ class Syncing(StoreBase):
 
         Port 0 picks a free one. Only `tokens` may push; each is a token, or `sha256:` and its hash.
         """
-        from kstore.sync.server.running import start_server
+        from kstore.server.running import start_server
 
         return start_server(
             self._repository,

@@ -9,9 +9,9 @@ from kstore.store.base import StrPath
 from kstore.store.syncing import Syncing
 
 if TYPE_CHECKING:
-    from kstore.reports.run_verification import RunVerification
-    from kstore.reports.verification import Verification
-    from kstore.sync.repair import RepairedVerification
+    from kstore.evidence.run_verification import RunVerification
+    from kstore.maintenance.repair import RepairedVerification
+    from kstore.maintenance.verification import Verification
 
 
 class Verifying(Syncing):
@@ -51,18 +51,18 @@ class Verifying(Syncing):
             return self._verify_run(run, require)
         if require is not None:
             raise InputError("a required level applies to one run; name the run")
-        from kstore.reports.verification import verify_store
+        from kstore.maintenance.verification import verify_store
 
         if not repair:
             return verify_store(self._repository, quick)
-        from kstore.sync.repair import RepairedVerification
+        from kstore.maintenance.repair import RepairedVerification
 
         repaired = self.repair(remote, accept_loss=accept_loss)
         return RepairedVerification.of(verify_store(self._repository, quick), repaired)
 
     def _verify_run(self, run: str, require: str | None) -> RunVerification:
-        from kstore.reports.resolve import resolve_run
-        from kstore.reports.run_verification import verify_run
+        from kstore.evidence.run_verification import verify_run
+        from kstore.queries.resolve import resolve_run
         from kstore.rules.levels import level_named
 
         level = None if require is None else level_named(require)

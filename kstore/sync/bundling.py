@@ -8,7 +8,7 @@ import attrs
 from kstore.model.errors import InputError, NotFoundError
 from kstore.model.kinds import BLOB, STATEMENT, artifacts
 from kstore.model.statement import StatementType
-from kstore.reports.export import matching_digests, with_references
+from kstore.queries.export import matching_digests, with_references
 from kstore.rules.authority import KEY_STATEMENTS
 from kstore.storage.files import LocalFiles, system_errors, write_stream
 from kstore.storage.index import holdings, objects, statements

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import cast
 
-from kstore.inputs.keys import PublicKeySource, load_public_key
+from kstore.evidence.keys import PublicKeySource, load_public_key
 from kstore.model.errors import InputError, StoreError
 from kstore.storage.files import LOCAL, LocalFiles, system_errors
 from kstore.storage.folder import PackFolder

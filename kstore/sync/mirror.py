@@ -8,7 +8,7 @@ from kstore.storage.head import HEAD, Head, decode_head
 from kstore.storage.pack import Block, PackRef
 from kstore.storage.pack_reader import PackReader
 from kstore.sync.errors import BadPackError
-from kstore.sync.ledger import Ledger
+from kstore.sync.mirror_state import Ledger
 from kstore.sync.transports.base import HeadFile, Transport
 
 _MOST_BAD_PACKS = 100

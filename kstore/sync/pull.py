@@ -8,8 +8,8 @@ from kstore.storage.index import holdings
 from kstore.storage.pack import Block, PackRef
 from kstore.storage.repository import Repository
 from kstore.sync.errors import BadPackError
-from kstore.sync.ledger import Ledger, confirm_durable
 from kstore.sync.mirror import Mirror, Table, current_mirror
+from kstore.sync.mirror_state import Ledger, confirm_durable
 from kstore.sync.results import IncompletePullError, Problems, Pulled
 from kstore.sync.transports.base import Transport
 

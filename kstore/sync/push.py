@@ -9,8 +9,8 @@ from kstore.storage.index import holdings
 from kstore.storage.pack import PackRef
 from kstore.storage.repository import Repository
 from kstore.sync.errors import BadPackError, UnreachableError
-from kstore.sync.ledger import Ledger
 from kstore.sync.mirror import Mirror
+from kstore.sync.mirror_state import Ledger
 from kstore.sync.outgoing import outgoing_packs
 from kstore.sync.results import Problems, Pushed
 from kstore.sync.swapping import change_head

@@ -14,14 +14,14 @@ from kstore.storage.snapshot import Snapshot
 from kstore.storage.transaction import Transaction
 from kstore.sync.download import Download
 from kstore.sync.errors import SealError
-from kstore.sync.held_seals import held_list, held_seals
 from kstore.sync.intake import admit
-from kstore.sync.ledger import Ledger, confirm_durable
+from kstore.sync.inventory import Offer, with_offer
 from kstore.sync.mirror import current_mirror
-from kstore.sync.offer import Offer, with_offer
+from kstore.sync.mirror_state import Ledger, confirm_durable
 from kstore.sync.remotes import changing_remotes, read_remotes
 from kstore.sync.results import IncompletePullError, Pulled
-from kstore.sync.seal_check import Cover, Held, check_seals
+from kstore.sync.seals.coverage import Cover, Held, check_seals
+from kstore.sync.seals.held import held_list, held_seals
 from kstore.sync.transports.base import Transport
 
 

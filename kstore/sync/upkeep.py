@@ -8,8 +8,8 @@ from kstore.storage.merging import copy_packs, due_merge
 from kstore.storage.pack import PackRef
 from kstore.sync.download import Download
 from kstore.sync.errors import BadPackError
-from kstore.sync.ledger import Ledger
 from kstore.sync.mirror import Mirror
+from kstore.sync.mirror_state import Ledger
 from kstore.sync.outgoing import Outgoing, scratch_folder
 from kstore.sync.swapping import change_head
 from kstore.sync.transports.base import WritableTransport

@@ -9,8 +9,9 @@ from contextlib import suppress
 import pytest
 
 import kstore
+from kstore.history import comparison_text
 from kstore.importers.formats import FORMATS
-from kstore.reports import comparison_text, history_text
+from kstore_cli import history_text
 from tests.importers.test_reference_files import FOLDERS
 
 ROUNDS = int(os.environ.get("KSTORE_TEST_FUZZ_ROUNDS", "12"))

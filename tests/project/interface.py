@@ -8,9 +8,9 @@ from pathlib import Path
 import click
 
 import kstore
+from kstore.history.comparing import CompareOptions
 from kstore.importers.options import ImportOptions
 from kstore.model.as_json import member_names
-from kstore.reports.comparing import CompareOptions
 from kstore_cli.group import cli
 from tests.support.commands import all_commands
 

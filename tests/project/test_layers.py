@@ -6,7 +6,10 @@ import pytest
 
 from tests.support import REPOSITORY
 
-_LAYERS = ("model", "rules", "storage", "inputs", "reports", "importers", "writes", "sync", "store")
+_LAYERS = (
+    *("model", "rules", "system", "storage", "queries", "manifests", "importers", "history"),
+    *("evidence", "sync", "maintenance", "site", "server", "store"),
+)
 _INPUT_AND_OUTPUT = {"os", "pathlib", "sqlite3", "subprocess", "socket", "tempfile", "shutil"}
 
 

@@ -5,7 +5,7 @@ import posixpath
 import re
 
 from kstore import manifest_digest
-from kstore.reports.site import paths
+from kstore.site import paths
 from tests.support import manifests
 
 

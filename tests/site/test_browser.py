@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 import kstore
-from kstore.reports.site import search_index
+from kstore.site import search_index
 from tests.site.helpers import group_page, pages_in, results, run_page
 from tests.support import manifests
 from tests.support.program import KSTORE

@@ -60,7 +60,7 @@ def test_a_pack_of_the_wrong_length_is_damage(leaderboard, cli, change):
 
 @pytest.mark.parametrize("quick", [True, False])
 def test_workers_find_the_damage_that_one_process_finds(store, monkeypatch, quick):
-    monkeypatch.setattr("kstore.storage.workers._FEWEST_TASKS", 1)
+    monkeypatch.setattr("kstore.system.workers._FEWEST_TASKS", 1)
     # Reading ahead in windows this small makes some blocks straddle two.
     monkeypatch.setattr("kstore.storage.pack_reader._WINDOW_BYTES", 2048)
     store.add(make.runs(600))

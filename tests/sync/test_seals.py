@@ -33,7 +33,7 @@ def reader(source, folder, host, clone, root):
 @pytest.fixture
 def in_forty_days(monkeypatch):
     later = (datetime.now(UTC) + timedelta(days=40)).isoformat()
-    return lambda: monkeypatch.setattr("kstore.sync.seals.now", lambda: later)
+    return lambda: monkeypatch.setattr("kstore.sync.seals.chains.now", lambda: later)
 
 
 def repack(source, folder, without=None):

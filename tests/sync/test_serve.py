@@ -9,8 +9,8 @@ import pytest
 import urllib3
 
 import kstore
+from kstore.server.access import Tokens
 from kstore.storage.head import encode_head
-from kstore.sync.server.access import Tokens
 from tests.support import manifests
 from tests.support.program import KSTORE
 from tests.sync.helpers import TOKEN, add_unchecked, fingerprint, head_of, list_pack

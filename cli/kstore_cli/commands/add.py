@@ -10,7 +10,7 @@ from kstore_cli import options, output
 from kstore_cli.session import store
 
 if TYPE_CHECKING:
-    from kstore.reports.placement import Placement
+    from kstore.queries.placement import Placement
 
 _MOST_DIFFERENCES = 8
 
@@ -60,7 +60,7 @@ def _summary(added: "kstore.Added", dry_run: bool) -> Iterator[str]:
 
 
 def _placement(placement: "Placement") -> Iterator[str]:
-    from kstore.reports.standing_text import distance_to, reason_text
+    from kstore.queries.standing_text import distance_to, reason_text
 
     run, leader = placement.run, placement.leader
     if run.rank is None:

@@ -76,7 +76,7 @@ def _store_for(sides: tuple[str, ...]) -> "kstore.Store":
 
 
 def _print(comparison: "kstore.Comparison", layout: str, every_row: bool) -> None:
-    from kstore.reports import comparison_text
+    from kstore.history import comparison_text
 
     if layout == "json":
         output.print_json(comparison)

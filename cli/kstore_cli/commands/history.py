@@ -31,8 +31,9 @@ def command(
     Example:
       kstore history BenchmarkDecode metric:latency
     """
-    from kstore.reports import history_text, tables
-    from kstore.reports.history import Series
+    from kstore.history.changes import Series
+    from kstore.model import tables
+    from kstore_cli import history_text
 
     found = store().history(terms, project=project, branch=branch, threshold=threshold)
     shown = found[: listing.limit]

@@ -1,0 +1,111 @@
+"""Draws series in a terminal."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from kstore.history.changes import Change, Point, Series
+from kstore.model.text import count, terminal_text
+from kstore.model.units import format_quantity
+from kstore.rules.noise import middle
+from kstore.system.checkout import short_revision
+
+POINT_FIELDS = ("benchmark", "label", "metric", "unit", "revision", "time", "value", "change")
+
+MOST_CHARTS = 6
+OVERVIEW: dict[str, Callable[[Series], str]] = {
+    "benchmark": lambda series: series.label,
+    "metric": lambda series: series.metric or "",
+    "revisions": lambda series: f"{len(series.points):,}",
+    "newest": lambda series: _value(series.points[-1], series),
+    "trend": lambda series: _sparkline(series),
+    "last change": lambda series: _last_change(series),
+}
+"""The columns of a table with a line a series, for more than `MOST_CHARTS` of them."""
+
+_CHART_ROWS = 8
+_SPARK_COLUMNS = 24
+_AXIS_COLUMNS = 16
+_BARS = "▁▂▃▄▅▆▇█"
+_FAILED = "×"
+
+
+def charts(found: Sequence[Series], width: int = 80) -> Iterator[str]:
+    for position, series in enumerate(found):
+        if position:
+            yield ""
+        yield from map(terminal_text, _chart(series, max(width - _AXIS_COLUMNS, _SPARK_COLUMNS)))
+
+
+def point_rows(found: Sequence[Series]) -> Iterator[list[object]]:
+    """A row of `POINT_FIELDS` for each point."""
+    for series in found:
+        changes = {change.index: change.verdict.value for change in series.changes}
+        about = [series.benchmark, series.label, series.metric, series.unit]
+        for at, point in enumerate(series.points):
+            yield [*about, point.revision, point.time, point.value, changes.get(at)]
+
+
+def _chart(series: Series, width: int) -> Iterator[str]:
+    points = series.points
+    direction = "" if series.better == "unknown" else f", {series.better} is better"
+    yield f"{series.label} · {series.metric or 'never measured'}{direction} · {series.testbed}"
+    columns = _columns(points, width)
+    step = min(width // len(columns), 4)
+    values = [value for value in columns if value is not None]
+    levels = _levels(columns, _CHART_ROWS)
+    ends = {_CHART_ROWS - 1: max(values), 0: min(values)} if values else {}
+    labels = {row: format_quantity(value, series.unit or "") for row, value in ends.items()}
+    margin = max(map(len, labels.values()), default=0)
+    for row in reversed(range(_CHART_ROWS if len(set(values)) > 1 else 1)):
+        marks = ("•" if at == row else _FAILED if at is None and not row else "" for at in levels)
+        plot = "".join(mark.ljust(step) for mark in marks).rstrip()
+        yield f"{labels.get(row, ''):>{margin}} {'┤' if row in labels else '│'}{plot}"
+    changed = {change.index * len(columns) // len(points) for change in series.changes}
+    axis = "".join(("▲" if at in changed else "").ljust(step, "─") for at in range(len(columns)))
+    yield f"{'':>{margin}} └{axis}"
+    span = " → ".join(dict.fromkeys(map(_when, (points[0], points[-1]))))
+    yield f"{count(len(points), 'revision')}: {span}; newest {_value(points[-1], series)}"
+    for change in series.changes:
+        before, after = (
+            format_quantity(v, series.unit or "") for v in (change.before, change.after)
+        )
+        yield f"▲ {_when(points[change.index])}: {before} → {after} ({_size(change)})"
+
+
+def _sparkline(series: Series) -> str:
+    levels = _levels(_columns(series.points, _SPARK_COLUMNS), len(_BARS))
+    return "".join(_FAILED if level is None else _BARS[level] for level in levels)
+
+
+def _last_change(series: Series) -> str:
+    return "".join(f"▲ {short_revision(c.revision)} {_size(c)}" for c in series.changes[-1:])
+
+
+def _columns(points: Sequence[Point], width: int) -> list[float | None]:
+    """At most `width` values. Neighbours that must share a column give their median."""
+    shared: list[list[float]] = [[] for _ in range(min(width, len(points)))]
+    for at, point in enumerate(points):
+        if point.value is not None:
+            shared[at * len(shared) // len(points)].append(point.value)
+    return [middle(values) if values else None for values in shared]
+
+
+def _levels(columns: Sequence[float | None], steps: int) -> list[int | None]:
+    # Halved, so that the distance between any two finite values is finite.
+    halves = [value / 2 for value in columns if value is not None]
+    low = min(halves, default=0)
+    span = max(halves, default=0) - low or 1
+    return [None if v is None else round((v / 2 - low) / span * (steps - 1)) for v in columns]
+
+
+def _value(point: Point, series: Series) -> str:
+    return point.status if point.value is None else format_quantity(point.value, series.unit or "")
+
+
+def _when(point: Point) -> str:
+    return f"{short_revision(point.revision)} {point.time[:10]}"
+
+
+def _size(change: Change) -> str:
+    if change.before <= 0:
+        return change.verdict.value
+    return f"{change.after / change.before - 1:+.0%}, {change.verdict}"

@@ -1,0 +1,1 @@
+"""Signs statements, and follows them to a root: trust, corrections and reruns."""

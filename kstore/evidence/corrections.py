@@ -1,0 +1,78 @@
+"""A maintainer's corrections. Each is a new statement: nothing is edited or deleted."""
+
+from collections.abc import Iterator
+
+from kstore.evidence.keys import PrivateKeySource
+from kstore.evidence.signing import Draft, Signed, sign_and_store
+from kstore.manifests.sources import Source, read_entries
+from kstore.model.digests import ObjectType, digest_text, short
+from kstore.model.errors import InputError, NotFoundError
+from kstore.model.statement import Statement, StatementType
+from kstore.queries.resolve import resolve_run
+from kstore.rules.updates import current_updates
+from kstore.storage.index import objects, statements
+from kstore.storage.repository import Repository
+from kstore.storage.snapshot import Snapshot
+
+
+def retract(repository: Repository, run: str, reason: str, key: PrivateKeySource) -> Signed:
+    def draft(view: Snapshot) -> Iterator[Draft]:
+        yield Draft([resolve_run(view, run).digest], {"reason": reason.strip()})
+
+    return sign_and_store(repository, key, StatementType.RETRACTION, draft)
+
+
+def supersede(
+    repository: Repository, old: str, new: str, reason: str, key: PrivateKeySource
+) -> Signed:
+    def draft(view: Snapshot) -> Iterator[Draft]:
+        replaced, successor = resolve_run(view, old).digest, resolve_run(view, new).digest
+        if replaced == successor:
+            raise InputError("a run cannot supersede itself")
+        if replaced in _successors(view, successor):
+            raise InputError(
+                f"{short(successor)} is already superseded by way of {short(replaced)}, so this "
+                "cycle would leave neither ranked; add a new run and supersede by that"
+            )
+        yield Draft([replaced], {"by": successor, "reason": reason.strip()})
+
+    return sign_and_store(repository, key, StatementType.SUPERSESSION, draft)
+
+
+def relabel(repository: Repository, source: Source, key: PrivateKeySource) -> Signed:
+    variants = list({entry.id: entry for entry in read_entries(source)}.values())
+    if not variants or any(entry.type != ObjectType.MANIFEST for entry in variants):
+        raise InputError("relabel takes manifests, with the metadata that should be shown")
+    if len({entry.digest for entry in variants}) < len(variants):
+        raise InputError("two of these manifests have one digest; give only the preferred one")
+
+    def draft(view: Snapshot) -> Iterator[Draft]:
+        for entry in variants:
+            digest = digest_text(entry.digest)
+            if objects.shown_variant(view.db, digest) is None:
+                raise NotFoundError(
+                    f"{entry.name} has the digest {short(digest)}, which is not in this store; "
+                    "relabel changes only metadata, so leave the spec as it is"
+                )
+            earlier = current_updates(_about(view, digest, StatementType.RELABEL), view.authority)
+            yield Draft(
+                [digest], {"variant": entry.id.hex(), "replaces": [s.digest for s in earlier]}
+            )
+
+    return sign_and_store(repository, key, StatementType.RELABEL, draft, beside=variants)
+
+
+def _about(view: Snapshot, digest: str, statement_type: StatementType) -> list[Statement]:
+    found = statements.mentioning(view.db, digest)
+    return [s for s in found if s.type == statement_type and s.subject == digest]
+
+
+def _successors(view: Snapshot, digest: str) -> set[str]:
+    found: set[str] = set()
+    waiting = [digest]
+    while waiting:
+        supersessions = _about(view, waiting.pop(), StatementType.SUPERSESSION)
+        later = {s.predicate["by"] for s in supersessions if view.authority.trusts(s)} - found
+        found |= later
+        waiting += later
+    return found

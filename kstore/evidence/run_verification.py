@@ -1,0 +1,130 @@
+"""`verify RUN`: the chain from one run to a root, checked again from the stored bytes."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+
+import attrs
+
+from kstore.model.digests import digest_text, short
+from kstore.model.envelope import check_envelope
+from kstore.model.errors import DamagedError, FaultyValueError
+from kstore.model.json_values import JsonObject
+from kstore.model.kinds import STATEMENT, references
+from kstore.model.manifest import check_manifest
+from kstore.model.statement import Statement
+from kstore.queries.dossier import Artifact, artifacts_of, related_manifests
+from kstore.rules.authority import Authority
+from kstore.rules.evidence import Case, Reason, judge
+from kstore.rules.levels import Level
+from kstore.rules.runs import names_its_source, run_facts
+from kstore.storage.index import objects
+from kstore.storage.index.runs import IndexedRun
+from kstore.storage.index.standing import load_case
+from kstore.storage.snapshot import Snapshot
+
+
+@attrs.frozen
+class Incomplete:
+    """A digest that runs refer to and the store lacks. That is not damage."""
+
+    digest: str
+    field: str
+    runs: int
+
+
+@attrs.frozen(kw_only=True)
+class RunVerification:
+    ok: bool
+    """Whether the chain is intact and reaches the required level."""
+    digest: str
+    name: str
+    evidence: Level
+    required: Level | None
+    disputed: bool = False
+    steps: tuple[Reason, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
+    roots: tuple[str, ...] = ()
+    """The fingerprints of the pinned keys that the answer rests on."""
+    problems: tuple[str, ...] = ()
+    incomplete: tuple[Incomplete, ...] = ()
+
+
+def verify_run(view: Snapshot, run: IndexedRun, required: Level | None) -> RunVerification:
+    unproven = RunVerification(
+        ok=False,
+        digest=run.digest,
+        name=run.name,
+        evidence=Level.REPORTED,
+        required=required,
+        roots=tuple(view.root_fingerprints),
+    )
+    try:
+        return _verify(view, run, unproven)
+    except (DamagedError, FaultyValueError) as error:
+        return attrs.evolve(unproven, problems=(str(error),))
+
+
+def _verify(view: Snapshot, run: IndexedRun, unproven: RunVerification) -> RunVerification:
+    view.require_whole()
+    # The index only says where to look. Every fact below is read, hashed and checked again.
+    indexed, reader = load_case(view.db, run), _CheckingReader(view)
+    manifest = reader.manifest(run.digest)
+    related = dict(related_manifests(view, manifest))
+    case = Case(
+        run.digest,
+        "implementation" in related and names_its_source(related["implementation"]),
+        {digest: run_facts(reader.manifest(digest)) for digest in indexed.runs},
+        {digest: list(reader.statements(found)) for digest, found in indexed.statements.items()},
+    )
+    known = view.authority
+    key_statements = [
+        *known.revocations.values(),
+        *(g for found in known.grants.values() for g in found),
+    ]
+    judgement = judge(case, Authority(known.roots, reader.statements(key_statements)))
+
+    artifacts = artifacts_of(view, manifest, related)
+    problems = [
+        f"the artifact {a.field} ({short(a.digest)}) is damaged"
+        for a in artifacts
+        if a.state == "damaged"
+    ]
+    required = unproven.required
+    if required and not judgement.level.reaches(required):
+        problems.append(f"the run is {judgement.level}, and {required} is required")
+    absent = (
+        Incomplete(digest, field, 1)
+        for field, digest in references(manifest).items()
+        if view.manifest(digest) is None
+    )
+    return attrs.evolve(
+        unproven,
+        ok=not problems,
+        evidence=judgement.level,
+        disputed=judgement.disputed,
+        steps=judgement.reasons,
+        artifacts=artifacts,
+        problems=tuple(problems),
+        incomplete=tuple(absent),
+    )
+
+
+class _CheckingReader:
+    def __init__(self, view: Snapshot) -> None:
+        self._view = view
+
+    def manifest(self, digest: str) -> JsonObject:
+        manifest = self._view.manifest(digest)
+        if manifest is None or digest_text(check_manifest(manifest)[1]) != digest:
+            raise sqlite3.DatabaseError("the index has a wrong digest")
+        return manifest
+
+    def statements(self, indexed: Iterable[Statement]) -> Iterator[Statement]:
+        for statement in indexed:
+            stored = objects.with_digest(self._view.db, statement.digest, STATEMENT)
+            if (
+                not stored
+                or statement not in check_envelope(self._view.parsed(stored[0])).statements
+            ):
+                raise sqlite3.DatabaseError("the index has a statement that nobody signed")
+            yield statement

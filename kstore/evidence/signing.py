@@ -1,0 +1,91 @@
+"""What every signed command shares: decide under the lock, sign, and store."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import attrs
+
+from kstore.evidence.keys import PrivateKeySource, load_private_key
+from kstore.model.envelope import MOST_SUBJECTS, sign_statement
+from kstore.model.errors import NotMaintainerError
+from kstore.model.json_values import JsonObject
+from kstore.model.keys import PrivateKey
+from kstore.model.statement import StatementType
+from kstore.rules.authority import RUNNER_STATEMENTS
+from kstore.storage.checking import envelope_entry
+from kstore.storage.entry import Entry
+from kstore.storage.index import statements
+from kstore.storage.repository import Repository
+from kstore.storage.snapshot import Snapshot
+from kstore.storage.transaction import Transaction
+
+_OPEN_TO_ANY_KEY = (*RUNNER_STATEMENTS, StatementType.ATTESTATION)
+
+
+@attrs.frozen(kw_only=True)
+class Signed:
+    digest: str
+    """The statement's digest, or the first of `digests` if it took several."""
+    digests: tuple[str, ...]
+    type: StatementType
+    subjects: tuple[str, ...]
+    signer: str
+    trusted: bool
+    """Whether the key has the role that this type of statement needs, in this store."""
+    needs_seal: bool
+    """The store has been sealed, so readers who demand a seal do not get this until the next."""
+
+
+class Draft(NamedTuple):
+    """A statement that has yet to be signed."""
+
+    subjects: Sequence[str]
+    fields: JsonObject
+
+
+def sign_and_store(
+    repository: Repository,
+    key: PrivateKeySource,
+    statement_type: StatementType,
+    draft: Callable[[Snapshot], Iterable[Draft]],
+    beside: Sequence[Entry] = (),
+) -> Signed:
+    """`draft` sees the store under its lock. `beside` is stored in the same transaction."""
+    private = load_private_key(key)
+
+    def work(transaction: Transaction) -> Signed:
+        view = transaction.view()
+        view.require_whole()
+        if statement_type not in _OPEN_TO_ANY_KEY:
+            require_maintainer(view, private)
+        drafts = list(draft(view))
+        envelopes = [
+            sign_statement(private, statement_type, subjects[start : start + MOST_SUBJECTS], fields)
+            for subjects, fields in drafts
+            for start in range(0, len(subjects), MOST_SUBJECTS)
+        ]
+        transaction.add([*beside, *map(envelope_entry, envelopes)])
+        return Signed(
+            digest=envelopes[0].digest,
+            digests=tuple(envelope.digest for envelope in envelopes),
+            type=statement_type,
+            subjects=tuple(subject for found in drafts for subject in found.subjects),
+            signer=private.public.fingerprint,
+            trusted=view.authority.trusts(envelopes[0].statements[0]),
+            needs_seal=any(
+                map(view.authority.trusts, statements.of_type(view.db, StatementType.SEAL))
+            ),
+        )
+
+    return repository.write(work)
+
+
+def require_maintainer(view: Snapshot, key: PrivateKey) -> None:
+    fingerprint = key.public.fingerprint
+    if fingerprint not in view.authority.roots:
+        raise NotMaintainerError(
+            f"the key {fingerprint} is not a root of this store, and only a root may sign this; "
+            "pin it with `kstore trust root PUBKEY`"
+        )
+    if not view.authority.is_maintainer(fingerprint):
+        raise NotMaintainerError(f"the root {fingerprint} is revoked; sign with another root")

@@ -1,0 +1,1 @@
+"""Follows benchmarks over revisions: their order, the series table, and comparisons."""

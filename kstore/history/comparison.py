@@ -1,0 +1,144 @@
+"""What `compare` returns."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+
+import attrs
+
+from kstore.history.revisions import Revision
+from kstore.history.series import Subject
+from kstore.model.as_json import fields_as_json
+from kstore.model.errors import InputError, abridge
+from kstore.model.json_values import JsonObject
+from kstore.model.text import count
+from kstore.rules.noise import bounded_exp, mean
+from kstore.rules.runs import PASSING_STATUSES
+from kstore.rules.verdicts import Basis, Verdict
+
+GATES = ("regression", "failure", "removal", "shift")
+
+
+@attrs.frozen(kw_only=True)
+class ComparisonRow(Subject):
+    base: float | None = None
+    head: float | None = None
+    ratio: float | None = None
+    """Head ÷ base. None if a side is missing, or if only the base is zero."""
+    verdict: Verdict
+    basis: Basis = Basis.NONE
+    noise: float | None = None
+    """The relative change that noise alone could explain."""
+    threshold: float | None = None
+    """None unless one was given."""
+    base_status: str | None = None
+    head_status: str | None = None
+    base_run: str | None = None
+    head_run: str | None = None
+    """The digest of the side's newest run."""
+
+    @property
+    def worsening(self) -> float | None:
+        """The ratio, turned so that above 1 is worse."""
+        if self.ratio is None or self.ratio <= 0 or self.better == "unknown":
+            return None
+        return min(1 / self.ratio, 1e300) if self.better == "higher" else self.ratio
+
+    @property
+    def broke(self) -> bool:
+        return self.verdict is Verdict.FAILED and self.base_status in PASSING_STATUSES
+
+
+@attrs.frozen(kw_only=True)
+class SuiteShift:
+    """Most timings of a suite moved the same way: the host changed, or everything did."""
+
+    suite: str | None
+    testbed: str
+    metric: str | None
+    factor: float
+    """Above 1 is slower."""
+    moved: int
+    total: int
+    verdict: Verdict
+    """`inconclusive` unless history shows that the hosts do not vary this much."""
+
+    def __str__(self) -> str:
+        cause = (
+            "which may be the host or a real change of everything"
+            if self.verdict is Verdict.INCONCLUSIVE
+            else "more than its host has varied before"
+        )
+        suite = f"suite {abridge(self.suite)}" if self.suite else "suite"
+        return (
+            f"The whole {suite} moved together ({self.moved:,} of {count(self.total, 'timing')}, "
+            f"{_factor(self.factor, 'slower', 'faster')}), {cause}"
+        )
+
+
+@attrs.frozen(kw_only=True)
+class Comparison:
+    base: Revision
+    head: Revision
+    base_choice: str | None = None
+    """How the base was chosen, if it was not given."""
+    earlier: int
+    """How many revisions before the base gave evidence of noise."""
+    geomean: float | None
+    """Of the timings, or without any, of all rows. Above 1 is worse."""
+    shifts: tuple[SuiteShift, ...]
+    notes: tuple[str, ...]
+    rows: tuple[ComparisonRow, ...]
+    """By verdict, and then the largest change first."""
+
+    @property
+    def counts(self) -> dict[Verdict, int]:
+        counted = Counter(row.verdict for row in self.rows)
+        return {verdict: counted[verdict] for verdict in Verdict}
+
+    def fails(self, *gates: str) -> bool:
+        """Whether one of `GATES` says no. By default, `regression`."""
+        counts = self.counts
+        broke = any(row.broke for row in self.rows)
+        all_slower = any(shift.verdict is Verdict.REGRESSED for shift in self.shifts)
+        outcomes = {
+            "regression": counts[Verdict.REGRESSED] > 0 or broke or all_slower,
+            "failure": counts[Verdict.FAILED] > 0,
+            "removal": counts[Verdict.REMOVED] > 0,
+            "shift": any(shift.factor > 1 for shift in self.shifts),
+        }
+        for gate in set(gates) - set(GATES):
+            raise InputError(f"cannot fail on {abridge(gate)!r}; the gates are {', '.join(GATES)}")
+        return any(outcomes[gate] for gate in gates or GATES[:1])
+
+    @property
+    def summary(self) -> str:
+        """One line: the verdict, the geometric mean, and any suite that moved as a whole."""
+        counts = self.counts
+        tally = [f"{n:,} {verdict}" for verdict, n in counts.items() if n]
+        sentences = [f"{self._outcome()}: {', '.join(tally)}"]
+        if self.geomean is not None:
+            sentences.append(f"Geometric mean: {_factor(self.geomean, 'worse', 'better')}")
+        return ". ".join([*sentences, *map(str, self.shifts[:1])]) + "."
+
+    def _outcome(self) -> str:
+        if self.fails():
+            return "Regression"
+        if self.fails("shift"):
+            return "Possible regression"
+        return "No regression shown" if self.counts[Verdict.INCONCLUSIVE] else "No regression"
+
+    def __json__(self) -> JsonObject:
+        counts = {verdict.value: number for verdict, number in self.counts.items()}
+        lead: JsonObject = {"summary": self.summary, "regression": self.fails(), "counts": counts}
+        return lead | fields_as_json(self)
+
+
+def geometric_mean(rows: Iterable[ComparisonRow]) -> float | None:
+    logs = [math.log(row.worsening) for row in rows if row.worsening]
+    return bounded_exp(mean(logs)) if logs else None
+
+
+def _factor(factor: float, worse: str, better: str) -> str:
+    size = max(factor, 1 / factor)
+    return "no change" if size < 1.0005 else f"{size:.4g}× {worse if factor > 1 else better}"

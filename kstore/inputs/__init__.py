@@ -1,1 +1,0 @@
-"""Reads users' files, streams and values as checked objects."""

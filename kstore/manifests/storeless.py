@@ -1,0 +1,78 @@
+"""`validate`, `digest` and `canon`, which need no store."""
+
+import io
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO, Any
+
+import attrs
+
+from kstore.manifests.checks import locate_json_faults
+from kstore.manifests.decoding import join_within, utf8_chunks
+from kstore.manifests.pieces import Piece, Syntax
+from kstore.manifests.sources import Inputs, Source, binary_stream
+from kstore.model.canonical import canonical_json
+from kstore.model.digests import digest_text
+from kstore.model.errors import FaultyValueError, InvalidInputError, Problem
+from kstore.model.json_values import parse_json
+from kstore.model.limits import MAX_JSON_BYTES
+from kstore.system.errors import reading
+
+_MOST_ERRORS = 50_000
+
+
+@attrs.frozen
+class Validation:
+    errors: tuple[Problem, ...]
+    valid: int
+    """How many manifests and statements passed."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.errors
+
+
+@attrs.frozen
+class Digested:
+    digest: str
+    kind: str
+    name: str | None
+
+
+def validate(sources: Iterable[Source], workers: int) -> Validation:
+    errors: list[Problem] = []
+    valid = 0
+    with Inputs(sources) as inputs:
+        for checked in inputs.check(_MOST_ERRORS, workers):
+            errors += checked.problems
+            valid += sum(len(batch.entries) for batch in checked.batches)
+            if len(errors) >= _MOST_ERRORS:
+                errors.append(Problem(None, None, "", f"stopped after {len(errors):,} errors"))
+                break
+    return Validation(tuple(errors), valid)
+
+
+def digest(sources: Iterable[Source], workers: int) -> list[Digested]:
+    found: dict[bytes, Digested] = {}
+    with Inputs(sources) as inputs:
+        for entries, _, _ in inputs.batches(workers):
+            found.update({e.id: Digested(digest_text(e.digest), e.kind, e.name) for e in entries})
+    return list(found.values())
+
+
+def canon(source: str | os.PathLike[str] | bytes | IO[bytes] | Any) -> bytes:
+    if isinstance(source, str | os.PathLike):
+        with reading(os.fspath(source)), Path(source).open("rb") as file:
+            return canon(file)
+    if isinstance(source, bytes | bytearray | memoryview):
+        source = io.BytesIO(source)
+    if not hasattr(source, "read"):
+        return canonical_json(source)
+    label = str(getattr(source, "name", "<bytes>"))
+    data = join_within(utf8_chunks(binary_stream(source), label), label, MAX_JSON_BYTES)
+    try:
+        return canonical_json(parse_json(data))
+    except FaultyValueError as error:
+        piece = Piece(label, Syntax.JSON, 1, data)
+        raise InvalidInputError(locate_json_faults(error.faults, data, piece)) from None

@@ -1,0 +1,1 @@
+"""Answers questions about what a store holds: names, rows, leaderboards and dossiers."""

@@ -1,0 +1,232 @@
+"""`show`: all that a store knows about one object."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import attrs
+
+from kstore.model.as_json import fields_as_json
+from kstore.model.digests import digest_text
+from kstore.model.json_values import JsonObject
+from kstore.model.kinds import BLOB, REFERENCES, RUN_KINDS, STATEMENT, artifacts, references
+from kstore.queries.leaderboard import leader
+from kstore.queries.rows import RowMaker, RunRow
+from kstore.queries.statement_rows import StatementRow
+from kstore.rules.direction import Better
+from kstore.rules.evidence import Reason, judge
+from kstore.rules.levels import Level
+from kstore.storage.index import objects, runs, statements
+from kstore.storage.index.groups import Group
+from kstore.storage.index.objects import StoredObject
+from kstore.storage.index.standing import load_case
+from kstore.storage.snapshot import Snapshot
+
+ArtifactState = Literal["intact", "absent", "damaged"]
+
+
+@attrs.frozen
+class Artifact:
+    """A blob that a manifest refers to."""
+
+    field: str
+    digest: str
+    state: ArtifactState
+
+
+@attrs.frozen(kw_only=True)
+class Dossier:
+    """For a run, the members of `row` can be read from the dossier too, as in its JSON."""
+
+    digest: str
+    kind: str
+    """A manifest's kind, or `Statement`, `Blob` or `Group`."""
+    name: str | None = None
+    manifest: JsonObject | None = None
+    variants: tuple[JsonObject, ...] = ()
+    """The other metadata that is stored for this digest."""
+    related: dict[str, JsonObject] = attrs.field(factory=dict)
+    """The present manifests around it: `implementation`, `workload`, `source` and so on."""
+    artifacts: tuple[Artifact, ...] = ()
+    statements: tuple[StatementRow, ...] = ()
+    size: int | None = None
+    """A blob's bytes."""
+    row: RunRow | None = None
+    leader: RunRow | None = None
+    ranked: int = 0
+    """How many runs of its group have a rank."""
+    reasons: tuple[Reason, ...] = ()
+    """Why the run has its evidence level."""
+    rerun_of: str | None = None
+    reruns: tuple[RunRow, ...] = ()
+
+    @property
+    def rank(self) -> int | None:
+        return self.row.rank if self.row else None
+
+    @property
+    def value(self) -> float | None:
+        return self.row.value if self.row else None
+
+    @property
+    def unit(self) -> str | None:
+        return self.row.unit if self.row else None
+
+    @property
+    def status(self) -> str | None:
+        return self.row.status if self.row else None
+
+    @property
+    def comparison_key(self) -> str | None:
+        return self.row.comparison_key if self.row else None
+
+    @property
+    def observed_at(self) -> str | None:
+        return self.row.observed_at if self.row else None
+
+    @property
+    def group(self) -> str | None:
+        return self.row.group if self.row else None
+
+    @property
+    def benchmark(self) -> str | None:
+        return self.row.benchmark if self.row else None
+
+    @property
+    def metric(self) -> str | None:
+        return self.row.metric if self.row else None
+
+    @property
+    def statistic(self) -> str | None:
+        return self.row.statistic if self.row else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        return self.row.interval if self.row else None
+
+    @property
+    def better(self) -> Better | None:
+        return self.row.better if self.row else None
+
+    @property
+    def evidence(self) -> Level | None:
+        return self.row.evidence if self.row else None
+
+    @property
+    def disputed(self) -> bool:
+        return self.row is not None and self.row.disputed
+
+    @property
+    def ineligible(self) -> tuple[str, ...]:
+        return self.row.ineligible if self.row else ()
+
+    def __json__(self) -> JsonObject:
+        members = fields_as_json(self)
+        return {**(members.pop("row") or {}), **members}
+
+
+def dossier(view: Snapshot, target: StoredObject | Group, maker: RowMaker | None = None) -> Dossier:
+    """Give the same `maker` to many calls, so that each group is ranked once."""
+    maker = maker or RowMaker(view)
+    if isinstance(target, Group):
+        return _group_dossier(view, target, maker)
+    if target.kind == BLOB:
+        return Dossier(
+            digest=target.digest, kind=BLOB, size=objects.block(view.db, target.block).raw_size
+        )
+    if target.kind == STATEMENT:
+        rows = (
+            StatementRow.of(s, view.authority) for s in statements.in_envelope(view.db, target.seq)
+        )
+        return Dossier(digest=target.digest, kind=STATEMENT, statements=tuple(rows))
+    found = _manifest_dossier(view, target)
+    return _with_standing(view, found, maker) if target.kind in RUN_KINDS else found
+
+
+def _group_dossier(view: Snapshot, group: Group, maker: RowMaker) -> Dossier:
+    view.require_whole()
+    unit = next(runs.newest(view.db, [group.id], 1)).unit
+    first = leader(view, maker, group, unit)
+    return Dossier(
+        digest=group.key or digest_text(group.pending_id),
+        kind="Group",
+        name=group.ref,
+        leader=first and maker.row(first),
+        ranked=maker.count_ranked(group, unit),
+    )
+
+
+def _manifest_dossier(view: Snapshot, stored: StoredObject) -> Dossier:
+    shown = objects.shown_variant(view.db, stored.digest) or stored
+    manifest = view.parsed(shown)
+    others = (
+        o for o in objects.with_digest(view.db, stored.digest, stored.kind) if o.seq != shown.seq
+    )
+    related = dict(related_manifests(view, manifest))
+    mentions = statements.mentioning(view.db, stored.digest)
+    return Dossier(
+        digest=stored.digest,
+        kind=stored.kind,
+        name=shown.name,
+        manifest=manifest,
+        variants=tuple(view.parsed(other)["metadata"] for other in others),
+        related=related,
+        artifacts=artifacts_of(view, manifest, related),
+        statements=tuple(StatementRow.of(statement, view.authority) for statement in mentions),
+    )
+
+
+def _with_standing(view: Snapshot, found: Dossier, maker: RowMaker) -> Dossier:
+    view.require_whole()
+    run = runs.with_digest(view.db, found.digest)
+    assert run is not None
+    group, case = maker.group(run.group_id), load_case(view.db, run)
+    first, judgement = leader(view, maker, group, run.unit), judge(case, view.authority)
+    rerun_digests = dict.fromkeys(
+        s.subject for s in found.statements if s.type == "rerun" and s.subject != found.digest
+    )
+    reruns = (runs.with_digest(view.db, digest) for digest in rerun_digests)
+    return attrs.evolve(
+        found,
+        row=maker.row(run),
+        leader=first and maker.row(first),
+        ranked=maker.count_ranked(group, run.unit),
+        reasons=judgement.reasons,
+        rerun_of=judgement.rerun_of,
+        reruns=tuple(maker.rows(filter(None, reruns))),
+    )
+
+
+def related_manifests(view: Snapshot, manifest: JsonObject) -> Iterator[tuple[str, JsonObject]]:
+    """By role, what a manifest refers to, what those refer to, and the source's notice."""
+    for field, digest in references(manifest).items():
+        found = view.manifest(digest, *REFERENCES[manifest["kind"]][field])
+        if found is not None:
+            yield (
+                "operation" if field.startswith("operation") else field.removesuffix("Digest"),
+                found,
+            )
+            yield from related_manifests(view, found)
+    for notice in source_notices(view, manifest)[:1]:
+        yield "source", view.parsed(notice)
+
+
+def source_notices(view: Snapshot, manifest: JsonObject) -> list[StoredObject]:
+    """The DataSources of the source that a run names, in order of arrival."""
+    slug = manifest["spec"].get("sourceNative", {}).get("source")
+    return [o for o in objects.with_name(view.db, slug) if o.kind == "DataSource"] if slug else []
+
+
+def artifacts_of(
+    view: Snapshot, manifest: JsonObject, related: dict[str, JsonObject]
+) -> tuple[Artifact, ...]:
+    named = artifacts(manifest)
+    if "implementation" in related:
+        named.update(
+            {f"implementation.{f}": d for f, d in artifacts(related["implementation"]).items()}
+        )
+    return tuple(Artifact(field, digest, _state(view, digest)) for field, digest in named.items())
+
+
+def _state(view: Snapshot, digest: str) -> ArtifactState:
+    found = objects.with_digest(view.db, digest, BLOB)
+    return "absent" if not found else "intact" if view.is_intact(found[0]) else "damaged"

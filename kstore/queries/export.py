@@ -1,0 +1,74 @@
+"""`export`: which manifests a query selects, with all that they refer to."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+from kstore.model.kinds import references
+from kstore.queries.dossier import source_notices
+from kstore.rules.query import parse_query
+from kstore.storage.index import objects, search
+from kstore.storage.index.objects import StoredObject
+from kstore.storage.repository import Repository
+from kstore.storage.snapshot import Snapshot
+
+_PAGE = 5000
+
+
+def matching_digests(view: Snapshot, terms: Iterable[str]) -> list[str]:
+    query = parse_query(terms)
+    if search.wants_runs(query):
+        return [run.digest for run in search.matching_runs(view.db, query, -1)]
+    return [stored.digest for stored in search.matching_manifests(view.db, query, -1)]
+
+
+def with_references(view: Snapshot, digests: Iterable[str]) -> list[StoredObject]:
+    """Every variant of the manifests, of what they refer to and of their sources' notices."""
+    found: list[StoredObject] = []
+    wanted, seen = set(digests), set()
+    while wanted:
+        seen |= wanted
+        present = filter(None, (objects.shown_variant(view.db, digest) for digest in wanted))
+        wanted = set()
+        # In order of arrival, so that each block is expanded once.
+        for stored in sorted(present):
+            manifest = view.parsed(stored)
+            found += objects.with_digest(view.db, stored.digest, stored.kind)
+            wanted.update(references(manifest).values())
+            wanted.update(notice.digest for notice in source_notices(view, manifest))
+        wanted -= seen
+    return sorted(found)
+
+
+def exported_lines(repository: Repository, terms: Sequence[str]) -> Iterator[bytes]:
+    """Stored manifests in order of arrival. No lock is held between pages."""
+    if not terms:
+        return _everything(repository)
+    ids = repository.read(
+        lambda view: [o.id for o in with_references(view, matching_digests(view, terms))]
+    )
+    return _selected(repository, ids)
+
+
+def _everything(repository: Repository) -> Iterator[bytes]:
+    """Pages go by id, not by `seq`: an index that is rebuilt meanwhile has other numbers."""
+    last_id: bytes | None = None
+
+    def page(view: Snapshot) -> tuple[list[bytes], bytes | None]:
+        seq = objects.with_ids(view.db, [last_id])[last_id].seq if last_id else 0
+        found = objects.manifests_after(view.db, seq, _PAGE)
+        return [view.data(stored) for stored in found], found[-1].id if found else None
+
+    while True:
+        lines, last_id = repository.read(page)
+        if last_id is None:
+            return
+        yield from lines
+
+
+def _selected(repository: Repository, ids: list[bytes]) -> Iterator[bytes]:
+    for start in range(0, len(ids), _PAGE):
+        yield from repository.read(partial(_read_all, ids[start : start + _PAGE]))
+
+
+def _read_all(ids: list[bytes], view: Snapshot) -> list[bytes]:
+    return [view.data(stored) for stored in sorted(objects.with_ids(view.db, ids).values())]

@@ -1,0 +1,78 @@
+"""Group refs and named refs."""
+
+from collections import defaultdict
+
+import attrs
+
+from kstore.model.errors import NotFoundError, abridge
+from kstore.model.statement import Statement, StatementType
+from kstore.queries.statement_rows import StatementRow
+from kstore.rules.groups import GROUP_REFS, group_target
+from kstore.rules.updates import current_updates, newest_first, update_target
+from kstore.storage.index import groups, statements
+from kstore.storage.snapshot import Snapshot
+
+
+@attrs.frozen
+class Ref:
+    name: str
+    target: str | None
+    """For a group's ref, the hash of its members. None for a named ref that has diverged."""
+    points_at: str | None
+    """`members` for a group's ref; else `group`, `run` or `revision`."""
+    diverged: bool = False
+    candidates: tuple[str | None, ...] = ()
+    """The targets of the concurrent updates. None stands for a deletion."""
+
+
+@attrs.frozen(kw_only=True)
+class RefUpdate(StatementRow):
+    target: str | None
+    """None for a deletion."""
+    current: bool
+
+
+def list_refs(view: Snapshot, prefix: str) -> list[Ref]:
+    """Named refs, then groups' refs, each sorted by name."""
+    updates = defaultdict(list)
+    for update in statements.of_type(view.db, StatementType.REF):
+        name = update.predicate["name"]
+        if name.startswith(prefix) and not name.startswith(GROUP_REFS):
+            updates[name].append(update)
+    named = (
+        _named_ref(name, current_updates(updates[name], view.authority)) for name in sorted(updates)
+    )
+    names = {
+        group_id: name
+        for group_id, name in groups.names(view.db)
+        if name.startswith(prefix) or name.replace("sha256:", "").startswith(prefix)
+    }
+    of_groups = [
+        Ref(names[group_id], group_target(members), "members")
+        for group_id, members in groups.members(view.db, list(names))
+    ]
+    return [*filter(None, named), *sorted(of_groups, key=lambda ref: ref.name)]
+
+
+def ref_log(view: Snapshot, name: str) -> list[RefUpdate]:
+    updates = statements.ref_updates(view.db, name)
+    if not updates:
+        raise NotFoundError(
+            f"no ref was ever named {abridge(name)!r}; list them with `kstore refs`"
+        )
+    current = current_updates(updates, view.authority)
+    return [
+        RefUpdate(
+            **attrs.asdict(StatementRow.of(update, view.authority), recurse=False),
+            target=update_target(update),
+            current=update in current,
+        )
+        for update in newest_first(updates)
+    ]
+
+
+def _named_ref(name: str, current: list[Statement]) -> Ref | None:
+    targets = tuple(dict.fromkeys(map(update_target, current)))
+    if len(targets) > 1:
+        return Ref(name, None, None, diverged=True, candidates=targets)
+    return Ref(name, targets[0], current[0].predicate["pointsAt"]) if any(targets) else None

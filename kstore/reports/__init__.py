@@ -1,1 +1,0 @@
-"""Views of a store: listings, dossiers, comparisons, checks and pages."""

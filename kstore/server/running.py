@@ -1,0 +1,93 @@
+"""Runs the application under uvicorn, in a thread."""
+
+import socket
+import threading
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Self
+
+from kstore.model.errors import InputError, StoreError, abridge
+from kstore.server.access import Rates, Tokens
+from kstore.storage.repository import Repository
+
+if TYPE_CHECKING:
+    import uvicorn
+
+_MOST_CONNECTIONS = 512
+_SHUTDOWN_SECONDS = 5
+
+
+class Server:
+    """A store that is being served. Close it, or use it in a `with`."""
+
+    def __init__(self, server: "uvicorn.Server", listener: socket.socket) -> None:
+        host, port = listener.getsockname()[:2]
+        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self._server, self._listener = server, listener
+        self._thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        self._thread.start()
+
+    def wait(self) -> None:
+        """Blocks until the server has stopped."""
+        self._thread.join()
+
+    def stop(self) -> None:
+        """Asks it to finish the requests under way and stop. Safe in a signal handler."""
+        self._server.should_exit = True
+
+    def close(self) -> None:
+        self.stop()
+        self.wait()
+        self._listener.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def start_server(
+    repository: Repository,
+    address: tuple[str, int],
+    tokens: Iterable[str],
+    max_pack_bytes: int | None,
+    requests_a_second: float,
+    pages: Callable[[str], tuple[bytes, str] | None] | None,
+) -> Server:
+    try:
+        import uvicorn
+
+        from kstore.server.app import make_app
+    except ImportError:
+        raise InputError("serving needs the `serve` extra: pip install starlette uvicorn") from None
+    if not requests_a_second > 0 or (max_pack_bytes is not None and max_pack_bytes < 1):
+        raise InputError("the limits on requests and on packs must be positive")
+    with repository.guarded():
+        repository.folder.head()
+    config = uvicorn.Config(
+        make_app(repository, Tokens(tokens), Rates(requests_a_second), max_pack_bytes, pages),
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        limit_concurrency=_MOST_CONNECTIONS,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+    )
+    return Server(uvicorn.Server(config), _listen(*address))
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """Listening begins here, so a client can connect as soon as it has the URL."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=_MOST_CONNECTIONS)
+    except (OSError, OverflowError, TypeError, UnicodeError) as error:
+        reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise StoreError(
+            f"cannot listen on {abridge(host)}:{port}: {reason}; choose another --host or --port"
+        ) from None
+    # Otherwise each small reply waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

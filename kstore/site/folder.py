@@ -1,0 +1,144 @@
+"""Writes pages to a folder: only those that changed, and never over a user's file."""
+
+import fcntl
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+import attrs
+
+from kstore.model.errors import InputError
+from kstore.site import paths
+from kstore.site.ownership import first_line, is_ours
+from kstore.site.pages import Page
+from kstore.storage.files import LOCAL, LocalFiles
+from kstore.storage.location import STORE_FOLDER
+from kstore.storage.repository import INDEX
+
+_NAMED_BY_DIGEST = re.compile(r"[0-9a-f]{32}")
+_UNFINISHED = ".kstore-unfinished-"
+
+
+@attrs.frozen(kw_only=True)
+class SiteSummary:
+    directory: str
+    front_page: str
+    files: int
+    """The pages and what they load, without the mirror."""
+    written: int
+    removed: int
+
+
+class SiteFolder:
+    """Pages are not synced to disk, which would take minutes: the next build mends any loss."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._files = path, LocalFiles(path)
+        self._temporary = _UNFINISHED + os.urandom(8).hex()
+
+    @classmethod
+    def at(cls, directory: str | os.PathLike[str], store: Path | None) -> Self:
+        """Refuses, before anything is written, a folder that is no place for a site."""
+        path = Path(directory)
+        if not os.fspath(directory) or "\0" in str(path):
+            raise InputError("the site's folder needs a name, without a NUL character")
+        if "://" in os.fspath(directory):
+            raise InputError("a site is written to a folder, not to a URL; upload it from there")
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{path} is a file; name a folder for the site")
+        folder = cls(path.absolute())
+        if folder._overlaps_a_store(store):
+            raise InputError(
+                f"{path} holds a store or is inside one, and a store's {LOCAL}/ must not be "
+                "published; choose a folder of its own for the site"
+            )
+        for name in (paths.FRONT, paths.KEYS, *paths.ASSETS):
+            folder._require_replaceable(name, folder._read(name))
+        return folder
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Makes other builds in this folder wait, and leaves no `local/` to be published."""
+        self._files.make_folder("")
+        handle = os.open(self.path, os.O_RDONLY)
+        try:
+            # Some network file systems cannot lock a folder.
+            with suppress(OSError):
+                fcntl.flock(handle, fcntl.LOCK_EX)
+            yield
+            with suppress(OSError):
+                if self._files.names(LOCAL) == ["lock"]:
+                    self._files.remove(f"{LOCAL}/lock")
+                    (self.path / LOCAL).rmdir()
+        finally:
+            os.close(handle)
+
+    def write(self, pages: Iterable[Page]) -> SiteSummary:
+        for folder in paths.FOLDERS:
+            self._files.make_folder(folder)
+        current, written = set(), 0
+        for path, body in pages:
+            current.add(path)
+            present = self._read(path)
+            if present != body:
+                self._require_replaceable(path, present)
+                self._replace(path, body)
+                written += 1
+        return SiteSummary(
+            directory=self._files.location,
+            front_page=f"{self._files.location}/{paths.FRONT}",
+            files=len(current),
+            written=written,
+            removed=self._remove_stale(current),
+        )
+
+    def _overlaps_a_store(self, own_store: Path | None) -> bool:
+        site, own = Path(os.path.realpath(self.path)), own_store and own_store.resolve()
+        if own and (own.is_relative_to(site) or site.is_relative_to(own)):
+            return True
+        # A site is a mirror, so it gets an index as soon as someone opens it as a store.
+        is_store = (site / INDEX).exists() and not self._is_ours(paths.STYLE)
+        return is_store or (site / STORE_FOLDER / LOCAL).exists()
+
+    def _read(self, path: str, length: int | None = None) -> bytes:
+        try:
+            return self._files.read(path, 0, length)
+        except FileNotFoundError:
+            return b""
+
+    def _require_replaceable(self, path: str, present: bytes) -> None:
+        if present and not is_ours(path, present) and not _NAMED_BY_DIGEST.search(path):
+            raise InputError(
+                f"{self._files.location}/{path} was not written by kstore, and the site needs "
+                "that name; move the file, or choose another folder"
+            )
+
+    def _replace(self, path: str, body: bytes) -> None:
+        """In one step, so that a web server never sends half a page."""
+        handle = self._files.create(self._temporary)
+        try:
+            try:
+                self._files.append(handle, body)
+            finally:
+                self._files.close(handle)
+            self._files.rename(self._temporary, path)
+        except BaseException:
+            with suppress(OSError):
+                self._files.remove(self._temporary)
+            raise
+
+    def _remove_stale(self, current: set[str]) -> int:
+        listed = (f"{f}/{name}" for f in paths.FOLDERS for name in self._files.names(f))
+        stale = [path for path in listed if path not in current and self._is_ours(path)]
+        unfinished = [name for name in self._files.names("") if name.startswith(_UNFINISHED)]
+        for path in stale + unfinished:
+            self._files.remove(path)
+        return len(stale)
+
+    def _is_ours(self, path: str) -> bool:
+        with suppress(OSError):
+            return is_ours(path, self._read(path, len(first_line(path))))
+        return False

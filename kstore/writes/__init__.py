@@ -1,1 +1,0 @@
-"""What users put into a store: manifests, blobs, signed statements and roots."""
