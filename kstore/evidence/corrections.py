@@ -3,21 +3,20 @@
 from collections.abc import Iterator
 
 from kstore.evidence.keys import PrivateKeySource
-from kstore.evidence.signing import Draft, Signed, sign_and_store
+from kstore.evidence.signing import Signed, UnsignedStatement, sign_and_store
 from kstore.manifests.sources import Source, read_entries
 from kstore.model.digests import ObjectType, digest_text, short
 from kstore.model.errors import InputError, NotFoundError
 from kstore.model.statement import Statement, StatementType
 from kstore.queries.resolve import resolve_run
 from kstore.rules.updates import current_updates
-from kstore.storage.index import objects, statements
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
 
 
 def retract(repository: Repository, run: str, reason: str, key: PrivateKeySource) -> Signed:
-    def draft(view: Snapshot) -> Iterator[Draft]:
-        yield Draft([resolve_run(view, run).digest], {"reason": reason.strip()})
+    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
+        yield UnsignedStatement([resolve_run(view, run).digest], {"reason": reason.strip()})
 
     return sign_and_store(repository, key, StatementType.RETRACTION, draft)
 
@@ -25,7 +24,7 @@ def retract(repository: Repository, run: str, reason: str, key: PrivateKeySource
 def supersede(
     repository: Repository, old: str, new: str, reason: str, key: PrivateKeySource
 ) -> Signed:
-    def draft(view: Snapshot) -> Iterator[Draft]:
+    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
         replaced, successor = resolve_run(view, old).digest, resolve_run(view, new).digest
         if replaced == successor:
             raise InputError("a run cannot supersede itself")
@@ -34,7 +33,7 @@ def supersede(
                 f"{short(successor)} is already superseded by way of {short(replaced)}, so this "
                 "cycle would leave neither ranked; add a new run and supersede by that"
             )
-        yield Draft([replaced], {"by": successor, "reason": reason.strip()})
+        yield UnsignedStatement([replaced], {"by": successor, "reason": reason.strip()})
 
     return sign_and_store(repository, key, StatementType.SUPERSESSION, draft)
 
@@ -46,16 +45,16 @@ def relabel(repository: Repository, source: Source, key: PrivateKeySource) -> Si
     if len({entry.digest for entry in variants}) < len(variants):
         raise InputError("two of these manifests have one digest; give only the preferred one")
 
-    def draft(view: Snapshot) -> Iterator[Draft]:
+    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
         for entry in variants:
             digest = digest_text(entry.digest)
-            if objects.shown_variant(view.db, digest) is None:
+            if view.objects.shown_variant(digest) is None:
                 raise NotFoundError(
                     f"{entry.name} has the digest {short(digest)}, which is not in this store; "
                     "relabel changes only metadata, so leave the spec as it is"
                 )
             earlier = current_updates(_about(view, digest, StatementType.RELABEL), view.authority)
-            yield Draft(
+            yield UnsignedStatement(
                 [digest], {"variant": entry.id.hex(), "replaces": [s.digest for s in earlier]}
             )
 
@@ -63,7 +62,7 @@ def relabel(repository: Repository, source: Source, key: PrivateKeySource) -> Si
 
 
 def _about(view: Snapshot, digest: str, statement_type: StatementType) -> list[Statement]:
-    found = statements.mentioning(view.db, digest)
+    found = view.statements.mentioning(digest)
     return [s for s in found if s.type == statement_type and s.subject == digest]
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from kstore.evidence.keys import PrivateKeySource
-from kstore.evidence.signing import Draft, Signed, sign_and_store
+from kstore.evidence.signing import Signed, UnsignedStatement, sign_and_store
 from kstore.model.digests import SHORT_DIGITS, digest_text
 from kstore.model.errors import InputError, NotFoundError, abridge
 from kstore.model.kinds import API_VERSIONS, REVISION_KINDS, RUN_KINDS
@@ -12,7 +12,6 @@ from kstore.model.statement import Statement, StatementType
 from kstore.queries.resolve import resolve
 from kstore.rules.groups import GROUP_REFS
 from kstore.rules.updates import current_updates, update_target
-from kstore.storage.index import statements
 from kstore.storage.index.groups import Group
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
@@ -21,14 +20,14 @@ from kstore.storage.snapshot import Snapshot
 def set_ref(repository: Repository, name: str, target: str, key: PrivateKeySource) -> Signed:
     _refuse_reserved(name)
 
-    def draft(view: Snapshot) -> Iterator[Draft]:
+    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
         yield _update(name, *_pointer(view, target), _current(view, name))
 
     return sign_and_store(repository, key, StatementType.REF, draft)
 
 
 def delete_ref(repository: Repository, name: str, key: PrivateKeySource) -> Signed:
-    def draft(view: Snapshot) -> Iterator[Draft]:
+    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
         current = _current(view, name)
         last_target = next(filter(None, map(update_target, current)), None)
         if last_target is None:
@@ -60,9 +59,11 @@ def _pointer(view: Snapshot, target: str) -> tuple[str, str]:
 
 
 def _current(view: Snapshot, name: str) -> list[Statement]:
-    return current_updates(statements.ref_updates(view.db, name), view.authority)
+    return current_updates(view.statements.ref_updates(name), view.authority)
 
 
-def _update(name: str, subject: str, points_at: str, replaced: list[Statement]) -> Draft:
+def _update(
+    name: str, subject: str, points_at: str, replaced: list[Statement]
+) -> UnsignedStatement:
     replaces = [update.digest for update in replaced]
-    return Draft([subject], {"name": name, "pointsAt": points_at, "replaces": replaces})
+    return UnsignedStatement([subject], {"name": name, "pointsAt": points_at, "replaces": replaces})

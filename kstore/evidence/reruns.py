@@ -10,7 +10,7 @@ from typing import NamedTuple
 import attrs
 
 from kstore.evidence.keys import PrivateKeySource, load_private_key
-from kstore.evidence.signing import Draft, Signed, sign_and_store
+from kstore.evidence.signing import Signed, UnsignedStatement, sign_and_store
 from kstore.evidence.tool_reruns import is_tool_output, load_claim, run_from_tool
 from kstore.importers.files import is_folder, result_files
 from kstore.importers.options import ImportOptions
@@ -81,7 +81,7 @@ def rerun(
             f"the result is the claim {short(claim)} itself; a rerun has its own time and "
             "measurement, and `kstore sign` vouches for a run that you executed"
         )
-    draft = Draft([new.digest], {"claim": claim, **new.fields})
+    draft = UnsignedStatement([new.digest], {"claim": claim, **new.fields})
     signed = sign_and_store(
         repository, private, StatementType.RERUN, lambda view: [draft], new.entries
     )
@@ -134,7 +134,7 @@ def _is_named(entry: Entry, select: str) -> bool:
 def _outcome(view: Snapshot, claim: str, signed: Signed) -> Rerun:
     claimed, new = resolve_run(view, claim), resolve_run(view, signed.subjects[0])
     agrees, disputes, why = rerun_outcome(
-        claim, new.digest, load_case(view.db, claimed), view.authority
+        claim, new.digest, load_case(view, claimed), view.authority
     )
     maker = RowMaker(view)
     return Rerun(

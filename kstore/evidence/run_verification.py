@@ -1,6 +1,5 @@
 """`verify RUN`: the chain from one run to a root, checked again from the stored bytes."""
 
-import sqlite3
 from collections.abc import Iterable, Iterator
 
 import attrs
@@ -17,7 +16,6 @@ from kstore.rules.authority import Authority
 from kstore.rules.evidence import Case, Reason, judge
 from kstore.rules.levels import Level
 from kstore.rules.runs import names_its_source, run_facts
-from kstore.storage.index import objects
 from kstore.storage.index.runs import IndexedRun
 from kstore.storage.index.standing import load_case
 from kstore.storage.snapshot import Snapshot
@@ -67,7 +65,7 @@ def verify_run(view: Snapshot, run: IndexedRun, required: Level | None) -> RunVe
 def _verify(view: Snapshot, run: IndexedRun, unproven: RunVerification) -> RunVerification:
     view.require_whole()
     # The index only says where to look. Every fact below is read, hashed and checked again.
-    indexed, reader = load_case(view.db, run), _CheckingReader(view)
+    indexed, reader = load_case(view, run), _CheckingReader(view)
     manifest = reader.manifest(run.digest)
     related = dict(related_manifests(view, manifest))
     case = Case(
@@ -116,15 +114,15 @@ class _CheckingReader:
     def manifest(self, digest: str) -> JsonObject:
         manifest = self._view.manifest(digest)
         if manifest is None or digest_text(check_manifest(manifest)[1]) != digest:
-            raise sqlite3.DatabaseError("the index has a wrong digest")
+            self._view.reject_index("the index has a wrong digest")
         return manifest
 
     def statements(self, indexed: Iterable[Statement]) -> Iterator[Statement]:
         for statement in indexed:
-            stored = objects.with_digest(self._view.db, statement.digest, STATEMENT)
+            stored = self._view.objects.with_digest(statement.digest, STATEMENT)
             if (
                 not stored
                 or statement not in check_envelope(self._view.parsed(stored[0])).statements
             ):
-                raise sqlite3.DatabaseError("the index has a statement that nobody signed")
+                self._view.reject_index("the index has a statement that nobody signed")
             yield statement

@@ -14,7 +14,6 @@ from kstore.model.statement import StatementType
 from kstore.rules.authority import RUNNER_STATEMENTS
 from kstore.storage.checking import envelope_entry
 from kstore.storage.entry import Entry
-from kstore.storage.index import statements
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
 from kstore.storage.transaction import Transaction
@@ -36,7 +35,7 @@ class Signed:
     """The store has been sealed, so readers who demand a seal do not get this until the next."""
 
 
-class Draft(NamedTuple):
+class UnsignedStatement(NamedTuple):
     """A statement that has yet to be signed."""
 
     subjects: Sequence[str]
@@ -47,7 +46,7 @@ def sign_and_store(
     repository: Repository,
     key: PrivateKeySource,
     statement_type: StatementType,
-    draft: Callable[[Snapshot], Iterable[Draft]],
+    draft: Callable[[Snapshot], Iterable[UnsignedStatement]],
     beside: Sequence[Entry] = (),
 ) -> Signed:
     """`draft` sees the store under its lock. `beside` is stored in the same transaction."""
@@ -72,9 +71,7 @@ def sign_and_store(
             subjects=tuple(subject for found in drafts for subject in found.subjects),
             signer=private.public.fingerprint,
             trusted=view.authority.trusts(envelopes[0].statements[0]),
-            needs_seal=any(
-                map(view.authority.trusts, statements.of_type(view.db, StatementType.SEAL))
-            ),
+            needs_seal=any(map(view.authority.trusts, view.statements.of_type(StatementType.SEAL))),
         )
 
     return repository.write(work)

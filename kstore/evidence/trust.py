@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kstore.evidence.keys import PrivateKeySource, PublicKeySource, load_public_key
-from kstore.evidence.signing import Draft, Signed, sign_and_store
+from kstore.evidence.signing import Signed, UnsignedStatement, sign_and_store
 from kstore.evidence.trusted_keys import trusted_keys
 from kstore.model.errors import InputError, NotFoundError, abridge
 from kstore.model.keys import PublicKey
@@ -38,12 +38,12 @@ def grant(
 ) -> Signed:
     runner = load_public_key(source)
 
-    def draft(view: Snapshot) -> Iterator[Draft]:
+    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
         if runner.fingerprint in view.authority.revocations:
             raise InputError(
                 f"{runner.fingerprint} is revoked, which is permanent; grant a new key instead"
             )
-        yield Draft([runner.digest], {"key": runner.line, "operator": operator.strip()})
+        yield UnsignedStatement([runner.digest], {"key": runner.line, "operator": operator.strip()})
 
     return sign_and_store(repository, key, StatementType.GRANT, draft)
 
@@ -52,7 +52,9 @@ def revoke(
     repository: Repository, source: PublicKeySource, reason: str | None, key: PrivateKeySource
 ) -> Signed:
     revoked = _known_key(repository, source)
-    draft = Draft([revoked.digest], {"key": revoked.line, **({"reason": reason} if reason else {})})
+    draft = UnsignedStatement(
+        [revoked.digest], {"key": revoked.line, **({"reason": reason} if reason else {})}
+    )
     return sign_and_store(repository, key, StatementType.REVOCATION, lambda view: [draft])
 
 

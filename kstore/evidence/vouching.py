@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from kstore.evidence.keys import PrivateKeySource
-from kstore.evidence.signing import Draft, Signed, sign_and_store
+from kstore.evidence.signing import Signed, UnsignedStatement, sign_and_store
 from kstore.model.errors import InputError
 from kstore.model.statement import StatementType
 from kstore.queries.resolve import resolve_run
@@ -15,8 +15,10 @@ def sign_runs(repository: Repository, runs: Sequence[str], key: PrivateKeySource
     if not runs:
         raise InputError("name at least one run to sign")
 
-    def draft(view: Snapshot) -> Iterator[Draft]:
-        yield Draft(list(dict.fromkeys(resolve_run(view, run).digest for run in runs)), {})
+    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
+        yield UnsignedStatement(
+            list(dict.fromkeys(resolve_run(view, run).digest for run in runs)), {}
+        )
 
     return sign_and_store(repository, key, StatementType.EXECUTION, draft)
 
@@ -24,7 +26,9 @@ def sign_runs(repository: Repository, runs: Sequence[str], key: PrivateKeySource
 def attest(
     repository: Repository, run: str, attestation: str, note: str, key: PrivateKeySource
 ) -> Signed:
-    def draft(view: Snapshot) -> Iterator[Draft]:
-        yield Draft([resolve_run(view, run).digest], {"type": attestation, "note": note})
+    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
+        yield UnsignedStatement(
+            [resolve_run(view, run).digest], {"type": attestation, "note": note}
+        )
 
     return sign_and_store(repository, key, StatementType.ATTESTATION, draft)

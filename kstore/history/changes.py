@@ -15,7 +15,6 @@ from kstore.rules.name_patterns import ByName, Setting, names_of, parse_threshol
 from kstore.rules.query import parse_query
 from kstore.rules.series import stem
 from kstore.rules.verdicts import DEFAULT_THRESHOLD, Verdict
-from kstore.storage.index import observations, search
 from kstore.storage.index.observations import Observation
 from kstore.storage.snapshot import Snapshot
 
@@ -91,7 +90,7 @@ def _none_there(place: str, known: Iterable[str]) -> NotFoundError:
 
 def _next_step(view: Snapshot, terms: list[str]) -> str:
     """Terms match whole words, and `Decode` is no word of `BenchmarkDecodeSmall`."""
-    names = set(map(stem, observations.benchmark_names(view.db).values()))
+    names = set(map(stem, view.observations.benchmark_names().values()))
     parts = [term.strip("*").casefold() for term in terms if term not in names]
     close = sorted(name for name in names if any(part in name.casefold() for part in parts))
     if not close:
@@ -101,21 +100,21 @@ def _next_step(view: Snapshot, terms: list[str]) -> str:
 
 def _matching(view: Snapshot, terms: list[str]) -> tuple[set[int], list[Observation]]:
     """The groups that the terms choose, and the runs of all groups that might continue them."""
-    names = observations.benchmark_names(view.db)
+    names = view.observations.benchmark_names()
     # A benchmark's whole name means that benchmark, and not all that contain its words.
     known = {*names.values(), *map(stem, names.values())}
     exact = {term for term in terms if term in known}
     query = parse_query(term for term in terms if term not in exact)
-    chosen = {run.group_id for run in search.matching_runs(view.db, query, -1)}
+    chosen = {run.group_id for run in view.search.matching_runs(query, -1)}
     if exact:
         chosen = {
             g for g in chosen & names.keys() if not exact.isdisjoint((names[g], stem(names[g])))
         }
     stems = {stem(names[group]) for group in chosen & names.keys()}
     related = {group for group, name in names.items() if stem(name) in stems}
-    runs = observations.in_groups(view.db, chosen | related)
+    runs = view.observations.in_groups(chosen | related)
     if about_runs := [term for term in query if term.filter not in _ABOUT_SERIES]:
-        kept = {run.seq for run in search.matching_runs(view.db, about_runs, -1)}
+        kept = {run.seq for run in view.search.matching_runs(about_runs, -1)}
         runs = [run for run in runs if run.seq in kept]
     return chosen, runs
 

@@ -17,7 +17,6 @@ from kstore.model.errors import InputError, abridge
 from kstore.rules.estimates import estimate
 from kstore.rules.name_patterns import ByName, Setting, names_of, parse_direction, parse_threshold
 from kstore.rules.verdicts import HISTORY_WINDOW, Estimate, Shift, Track, Verdict, judge
-from kstore.storage.index import observations
 from kstore.storage.index.observations import Observation
 from kstore.storage.snapshot import Snapshot
 from kstore.system.checkout import Checkout
@@ -121,7 +120,7 @@ class _NewestRuns:
         seqs = [cell.runs[-1].seq for _, *cells in pairs for cell in cells if cell]
         self._runs = {
             stored.seq: (stored.digest, view.parsed(stored)["spec"])
-            for stored in observations.run_objects(view.db, seqs)
+            for stored in view.observations.run_objects(seqs)
         }
 
     def digest(self, cell: Cell) -> str:

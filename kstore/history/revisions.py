@@ -13,7 +13,6 @@ from kstore.model.json_values import JsonObject
 from kstore.model.kinds import REVISION_KINDS
 from kstore.queries.resolve import resolve_object
 from kstore.rules.series import BRANCH_LABEL, COMMITTED_LABEL, PROJECT_LABEL
-from kstore.storage.index import observations, runs, statements
 from kstore.storage.snapshot import Snapshot
 from kstore.system.checkout import Checkout, is_commit, short_revision
 
@@ -51,7 +50,7 @@ class Revision:
 def list_revisions(view: Snapshot) -> list[Revision]:
     """Oldest first; those of one instant in order of arrival."""
     manifests: dict[tuple[str, str], list[tuple[str, JsonObject]]] = {}
-    for stored in observations.revision_manifests(view.db):
+    for stored in view.observations.revision_manifests():
         manifest = view.parsed(stored)
         project, name, _ = _coordinates(manifest)
         manifests.setdefault((project, name), []).append((stored.digest, manifest))
@@ -64,7 +63,7 @@ def lone_revision(view: Snapshot, digest: str) -> Revision:
     """An implementation that belongs to no project, or is absent, as a revision of its own."""
     manifest = view.manifest(digest, *REVISION_KINDS)
     name = manifest["metadata"]["name"] if manifest else short(digest)
-    activity = observations.activity(view.db, digest)
+    activity = view.observations.activity(digest)
     time = _instant_at(activity.first_observed)
     return Revision(project="", id=name, time=time, runs=activity.runs, variants={digest: None})
 
@@ -105,7 +104,7 @@ class RevisionFinder:
         return found
 
     def _named(self, name: str) -> list[Revision]:
-        if statements.ref_updates(self._view.db, name) and (target := self._stored(name)):
+        if self._view.statements.ref_updates(name) and (target := self._stored(name)):
             return target
         return (
             [revision for revision in self.all if revision.id == name]
@@ -126,7 +125,7 @@ class RevisionFinder:
         """By a ref, a digest or a manifest's name. A run stands for what it measured."""
         with suppress(NotFoundError):
             stored = resolve_object(self._view, rev)
-            run = runs.with_digest(self._view.db, stored.digest)
+            run = self._view.runs.with_digest(stored.digest)
             if run is None and stored.kind not in REVISION_KINDS:
                 raise InputError(f"{abridge(rev)} is a {stored.kind}, not a revision")
             digest = digest_text(run.contender) if run else stored.digest
@@ -172,7 +171,7 @@ def _revision(
     view: Snapshot, project: str, name: str, members: list[tuple[str, JsonObject]]
 ) -> Revision:
     variants = {digest: _coordinates(manifest)[2] for digest, manifest in members}
-    activity = {digest: observations.activity(view.db, digest) for digest in variants}
+    activity = {digest: view.observations.activity(digest) for digest in variants}
     labels = [manifest["metadata"].get("labels", {}) for _, manifest in members]
     times = _instants(found[COMMITTED_LABEL] for found in labels if COMMITTED_LABEL in found)
     times = times or [own.first_observed for own in activity.values() if own.runs]

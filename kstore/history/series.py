@@ -19,7 +19,6 @@ from kstore.rules.series import (
     join,
     stem,
 )
-from kstore.storage.index import observations
 from kstore.storage.index.groups import Group
 from kstore.storage.index.observations import Observation
 from kstore.storage.snapshot import Snapshot
@@ -99,13 +98,13 @@ class SeriesReader:
 
     def runs_of(self, revision: Revision) -> list[Observation]:
         for digest in revision.variants.keys() - self._runs.keys():
-            self._runs[digest] = observations.of_contender(self._view.db, digest)
+            self._runs[digest] = self._view.observations.of_contender(digest)
         return [run for digest in revision.variants for run in self._runs[digest]]
 
     def setups(self, runs: Iterable[Observation]) -> dict[int, Setup]:
         """By group."""
         wanted = {run.group_id for run in runs}
-        for group in observations.groups_with_ids(self._view.db, wanted - self._setups.keys()):
+        for group in self._view.observations.groups_with_ids(wanted - self._setups.keys()):
             self._setups[group.id] = self._setup(group)
         return {number: self._setups[number] for number in sorted(wanted & self._setups.keys())}
 

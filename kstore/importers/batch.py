@@ -46,7 +46,7 @@ class Part(NamedTuple):
         return digest_text(self.entry.digest)
 
 
-class Draft(NamedTuple):
+class PendingRun(NamedTuple):
     """A run, and what has to be stored with it."""
 
     run: Part
@@ -56,13 +56,13 @@ class Draft(NamedTuple):
     """The first is the imported file."""
 
 
-class Batch:
+class PendingImport:
     """`given` holds the caller's own protocol or environment, by kind."""
 
     def __init__(
         self, readings: Readings, options: ImportOptions, given: Mapping[str, JsonObject]
     ) -> None:
-        self.drafts: list[Draft] = []
+        self.drafts: list[PendingRun] = []
         self.revisions: dict[str, None] = {}
         self.notes = list(readings.notes)
         self._options, self._given = options, given
@@ -96,7 +96,7 @@ class Batch:
                 "or gated; --better sets one"
             )
 
-    def _draft(self, result: Result, origin: Origin, reading: Reading, source: Blob) -> Draft:
+    def _draft(self, result: Result, origin: Origin, reading: Reading, source: Blob) -> PendingRun:
         spec = manifests.measured(result)
         blobs: list[bytes] = []
         kernel_parts = isinstance(result, TraceResult) and self._kernel(
@@ -125,7 +125,7 @@ class Batch:
         # The file's digest stays out of `spec`, so that a file that grows keeps its old runs.
         described = _run_metadata(result, origin, contender, {SOURCE_FILE_LABEL: source.digest})
         run = Part.of(manifest_of("BenchmarkRun", described, spec))
-        return Draft(run, (*parts.values(), *more), (source, *map(Blob.of, blobs)))
+        return PendingRun(run, (*parts.values(), *more), (source, *map(Blob.of, blobs)))
 
     def _named(self, result: Result, origin: Origin) -> list[Part]:
         self.revisions[origin.revision or UNVERSIONED] = None

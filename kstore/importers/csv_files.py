@@ -16,7 +16,7 @@ _ROWS_TO_JUDGE_BY = 20
 _LONGEST_PREAMBLE = 100
 
 
-class Table(NamedTuple):
+class CsvTable(NamedTuple):
     header: list[str]
     rows: Iterator[tuple[int, list[str]]]
     decimal_comma: bool
@@ -51,17 +51,17 @@ def records(file: ResultFile, columns: Sequence[str]) -> list[Node]:
     ]
 
 
-def _table_with(file: ResultFile, columns: Sequence[str]) -> Table | None:
+def _table_with(file: ResultFile, columns: Sequence[str]) -> CsvTable | None:
     wanted = set(map(str.lower, columns))
     for delimiter in _DELIMITERS:
         rows = _rows(file, delimiter)
         for _, cells in islice(rows, _LONGEST_PREAMBLE):
             if wanted.issubset(map(str.lower, cells)):
-                return Table(cells, rows, decimal_comma=delimiter == ";")
+                return CsvTable(cells, rows, decimal_comma=delimiter == ";")
     return None
 
 
-def table_of(file: ResultFile) -> Table:
+def table_of(file: ResultFile) -> CsvTable:
     """Spreadsheets save with other separators, with title rows, and with empty rows and columns."""
     delimiter = max(_DELIMITERS, key=lambda mark: _usual_width(file, mark))
     least = max(_usual_width(file, delimiter) - 1, 2)
@@ -71,7 +71,7 @@ def table_of(file: ResultFile) -> Table:
         header.pop()
     width = len(header)
     trimmed = ((line, cells if any(cells[width:]) else cells[:width]) for line, cells in rows)
-    return Table(header, trimmed, decimal_comma=delimiter == ";")
+    return CsvTable(header, trimmed, decimal_comma=delimiter == ";")
 
 
 def _usual_width(file: ResultFile, delimiter: str) -> int:

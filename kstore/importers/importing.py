@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from kstore.importers.batch import SOURCE_FILE_LABEL, Batch, Draft, Part
+from kstore.importers.batch import SOURCE_FILE_LABEL, Part, PendingImport, PendingRun
 from kstore.importers.files import ResultFile
 from kstore.importers.options import Imported, ImportOptions
 from kstore.importers.reading import Readings, read_files
@@ -17,7 +17,6 @@ from kstore.model.json_values import JsonObject, parse_json
 from kstore.model.kinds import BLOB
 from kstore.queries.resolve import resolve_object
 from kstore.rules.series import BRANCH_LABEL
-from kstore.storage.index import objects, observations
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
 from kstore.storage.transaction import Transaction
@@ -47,7 +46,7 @@ def import_readings(
     dry_run: bool = False,
 ) -> Imported:
     """`given` holds the caller's own protocol or environment, by kind."""
-    batch = Batch(readings, options, given)
+    batch = PendingImport(readings, options, given)
     drafts = list({draft.run.digest: draft for draft in batch.drafts}.values())
     repeats = len(batch.drafts) - len(drafts)
     added = repository.write(lambda transaction: _store(transaction, drafts), dry_run=dry_run)
@@ -88,7 +87,7 @@ def _exists(path: str) -> bool:
         return False
 
 
-def _store(transaction: Transaction, drafts: list[Draft]) -> int:
+def _store(transaction: Transaction, drafts: list[PendingRun]) -> int:
     """Returns how many of the runs were new."""
     view = transaction.view()
     view.require_whole()
@@ -96,7 +95,7 @@ def _store(transaction: Transaction, drafts: list[Draft]) -> int:
     new = [
         draft
         for draft in drafts
-        if objects.shown_variant(view.db, draft.run.digest) is None
+        if view.objects.shown_variant(draft.run.digest) is None
         and not (earlier and _sighting(draft.run.value) in earlier)
     ]
     # A known revision can arrive on a further branch although all its runs are known.
@@ -109,11 +108,11 @@ def _store(transaction: Transaction, drafts: list[Draft]) -> int:
     return len(new)
 
 
-def _imported_before(view: Snapshot, drafts: list[Draft]) -> set[bytes]:
+def _imported_before(view: Snapshot, drafts: list[PendingRun]) -> set[bytes]:
     """A file without a time gets the clock's, so its digests differ from one import to the next."""
     pairs = {(draft.blobs[0].digest, draft.parts[0].digest) for draft in drafts}
-    contenders = {digest for file, digest in pairs if objects.with_digest(view.db, file, BLOB)}
-    stored = (run for digest in contenders for run in observations.runs_of(view.db, digest))
+    contenders = {digest for file, digest in pairs if view.objects.with_digest(file, BLOB)}
+    stored = (run for digest in contenders for run in view.observations.runs_of(digest))
     return {_sighting(view.parsed(run)) for run in stored}
 
 
@@ -125,7 +124,7 @@ def _sighting(run: JsonObject) -> bytes:
 
 def _adds_something(view: Snapshot, part: Part) -> bool:
     """Other metadata for a known manifest is worth a variant only if it names a new branch."""
-    known = objects.with_digest(view.db, part.digest, part.entry.kind)
+    known = view.objects.with_digest(part.digest, part.entry.kind)
     branch = _branch(part.value)
     return not known or bool(branch and all(_branch(view.parsed(o)) != branch for o in known))
 

@@ -7,7 +7,6 @@ import attrs
 
 from kstore.model.errors import DamagedError
 from kstore.storage.files import TEMPORARY_PREFIX
-from kstore.storage.index import objects
 from kstore.storage.merging import all_merges
 from kstore.storage.pack import PACKS
 from kstore.storage.repository import Repository
@@ -81,7 +80,7 @@ def _is_redundant(repository: Repository, path: str) -> bool:
     def check(view: Snapshot) -> bool:
         pack = view.reader.describe(path.rpartition("/")[2], repository.files.stat(path)[0])
         ids = {object_id for block in view.reader.table(pack) for object_id in block.ids}
-        held = objects.with_ids(view.db, ids)
+        held = view.objects.with_ids(ids)
         one_a_block = {stored.block: stored for stored in held.values()}
         return len(held) == len(ids) and all(map(view.is_intact, one_a_block.values()))
 

@@ -15,7 +15,7 @@ from kstore.storage.pack_writer import PackWriter
 from kstore.sync.streams import read_stream
 
 
-class Spares:
+class RecoveredObjects:
     def __init__(self, workers: int) -> None:
         self._workers = workers
         self._file = TemporaryFile()  # noqa: SIM115

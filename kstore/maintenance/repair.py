@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import attrs
 
-from kstore.maintenance.recovered import Spares
+from kstore.maintenance.recovered import RecoveredObjects
 from kstore.maintenance.salvage import scan_blocks
 from kstore.maintenance.survey import Finding, Survey, survey
 from kstore.maintenance.verification import Verification
@@ -23,7 +23,7 @@ from kstore.storage.pack import PackRef
 from kstore.storage.pack_writer import PackWriter
 from kstore.storage.repository import Repository
 from kstore.sync.download import Download
-from kstore.sync.inventory import Offer, with_offer
+from kstore.sync.inventory import Inventory, with_offer
 from kstore.sync.mirror import Mirror
 from kstore.sync.remotes import Location, read_remotes
 from kstore.sync.sealed_pull import pinned_roots
@@ -58,8 +58,8 @@ class RepairedVerification(Verification):
 
 
 def repair(repository: Repository, remote: Location | None, accept_loss: bool) -> Repaired:
-    with repository.exclusive(), Spares(repository.workers) as spares:
-        work = _Repair(repository, survey(repository), spares)
+    with repository.exclusive(), RecoveredObjects(repository.workers) as recovered:
+        work = _Repair(repository, survey(repository), recovered)
         work.salvage()
         if remote is not None and work.needs_fetching():
             work.fetch(remote)
@@ -67,8 +67,8 @@ def repair(repository: Repository, remote: Location | None, accept_loss: bool) -
 
 
 class _Repair:
-    def __init__(self, repository: Repository, found: Survey, spares: Spares) -> None:
-        self._repository, self._survey, self._spares = repository, found, spares
+    def __init__(self, repository: Repository, found: Survey, recovered: RecoveredObjects) -> None:
+        self._repository, self._survey, self._spares = repository, found, recovered
         self._damaged = [finding for finding in found.findings if not finding.is_sound]
         self._held = {i for f in found.findings if f.is_sound for i in f.ids or ()}
         self._expected = {i for finding in self._damaged for i in finding.ids or ()}
@@ -92,19 +92,19 @@ class _Repair:
         remotes = read_remotes(self._repository)
         url = remotes.resolve(remote)
 
-        def gather(offer: Offer) -> list[bytes]:
+        def gather(inventory: Inventory) -> list[bytes]:
             allowed: set[bytes] | None = self._expected
             if not self._survey.knows_every_object:
                 allowed = None
                 if url in remotes.seals:
                     held = Held(pinned_roots(self._repository), ids=set())
-                    allowed = self._expected | check_seals(offer, held, remotes).lacking
+                    allowed = self._expected | check_seals(inventory, held, remotes).lacking
 
             def is_wanted(object_id: bytes) -> bool:
                 return self._lacks(object_id) and (allowed is None or object_id in allowed)
 
-            blocks = offer.fetch(lambda block: any(map(is_wanted, block.ids)))
-            return self._spares.gather(blocks, offer.reader, is_wanted)
+            blocks = inventory.fetch(lambda block: any(map(is_wanted, block.ids)))
+            return self._spares.gather(blocks, inventory.reader, is_wanted)
 
         with open_transport(url) as transport:
             mirror = Mirror(transport)
@@ -167,7 +167,7 @@ class _Repair:
                 elif finding.ref is not None:
                     packs.append(finding.ref)
             packs += self._write(strays, writer)
-            # A new id tells every ledger, here and elsewhere, that objects may have gone.
+            # A new id tells every state, here and elsewhere, that objects may have gone.
             head = old if old is not None and is_same_store else Head.new()
             folder.write_head(Head(head.store_id, head.counter + 1, tuple(packs)))
         except BaseException:

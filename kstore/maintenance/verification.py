@@ -1,6 +1,5 @@
 """`verify`: checks a whole store, and names all that is wrong with it."""
 
-import sqlite3
 from collections.abc import Iterator
 
 import attrs
@@ -55,7 +54,7 @@ def _verify(repository: Repository, head: Head, quick: bool) -> Verification:
         if not index_agrees and not problems:
             repository.drop_index()
             index_rebuilt = True
-        dangling = repository.read(lambda view: dangling_references(view.db), whole=False)
+        dangling = repository.read(dangling_references, whole=False)
         incomplete = tuple(Incomplete(*row) for row in dangling)
     return Verification(
         ok=not problems,
@@ -105,10 +104,7 @@ def _check_objects(
         problems += [item.reason for item in found if isinstance(item, Rejected)]
         audit.compare([item for item in found if not isinstance(item, Rejected)])
         repository.progress("Verifying", done, len(blocks))
-    try:
-        return problems, audit.agrees()
-    except sqlite3.DatabaseError:
-        return problems, False
+    return problems, audit.agrees()
 
 
 def _with_loss(damage: str, block: Block) -> str:

@@ -11,7 +11,6 @@ from kstore.model.json_values import JsonObject
 from kstore.queries.rows import RowMaker, RunRow
 from kstore.rules.differences import Difference, differences
 from kstore.rules.runs import GroupBasis
-from kstore.storage.index import runs
 from kstore.storage.index.objects import StoredObject
 from kstore.storage.snapshot import Snapshot
 
@@ -34,7 +33,7 @@ class Diff:
 def diff(view: Snapshot, left: StoredObject, right: StoredObject) -> Diff:
     manifests = [_manifest(view, stored) for stored in (left, right)]
     fields = tuple(differences(manifests[0], manifests[1]))
-    left_run, right_run = (runs.with_digest(view.db, stored.digest) for stored in (left, right))
+    left_run, right_run = (view.runs.with_digest(stored.digest) for stored in (left, right))
     if left_run is None or right_run is None:
         rows = [RunRow(digest=o.digest, kind=o.kind, name=o.name or "") for o in (left, right)]
         reasons = ["only runs have values to compare"]

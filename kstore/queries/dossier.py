@@ -15,7 +15,6 @@ from kstore.queries.statement_rows import StatementRow
 from kstore.rules.direction import Better
 from kstore.rules.evidence import Reason, judge
 from kstore.rules.levels import Level
-from kstore.storage.index import objects, runs, statements
 from kstore.storage.index.groups import Group
 from kstore.storage.index.objects import StoredObject
 from kstore.storage.index.standing import load_case
@@ -131,12 +130,10 @@ def dossier(view: Snapshot, target: StoredObject | Group, maker: RowMaker | None
         return _group_dossier(view, target, maker)
     if target.kind == BLOB:
         return Dossier(
-            digest=target.digest, kind=BLOB, size=objects.block(view.db, target.block).raw_size
+            digest=target.digest, kind=BLOB, size=view.objects.block(target.block).raw_size
         )
     if target.kind == STATEMENT:
-        rows = (
-            StatementRow.of(s, view.authority) for s in statements.in_envelope(view.db, target.seq)
-        )
+        rows = (StatementRow.of(s, view.authority) for s in view.statements.in_envelope(target.seq))
         return Dossier(digest=target.digest, kind=STATEMENT, statements=tuple(rows))
     found = _manifest_dossier(view, target)
     return _with_standing(view, found, maker) if target.kind in RUN_KINDS else found
@@ -144,7 +141,7 @@ def dossier(view: Snapshot, target: StoredObject | Group, maker: RowMaker | None
 
 def _group_dossier(view: Snapshot, group: Group, maker: RowMaker) -> Dossier:
     view.require_whole()
-    unit = next(runs.newest(view.db, [group.id], 1)).unit
+    unit = next(view.runs.newest([group.id], 1)).unit
     first = leader(view, maker, group, unit)
     return Dossier(
         digest=group.key or digest_text(group.pending_id),
@@ -156,13 +153,11 @@ def _group_dossier(view: Snapshot, group: Group, maker: RowMaker) -> Dossier:
 
 
 def _manifest_dossier(view: Snapshot, stored: StoredObject) -> Dossier:
-    shown = objects.shown_variant(view.db, stored.digest) or stored
+    shown = view.objects.shown_variant(stored.digest) or stored
     manifest = view.parsed(shown)
-    others = (
-        o for o in objects.with_digest(view.db, stored.digest, stored.kind) if o.seq != shown.seq
-    )
+    others = (o for o in view.objects.with_digest(stored.digest, stored.kind) if o.seq != shown.seq)
     related = dict(related_manifests(view, manifest))
-    mentions = statements.mentioning(view.db, stored.digest)
+    mentions = view.statements.mentioning(stored.digest)
     return Dossier(
         digest=stored.digest,
         kind=stored.kind,
@@ -177,14 +172,14 @@ def _manifest_dossier(view: Snapshot, stored: StoredObject) -> Dossier:
 
 def _with_standing(view: Snapshot, found: Dossier, maker: RowMaker) -> Dossier:
     view.require_whole()
-    run = runs.with_digest(view.db, found.digest)
+    run = view.runs.with_digest(found.digest)
     assert run is not None
-    group, case = maker.group(run.group_id), load_case(view.db, run)
+    group, case = maker.group(run.group_id), load_case(view, run)
     first, judgement = leader(view, maker, group, run.unit), judge(case, view.authority)
     rerun_digests = dict.fromkeys(
         s.subject for s in found.statements if s.type == "rerun" and s.subject != found.digest
     )
-    reruns = (runs.with_digest(view.db, digest) for digest in rerun_digests)
+    reruns = (view.runs.with_digest(digest) for digest in rerun_digests)
     return attrs.evolve(
         found,
         row=maker.row(run),
@@ -213,7 +208,7 @@ def related_manifests(view: Snapshot, manifest: JsonObject) -> Iterator[tuple[st
 def source_notices(view: Snapshot, manifest: JsonObject) -> list[StoredObject]:
     """The DataSources of the source that a run names, in order of arrival."""
     slug = manifest["spec"].get("sourceNative", {}).get("source")
-    return [o for o in objects.with_name(view.db, slug) if o.kind == "DataSource"] if slug else []
+    return [o for o in view.objects.with_name(slug) if o.kind == "DataSource"] if slug else []
 
 
 def artifacts_of(
@@ -228,5 +223,5 @@ def artifacts_of(
 
 
 def _state(view: Snapshot, digest: str) -> ArtifactState:
-    found = objects.with_digest(view.db, digest, BLOB)
+    found = view.objects.with_digest(digest, BLOB)
     return "absent" if not found else "intact" if view.is_intact(found[0]) else "damaged"

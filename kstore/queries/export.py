@@ -6,7 +6,7 @@ from functools import partial
 from kstore.model.kinds import references
 from kstore.queries.dossier import source_notices
 from kstore.rules.query import parse_query
-from kstore.storage.index import objects, search
+from kstore.storage.index import search
 from kstore.storage.index.objects import StoredObject
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
@@ -17,8 +17,8 @@ _PAGE = 5000
 def matching_digests(view: Snapshot, terms: Iterable[str]) -> list[str]:
     query = parse_query(terms)
     if search.wants_runs(query):
-        return [run.digest for run in search.matching_runs(view.db, query, -1)]
-    return [stored.digest for stored in search.matching_manifests(view.db, query, -1)]
+        return [run.digest for run in view.search.matching_runs(query, -1)]
+    return [stored.digest for stored in view.search.matching_manifests(query, -1)]
 
 
 def with_references(view: Snapshot, digests: Iterable[str]) -> list[StoredObject]:
@@ -27,12 +27,12 @@ def with_references(view: Snapshot, digests: Iterable[str]) -> list[StoredObject
     wanted, seen = set(digests), set()
     while wanted:
         seen |= wanted
-        present = filter(None, (objects.shown_variant(view.db, digest) for digest in wanted))
+        present = filter(None, (view.objects.shown_variant(digest) for digest in wanted))
         wanted = set()
         # In order of arrival, so that each block is expanded once.
         for stored in sorted(present):
             manifest = view.parsed(stored)
-            found += objects.with_digest(view.db, stored.digest, stored.kind)
+            found += view.objects.with_digest(stored.digest, stored.kind)
             wanted.update(references(manifest).values())
             wanted.update(notice.digest for notice in source_notices(view, manifest))
         wanted -= seen
@@ -54,8 +54,8 @@ def _everything(repository: Repository) -> Iterator[bytes]:
     last_id: bytes | None = None
 
     def page(view: Snapshot) -> tuple[list[bytes], bytes | None]:
-        seq = objects.with_ids(view.db, [last_id])[last_id].seq if last_id else 0
-        found = objects.manifests_after(view.db, seq, _PAGE)
+        seq = view.objects.with_ids([last_id])[last_id].seq if last_id else 0
+        found = view.objects.manifests_after(seq, _PAGE)
         return [view.data(stored) for stored in found], found[-1].id if found else None
 
     while True:
@@ -71,4 +71,4 @@ def _selected(repository: Repository, ids: list[bytes]) -> Iterator[bytes]:
 
 
 def _read_all(ids: list[bytes], view: Snapshot) -> list[bytes]:
-    return [view.data(stored) for stored in sorted(objects.with_ids(view.db, ids).values())]
+    return [view.data(stored) for stored in sorted(view.objects.with_ids(ids).values())]

@@ -9,7 +9,6 @@ from kstore.queries.rows import RowMaker, RunRow, make_row, sql_limit, why_ineli
 from kstore.rules.levels import Level
 from kstore.rules.ranking import ranks, records
 from kstore.rules.runs import metric_name
-from kstore.storage.index import groups, runs
 from kstore.storage.index.groups import Group
 from kstore.storage.index.runs import IndexedRun
 from kstore.storage.snapshot import Snapshot
@@ -25,7 +24,7 @@ def leaderboard(
     limit: int | None = None,
 ) -> list[RunRow]:
     """The ranked runs, best first, then the others with their reasons, newest first."""
-    members = list(runs.in_group(view.db, group.id))
+    members = list(view.runs.in_group(group.id))
     if metric is not None:
         group, members = _on_metric(view, group, members, metric)
     by_unit: dict[str, list[IndexedRun]] = defaultdict(list)
@@ -38,9 +37,9 @@ def leaderboard(
             unranked.append((run, group, reasons))
         else:
             by_unit[run.unit or ""].append(run)
-    if failed := groups.unmeasured_beside(view.db, group):
+    if failed := view.groups.unmeasured_beside(group):
         unranked += [
-            (run, failed, why_ineligible(run, failed)) for run in runs.in_group(view.db, failed.id)
+            (run, failed, why_ineligible(run, failed)) for run in view.runs.in_group(failed.id)
         ]
     unranked.sort(key=lambda item: (-item[0].observed, item[0].raw_digest))
     ranked = (row for unit in sorted(by_unit) for row in _ranked(by_unit[unit], group))
@@ -90,7 +89,7 @@ def _on_metric(
 def record_holders(view: Snapshot, group: Group) -> list[IndexedRun]:
     """The runs that were the group's best when they were observed, oldest first."""
     by_unit = defaultdict(list)
-    for run in runs.in_group(view.db, group.id):
+    for run in view.runs.in_group(group.id):
         if run.value is not None and not why_ineligible(run, group):
             by_unit[run.unit].append((run.observed, run.value, run.raw_digest, run))
     return [
@@ -113,7 +112,7 @@ def _find_leader(
     best = [value for value, rank in maker.ranks(group, unit).items() if rank == 1]
     if not best:
         return None
-    tied = runs.with_value(view.db, group.id, min(best), max(best))
+    tied = view.runs.with_value(group.id, min(best), max(best))
     return min(
         (run for run in tied if run.unit == unit and not why_ineligible(run, group)), key=tie_order
     )

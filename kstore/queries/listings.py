@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from kstore.queries.leaderboard import record_holders
 from kstore.queries.rows import RowMaker, RunRow, sql_limit
 from kstore.rules.query import parse_query
-from kstore.storage.index import groups, objects, runs, search
+from kstore.storage.index import search
 from kstore.storage.index.groups import Group
 from kstore.storage.snapshot import Snapshot
 
@@ -13,16 +13,16 @@ from kstore.storage.snapshot import Snapshot
 def newest_runs(view: Snapshot, group: Group | None, limit: int | None) -> list[RunRow]:
     group_ids = None
     if group is not None:
-        failed = groups.unmeasured_beside(view.db, group)
+        failed = view.groups.unmeasured_beside(group)
         group_ids = [group.id] if failed is None else [group.id, failed.id]
-    return RowMaker(view).rows(runs.newest(view.db, group_ids, sql_limit(limit)))
+    return RowMaker(view).rows(view.runs.newest(group_ids, sql_limit(limit)))
 
 
 def newest_records(view: Snapshot, group: Group | None, limit: int | None) -> list[RunRow]:
     maker, holders = RowMaker(view), {}
     found: list[RunRow] = []
     # Newest first, so that a limit reads only the groups that it needs.
-    for run in runs.newest(view.db, group and [group.id], -1):
+    for run in view.runs.newest(group and [group.id], -1):
         if len(found) == limit:
             break
         if run.group_id not in holders:
@@ -35,7 +35,7 @@ def newest_records(view: Snapshot, group: Group | None, limit: int | None) -> li
 def matching_rows(view: Snapshot, terms: Iterable[str], limit: int | None) -> list[RunRow]:
     query = parse_query(terms)
     if search.wants_runs(query):
-        return RowMaker(view).rows(search.matching_runs(view.db, query, sql_limit(limit)))
-    found = search.matching_manifests(view.db, query, sql_limit(limit))
-    shown = (objects.shown_variant(view.db, stored.digest) or stored for stored in found)
+        return RowMaker(view).rows(view.search.matching_runs(query, sql_limit(limit)))
+    found = view.search.matching_manifests(query, sql_limit(limit))
+    shown = (view.objects.shown_variant(stored.digest) or stored for stored in found)
     return [RunRow(digest=o.digest, kind=o.kind, name=o.name or "") for o in shown]

@@ -4,7 +4,6 @@ import attrs
 
 from kstore.queries.leaderboard import leader
 from kstore.queries.rows import RowMaker, RunRow
-from kstore.storage.index import groups, runs
 from kstore.storage.index.groups import Group
 from kstore.storage.snapshot import Snapshot
 
@@ -26,7 +25,7 @@ class Placement:
 
 def placements(view: Snapshot, digests: list[str], last_older_group: int) -> tuple[Placement, ...]:
     maker, found = RowMaker(view), []
-    for run in filter(None, (runs.with_digest(view.db, digest) for digest in digests)):
+    for run in filter(None, (view.runs.with_digest(digest) for digest in digests)):
         group = maker.group(run.group_id)
         first = leader(view, maker, group, run.unit)
         opens_group = group.id > last_older_group and run.value is not None
@@ -52,7 +51,7 @@ def _nearest(
     def older(candidates: list[Group]) -> list[Group]:
         return [g for g in candidates if g.id <= last_older_group and g.basis.ranked_on[0]]
 
-    neighbours = older(groups.with_workload(view.db, group.basis.workload, _MOST_NEIGHBOURS))
-    neighbours = neighbours or older(groups.with_same_setup(view.db, group.basis, _MOST_NEIGHBOURS))
+    neighbours = older(view.groups.with_workload(group.basis.workload, _MOST_NEIGHBOURS))
+    neighbours = neighbours or older(view.groups.with_same_setup(group.basis, _MOST_NEIGHBOURS))
     apart = [(g.ref, tuple(why_apart(view, g.basis, group.basis))) for g in neighbours]
     return min(apart, key=lambda pair: len(pair[1]), default=(None, ()))

@@ -9,7 +9,6 @@ from kstore.model.statement import Statement, StatementType
 from kstore.queries.statement_rows import StatementRow
 from kstore.rules.groups import GROUP_REFS, group_target
 from kstore.rules.updates import current_updates, newest_first, update_target
-from kstore.storage.index import groups, statements
 from kstore.storage.snapshot import Snapshot
 
 
@@ -35,7 +34,7 @@ class RefUpdate(StatementRow):
 def list_refs(view: Snapshot, prefix: str) -> list[Ref]:
     """Named refs, then groups' refs, each sorted by name."""
     updates = defaultdict(list)
-    for update in statements.of_type(view.db, StatementType.REF):
+    for update in view.statements.of_type(StatementType.REF):
         name = update.predicate["name"]
         if name.startswith(prefix) and not name.startswith(GROUP_REFS):
             updates[name].append(update)
@@ -44,18 +43,18 @@ def list_refs(view: Snapshot, prefix: str) -> list[Ref]:
     )
     names = {
         group_id: name
-        for group_id, name in groups.names(view.db)
+        for group_id, name in view.groups.names()
         if name.startswith(prefix) or name.replace("sha256:", "").startswith(prefix)
     }
     of_groups = [
         Ref(names[group_id], group_target(members), "members")
-        for group_id, members in groups.members(view.db, list(names))
+        for group_id, members in view.groups.members(list(names))
     ]
     return [*filter(None, named), *sorted(of_groups, key=lambda ref: ref.name)]
 
 
 def ref_log(view: Snapshot, name: str) -> list[RefUpdate]:
-    updates = statements.ref_updates(view.db, name)
+    updates = view.statements.ref_updates(name)
     if not updates:
         raise NotFoundError(
             f"no ref was ever named {abridge(name)!r}; list them with `kstore refs`"

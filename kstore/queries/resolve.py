@@ -9,7 +9,6 @@ from kstore.model.kinds import API_VERSIONS, BLOB, RUN_KINDS
 from kstore.model.units import format_quantity
 from kstore.rules.groups import GROUP_REFS, PENDING_REFS
 from kstore.rules.updates import current_updates, update_target
-from kstore.storage.index import groups, objects, runs, statements
 from kstore.storage.index.groups import Group
 from kstore.storage.index.objects import StoredObject
 from kstore.storage.index.runs import IndexedRun
@@ -40,7 +39,7 @@ def resolve_object(view: Snapshot, rev: str) -> StoredObject:
 
 def resolve_run(view: Snapshot, rev: str) -> IndexedRun:
     stored = resolve_object(view, rev)
-    run = runs.with_digest(view.db, stored.digest) if stored.kind in RUN_KINDS else None
+    run = view.runs.with_digest(stored.digest) if stored.kind in RUN_KINDS else None
     if run is None:
         raise InputError(f"{abridge(rev)} is a {stored.kind}, not a run")
     return run
@@ -66,10 +65,10 @@ def resolve_group(view: Snapshot, name: str) -> Group:
 def _groups_of(view: Snapshot, target: Target) -> list[Group]:
     if isinstance(target, Group):
         return [target]
-    run = runs.with_digest(view.db, target.digest)
+    run = view.runs.with_digest(target.digest)
     if run is not None:
-        return [groups.with_id(view.db, run.group_id)]
-    of_workload = groups.with_workload(view.db, target.digest, _MOST_CANDIDATES + 1)
+        return [view.groups.with_id(run.group_id)]
+    of_workload = view.groups.with_workload(target.digest, _MOST_CANDIDATES + 1)
     return [group for group in of_workload if group.basis.ranked_on[0]] or of_workload
 
 
@@ -94,7 +93,7 @@ def _refuse_if_hidden(view: Snapshot, rev: str, found: Sequence[Target]) -> None
 def _by_ref(view: Snapshot, name: str) -> Sequence[Target]:
     if name.startswith(GROUP_REFS):
         return _by_key(view, name.removeprefix(PENDING_REFS).removeprefix(GROUP_REFS))
-    current = current_updates(statements.ref_updates(view.db, name), view.authority)
+    current = current_updates(view.statements.ref_updates(name), view.authority)
     targets = {update_target(update): update for update in current}
     if len(targets) > 1:
         raise AmbiguousError(
@@ -115,7 +114,7 @@ def _by_ref(view: Snapshot, name: str) -> Sequence[Target]:
 
 def _by_digest(view: Snapshot, rev: str) -> list[StoredObject]:
     prefix = _hex_prefix(rev)
-    found = objects.with_prefix(view.db, prefix, _MOST_CANDIDATES + 1) if prefix else []
+    found = view.objects.with_prefix(prefix, _MOST_CANDIDATES + 1) if prefix else []
     # A blob can hold the very bytes that a manifest's digest covers, and must not hide it.
     return list({o.digest: o for o in sorted(found, key=lambda o: o.kind != BLOB)}.values())
 
@@ -124,7 +123,7 @@ def _by_name(view: Snapshot, rev: str) -> list[StoredObject]:
     kind, _, name = rev.rpartition("/")
     if kind and kind not in API_VERSIONS:
         return []
-    found = [o for o in objects.with_name(view.db, name) if not kind or o.kind == kind]
+    found = [o for o in view.objects.with_name(name) if not kind or o.kind == kind]
     found = [o for o in found if o.kind in RUN_KINDS] or found
     return list({o.digest: o for o in reversed(found)}.values())
 
@@ -133,8 +132,8 @@ def _by_key(view: Snapshot, rev: str) -> list[Group]:
     prefix, limit = _hex_prefix(rev), _MOST_CANDIDATES + 1
     if prefix is None:
         return []
-    return groups.with_key_prefix(view.db, prefix, limit) or groups.with_pending_prefix(
-        view.db, prefix, limit
+    return view.groups.with_key_prefix(prefix, limit) or view.groups.with_pending_prefix(
+        prefix, limit
     )
 
 
@@ -155,7 +154,7 @@ def _describe(view: Snapshot, target: Target) -> str:
         key = short(target.key or target.pending_id.hex())
         return f"{key}  group  {target.benchmark or ''}  {target.basis.measure}"
     cells = [short(target.digest), target.kind, target.name]
-    if run := runs.with_digest(view.db, target.digest):
+    if run := view.runs.with_digest(target.digest):
         # A rerun often has its claim's name.
         value = None if run.value is None else format_quantity(run.value, run.unit or "")
         cells += [value or run.status, run.observed_at, "a rerun" if run.is_rerun else None]

@@ -9,7 +9,6 @@ from kstore.model.units import format_quantity
 from kstore.rules.direction import Better
 from kstore.rules.levels import Level
 from kstore.rules.ranking import ineligibility, ranks
-from kstore.storage.index import groups, runs
 from kstore.storage.index.groups import Group
 from kstore.storage.index.runs import IndexedRun
 from kstore.storage.snapshot import Snapshot
@@ -57,21 +56,21 @@ class RowMaker:
     def __init__(self, view: Snapshot) -> None:
         self.leaders: dict[tuple[int, str | None], IndexedRun | None] = {}
         """By group and unit, as `leaderboard.leader` finds them."""
-        self._db = view.db
+        self._view = view
         self._groups: dict[int, Group] = {}
         self._ranks: dict[tuple[int, str | None], dict[float, int]] = {}
         self._counts: dict[tuple[int, str | None], int] = {}
 
     def group(self, group_id: int) -> Group:
         if group_id not in self._groups:
-            self._groups[group_id] = groups.with_id(self._db, group_id)
+            self._groups[group_id] = self._view.groups.with_id(group_id)
         return self._groups[group_id]
 
     def ranks(self, group: Group, unit: str | None) -> dict[float, int]:
         """The rank of each eligible value, best first."""
         if (group.id, unit) not in self._ranks:
             better = None if group.wrong_reference else group.better(unit)
-            results = runs.eligible_results(self._db, group, unit) if better else []
+            results = self._view.runs.eligible_results(group, unit) if better else []
             self._ranks[group.id, unit] = ranks(results, better or "lower")
             self._counts[group.id, unit] = len(results)
         return self._ranks[group.id, unit]

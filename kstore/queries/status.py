@@ -4,7 +4,6 @@ import attrs
 from blake3 import blake3
 
 from kstore.model.kinds import BLOB, RUN_KINDS, STATEMENT
-from kstore.storage.index import groups, objects
 from kstore.storage.snapshot import Snapshot
 
 
@@ -29,16 +28,16 @@ class Status:
 
 
 def status(view: Snapshot) -> Status:
-    kinds, variants = objects.count_by_kind(view.db)
+    kinds, variants = view.objects.count_by_kind()
     sources, statements, blobs = (kinds.pop(kind, 0) for kind in ("DataSource", STATEMENT, BLOB))
     fingerprint = blake3()
-    for object_id in objects.sorted_ids(view.db):
+    for object_id in view.objects.sorted_ids():
         fingerprint.update(object_id)
     return Status(
         manifests=sum(kinds.values()),
         variants=variants,
         runs=sum(kinds.get(kind, 0) for kind in RUN_KINDS),
-        groups=groups.count(view.db),
+        groups=view.groups.count(),
         sources=sources,
         statements=statements,
         blobs=blobs,

@@ -45,7 +45,7 @@ class Reason(NamedTuple):
     """The digests of the statements that the step rests on."""
 
 
-class Judgement(NamedTuple):
+class Assessment(NamedTuple):
     level: Level
     disputed: bool
     retracted: bool
@@ -61,7 +61,7 @@ class Agreement(NamedTuple):
     why: str
 
 
-def judge(case: Case, authority: Authority) -> Judgement:
+def judge(case: Case, authority: Authority) -> Assessment:
     run = case.runs[case.digest]
     # 1 and 2.
     reproducible = case.source_named and run.has_raw_evidence
@@ -95,7 +95,7 @@ def judge(case: Case, authority: Authority) -> Judgement:
         reasons.append(reason)
     types = {statement.type for statement in corrections}
     retracted, superseded = StatementType.RETRACTION in types, StatementType.SUPERSESSION in types
-    return Judgement(level, disputed, retracted, superseded, rerun_of, tuple(reasons))
+    return Assessment(level, disputed, retracted, superseded, rerun_of, tuple(reasons))
 
 
 def agreement(claim: RunFacts, rerun: RunFacts) -> Agreement:

@@ -18,14 +18,13 @@ from kstore.site.figures import percent_change
 from kstore.site.paging import Pager
 from kstore.site.scales import Bar, bars
 from kstore.site.shifts import shifts
-from kstore.storage.index import runs
 from kstore.storage.index.groups import Group
 from kstore.storage.snapshot import Snapshot
 
 ROWS_A_PAGE = 300
 
 
-class Entry(NamedTuple):
+class RankedRun(NamedTuple):
     row: RunRow
     contender: Contender
     leader: RunRow
@@ -65,13 +64,13 @@ class Board:
     def first_ineligible_path(self) -> str:
         return self.pager(len(self.ranked) // ROWS_A_PAGE + 1).path
 
-    def entries(self, pager: Pager) -> list[Entry]:
+    def entries(self, pager: Pager) -> list[RankedRun]:
         """The ranked runs of one page."""
         found = []
         for unit, same_unit in groupby(pager.cut(self.ranked), lambda row: row.unit):
             rows, leader = list(same_unit), self._leaders[unit]
             found += [
-                Entry(row, self.contender(row), leader, bar, self._sharing[unit, row.rank] > 1)
+                RankedRun(row, self.contender(row), leader, bar, self._sharing[unit, row.rank] > 1)
                 for row, bar in zip(rows, bars(rows), strict=True)
             ]
         return found
@@ -102,7 +101,7 @@ class Board:
         """`trunk` has the revisions to follow, by the digests of their manifests."""
         if len(self.history) < 2:
             return None
-        members = runs.in_group(self._view.db, self.group.id) if trunk else ()
+        members = self._view.runs.in_group(self.group.id) if trunk else ()
         measured = ((run.digest, digest_text(run.contender)) for run in members)
         revisions = {run: trunk[contender] for run, contender in measured if contender in trunk}
         by_revision = len(set(revisions.values())) > 2

@@ -13,8 +13,7 @@ from kstore.site.lines import GroupSummary, summarise
 from kstore.site.overview import Overview
 from kstore.site.pages import Page, Site
 from kstore.site.paging import all_pagers
-from kstore.site.shared_view import Loan
-from kstore.storage.index import groups, objects
+from kstore.storage.shared_view import SharedView
 from kstore.system.workers import ordered_map
 
 _PAGES_A_JOB = 64
@@ -38,9 +37,9 @@ def all_pages(site: Site, store: Path | None, workers: int, progress: Progress) 
     yield from map(site.asset, paths.ASSETS)
     yield site.keys()
 
-    jobs, loan = list(_jobs(site)), Loan.of(site.view, store)
-    if loan and workers and len(jobs) >= _FEWEST_SHARED:
-        outcomes = ordered_map(partial(_in_worker, loan, site.title), jobs, workers)
+    jobs, shared = list(_jobs(site)), SharedView.of(site.view, store)
+    if shared and workers and len(jobs) >= _FEWEST_SHARED:
+        outcomes = ordered_map(partial(_in_worker, shared, site.title), jobs, workers)
     else:
         outcomes = (job.make(site, job.items) for job in jobs)
     summaries: list[GroupSummary] = []
@@ -59,9 +58,9 @@ def all_pages(site: Site, store: Path | None, workers: int, progress: Progress) 
 
 def _jobs(site: Site) -> Iterator[_Job]:
     """A group's pages follow those of its runs, while their manifests are still remembered."""
-    group_ids = [group_id for group_id, _ in groups.names(site.view.db)]
+    group_ids = [group_id for group_id, _ in site.view.groups.names()]
     subjects: list[bytes | int] = []
-    for group_id, digests in groups.members(site.view.db, group_ids):
+    for group_id, digests in site.view.groups.members(group_ids):
         subjects += [*digests, group_id]
     yield from _cut(_run_and_group_pages, subjects, _PAGES_A_JOB)
     yield from _cut(_comparison_pages, range(len(site.timeline.revisions)), _REVISIONS_A_JOB)
@@ -76,10 +75,10 @@ def _run_and_group_pages(site: Site, subjects: Sequence[bytes | int]) -> _Made:
     pages, summaries = [], []
     for subject in subjects:
         if isinstance(subject, int):
-            board = Board(site.view, groups.with_id(site.view.db, subject))
+            board = Board(site.view, site.view.groups.with_id(subject))
             pages += [site.group(board, pager) for pager in all_pagers(board.pager)]
             summaries.append(summarise(board))
-        elif stored := objects.shown_variant(site.view.db, digest_text(subject)):
+        elif stored := site.view.objects.shown_variant(digest_text(subject)):
             pages.append(site.run(stored))
     return _Made(pages, summaries)
 
@@ -89,10 +88,10 @@ def _comparison_pages(site: Site, positions: Sequence[int]) -> _Made:
     return _Made([site.comparison(pair) for head in heads for pair in site.timeline.pairs(head)])
 
 
-def _in_worker(loan: Loan, title: str, job: _Job) -> _Made:
-    return job.make(_borrowed_site(loan, title), job.items)
+def _in_worker(shared: SharedView, title: str, job: _Job) -> _Made:
+    return job.make(_borrowed_site(shared, title), job.items)
 
 
 @lru_cache(1)
-def _borrowed_site(loan: Loan, title: str) -> Site:
-    return Site(loan.view(), title)
+def _borrowed_site(shared: SharedView, title: str) -> Site:
+    return Site(shared.view(), title)

@@ -10,7 +10,6 @@ from kstore.site.board import Board
 from kstore.site.lines import summarise
 from kstore.site.overview import Overview
 from kstore.site.pages import Page, Site
-from kstore.storage.index import groups, objects
 from kstore.storage.snapshot import Snapshot
 
 _NUMBER = r"([1-9][0-9]{0,8})"
@@ -45,7 +44,7 @@ class LiveSite:
         """It reads every group, so it is kept for as long as the store stays the same."""
         state = site.view.head, site.view.roots
         if self._kept is None or self._kept[0] != state:
-            boards = (Board(site.view, group) for group in groups.select(site.view.db))
+            boards = (Board(site.view, group) for group in site.view.groups.select())
             self._kept = state, Overview(map(summarise, boards))
         return self._kept[1]
 
@@ -61,13 +60,13 @@ class LiveSite:
 
 
 def _run(site: Site, digest: str) -> Page | None:
-    stored = objects.shown_variant(site.view.db, DIGEST_PREFIX + digest)
+    stored = site.view.objects.shown_variant(DIGEST_PREFIX + digest)
     return site.run(stored) if stored and stored.kind in RUN_KINDS else None
 
 
 def _group(site: Site, pending: str | None, name: str, number: str | None) -> Page | None:
-    find = groups.with_pending_prefix if pending else groups.with_key_prefix
-    found = find(site.view.db, name, 1)
+    find = site.view.groups.with_pending_prefix if pending else site.view.groups.with_key_prefix
+    found = find(name, 1)
     if not found:
         return None
     board = Board(site.view, found[0])

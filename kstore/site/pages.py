@@ -9,7 +9,6 @@ from kstore.queries.dossier_text import RunText
 from kstore.queries.rows import RowMaker
 from kstore.site import paths
 from kstore.site.board import Board
-from kstore.site.cached_view import CachedView
 from kstore.site.captions import GroupCaption, group_caption
 from kstore.site.overview import Overview
 from kstore.site.ownership import first_line
@@ -17,6 +16,7 @@ from kstore.site.paging import Pager
 from kstore.site.rendering import asset, render
 from kstore.site.run_page import beside_leader, record_json
 from kstore.site.timeline import Pair, Timeline
+from kstore.storage.cached_view import CachedView
 from kstore.storage.index.objects import StoredObject
 from kstore.storage.snapshot import Snapshot
 

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING, NoReturn
 
 from kstore.model.digests import object_id
 from kstore.model.errors import DamagedError
@@ -10,9 +11,15 @@ from kstore.model.json_values import JsonObject, parse_json
 from kstore.model.keys import PublicKey
 from kstore.rules.authority import Authority
 from kstore.storage.head import Head
-from kstore.storage.index import objects, statements
-from kstore.storage.index.objects import StoredObject
+from kstore.storage.index.groups import Groups
+from kstore.storage.index.objects import Objects, StoredObject
+from kstore.storage.index.runs import Runs
+from kstore.storage.index.statements import Statements
 from kstore.storage.pack_reader import PackReader, split_block
+
+if TYPE_CHECKING:
+    from kstore.storage.index.observations import Observations
+    from kstore.storage.index.search import Search
 
 _CACHED_BLOCKS = 256
 
@@ -24,7 +31,21 @@ class Snapshot:
         self, db: sqlite3.Connection, head: Head, roots: tuple[PublicKey, ...], reader: PackReader
     ) -> None:
         self.db, self.head, self.roots, self.reader = db, head, roots, reader
+        self.objects, self.runs = Objects(db), Runs(db)
+        self.groups, self.statements = Groups(db), Statements(db)
         self._blocks: dict[int, list[bytes]] = {}
+
+    @cached_property
+    def observations(self) -> "Observations":
+        from kstore.storage.index.observations import Observations
+
+        return Observations(self.db)
+
+    @cached_property
+    def search(self) -> "Search":
+        from kstore.storage.index.search import Search
+
+        return Search(self.db)
 
     @property
     def root_fingerprints(self) -> list[str]:
@@ -32,7 +53,7 @@ class Snapshot:
 
     @cached_property
     def authority(self) -> Authority:
-        return statements.load_authority(self.db, self.root_fingerprints)
+        return self.statements.load_authority(self.root_fingerprints)
 
     def damage(self) -> str | None:
         """What hid objects from the index, if anything did."""
@@ -44,18 +65,22 @@ class Snapshot:
         if damage := self.damage():
             raise DamagedError(damage)
 
+    def reject_index(self, why: str) -> NoReturn:
+        """Has the index built again from the packs, and the work done once more."""
+        raise sqlite3.DatabaseError(why)
+
     def data(self, stored: StoredObject) -> bytes:
         """The stored bytes of a manifest or a statement, checked."""
         lines = self._blocks.pop(stored.block, None)
         if lines is None:
-            block = objects.block(self.db, stored.block)
+            block = self.objects.block(stored.block)
             lines = split_block(block, self.reader.stored(block))
             if len(self._blocks) >= _CACHED_BLOCKS:
                 del self._blocks[next(iter(self._blocks))]
         self._blocks[stored.block] = lines
         data = lines[stored.slot] if stored.slot < len(lines) else b""
         if object_id(stored.type, data) != stored.id:
-            raise sqlite3.DatabaseError("the index points at the wrong object")
+            self.reject_index("the index points at the wrong object")
         return data
 
     def parsed(self, stored: StoredObject) -> JsonObject:
@@ -65,15 +90,15 @@ class Snapshot:
     def blob_chunks(self, stored: StoredObject) -> Iterator[bytes]:
         """Damage can raise as late as after the last piece."""
         return self.reader.blob_chunks(
-            objects.block(self.db, stored.block)._replace(packed_ids=stored.id)
+            self.objects.block(stored.block)._replace(packed_ids=stored.id)
         )
 
     def is_intact(self, stored: StoredObject) -> bool:
-        return self.reader.is_intact(objects.block(self.db, stored.block))
+        return self.reader.is_intact(self.objects.block(stored.block))
 
     def manifest(self, digest: str, *kinds: str) -> JsonObject | None:
         """The shown variant of a manifest, if it is present and, given `kinds`, of one of them."""
-        stored = objects.shown_variant(self.db, digest)
+        stored = self.objects.shown_variant(digest)
         if stored is None or (kinds and stored.kind not in kinds):
             return None
         return self.parsed(stored)

@@ -9,7 +9,6 @@ from kstore.storage.blobs import Blob
 from kstore.storage.entry import Entry, blob_entry
 from kstore.storage.folder import PackFolder
 from kstore.storage.id_set import IdSet
-from kstore.storage.index import groups, objects
 from kstore.storage.index.loader import Loader, Placed
 from kstore.storage.index.objects import StoredObject
 from kstore.storage.pack import Block
@@ -34,7 +33,7 @@ class Transaction:
         self._seen = IdSet()
         self._intact: dict[int, bool] = {}
         self.writer = target.writer(self._loader.next_block_number())
-        self.last_older_group = groups.last_id(view.db)
+        self.last_older_group = view.groups.last_id()
         self.variants = 0
         """How many added manifests gave a known digest other metadata, as of the last `view()`."""
 
@@ -83,7 +82,7 @@ class Transaction:
         ids = [entry.id for entry in entries]
         is_new = list(map(self._seen.add, ids))
         is_empty = self._loader.is_first_load
-        held = {} if is_empty else objects.with_ids(self._view.db, compress(ids, is_new))
+        held = {} if is_empty else self._view.objects.with_ids(compress(ids, is_new))
         if not held and all(is_new):
             return held, [Outcome.ADDED] * len(ids)
         pairs = zip(ids, is_new, strict=True)

@@ -5,15 +5,17 @@ Importing costs more than most commands do, so each method imports what it uses.
 
 from kstore.store.adding import Adding
 from kstore.store.evidence import Evidence
+from kstore.store.history import History
+from kstore.store.importing import Importing
+from kstore.store.maintaining import Maintaining
 from kstore.store.pages import Pages
-from kstore.store.reading import Reading
+from kstore.store.queries import Queries
 from kstore.store.reruns import Reruns
-from kstore.store.results import Results
+from kstore.store.serving import Serving
 from kstore.store.trust import Trust
-from kstore.store.verifying import Verifying
 
 
-class Store(Adding, Reading, Trust, Evidence, Reruns, Results, Verifying, Pages):
+class Store(Adding, Queries, Trust, Evidence, Reruns, Importing, History, Maintaining, Serving):
     """A store of benchmark evidence. Make one with `init`, `open`, `find`, `memory` or `clone`.
 
     Each command has a method of its name. None prints or exits, and all that they raise is a

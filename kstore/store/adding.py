@@ -1,4 +1,4 @@
-"""Adding, the checks that need no store, and merging."""
+"""Adding, and the checks that need no store."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from kstore.store.base import StoreBase
 
 if TYPE_CHECKING:
-    from kstore.maintenance.collection import Collected
     from kstore.manifests.adding import Added
     from kstore.manifests.blobs import BlobSource, BlobSources
     from kstore.manifests.sources import Source
@@ -33,12 +32,6 @@ class Adding(StoreBase):
         from kstore.manifests.adding import add_blobs
 
         return add_blobs(self._repository, sources, dry_run)
-
-    def gc(self) -> Collected:
-        """Merges packs, and removes what crashes left behind. No object is ever dropped."""
-        from kstore.maintenance.collection import collect
-
-        return collect(self._repository)
 
     @staticmethod
     def validate(*sources: Source, workers: int = 0) -> Validation:

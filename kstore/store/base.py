@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
+from kstore.model.errors import InputError, abridge, suggest
 from kstore.model.progress import Progress
 from kstore.storage.location import STORE_FOLDER, create_store, find_store, open_store
 from kstore.storage.repository import Repository
@@ -65,3 +66,8 @@ class StoreBase:
 def flattened(arguments: Iterable[str | Iterable[str]]) -> list[str]:
     """Lets a method take `"a", "b"` and `["a", "b"]` alike."""
     return [text for given in arguments for text in ([given] if isinstance(given, str) else given)]
+
+
+def refuse_unknown(given: Iterable[str], known: Iterable[str]) -> None:
+    for name in set(given).difference(known):
+        raise InputError(f"unknown option {abridge(name)!r}{suggest(name, known)}")

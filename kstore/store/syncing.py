@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from datetime import timedelta
 
     from kstore.evidence.keys import PrivateKeySource, PublicKeySource
-    from kstore.maintenance.repair import Repaired
-    from kstore.server.running import Server
     from kstore.sync.bundling import Bundled
     from kstore.sync.remotes import Remote
     from kstore.sync.results import Pulled, Pushed
@@ -134,41 +132,3 @@ class Syncing(StoreBase):
         from kstore.sync.seals.sealing import seal
 
         return seal(self._repository, load_private_key(key), expires)
-
-    def repair(self, remote: StrPath | None = None, *, accept_loss: bool = False) -> Repaired:
-        """Rewrites damaged packs with what can be salvaged or fetched, and rebuilds a lost head.
-
-        A pack with objects that cannot be recovered is left as it is, unless `accept_loss` is set.
-        """
-        from kstore.maintenance.repair import repair
-
-        return repair(self._repository, remote, accept_loss)
-
-    def serve(
-        self,
-        host: str = "127.0.0.1",
-        port: int = 8750,
-        *,
-        tokens: str | Iterable[str] = (),
-        max_pack_bytes: int | None = None,
-        requests_a_second: float = 200,
-    ) -> Server:
-        """Starts serving the store and its pages in a thread, until the `Server` is closed.
-
-        Port 0 picks a free one. Only `tokens` may push; each is a token, or `sha256:` and its hash.
-        """
-        from kstore.server.running import start_server
-
-        return start_server(
-            self._repository,
-            (host, port),
-            flattened([tokens]),
-            max_pack_bytes,
-            requests_a_second,
-            self._page,
-        )
-
-    if TYPE_CHECKING:
-
-        def _page(self, path: str) -> tuple[bytes, str] | None:
-            """Supplied by `Pages`."""

@@ -11,7 +11,6 @@ from kstore.model.statement import StatementType
 from kstore.queries.export import matching_digests, with_references
 from kstore.rules.authority import KEY_STATEMENTS
 from kstore.storage.files import LocalFiles, system_errors, write_stream
-from kstore.storage.index import holdings, objects, statements
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
 from kstore.sync.outgoing import outgoing_packs
@@ -27,7 +26,7 @@ class Bundled:
 
 def write_bundle(repository: Repository, path: Path, terms: Sequence[str]) -> Bundled:
     wanted = repository.read(
-        lambda view: _selection(view, terms) if terms else holdings.all_ids(view.db)
+        lambda view: _selection(view, terms) if terms else view.objects.all_ids()
     )
     total = len(wanted)
     with system_errors(str(path)):
@@ -58,7 +57,7 @@ def _selection(view: Snapshot, terms: Sequence[str]) -> set[bytes]:
     reached: set[str] = set()
     ids: set[bytes] = set()
     blobs: set[str] = set()
-    signed = {s.digest for name in KEY_STATEMENTS for s in statements.of_type(view.db, name)}
+    signed = {s.digest for name in KEY_STATEMENTS for s in view.statements.of_type(name)}
     while waiting:
         reached |= waiting
         manifests = [found for found in with_references(view, waiting) if found.id not in ids]
@@ -66,10 +65,10 @@ def _selection(view: Snapshot, terms: Sequence[str]) -> set[bytes]:
         for stored in manifests:
             ids.add(stored.id)
             blobs.update(artifacts(view.parsed(stored)).values())
-            for statement in statements.mentioning(view.db, stored.digest):
+            for statement in view.statements.mentioning(stored.digest):
                 if statement.type != StatementType.REF:
                     signed.add(statement.digest)
                     waiting |= statement.mentions - reached - {stored.digest}
     for kind, digests in ((STATEMENT, signed), (BLOB, blobs)):
-        ids.update(o.id for digest in digests for o in objects.with_digest(view.db, digest, kind))
+        ids.update(o.id for digest in digests for o in view.objects.with_digest(digest, kind))
     return ids

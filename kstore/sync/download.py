@@ -9,7 +9,7 @@ from kstore.model.limits import MIB
 from kstore.model.progress import Progress
 from kstore.storage.pack import HEADER_BYTES, Block
 from kstore.storage.pack_reader import PackReader
-from kstore.sync.mirror import Mirror, Table
+from kstore.sync.mirror import Mirror, PackTable
 
 _REQUEST_BYTES = 8 * MIB
 
@@ -25,7 +25,7 @@ class Download:
         self._fetched: set[tuple[str, int]] = set()
         self.reader = PackReader(self._read)
 
-    def fetch(self, table: Table, blocks: Sequence[Block]) -> None:
+    def fetch(self, table: PackTable, blocks: Sequence[Block]) -> None:
         """Given every block, it copies the whole pack. Raises BadPackError."""
         pack = table.pack
         if pack.name not in self._starts:

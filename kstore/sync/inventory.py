@@ -9,8 +9,8 @@ from kstore.model.errors import DamagedError
 from kstore.storage.pack import Block, PackRef
 from kstore.sync.download import Download
 from kstore.sync.errors import BadPackError
-from kstore.sync.mirror import Mirror, Table
-from kstore.sync.mirror_state import Ledger
+from kstore.sync.mirror import Mirror, PackTable
+from kstore.sync.mirror_state import MirrorState
 from kstore.sync.results import Problems
 
 T = TypeVar("T")
@@ -20,17 +20,17 @@ class _MergedMeanwhileError(Exception):
     pass
 
 
-class Offer:
+class Inventory:
     """A damaged pack is left out, and named in `problems`."""
 
-    def __init__(self, mirror: Mirror, download: Download, ledger: Ledger | None) -> None:
+    def __init__(self, mirror: Mirror, download: Download, state: MirrorState | None) -> None:
         self.url, self.head, self.reader = mirror.url, mirror.head, download.reader
         self.problems = Problems()
         self._mirror, self._download = mirror, download
-        self._tables: dict[PackRef, Table] = {}
+        self._tables: dict[PackRef, PackTable] = {}
         for pack in self.head.packs:
             try:
-                self._tables[pack] = mirror.table(pack, ledger)
+                self._tables[pack] = mirror.table(pack, state)
             except BadPackError as error:
                 self._leave_out(pack, error)
 
@@ -68,9 +68,9 @@ class Offer:
 
 
 def with_offer(
-    mirror: Mirror, download: Download, ledger: Ledger | None, work: Callable[[Offer], T]
+    mirror: Mirror, download: Download, state: MirrorState | None, work: Callable[[Inventory], T]
 ) -> T:
     """Runs `work` again whenever a merge takes a pack from under it."""
     while True:
         with suppress(_MergedMeanwhileError):
-            return work(Offer(mirror, download, ledger))
+            return work(Inventory(mirror, download, state))

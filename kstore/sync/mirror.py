@@ -8,14 +8,14 @@ from kstore.storage.head import HEAD, Head, decode_head
 from kstore.storage.pack import Block, PackRef
 from kstore.storage.pack_reader import PackReader
 from kstore.sync.errors import BadPackError
-from kstore.sync.mirror_state import Ledger
+from kstore.sync.mirror_state import MirrorState
 from kstore.sync.transports.base import HeadFile, Transport
 
 _MOST_BAD_PACKS = 100
 """Bounds the chase of a mirror that lists packs without end, and has none of them."""
 
 
-class Table(NamedTuple):
+class PackTable(NamedTuple):
     pack: PackRef
     blocks: list[Block]
     data: bytes
@@ -51,14 +51,14 @@ class Mirror:
             raise BadPackError(f"{pack.path} is cut short")
         return data
 
-    def table(self, pack: PackRef, ledger: Ledger | None = None) -> Table:
-        """With a ledger, a large table is fetched only once."""
-        if ledger and (kept := ledger.kept_table(pack)):
+    def table(self, pack: PackRef, state: MirrorState | None = None) -> PackTable:
+        """With a state, a large table is fetched only once."""
+        if state and (kept := state.kept_table(pack)):
             with suppress(BadPackError):
                 return _decoded_table(pack, kept)
         table = _decoded_table(pack, self.read(pack, pack.size - pack.table_size, pack.table_size))
-        if ledger:
-            ledger.keep_table(pack, table.data)
+        if state:
+            state.keep_table(pack, table.data)
         return table
 
     def _decoded(self, head_file: HeadFile | None) -> tuple[HeadFile, Head]:
@@ -71,10 +71,10 @@ class Mirror:
             raise RemoteError(f"{error}{': it looks like a web page' if is_page else ''}") from None
 
 
-def current_mirror(transport: Transport, ledger: Ledger) -> Mirror:
-    """Refuses an older head. The ledger comes first, or a rival pull could make ours look old."""
+def current_mirror(transport: Transport, state: MirrorState) -> Mirror:
+    """Refuses an older head. The state comes first, or a rival pull could make ours look old."""
     mirror = Mirror(transport)
-    newest = ledger.newest_counter(mirror.head)
+    newest = state.newest_counter(mirror.head)
     if mirror.head.counter < newest:
         raise RemoteError(
             f"{mirror.url} shows an older head (number {mirror.head.counter}) than it did before "
@@ -84,8 +84,8 @@ def current_mirror(transport: Transport, ledger: Ledger) -> Mirror:
     return mirror
 
 
-def _decoded_table(pack: PackRef, data: bytes) -> Table:
+def _decoded_table(pack: PackRef, data: bytes) -> PackTable:
     try:
-        return Table(pack, PackReader(lambda name, offset, length: data).table(pack), data)
+        return PackTable(pack, PackReader(lambda name, offset, length: data).table(pack), data)
     except DamagedError as error:
         raise BadPackError(str(error)) from None

@@ -20,7 +20,7 @@ _STATE = "state.json"
 _SMALLEST_KEPT_TABLE = 8 * KIB
 
 
-class Ledger:
+class MirrorState:
     def __init__(
         self, repository: Repository, transport: Transport, *, read_only: bool = False
     ) -> None:

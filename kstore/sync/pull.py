@@ -4,12 +4,11 @@ A pull with nothing new ends after the head, so all else is imported only when i
 """
 
 from kstore.storage.files import system_errors
-from kstore.storage.index import holdings
 from kstore.storage.pack import Block, PackRef
 from kstore.storage.repository import Repository
 from kstore.sync.errors import BadPackError
-from kstore.sync.mirror import Mirror, Table, current_mirror
-from kstore.sync.mirror_state import Ledger, confirm_durable
+from kstore.sync.mirror import Mirror, PackTable, current_mirror
+from kstore.sync.mirror_state import MirrorState, confirm_durable
 from kstore.sync.results import IncompletePullError, Problems, Pulled
 from kstore.sync.transports.base import Transport
 
@@ -18,19 +17,19 @@ def pull(
     repository: Repository, transport: Transport, *, sealed: bool = False, dry_run: bool = False
 ) -> Pulled:
     with system_errors(repository.files.location):
-        ledger = Ledger(repository, transport, read_only=dry_run)
+        state = MirrorState(repository, transport, read_only=dry_run)
         if sealed:
             from kstore.sync.sealed_pull import pull_sealed
 
-            return pull_sealed(repository, transport, ledger, dry_run)
-        return _Pull(repository, current_mirror(transport, ledger), ledger, dry_run).run()
+            return pull_sealed(repository, transport, state, dry_run)
+        return _Pull(repository, current_mirror(transport, state), state, dry_run).run()
 
 
 class _Pull:
     def __init__(
-        self, repository: Repository, mirror: Mirror, ledger: Ledger, dry_run: bool
+        self, repository: Repository, mirror: Mirror, state: MirrorState, dry_run: bool
     ) -> None:
-        self._repository, self._mirror, self._ledger = repository, mirror, ledger
+        self._repository, self._mirror, self._ledger = repository, mirror, state
         self._dry_run = dry_run
         self._problems = Problems()
         self._added = 0
@@ -60,7 +59,7 @@ class _Pull:
     def _take(self, pack: PackRef) -> None:
         table = self._mirror.table(pack)
         blocks = self._repository.read(
-            lambda view: [b for b in table.blocks if any(holdings.lacking(view.db, b.ids))],
+            lambda view: [b for b in table.blocks if any(view.objects.lacking(b.ids))],
             whole=False,
         )
         if self._dry_run:
@@ -76,7 +75,7 @@ class _Pull:
             self._ledger.seen.add(pack.name)
             self._ledger.save(self._mirror.head)
 
-    def _admit(self, table: Table, blocks: list[Block]) -> Problems:
+    def _admit(self, table: PackTable, blocks: list[Block]) -> Problems:
         """One transaction a pack, so that an interrupted pull keeps the packs that it finished."""
         from kstore.sync.download import Download
         from kstore.sync.intake import admit
@@ -97,5 +96,5 @@ class _Pull:
         ids = [object_id for block in blocks for object_id in block.ids]
         self._would_read += sum(block.size for block in blocks)
         self._would_add |= self._repository.read(
-            lambda view: set(holdings.lacking(view.db, ids)), whole=False
+            lambda view: set(view.objects.lacking(ids)), whole=False
         )

@@ -5,12 +5,11 @@ from contextlib import suppress
 from kstore.model.errors import RemoteError, StoreError
 from kstore.storage.files import system_errors
 from kstore.storage.head import Head, encode_head
-from kstore.storage.index import holdings
 from kstore.storage.pack import PackRef
 from kstore.storage.repository import Repository
 from kstore.sync.errors import BadPackError, UnreachableError
 from kstore.sync.mirror import Mirror
-from kstore.sync.mirror_state import Ledger
+from kstore.sync.mirror_state import MirrorState
 from kstore.sync.outgoing import outgoing_packs
 from kstore.sync.results import Problems, Pushed
 from kstore.sync.swapping import change_head
@@ -29,8 +28,8 @@ def push(repository: Repository, transport: Transport, *, dry_run: bool = False)
 class _Push:
     def __init__(self, repository: Repository, transport: WritableTransport, dry_run: bool) -> None:
         self._repository, self._transport, self._dry_run = repository, transport, dry_run
-        self._ledger = Ledger(repository, transport, read_only=dry_run)
-        self._unsent = repository.read(lambda view: holdings.all_ids(view.db))
+        self._ledger = MirrorState(repository, transport, read_only=dry_run)
+        self._unsent = repository.read(lambda view: view.objects.all_ids())
         self._counted: set[PackRef] = set()
         """The mirror's packs whose objects have been taken out of `_unsent`."""
         self._warnings = Problems()

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from kstore.model.errors import InputError
 from kstore.rules.authority import KEY_STATEMENTS
 from kstore.storage.head import Head
-from kstore.storage.index import holdings, statements
 from kstore.storage.pack import Block
 from kstore.storage.repository import Repository
 from kstore.storage.roots import read_roots
@@ -15,9 +14,9 @@ from kstore.storage.transaction import Transaction
 from kstore.sync.download import Download
 from kstore.sync.errors import SealError
 from kstore.sync.intake import admit
-from kstore.sync.inventory import Offer, with_offer
+from kstore.sync.inventory import Inventory, with_offer
 from kstore.sync.mirror import current_mirror
-from kstore.sync.mirror_state import Ledger, confirm_durable
+from kstore.sync.mirror_state import MirrorState, confirm_durable
 from kstore.sync.remotes import changing_remotes, read_remotes
 from kstore.sync.results import IncompletePullError, Pulled
 from kstore.sync.seals.coverage import Cover, Held, check_seals
@@ -36,7 +35,7 @@ def pinned_roots(repository: Repository) -> list[str]:
 
 
 def pull_sealed(
-    repository: Repository, transport: Transport, ledger: Ledger, dry_run: bool
+    repository: Repository, transport: Transport, state: MirrorState, dry_run: bool
 ) -> Pulled:
     with repository.guarded():
         roots = pinned_roots(repository)
@@ -45,8 +44,8 @@ def pull_sealed(
         # Before the check, or a mirror that failed it would be believed by the next plain pull.
         with changing_remotes(repository) as latest:
             latest.demand_seals(transport.url)
-    mirror = current_mirror(transport, ledger)
-    if ledger.sealed_basis == _basis(mirror.head, roots) and repository.read(
+    mirror = current_mirror(transport, state)
+    if state.sealed_basis == _basis(mirror.head, roots) and repository.read(
         partial(_still_vouch, remotes.seals.get(mirror.url, [])), whole=False
     ):
         return Pulled(
@@ -54,22 +53,24 @@ def pull_sealed(
             objects=0,
             bytes=transport.received,
             sealed=True,
-            unsealed=ledger.unsealed,
+            unsealed=state.unsealed,
             dry_run=dry_run,
         )
     held = repository.read(partial(_held, repository), whole=False)
 
-    def plan(offer: Offer) -> _Plan:
-        cover = check_seals(offer, held, remotes)
+    def plan(inventory: Inventory) -> _Plan:
+        cover = check_seals(inventory, held, remotes)
 
         def is_wanted(block: Block) -> bool:
             return not cover.lacking.isdisjoint(block.ids)
 
-        blocks = list(filter(is_wanted, offer.blocks())) if dry_run else offer.fetch(is_wanted)
-        return _Plan(offer, cover, blocks)
+        blocks = (
+            list(filter(is_wanted, inventory.blocks())) if dry_run else inventory.fetch(is_wanted)
+        )
+        return _Plan(inventory, cover, blocks)
 
     with Download(mirror, repository.progress) as download:
-        offer, cover, blocks = chosen = with_offer(mirror, download, ledger, plan)
+        inventory, cover, blocks = chosen = with_offer(mirror, download, state, plan)
         added = len(cover.lacking)
         if cover.lacking and not dry_run:
             added = repository.write(partial(_admit_all, repository, chosen))
@@ -77,9 +78,9 @@ def pull_sealed(
         confirm_durable(repository)
         with changing_remotes(repository) as latest:
             latest.seals[mirror.url] = [seal.digest for seal in cover.seals]
-        ledger.sealed_basis = "" if offer.problems.total else _basis(offer.head, roots)
-        ledger.unsealed = cover.unsealed
-        ledger.save(mirror.head)
+        state.sealed_basis = "" if inventory.problems.total else _basis(inventory.head, roots)
+        state.unsealed = cover.unsealed
+        state.save(mirror.head)
     pulled = Pulled(
         remote=mirror.url,
         objects=added,
@@ -88,13 +89,13 @@ def pull_sealed(
         unsealed=cover.unsealed,
         dry_run=dry_run,
     )
-    if offer.problems.total:
-        raise IncompletePullError(pulled, offer.problems.lines)
+    if inventory.problems.total:
+        raise IncompletePullError(pulled, inventory.problems.lines)
     return pulled
 
 
 class _Plan(NamedTuple):
-    offer: Offer
+    inventory: Inventory
     cover: Cover
     blocks: list[Block]
 
@@ -114,9 +115,9 @@ def _still_vouch(accepted: list[str], view: Snapshot) -> bool:
 def _held(repository: Repository, view: Snapshot) -> Held:
     return Held(
         roots=view.root_fingerprints,
-        ids=holdings.all_ids(view.db),
+        ids=view.objects.all_ids(),
         seals=held_seals(view),
-        key_statements=[s for name in KEY_STATEMENTS for s in statements.of_type(view.db, name)],
+        key_statements=[s for name in KEY_STATEMENTS for s in view.statements.of_type(name)],
         read_list=lambda list_id: repository.read(
             lambda fresh: held_list(fresh, list_id), whole=False
         ),
@@ -125,10 +126,10 @@ def _held(repository: Repository, view: Snapshot) -> Held:
 
 def _admit_all(repository: Repository, plan: _Plan, transaction: Transaction) -> int:
     """A run must not get in while the retraction beside it is unreadable."""
-    offer, cover, blocks = plan
-    added, problems = admit(repository, transaction, blocks, offer.reader, only=cover.lacking)
-    if added < len(cover.lacking) and any(holdings.lacking(transaction.view().db, cover.lacking)):
-        problems.extend(offer.problems)
-        summary = f"{offer.url}: sealed objects are damaged there; nothing was taken from it"
+    inventory, cover, blocks = plan
+    added, problems = admit(repository, transaction, blocks, inventory.reader, only=cover.lacking)
+    if added < len(cover.lacking) and any(transaction.view().objects.lacking(cover.lacking)):
+        problems.extend(inventory.problems)
+        summary = f"{inventory.url}: sealed objects are damaged there; nothing was taken from it"
         raise SealError("\n  ".join((summary, *problems.lines)))
     return added

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 import attrs
 
 from kstore.model.statement import StatementType
-from kstore.storage.index import statements
 from kstore.storage.snapshot import Snapshot
 
 _MAINTAINERS_STATEMENTS = (
@@ -32,7 +31,7 @@ def untrusted_keys(view: Snapshot) -> list[UntrustedKey]:
     lines: dict[str, str] = {}
     signed: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for name in _MAINTAINERS_STATEMENTS:
-        for statement in statements.of_type(view.db, name):
+        for statement in view.statements.of_type(name):
             if statement.signer not in view.authority.roots:
                 lines[statement.signer] = statement.predicate["signer"]
                 signed[statement.signer][name.value] += 1

@@ -9,7 +9,7 @@ from kstore.storage.pack import PackRef
 from kstore.sync.download import Download
 from kstore.sync.errors import BadPackError
 from kstore.sync.mirror import Mirror
-from kstore.sync.mirror_state import Ledger
+from kstore.sync.mirror_state import MirrorState
 from kstore.sync.outgoing import Outgoing, scratch_folder
 from kstore.sync.swapping import change_head
 from kstore.sync.transports.base import WritableTransport
@@ -19,7 +19,7 @@ _ATTEMPTS = 3
 
 
 def merge_if_due(
-    mirror: Mirror, transport: WritableTransport, ledger: Ledger, progress: Progress
+    mirror: Mirror, transport: WritableTransport, state: MirrorState, progress: Progress
 ) -> None:
     for _ in range(_ATTEMPTS):
         inputs = due_merge(mirror.head.packs)
@@ -33,8 +33,8 @@ def merge_if_due(
                 inputs = due_merge(inputs[1:])
         if outputs:
             _replace(mirror, transport, inputs, outputs)
-            if ledger.seen.issuperset(pack.name for pack in inputs):
-                ledger.seen.update(pack.name for pack in outputs)
+            if state.seen.issuperset(pack.name for pack in inputs):
+                state.seen.update(pack.name for pack in outputs)
 
 
 def _write_merged(

@@ -13,7 +13,7 @@ _OLD_TAGS = {
     "Average GPU Time (Cold)": _GPU_MEAN,
     "GPU Relative Standard Deviation (Cold)": "nv/cold/time/gpu/stdev/relative",
     "Number of Samples (Cold)": "nv/cold/sample_size",
-    "Average GPU Time (Batch)": _BATCH_MEAN,
+    "Average GPU Time (PendingImport)": _BATCH_MEAN,
 }
 _METRICS = {_GPU_MEAN: "latency", _CPU_ONLY_MEAN: "latency", _BATCH_MEAN: "batch_latency"}
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from kstore.importers.csv_files import Table, table_of
+from kstore.importers.csv_files import CsvTable, table_of
 from kstore.importers.files import ResultFile
 from kstore.importers.nodes import moment_of
 from kstore.importers.quantities import token_of, unit_of
@@ -75,7 +75,7 @@ def read_triton(file: ResultFile) -> Iterator[Entry]:
     return (_liger if _LIGER_COLUMNS.issubset(table.keys) else _wide)(file, table)
 
 
-def _wide(file: ResultFile, table: Table) -> Iterator[Entry]:
+def _wide(file: ResultFile, table: CsvTable) -> Iterator[Entry]:
     """The leading columns are the x values, and each other column is a provider's line."""
     rows = []
     for line, cells in table.rows:
@@ -100,7 +100,7 @@ def _wide(file: ResultFile, table: Table) -> Iterator[Entry]:
             yield Result(name, Origin("triton"), value, unit, parameters=parameters)
 
 
-def _axis_count(table: Table, rows: list[list[str]]) -> int:
+def _axis_count(table: CsvTable, rows: list[list[str]]) -> int:
     """The file does not mark its x columns; they are the ones that hold no measurement."""
 
     def is_axis(column: int) -> bool:
@@ -117,7 +117,7 @@ def _axis_count(table: Table, rows: list[list[str]]) -> int:
     return next((n for n in range(1, most) if len({(*r[:n],) for r in rows}) == len(rows)), most)
 
 
-def _liger(file: ResultFile, table: Table) -> Iterator[Entry]:
+def _liger(file: ResultFile, table: CsvTable) -> Iterator[Entry]:
     for line, cells in table.rows:
         row = dict(zip(table.keys, cells, strict=False))
         is_whole = len(cells) == len(table.header) and row["kernel_name"]
@@ -154,11 +154,11 @@ def _is_unit(text: str) -> bool:
     return unit_of(text).metric != "value"
 
 
-def _is_value(table: Table, cell: str) -> bool:
+def _is_value(table: CsvTable, cell: str) -> bool:
     return cell.lower() in _NO_VALUE or table.number(cell) is not None
 
 
-def _parameter(table: Table, cell: str) -> str | float:
+def _parameter(table: CsvTable, cell: str) -> str | float:
     """Triton writes 256 as 256.000000."""
     number = table.number(cell)
     return cell if number is None or abs(number) > 2**53 else number

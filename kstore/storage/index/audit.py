@@ -6,7 +6,7 @@ from functools import lru_cache
 from kstore.model.digests import digest_text
 from kstore.rules.runs import GroupBasis
 from kstore.storage.entry import Entry
-from kstore.storage.index import groups, objects, statements
+from kstore.storage.index import groups
 from kstore.storage.index.schema import KIND_CODES, finds_manifest, name_hash
 from kstore.storage.index.standing import standing_is_current
 from kstore.storage.snapshot import Snapshot
@@ -27,7 +27,7 @@ class IndexAudit:
 
     def __init__(self, view: Snapshot) -> None:
         self._view, self._db = view, view.db
-        self._matched = bytearray(objects.last_seq(view.db) + 1)
+        self._matched = bytearray(view.objects.last_seq() + 1)
         self._differs = False
         self._next_seq = 1
         self._basis_of = lru_cache(_REMEMBERED_GROUPS)(self._read_basis)
@@ -36,18 +36,24 @@ class IndexAudit:
         # Rows nearly always lie in the order of the packs, which saves looking each one up.
         if self._differs or self._match_from(self._next_seq, entries):
             return
-        held = objects.with_ids(self._db, (entry.id for entry in entries))
+        held = self._view.objects.with_ids(entry.id for entry in entries)
         self._differs = not all(
             e.id in held and self._match_from(held[e.id].seq, [e]) for e in entries
         )
 
     def agrees(self) -> bool:
+        try:
+            return self._agrees()
+        except sqlite3.DatabaseError:
+            return False
+
+    def _agrees(self) -> bool:
         rows = self._db.execute("SELECT count(*) FROM objects").fetchone()[0]
         return (
             not self._differs
             and self._matched.count(1) == rows
             and self._db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok"
-            and standing_is_current(self._db, self._view.authority)
+            and standing_is_current(self._view, self._view.authority)
         )
 
     def _match_from(self, first: int, entries: list[Entry]) -> bool:
@@ -80,20 +86,20 @@ class IndexAudit:
 
     def _has_statements(self, seq: int, entry: Entry) -> bool:
         signed = sorted(entry.statements, key=lambda statement: statement.subject)
-        return statements.in_envelope(self._db, seq) == signed
+        return self._view.statements.in_envelope(seq) == signed
 
 
-def dangling_references(db: sqlite3.Connection) -> list[tuple[str, str, int]]:
+def dangling_references(view: Snapshot) -> list[tuple[str, str, int]]:
     """Each digest that runs name and the store lacks, with the field and the number of runs."""
     is_absent = "NOT EXISTS (SELECT 1 FROM objects o WHERE {})"
     contender_field = "iif(g.model IS NULL, 'implementationDigest', 'configurationDigest')"
-    found = db.execute(
+    found = view.db.execute(
         f"SELECT r.contender, (SELECT {contender_field} FROM groups g WHERE g.id = r.grp), count(*)"
         f" FROM runs r WHERE {is_absent.format(finds_manifest('o', 'r.contender'))} GROUP BY 1, 2"
     ).fetchall()
     runs_of_group = "(SELECT count(*) FROM runs WHERE grp = g.id)"
     for column in ("workload", "protocol", "environment", "model"):
-        found += db.execute(
+        found += view.db.execute(
             f"SELECT g.{column}, '{column}Digest', sum({runs_of_group})"
             f" FROM groups g WHERE g.{column} IS NOT NULL"
             f" AND {is_absent.format(finds_manifest('o', f'g.{column}'))} GROUP BY 1"

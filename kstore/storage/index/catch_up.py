@@ -7,7 +7,6 @@ from itertools import count
 from kstore.model.errors import DamagedError
 from kstore.model.progress import Progress
 from kstore.storage.entry import Entry
-from kstore.storage.index import objects
 from kstore.storage.index.loader import Loader, Placed
 from kstore.storage.pack import Block, PackRef
 from kstore.storage.snapshot import Snapshot
@@ -76,7 +75,7 @@ class CatchUp:
         row = self._db.execute("SELECT objects FROM blocks WHERE id = ?", [number]).fetchone()
         if row is not None and row[0] == len(ids):
             return True
-        held = objects.with_ids(self._db, ids)
+        held = self._view.objects.with_ids(ids)
         self._inserted.update(held)
         for slot, object_id in enumerate(ids):
             stored = held.pop(object_id, None)

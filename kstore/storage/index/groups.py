@@ -63,87 +63,85 @@ def key_row(key: str, workload: WorkloadFacts) -> tuple[bytes | str | None, ...]
     return digest_bytes(key), workload.better, workload.name, operation
 
 
-def select(db: sqlite3.Connection, clause: str = "", values: Sequence[object] = ()) -> list[Group]:
-    """`clause` continues `... FROM groups g`."""
-    found = []
-    for row in db.execute(_SELECT + clause, values):
-        basis = basis_from(row[9:])
-        expected = REFERENCES[basis.run_kind]
-        wrong_reference = any(
-            code is not None and KINDS[code] not in expected[field]
-            for field, code in zip(_REFERENCE_FIELDS, row[5:9], strict=True)
+class Groups:
+    """Looks up comparison groups."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def select(self, clause: str = "", values: Sequence[object] = ()) -> list[Group]:
+        """`clause` continues `... FROM groups g`."""
+        found = []
+        for row in self._db.execute(_SELECT + clause, values):
+            basis = basis_from(row[9:])
+            expected = REFERENCES[basis.run_kind]
+            wrong_reference = any(
+                code is not None and KINDS[code] not in expected[field]
+                for field, code in zip(_REFERENCE_FIELDS, row[5:9], strict=True)
+            )
+            key = row[2] and digest_text(row[2])
+            found.append(Group(row[0], row[1], key, row[3], row[4], wrong_reference, basis))
+        return found
+
+    def with_id(self, group_id: int) -> Group:
+        found = self.select("WHERE g.id = ?", [group_id])
+        if not found:
+            raise sqlite3.DatabaseError("a run's group is not in the index")
+        return found[0]
+
+    def with_key_prefix(self, hex_prefix: str, limit: int) -> list[Group]:
+        return self.select(
+            f"WHERE {starts_with('g.key')} LIMIT ?", [*prefix_range(hex_prefix), limit]
         )
-        key = row[2] and digest_text(row[2])
-        found.append(Group(row[0], row[1], key, row[3], row[4], wrong_reference, basis))
-    return found
 
+    def with_pending_prefix(self, hex_prefix: str, limit: int) -> list[Group]:
+        clause = f"WHERE {starts_with('g.pending_id')} LIMIT ?"
+        return self.select(clause, [*prefix_range(hex_prefix), limit])
 
-def with_id(db: sqlite3.Connection, group_id: int) -> Group:
-    found = select(db, "WHERE g.id = ?", [group_id])
-    if not found:
-        raise sqlite3.DatabaseError("a run's group is not in the index")
-    return found[0]
+    def with_workload(self, workload: str, limit: int = -1) -> list[Group]:
+        clause = f"WHERE {finds('g.workload', '?1')} ORDER BY g.id LIMIT ?2"
+        return self.select(clause, [digest_bytes(workload), limit])
 
+    def with_same_setup(self, basis: GroupBasis, limit: int) -> list[Group]:
+        """Groups that differ from `basis` only in the workload, and are of the same operation."""
+        _, measure, protocol, environment, model, *_ = basis_row(basis)
+        clause = (
+            "WHERE g.measure = ? AND g.protocol IS ? AND g.environment IS ? AND g.model IS ?"
+            " AND g.operation IS (SELECT operation FROM groups"
+            f" WHERE {finds('workload', '?5')}) AND g.workload != ?5 LIMIT ?6"
+        )
+        return self.select(
+            clause, [measure, protocol, environment, model, digest_bytes(basis.workload), limit]
+        )
 
-def with_key_prefix(db: sqlite3.Connection, hex_prefix: str, limit: int) -> list[Group]:
-    return select(db, f"WHERE {starts_with('g.key')} LIMIT ?", [*prefix_range(hex_prefix), limit])
+    def unmeasured_beside(self, group: Group) -> Group | None:
+        """The group of failed runs that share this group's three digests."""
+        wanted = group.basis._replace(measure=NO_METRIC)
+        if wanted == group.basis:
+            return None
+        clause = f"WHERE {finds('g.workload', '?1')} AND g.measure = ?2"
+        candidates = self.select(clause, [digest_bytes(wanted.workload), NO_METRIC])
+        return next((candidate for candidate in candidates if candidate.basis == wanted), None)
 
+    def count(self) -> int:
+        total: int = self._db.execute("SELECT count(*) FROM groups").fetchone()[0]
+        return total
 
-def with_pending_prefix(db: sqlite3.Connection, hex_prefix: str, limit: int) -> list[Group]:
-    clause = f"WHERE {starts_with('g.pending_id')} LIMIT ?"
-    return select(db, clause, [*prefix_range(hex_prefix), limit])
+    def last_id(self) -> int:
+        group_id: int = self._db.execute("SELECT coalesce(max(id), 0) FROM groups").fetchone()[0]
+        return group_id
 
+    def names(self) -> Iterator[tuple[int, str]]:
+        """Each group's id and ref."""
+        for group_id, key, pending_id in self._db.execute("SELECT id, key, pending_id FROM groups"):
+            yield group_id, group_ref(key and digest_text(key), pending_id)
 
-def with_workload(db: sqlite3.Connection, workload: str, limit: int = -1) -> list[Group]:
-    clause = f"WHERE {finds('g.workload', '?1')} ORDER BY g.id LIMIT ?2"
-    return select(db, clause, [digest_bytes(workload), limit])
-
-
-def with_same_setup(db: sqlite3.Connection, basis: GroupBasis, limit: int) -> list[Group]:
-    """Groups that differ from `basis` only in the workload, and are of the same operation."""
-    _, measure, protocol, environment, model, *_ = basis_row(basis)
-    clause = (
-        "WHERE g.measure = ? AND g.protocol IS ? AND g.environment IS ? AND g.model IS ?"
-        " AND g.operation IS (SELECT operation FROM groups"
-        f" WHERE {finds('workload', '?5')}) AND g.workload != ?5 LIMIT ?6"
-    )
-    return select(
-        db, clause, [measure, protocol, environment, model, digest_bytes(basis.workload), limit]
-    )
-
-
-def unmeasured_beside(db: sqlite3.Connection, group: Group) -> Group | None:
-    """The group of failed runs that share this group's three digests."""
-    wanted = group.basis._replace(measure=NO_METRIC)
-    if wanted == group.basis:
-        return None
-    clause = f"WHERE {finds('g.workload', '?1')} AND g.measure = ?2"
-    candidates = select(db, clause, [digest_bytes(wanted.workload), NO_METRIC])
-    return next((candidate for candidate in candidates if candidate.basis == wanted), None)
-
-
-def count(db: sqlite3.Connection) -> int:
-    total: int = db.execute("SELECT count(*) FROM groups").fetchone()[0]
-    return total
-
-
-def last_id(db: sqlite3.Connection) -> int:
-    group_id: int = db.execute("SELECT coalesce(max(id), 0) FROM groups").fetchone()[0]
-    return group_id
-
-
-def names(db: sqlite3.Connection) -> Iterator[tuple[int, str]]:
-    """Each group's id and ref."""
-    for group_id, key, pending_id in db.execute("SELECT id, key, pending_id FROM groups"):
-        yield group_id, group_ref(key and digest_text(key), pending_id)
-
-
-def members(db: sqlite3.Connection, group_ids: Sequence[int]) -> Iterator[tuple[int, list[bytes]]]:
-    """The digests of each group's runs."""
-    rows = db.execute(
-        "SELECT r.grp, o.digest FROM runs r JOIN objects o USING (seq)"
-        " WHERE r.grp IN (SELECT value FROM json_each(?)) ORDER BY r.grp",
-        [str(list(group_ids))],
-    )
-    for group_id, runs in groupby(rows, itemgetter(0)):
-        yield group_id, [digest for _, digest in runs]
+    def members(self, group_ids: Sequence[int]) -> Iterator[tuple[int, list[bytes]]]:
+        """The digests of each group's runs."""
+        rows = self._db.execute(
+            "SELECT r.grp, o.digest FROM runs r JOIN objects o USING (seq)"
+            " WHERE r.grp IN (SELECT value FROM json_each(?)) ORDER BY r.grp",
+            [str(list(group_ids))],
+        )
+        for group_id, runs in groupby(rows, itemgetter(0)):
+            yield group_id, [digest for _, digest in runs]

@@ -30,7 +30,7 @@ _INSERT_RUN = "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), n
 class Loader:
     def __init__(self, view: "Snapshot") -> None:
         self._view, self._db = view, view.db
-        self._next_seq = self._first_seq = objects.last_seq(view.db) + 1
+        self._next_seq = self._first_seq = view.objects.last_seq() + 1
         self._groups = GroupMaker(view.db)
         self._digest_starts = array("I")
         self._objects_in_block: Counter[int] = Counter()
@@ -153,7 +153,7 @@ class Loader:
             find_keys(self._view)
         if self._next_seq > self._first_seq or roots_changed:
             update_standing(
-                self._db, self._view.root_fingerprints, 0 if roots_changed else self._first_seq
+                self._view, self._view.root_fingerprints, 0 if roots_changed else self._first_seq
             )
         self._first_seq, self.is_first_load = self._next_seq, False
         return variants

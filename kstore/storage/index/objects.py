@@ -20,6 +20,7 @@ from kstore.storage.index.schema import (
 from kstore.storage.pack import Block
 
 _IDS_A_QUERY = 500
+_HOLDS = f"SELECT 1 FROM objects WHERE {finds('id', '?1')}"
 _SELECT = "SELECT o.seq, o.id, o.digest, o.kind, o.name, o.block, o.slot FROM objects o"
 
 
@@ -38,93 +39,100 @@ class StoredObject(NamedTuple):
         return others.get(self.kind, ObjectType.MANIFEST)
 
 
-def select(
-    db: sqlite3.Connection, clause: str, values: Sequence[object] = ()
-) -> list[StoredObject]:
-    """`clause` continues `... FROM objects o`."""
-    return [
-        StoredObject(seq, object_id, digest_text(digest), KINDS[kind], name, block, slot)
-        for seq, object_id, digest, kind, name, block, slot in db.execute(
-            f"{_SELECT} {clause}", values
+class Objects:
+    """Looks up the objects that a store holds."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def select(self, clause: str, values: Sequence[object] = ()) -> list[StoredObject]:
+        """`clause` continues `... FROM objects o`."""
+        return [
+            StoredObject(seq, object_id, digest_text(digest), KINDS[kind], name, block, slot)
+            for seq, object_id, digest, kind, name, block, slot in self._db.execute(
+                f"{_SELECT} {clause}", values
+            )
+        ]
+
+    def shown_variant(self, digest: str) -> StoredObject | None:
+        """The manifest with this digest: the variant that a maintainer prefers, else the first."""
+        found = self.select(
+            "WHERE o.seq = (SELECT coalesce(p.variant, f.seq) FROM objects f"
+            f" LEFT JOIN preferred p USING (seq) WHERE {finds_manifest('f', '?1')})",
+            [digest_bytes(digest)],
         )
-    ]
+        return found[0] if found else None
 
+    def with_digest(self, digest: str, kind: str) -> list[StoredObject]:
+        """A manifest's variants in order of arrival, or the one statement or blob."""
+        clause = f"WHERE {finds('o.digest', '?1')} AND o.kind = ?2 ORDER BY o.seq"
+        return self.select(clause, [digest_bytes(digest), KIND_CODES[kind]])
 
-def shown_variant(db: sqlite3.Connection, digest: str) -> StoredObject | None:
-    """The manifest with this digest: the variant that a maintainer prefers, else the first."""
-    found = select(
-        db,
-        "WHERE o.seq = (SELECT coalesce(p.variant, f.seq) FROM objects f"
-        f" LEFT JOIN preferred p USING (seq) WHERE {finds_manifest('f', '?1')})",
-        [digest_bytes(digest)],
-    )
-    return found[0] if found else None
+    def with_prefix(self, hex_prefix: str, limit: int) -> list[StoredObject]:
+        clause = f"WHERE {starts_with('o.digest')} AND o.variant_of IS NULL LIMIT ?"
+        return self.select(clause, [*prefix_range(hex_prefix), limit])
 
+    def with_name(self, name: str) -> list[StoredObject]:
+        return self.select(
+            "WHERE o.name_hash = ? AND o.name = ? ORDER BY o.seq", [name_hash(name), name]
+        )
 
-def with_digest(db: sqlite3.Connection, digest: str, kind: str) -> list[StoredObject]:
-    """A manifest's variants in order of arrival, or the one statement or blob."""
-    clause = f"WHERE {finds('o.digest', '?1')} AND o.kind = ?2 ORDER BY o.seq"
-    return select(db, clause, [digest_bytes(digest), KIND_CODES[kind]])
+    def with_ids(self, ids: Iterable[bytes]) -> dict[bytes, StoredObject]:
+        """Those of the ids that the store holds."""
+        wanted = set(ids)
+        starts = list({object_id[:PREFIX_BYTES] for object_id in wanted})
+        found = {}
+        for position in range(0, len(starts), _IDS_A_QUERY):
+            batch = starts[position : position + _IDS_A_QUERY]
+            clause = f"WHERE {start_of('o.id')} IN ({', '.join('?' * len(batch))})"
+            found.update({row.id: row for row in self.select(clause, batch) if row.id in wanted})
+        return found
 
+    def manifests_after(self, seq: int, limit: int) -> list[StoredObject]:
+        """One page of all variants of all manifests, in order of arrival."""
+        clause = f"WHERE o.seq > ? AND o.kind < {KIND_CODES[STATEMENT]} ORDER BY o.seq LIMIT ?"
+        return self.select(clause, [seq, limit])
 
-def with_prefix(db: sqlite3.Connection, hex_prefix: str, limit: int) -> list[StoredObject]:
-    clause = f"WHERE {starts_with('o.digest')} AND o.variant_of IS NULL LIMIT ?"
-    return select(db, clause, [*prefix_range(hex_prefix), limit])
+    def sorted_ids(self) -> Iterator[bytes]:
+        return (
+            object_id for (object_id,) in self._db.execute("SELECT id FROM objects ORDER BY id")
+        )
 
+    def last_seq(self) -> int:
+        seq: int = self._db.execute("SELECT coalesce(max(seq), 0) FROM objects").fetchone()[0]
+        return seq
 
-def with_name(db: sqlite3.Connection, name: str) -> list[StoredObject]:
-    return select(
-        db, "WHERE o.name_hash = ? AND o.name = ? ORDER BY o.seq", [name_hash(name), name]
-    )
+    def count_by_kind(self) -> tuple[dict[str, int], int]:
+        """The distinct digests of each kind, and the number of further variants."""
+        rows = self._db.execute(
+            "SELECT kind, count(*), count(variant_of) FROM objects GROUP BY kind"
+        ).fetchall()
+        return {KINDS[kind]: total - more for kind, total, more in rows}, sum(
+            row[2] for row in rows
+        )
 
+    def has_statements_or_blobs(self) -> bool:
+        query = "SELECT 1 FROM blocks WHERE type != ? AND objects LIMIT 1"
+        return self._db.execute(query, [ObjectType.MANIFEST]).fetchone() is not None
 
-def with_ids(db: sqlite3.Connection, ids: Iterable[bytes]) -> dict[bytes, StoredObject]:
-    """Those of the ids that the store holds."""
-    wanted = set(ids)
-    starts = list({object_id[:PREFIX_BYTES] for object_id in wanted})
-    found = {}
-    for position in range(0, len(starts), _IDS_A_QUERY):
-        batch = starts[position : position + _IDS_A_QUERY]
-        clause = f"WHERE {start_of('o.id')} IN ({', '.join('?' * len(batch))})"
-        found.update({row.id: row for row in select(db, clause, batch) if row.id in wanted})
-    return found
+    def block(self, number: int) -> Block:
+        """A block's row, without its ids."""
+        row = self._db.execute(
+            "SELECT p.name, b.type, b.offset, b.size, b.raw_size, b.checksum"
+            " FROM blocks b JOIN packs p ON p.id = b.pack WHERE b.id = ?",
+            [number],
+        ).fetchone()
+        if row is None:
+            raise sqlite3.DatabaseError("an object's block is not in the index")
+        return Block(row[0], ObjectType(row[1]), row[2], row[3], row[4], row[5], b"")
 
+    def lacking(self, ids: Iterable[bytes]) -> Iterator[bytes]:
+        """Lazy, so that asking whether a block has anything new usually costs one lookup."""
+        return (
+            object_id
+            for object_id in ids
+            if self._db.execute(_HOLDS, [object_id]).fetchone() is None
+        )
 
-def manifests_after(db: sqlite3.Connection, seq: int, limit: int) -> list[StoredObject]:
-    """One page of all variants of all manifests, in order of arrival."""
-    clause = f"WHERE o.seq > ? AND o.kind < {KIND_CODES[STATEMENT]} ORDER BY o.seq LIMIT ?"
-    return select(db, clause, [seq, limit])
-
-
-def sorted_ids(db: sqlite3.Connection) -> Iterator[bytes]:
-    return (object_id for (object_id,) in db.execute("SELECT id FROM objects ORDER BY id"))
-
-
-def last_seq(db: sqlite3.Connection) -> int:
-    seq: int = db.execute("SELECT coalesce(max(seq), 0) FROM objects").fetchone()[0]
-    return seq
-
-
-def count_by_kind(db: sqlite3.Connection) -> tuple[dict[str, int], int]:
-    """The distinct digests of each kind, and the number of further variants."""
-    rows = db.execute(
-        "SELECT kind, count(*), count(variant_of) FROM objects GROUP BY kind"
-    ).fetchall()
-    return {KINDS[kind]: total - more for kind, total, more in rows}, sum(row[2] for row in rows)
-
-
-def has_statements_or_blobs(db: sqlite3.Connection) -> bool:
-    query = "SELECT 1 FROM blocks WHERE type != ? AND objects LIMIT 1"
-    return db.execute(query, [ObjectType.MANIFEST]).fetchone() is not None
-
-
-def block(db: sqlite3.Connection, number: int) -> Block:
-    """A block's row, without its ids."""
-    row = db.execute(
-        "SELECT p.name, b.type, b.offset, b.size, b.raw_size, b.checksum"
-        " FROM blocks b JOIN packs p ON p.id = b.pack WHERE b.id = ?",
-        [number],
-    ).fetchone()
-    if row is None:
-        raise sqlite3.DatabaseError("an object's block is not in the index")
-    return Block(row[0], ObjectType(row[1]), row[2], row[3], row[4], row[5], b"")
+    def all_ids(self) -> set[bytes]:
+        return {object_id for (object_id,) in self._db.execute("SELECT id FROM objects")}

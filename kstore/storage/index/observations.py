@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from kstore.model.digests import digest_bytes
 from kstore.rules.runs import PASSING_STATUSES
-from kstore.storage.index import groups, objects
-from kstore.storage.index.groups import Group
-from kstore.storage.index.objects import StoredObject
+from kstore.storage.index.groups import Group, Groups
+from kstore.storage.index.objects import Objects, StoredObject
 from kstore.storage.index.schema import KIND_CODES, finds
 from kstore.storage.index.words import match_expression
 
@@ -40,50 +39,55 @@ class Activity(NamedTuple):
     first_observed: int
 
 
-def revision_manifests(db: sqlite3.Connection) -> list[StoredObject]:
-    """All variants of every SourceRevision, and of every implementation with a `project` label."""
-    clause = (
-        "WHERE o.kind = ? OR (o.kind = ? AND o.seq IN"
-        " (SELECT rowid FROM words WHERE words MATCH ?)) ORDER BY o.seq"
-    )
-    kinds = KIND_CODES["SourceRevision"], KIND_CODES["ImplementationRevision"]
-    return objects.select(db, clause, [*kinds, match_expression("label", "project")])
+class Observations:
+    """Looks up revisions, and the values that they measured."""
 
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
 
-def activity(db: sqlite3.Connection, contender: str) -> Activity:
-    query = (
-        f"SELECT count(*), coalesce(min(r.observed), 0) {_STANDING_RUNS}"
-        f" AND {finds('r.contender', '?1')}"
-    )
-    return Activity._make(db.execute(query, [digest_bytes(contender)]).fetchone())
+    def revision_manifests(self) -> list[StoredObject]:
+        """Lists every variant of SourceRevisions, and of implementations labelled `project`."""
+        clause = (
+            "WHERE o.kind = ? OR (o.kind = ? AND o.seq IN"
+            " (SELECT rowid FROM words WHERE words MATCH ?)) ORDER BY o.seq"
+        )
+        kinds = KIND_CODES["SourceRevision"], KIND_CODES["ImplementationRevision"]
+        return Objects(self._db).select(clause, [*kinds, match_expression("label", "project")])
 
+    def activity(self, contender: str) -> Activity:
+        query = (
+            f"SELECT count(*), coalesce(min(r.observed), 0) {_STANDING_RUNS}"
+            f" AND {finds('r.contender', '?1')}"
+        )
+        return Activity._make(self._db.execute(query, [digest_bytes(contender)]).fetchone())
 
-def of_contender(db: sqlite3.Connection, contender: str) -> list[Observation]:
-    rows = db.execute(f"{_SELECT} AND {finds('r.contender', '?1')}", [digest_bytes(contender)])
-    return list(map(Observation._make, rows))
+    def of_contender(self, contender: str) -> list[Observation]:
+        rows = self._db.execute(
+            f"{_SELECT} AND {finds('r.contender', '?1')}", [digest_bytes(contender)]
+        )
+        return list(map(Observation._make, rows))
 
+    def in_groups(self, group_ids: Iterable[int]) -> list[Observation]:
+        rows = self._db.execute(f"{_SELECT} AND r.grp {_LISTED}", [str(list(group_ids))])
+        return list(map(Observation._make, rows))
 
-def in_groups(db: sqlite3.Connection, group_ids: Iterable[int]) -> list[Observation]:
-    rows = db.execute(f"{_SELECT} AND r.grp {_LISTED}", [str(list(group_ids))])
-    return list(map(Observation._make, rows))
+    def groups_with_ids(self, group_ids: Iterable[int]) -> list[Group]:
+        """Leaves out serving runs' groups, which measure configurations and not revisions."""
+        return Groups(self._db).select(
+            f"WHERE g.id {_LISTED} AND g.model IS NULL", [str(list(group_ids))]
+        )
 
+    def benchmark_names(self) -> dict[int, str]:
+        """By group, for the groups of named workloads."""
+        return dict(
+            self._db.execute("SELECT id, benchmark FROM groups WHERE benchmark IS NOT NULL")
+        )
 
-def groups_with_ids(db: sqlite3.Connection, group_ids: Iterable[int]) -> list[Group]:
-    """Leaves out serving runs' groups, which measure configurations and not revisions."""
-    return groups.select(db, f"WHERE g.id {_LISTED} AND g.model IS NULL", [str(list(group_ids))])
+    def run_objects(self, seqs: Iterable[int]) -> list[StoredObject]:
+        """In order of arrival, in which each block is read once."""
+        return Objects(self._db).select(f"WHERE o.seq {_LISTED} ORDER BY o.seq", [str(list(seqs))])
 
-
-def benchmark_names(db: sqlite3.Connection) -> dict[int, str]:
-    """By group, for the groups of named workloads."""
-    return dict(db.execute("SELECT id, benchmark FROM groups WHERE benchmark IS NOT NULL"))
-
-
-def run_objects(db: sqlite3.Connection, seqs: Iterable[int]) -> list[StoredObject]:
-    """In order of arrival, in which each block is read once."""
-    return objects.select(db, f"WHERE o.seq {_LISTED} ORDER BY o.seq", [str(list(seqs))])
-
-
-def runs_of(db: sqlite3.Connection, contender: str) -> list[StoredObject]:
-    """Whatever their standing."""
-    clause = f"JOIN runs r USING (seq) WHERE {finds('r.contender', '?1')} ORDER BY o.seq"
-    return objects.select(db, clause, [digest_bytes(contender)])
+    def runs_of(self, contender: str) -> list[StoredObject]:
+        """Whatever their standing."""
+        clause = f"JOIN runs r USING (seq) WHERE {finds('r.contender', '?1')} ORDER BY o.seq"
+        return Objects(self._db).select(clause, [digest_bytes(contender)])

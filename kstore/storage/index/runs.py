@@ -84,53 +84,47 @@ class IndexedRun(NamedTuple):
         )
 
 
-def select(
-    db: sqlite3.Connection, clause: str, values: Sequence[object] = ()
-) -> Iterator[IndexedRun]:
-    """`clause` continues FROM, with its names: r, o, s (standing) and c (the contender)."""
-    return map(IndexedRun._make, db.execute(_SELECT + clause, values))
+class Runs:
+    """Looks up runs, with what statements make of them."""
 
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
 
-def with_digest(db: sqlite3.Connection, digest: str) -> IndexedRun | None:
-    found = list(select(db, f"WHERE {finds('o.digest', '?1')}", [digest_bytes(digest)]))
-    return found[0] if found else None
+    def select(self, clause: str, values: Sequence[object] = ()) -> Iterator[IndexedRun]:
+        """`clause` continues FROM, with its names: r, o, s (standing) and c (the contender)."""
+        return map(IndexedRun._make, self._db.execute(_SELECT + clause, values))
 
+    def with_digest(self, digest: str) -> IndexedRun | None:
+        found = list(self.select(f"WHERE {finds('o.digest', '?1')}", [digest_bytes(digest)]))
+        return found[0] if found else None
 
-def in_group(db: sqlite3.Connection, group_id: int) -> Iterator[IndexedRun]:
-    return select(db, "WHERE r.grp = ?", [group_id])
+    def in_group(self, group_id: int) -> Iterator[IndexedRun]:
+        return self.select("WHERE r.grp = ?", [group_id])
 
+    def with_value(self, group_id: int, low: float, high: float) -> Iterator[IndexedRun]:
+        return self.select("WHERE r.grp = ? AND r.value BETWEEN ? AND ?", [group_id, low, high])
 
-def with_value(
-    db: sqlite3.Connection, group_id: int, low: float, high: float
-) -> Iterator[IndexedRun]:
-    return select(db, "WHERE r.grp = ? AND r.value BETWEEN ? AND ?", [group_id, low, high])
+    def of_contender(self, digest: str, limit: int = -1) -> Iterator[IndexedRun]:
+        """The runs of one implementation or revision, newest first."""
+        clause = f"WHERE {finds('r.contender', '?1')} {NEWEST_FIRST} LIMIT ?2"
+        return self.select(clause, [digest_bytes(digest), limit])
 
+    def newest(self, group_ids: Sequence[int] | None, limit: int) -> Iterator[IndexedRun]:
+        where = "" if group_ids is None else f"WHERE r.grp IN ({', '.join('?' * len(group_ids))})"
+        return self.select(f"{where} {NEWEST_FIRST} LIMIT ?", [*(group_ids or ()), limit])
 
-def of_contender(db: sqlite3.Connection, digest: str, limit: int = -1) -> Iterator[IndexedRun]:
-    """The runs of one implementation or revision, newest first."""
-    clause = f"WHERE {finds('r.contender', '?1')} {NEWEST_FIRST} LIMIT ?2"
-    return select(db, clause, [digest_bytes(digest), limit])
+    def eligible_results(self, group: Group, unit: str | None) -> list[Result]:
+        """What ranking needs of a group's eligible runs, for a tenth of the cost of whole rows.
 
-
-def newest(
-    db: sqlite3.Connection, group_ids: Sequence[int] | None, limit: int
-) -> Iterator[IndexedRun]:
-    where = "" if group_ids is None else f"WHERE r.grp IN ({', '.join('?' * len(group_ids))})"
-    return select(db, f"{where} {NEWEST_FIRST} LIMIT ?", [*(group_ids or ()), limit])
-
-
-def eligible_results(db: sqlite3.Connection, group: Group, unit: str | None) -> list[Result]:
-    """What ranking needs of a group's eligible runs, for a tenth of the cost of whole rows.
-
-    This is `rules.ranking.ineligibility` in SQL. A test holds the two together.
-    """
-    expected = kind_codes(_CONTENDER_KINDS[group.basis.run_kind])
-    return db.execute(
-        "SELECT r.value, r.low, r.high, r.source_native FROM runs r"
-        " LEFT JOIN standing s USING (seq)"
-        " WHERE r.grp = ? AND r.unit = ? AND r.status IN (?, ?)"
-        " AND NOT coalesce(s.retracted OR s.superseded OR s.is_rerun, 0)"
-        " AND NOT EXISTS (SELECT 1 FROM objects c"
-        f" WHERE {finds_manifest('c', 'r.contender')} AND c.kind NOT IN {expected})",
-        [group.id, unit, *PASSING_STATUSES],
-    ).fetchall()
+        This is `rules.ranking.ineligibility` in SQL. A test holds the two together.
+        """
+        expected = kind_codes(_CONTENDER_KINDS[group.basis.run_kind])
+        return self._db.execute(
+            "SELECT r.value, r.low, r.high, r.source_native FROM runs r"
+            " LEFT JOIN standing s USING (seq)"
+            " WHERE r.grp = ? AND r.unit = ? AND r.status IN (?, ?)"
+            " AND NOT coalesce(s.retracted OR s.superseded OR s.is_rerun, 0)"
+            " AND NOT EXISTS (SELECT 1 FROM objects c"
+            f" WHERE {finds_manifest('c', 'r.contender')} AND c.kind NOT IN {expected})",
+            [group.id, unit, *PASSING_STATUSES],
+        ).fetchall()

@@ -9,6 +9,8 @@ from kstore.model.units import NANOSECONDS_IN
 from kstore.rules.query import Term
 from kstore.rules.runs import PASSING_STATUSES
 from kstore.storage.index import objects, runs
+from kstore.storage.index.objects import Objects
+from kstore.storage.index.runs import Runs
 from kstore.storage.index.schema import KIND_CODES, finds, kind_codes
 from kstore.storage.index.words import match_expression
 
@@ -60,36 +62,39 @@ def wants_runs(terms: Sequence[Term]) -> bool:
     return all(term.value in RUN_KINDS for term in terms if term.filter == "kind")
 
 
-def matching_runs(
-    db: sqlite3.Connection, terms: Sequence[Term], limit: int
-) -> Iterator[runs.IndexedRun]:
-    query = _Query()
-    for term in terms:
-        if term.filter in _WORD_FILTERS:
-            query.conditions += [
-                _run_has_words(query, term.filter, words) for words in _parts(term)
-            ]
-        else:
-            query.conditions.append(_run_condition(query, term))
-    return runs.select(db, query.clause(runs.NEWEST_FIRST, limit), query.values)
+class Search:
+    """Finds what matches a query."""
 
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
 
-def matching_manifests(
-    db: sqlite3.Connection, terms: Sequence[Term], limit: int
-) -> list[objects.StoredObject]:
-    """For a query whose `kind:` is not a run's. Words match the manifest's own text."""
-    query = _Query()
-    query.conditions.append("o.variant_of IS NULL")
-    for term in terms:
-        if term.filter == "kind":
-            query.conditions.append(f"o.kind = {KIND_CODES[str(term.value)]}")
-        elif term.filter in _WORD_FILTERS:
-            hits = query.hits(term.filter, str(term.value), "coalesce(h.variant_of, h.seq)")
-            query.conditions.append(f"o.seq IN {hits}")
-        else:
-            name = "since: and until:" if term.filter == "observed" else f"{term.filter}:"
-            raise InputError(f"{name} can only filter runs; leave out kind: to search runs")
-    return objects.select(db, query.clause("ORDER BY o.name, o.digest", limit), query.values)
+    def matching_runs(self, terms: Sequence[Term], limit: int) -> Iterator[runs.IndexedRun]:
+        query = _Query()
+        for term in terms:
+            if term.filter in _WORD_FILTERS:
+                query.conditions += [
+                    _run_has_words(query, term.filter, words) for words in _parts(term)
+                ]
+            else:
+                query.conditions.append(_run_condition(query, term))
+        return Runs(self._db).select(query.clause(runs.NEWEST_FIRST, limit), query.values)
+
+    def matching_manifests(self, terms: Sequence[Term], limit: int) -> list[objects.StoredObject]:
+        """For a query whose `kind:` is not a run's. Words match the manifest's own text."""
+        query = _Query()
+        query.conditions.append("o.variant_of IS NULL")
+        for term in terms:
+            if term.filter == "kind":
+                query.conditions.append(f"o.kind = {KIND_CODES[str(term.value)]}")
+            elif term.filter in _WORD_FILTERS:
+                hits = query.hits(term.filter, str(term.value), "coalesce(h.variant_of, h.seq)")
+                query.conditions.append(f"o.seq IN {hits}")
+            else:
+                name = "since: and until:" if term.filter == "observed" else f"{term.filter}:"
+                raise InputError(f"{name} can only filter runs; leave out kind: to search runs")
+        return Objects(self._db).select(
+            query.clause("ORDER BY o.name, o.digest", limit), query.values
+        )
 
 
 def _parts(term: Term) -> list[str]:

@@ -15,43 +15,44 @@ FROM statements t JOIN objects o USING (seq) JOIN mentions m USING (seq)
 """
 
 
-def _select(db: sqlite3.Connection, clause: str, values: Sequence[object]) -> list[Statement]:
-    found = [
-        Statement(
-            digest_text(digest),
-            StatementType(name),
-            signer,
-            digest_text(subject),
-            parse_json(predicate),
-        )
-        for digest, name, signer, subject, predicate in db.execute(_SELECT + clause, values)
-    ]
-    return sorted(found, key=lambda s: (s.predicate["signedAt"], s.digest, s.subject))
+class Statements:
+    """Looks up signed statements."""
 
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
 
-def mentioning(db: sqlite3.Connection, digest: str) -> list[Statement]:
-    return _select(db, f"WHERE {finds('m.digest', '?1')}", [digest_bytes(digest)])
+    def mentioning(self, digest: str) -> list[Statement]:
+        return self._select(f"WHERE {finds('m.digest', '?1')}", [digest_bytes(digest)])
 
+    def of_type(self, statement_type: StatementType, signer: str | None = None) -> list[Statement]:
+        clause = "WHERE t.type = ? AND m.digest = m.subject"
+        if signer is None:
+            return self._select(clause, [statement_type])
+        return self._select(f"{clause} AND t.signer = ?", [statement_type, signer])
 
-def of_type(
-    db: sqlite3.Connection, statement_type: StatementType, signer: str | None = None
-) -> list[Statement]:
-    clause = "WHERE t.type = ? AND m.digest = m.subject"
-    if signer is None:
-        return _select(db, clause, [statement_type])
-    return _select(db, f"{clause} AND t.signer = ?", [statement_type, signer])
+    def in_envelope(self, seq: int) -> list[Statement]:
+        return self._select("WHERE t.seq = ? AND m.digest = m.subject", [seq])
 
+    def ref_updates(self, name: str) -> list[Statement]:
+        clause = "WHERE t.type = ? AND json_extract(CAST(t.predicate AS TEXT), '$.name') = ?"
+        return self._select(clause, [StatementType.REF, name.encode(errors="replace").decode()])
 
-def in_envelope(db: sqlite3.Connection, seq: int) -> list[Statement]:
-    return _select(db, "WHERE t.seq = ? AND m.digest = m.subject", [seq])
+    def load_authority(self, roots: Iterable[str]) -> Authority:
+        roots = list(roots)
+        signed = (self.of_type(name, root) for root in roots for name in KEY_STATEMENTS)
+        return Authority(roots, (statement for found in signed for statement in found))
 
-
-def ref_updates(db: sqlite3.Connection, name: str) -> list[Statement]:
-    clause = "WHERE t.type = ? AND json_extract(CAST(t.predicate AS TEXT), '$.name') = ?"
-    return _select(db, clause, [StatementType.REF, name.encode(errors="replace").decode()])
-
-
-def load_authority(db: sqlite3.Connection, roots: Iterable[str]) -> Authority:
-    roots = list(roots)
-    signed = (of_type(db, name, root) for root in roots for name in KEY_STATEMENTS)
-    return Authority(roots, (statement for found in signed for statement in found))
+    def _select(self, clause: str, values: Sequence[object]) -> list[Statement]:
+        found = [
+            Statement(
+                digest_text(digest),
+                StatementType(name),
+                signer,
+                digest_text(subject),
+                parse_json(predicate),
+            )
+            for digest, name, signer, subject, predicate in self._db.execute(
+                _SELECT + clause, values
+            )
+        ]
+        return sorted(found, key=lambda s: (s.predicate["signedAt"], s.digest, s.subject))

@@ -18,7 +18,7 @@ from kstore.rules.authority import KEY_STATEMENTS, Authority
 from kstore.storage.checking import check_blocks
 from kstore.storage.entry import Entry
 from kstore.sync.errors import SealError
-from kstore.sync.inventory import Offer
+from kstore.sync.inventory import Inventory
 from kstore.sync.remotes import Remotes
 from kstore.sync.seals.chains import Seal, Seals, ancestors, covered_by, newest_seals
 
@@ -41,19 +41,19 @@ class Cover(NamedTuple):
     unsealed: int
 
 
-def check_seals(offer: Offer, held: Held, remotes: Remotes) -> Cover:
+def check_seals(inventory: Inventory, held: Held, remotes: Remotes) -> Cover:
     """Raises SealError, which names the mirror."""
     try:
-        return _check(offer, held, remotes)
+        return _check(inventory, held, remotes)
     except SealError as error:
-        summary = f"{offer.url}: {error}; nothing was taken from it"
-        raise SealError("\n  ".join((summary, *offer.problems.lines))) from None
+        summary = f"{inventory.url}: {error}; nothing was taken from it"
+        raise SealError("\n  ".join((summary, *inventory.problems.lines))) from None
 
 
-def _check(offer: Offer, held: Held, remotes: Remotes) -> Cover:
+def _check(inventory: Inventory, held: Held, remotes: Remotes) -> Cover:
     # 1.
-    seals, authority = _gather(offer, held)
-    statement_blocks = (block for block in offer.blocks() if block.type == ObjectType.STATEMENT)
+    seals, authority = _gather(inventory, held)
+    statement_blocks = (block for block in inventory.blocks() if block.type == ObjectType.STATEMENT)
     offered = {object_id for block in statement_blocks for object_id in block.ids}
 
     # 2.
@@ -68,13 +68,17 @@ def _check(offer: Offer, held: Held, remotes: Remotes) -> Cover:
         )
 
     # 3.
-    _refuse_older(live[0], seals, authority, remotes, offer.url)
+    _refuse_older(live[0], seals, authority, remotes, inventory.url)
 
     # 4.
-    blobs = {block.packed_ids: block for block in offer.blocks() if block.type == ObjectType.BLOB}
+    blobs = {
+        block.packed_ids: block for block in inventory.blocks() if block.type == ObjectType.BLOB
+    }
 
     def read_list(list_id: bytes) -> bytes | None:
-        return held.read_list(list_id) or (offer.blob(blobs[list_id]) if list_id in blobs else None)
+        return held.read_list(list_id) or (
+            inventory.blob(blobs[list_id]) if list_id in blobs else None
+        )
 
     covered: set[bytes] = set()
     for seal in live:
@@ -84,7 +88,7 @@ def _check(offer: Offer, held: Held, remotes: Remotes) -> Cover:
     # 5.
     lacking = covered - held.ids
     withheld, unsealed = set(lacking), set()
-    for block in offer.blocks():
+    for block in inventory.blocks():
         ids = set(block.ids)
         withheld -= ids
         unsealed |= ids - covered - held.ids
@@ -96,14 +100,14 @@ def _check(offer: Offer, held: Held, remotes: Remotes) -> Cover:
     return Cover(live, lacking, len(unsealed))
 
 
-def _gather(offer: Offer, held: Held) -> tuple[Seals, Authority]:
+def _gather(inventory: Inventory, held: Held) -> tuple[Seals, Authority]:
     seals, key_statements = dict(held.seals), list(held.key_statements)
-    blocks = offer.fetch(
+    blocks = inventory.fetch(
         lambda block: block.type == ObjectType.STATEMENT and not held.ids.issuperset(block.ids)
     )
-    for _, found, damage in check_blocks(blocks, offer.reader):
+    for _, found, damage in check_blocks(blocks, inventory.reader):
         if damage is not None:
-            offer.problems.add(damage)
+            inventory.problems.add(damage)
         for entry in (item for item in found if isinstance(item, Entry)):
             statement = entry.statements[0]
             if statement.type == StatementType.SEAL:

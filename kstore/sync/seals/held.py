@@ -2,18 +2,17 @@
 
 from kstore.model.kinds import BLOB, STATEMENT
 from kstore.model.statement import StatementType
-from kstore.storage.index import objects, statements
 from kstore.storage.snapshot import Snapshot
 from kstore.sync.seals.chains import Seal
 
 
 def held_seals(view: Snapshot) -> dict[str, Seal]:
     return {
-        found.digest: Seal(objects.with_digest(view.db, found.digest, STATEMENT)[0].id, found)
-        for found in statements.of_type(view.db, StatementType.SEAL)
+        found.digest: Seal(view.objects.with_digest(found.digest, STATEMENT)[0].id, found)
+        for found in view.statements.of_type(StatementType.SEAL)
     }
 
 
 def held_list(view: Snapshot, list_id: bytes) -> bytes | None:
-    stored = objects.with_ids(view.db, [list_id]).get(list_id)
+    stored = view.objects.with_ids([list_id]).get(list_id)
     return b"".join(view.blob_chunks(stored)) if stored and stored.kind == BLOB else None

@@ -15,7 +15,6 @@ from kstore.model.keys import PrivateKey
 from kstore.model.statement import StatementType
 from kstore.storage.blobs import Blob
 from kstore.storage.checking import envelope_entry
-from kstore.storage.index import holdings
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
 from kstore.storage.transaction import Transaction
@@ -64,7 +63,7 @@ def seal(repository: Repository, key: PrivateKey, expires: str | timedelta) -> S
 
 def _since_last_seals(view: Snapshot) -> tuple[list[str], set[bytes]]:
     """The seals to build on, and the objects that they do not cover."""
-    seals, held = held_seals(view), holdings.all_ids(view.db)
+    seals, held = held_seals(view), view.objects.all_ids()
     previous, unsealed = [], held
     for tip in newest_seals(seals.values(), seals, view.authority):
         # Building on a chain that this store holds only a part of would vouch for what it lacks.

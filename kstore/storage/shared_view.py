@@ -12,7 +12,7 @@ from kstore.storage.repository import INDEX
 from kstore.storage.snapshot import Snapshot
 
 
-class Loan(NamedTuple):
+class SharedView(NamedTuple):
     """Valid for as long as the lender's read lasts."""
 
     store: Path
@@ -20,7 +20,7 @@ class Loan(NamedTuple):
     roots: tuple[PublicKey, ...]
 
     @classmethod
-    def of(cls, view: Snapshot, store: Path | None) -> "Loan | None":
+    def of(cls, view: Snapshot, store: Path | None) -> "SharedView | None":
         """None if only this process can see the index."""
         _, _, index_file = view.db.execute("PRAGMA database_list").fetchone()
         return cls(store, view.head, view.roots) if store and index_file else None

@@ -1,20 +1,20 @@
-"""Checking a store, or one run's chain of evidence."""
+"""Checking, repairing and tidying a store."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal, overload
 
 from kstore.model.errors import InputError
-from kstore.store.base import StrPath
-from kstore.store.syncing import Syncing
+from kstore.store.base import StoreBase, StrPath
 
 if TYPE_CHECKING:
     from kstore.evidence.run_verification import RunVerification
-    from kstore.maintenance.repair import RepairedVerification
+    from kstore.maintenance.collection import Collected
+    from kstore.maintenance.repair import Repaired, RepairedVerification
     from kstore.maintenance.verification import Verification
 
 
-class Verifying(Syncing):
+class Maintaining(StoreBase):
     @overload
     def verify(self, run: None = None, *, quick: bool = False) -> Verification: ...
 
@@ -59,6 +59,21 @@ class Verifying(Syncing):
 
         repaired = self.repair(remote, accept_loss=accept_loss)
         return RepairedVerification.of(verify_store(self._repository, quick), repaired)
+
+    def repair(self, remote: StrPath | None = None, *, accept_loss: bool = False) -> Repaired:
+        """Rewrites damaged packs with what can be salvaged or fetched, and rebuilds a lost head.
+
+        A pack with objects that cannot be recovered is left as it is, unless `accept_loss` is set.
+        """
+        from kstore.maintenance.repair import repair
+
+        return repair(self._repository, remote, accept_loss)
+
+    def gc(self) -> Collected:
+        """Merges packs, and removes what crashes left behind. No object is ever dropped."""
+        from kstore.maintenance.collection import collect
+
+        return collect(self._repository)
 
     def _verify_run(self, run: str, require: str | None) -> RunVerification:
         from kstore.evidence.run_verification import verify_run

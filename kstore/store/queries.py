@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from kstore.storage.snapshot import Snapshot
 
 
-class Reading(StoreBase):
+class Queries(StoreBase):
     def show(self, rev: str) -> Dossier:
         """All that the store knows about a run or any other object."""
         from kstore.queries.dossier import dossier
@@ -124,6 +124,5 @@ class Reading(StoreBase):
 
     def has_statements_or_blobs(self) -> bool:
         """Whether the store holds objects that `export` leaves out, and `bundle` carries."""
-        from kstore.storage.index import objects
 
-        return self._repository.read(lambda view: objects.has_statements_or_blobs(view.db))
+        return self._repository.read(lambda view: view.objects.has_statements_or_blobs())

@@ -1,4 +1,4 @@
-"""Results from benchmark tools."""
+"""Benchmarks over revisions."""
 
 from __future__ import annotations
 
@@ -7,36 +7,19 @@ from contextlib import suppress
 from os.path import exists, isdir, isfile
 from typing import TYPE_CHECKING, Unpack
 
-from kstore.model.errors import InputError, NotFoundError, abridge, suggest
-from kstore.store.base import StoreBase, flattened
+from kstore.model.errors import InputError, NotFoundError
+from kstore.store.base import StoreBase, flattened, refuse_unknown
 
 if TYPE_CHECKING:
     from kstore.history.changes import Series
     from kstore.history.comparing import CompareOptions
     from kstore.history.comparison import Comparison
     from kstore.importers.files import ResultSource
-    from kstore.importers.options import Imported, ImportOptions
+    from kstore.importers.options import ImportOptions
     from kstore.rules.name_patterns import Setting
 
 
-class Results(StoreBase):
-    def import_results(
-        self, *sources: ResultSource, dry_run: bool = False, **options: Unpack[ImportOptions]
-    ) -> Imported:
-        """Makes runs of benchmark tools' output: all of it, or on an error none.
-
-        A source is a file, a folder, bytes, a stream or parsed JSON. The options are the command's:
-        `format` (its `--from`), `revision`, `project`, `testbed`, `suite`, `variant`, `branch`,
-        `observed_at`, `unit`, `better`, `protocol` and `environment`.
-        """
-        from kstore.importers.files import result_files
-        from kstore.importers.importing import import_files
-        from kstore.importers.options import ImportOptions
-
-        _refuse_unknown(options, ImportOptions.__annotations__)
-        files = (file for source in sources for file in result_files(source))
-        return import_files(self._repository, files, options, dry_run)
-
+class History(StoreBase):
     def compare(
         self,
         base: ResultSource | None = None,
@@ -54,7 +37,7 @@ class Results(StoreBase):
         """
         from kstore.history.comparing import CompareOptions, compare
 
-        _refuse_unknown(options, CompareOptions.__annotations__)
+        refuse_unknown(options, CompareOptions.__annotations__)
         if head is None:
             base, head = None, "HEAD" if base is None else base
         if isinstance(base, str) and isinstance(head, str) and are_folders(base, head):
@@ -112,8 +95,3 @@ def are_files(*sides: object) -> bool:
 
 def are_folders(*sides: str) -> bool:
     return all(map(isdir, sides))
-
-
-def _refuse_unknown(given: Iterable[str], known: Iterable[str]) -> None:
-    for name in set(given).difference(known):
-        raise InputError(f"unknown option {abridge(name)!r}{suggest(name, known)}")

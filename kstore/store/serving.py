@@ -1,0 +1,38 @@
+"""The store as a server."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from kstore.store.base import flattened
+from kstore.store.pages import Pages
+
+if TYPE_CHECKING:
+    from kstore.server.running import Server
+
+
+class Serving(Pages):
+    def serve(
+        self,
+        host: str = "127.0.0.1",
+        port: int = 8750,
+        *,
+        tokens: str | Iterable[str] = (),
+        max_pack_bytes: int | None = None,
+        requests_a_second: float = 200,
+    ) -> Server:
+        """Starts serving the store and its pages in a thread, until the `Server` is closed.
+
+        Port 0 picks a free one. Only `tokens` may push; each is a token, or `sha256:` and its hash.
+        """
+        from kstore.server.running import start_server
+
+        return start_server(
+            self._repository,
+            (host, port),
+            flattened([tokens]),
+            max_pack_bytes,
+            requests_a_second,
+            self._page,
+        )
