@@ -20,6 +20,7 @@ class Term(NamedTuple):
     """`text` for plain words."""
     value: str | float
     operator: str = "="
+    negated: bool = False
 
 
 def parse_query(terms: Iterable[str]) -> list[Term]:
@@ -40,12 +41,21 @@ def _parse(term: str) -> Term:
     if match is None:
         return Term("text", term.strip())
     name, value = match[1].lower(), match[2].strip().strip("\"'")
+    if name == "not":
+        return _negation(match[2].strip())
     if name not in _FILTERS:
         hint = suggest(name, _FILTERS) or f"; the filters are {', '.join(_FILTERS)}"
         raise InputError(f"unknown filter {abridge(name)!r}{hint}")
     if not value:
         raise InputError(f"the filter {name}: needs a value")
     return _FILTERS[name](name, value)
+
+
+def _negation(term: str) -> Term:
+    # The negation of what nothing can match is everything, which `purge` would then remove.
+    if not re.search(r"[^\W_]", term.rpartition(":")[2]) or term.lower().startswith("not:"):
+        raise InputError("not: needs a term after it, such as not:source:kernelbench")
+    return _parse(term)._replace(negated=True)
 
 
 def _choice(name: str, value: str, choices: Iterable[str]) -> Term:

@@ -79,6 +79,15 @@ def test_a_run_must_match_every_term(leaderboard, terms, names):
     assert _names(leaderboard.query(terms)) == names
 
 
+@pytest.mark.parametrize(
+    "term",
+    ["triton", "triton h100", "gpu:h100", "latency:<20us", "status:failed", "label:x", "op:none"],
+)
+def test_a_negated_term_finds_exactly_the_other_runs(leaderboard, term):
+    found, others = (_names(leaderboard.query(given)) for given in (term, f"not:{term}"))
+    assert others == _names(leaderboard.query()) - found
+
+
 def test_a_label_matches_its_own_key_only(store):
     store.add(make.with_metadata(make.run(), labels={"worker": "node-7", "rack": "east"}))
     found = [
@@ -97,6 +106,8 @@ def test_a_label_matches_its_own_key_only(store):
         ("evidence:verifed", "did you mean 'verified'"),
         ("kind:run", "kind: cannot be"),
         ("gpu:", "needs a value"),
+        ("not:", "needs a term"),
+        ("not:gpu:*", "needs a term"),
     ],
 )
 def test_a_bad_term_gets_a_suggestion(store, term, hint):

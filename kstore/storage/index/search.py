@@ -54,12 +54,18 @@ class _Query:
             f" WHERE words MATCH {self.bind(expression)})"
         )
 
+    def require(self, term: Term, conditions: Sequence[str]) -> None:
+        met = " AND ".join(conditions)
+        # A comparison with an absent value is NULL, and its negation must be true.
+        self.conditions.append(f"NOT coalesce({met}, 0)" if term.negated else met)
+
     def clause(self, order: str, limit: int) -> str:
         return f"WHERE {' AND '.join(self.conditions) or 1} {order} LIMIT {self.bind(limit)}"
 
 
 def wants_runs(terms: Sequence[Term]) -> bool:
-    return all(term.value in RUN_KINDS for term in terms if term.filter == "kind")
+    kinds = [term.value for term in terms if term.filter == "kind" and not term.negated]
+    return all(kind in RUN_KINDS for kind in kinds)
 
 
 class Search:
@@ -72,11 +78,9 @@ class Search:
         query = _Query()
         for term in terms:
             if term.filter in _WORD_FILTERS:
-                query.conditions += [
-                    _run_has_words(query, term.filter, words) for words in _parts(term)
-                ]
+                query.require(term, [_run_has_words(query, term.filter, w) for w in _parts(term)])
             else:
-                query.conditions.append(_run_condition(query, term))
+                query.require(term, [_run_condition(query, term)])
         return Runs(self._db).select(query.clause(runs.NEWEST_FIRST, limit), query.values)
 
     def matching_manifests(self, terms: Sequence[Term], limit: int) -> list[objects.StoredObject]:
@@ -85,10 +89,10 @@ class Search:
         query.conditions.append("o.variant_of IS NULL")
         for term in terms:
             if term.filter == "kind":
-                query.conditions.append(f"o.kind = {KIND_CODES[str(term.value)]}")
+                query.require(term, [f"o.kind = {KIND_CODES[str(term.value)]}"])
             elif term.filter in _WORD_FILTERS:
                 hits = query.hits(term.filter, str(term.value), "coalesce(h.variant_of, h.seq)")
-                query.conditions.append(f"o.seq IN {hits}")
+                query.require(term, [f"o.seq IN {hits}"])
             else:
                 name = "since: and until:" if term.filter == "observed" else f"{term.filter}:"
                 raise InputError(f"{name} can only filter runs; leave out kind: to search runs")
