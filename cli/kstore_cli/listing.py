@@ -55,7 +55,8 @@ class Listing(NamedTuple):
     def _print_table(
         self, rows: Sequence[Row], columns: Columns[Row], right: Collection[str]
     ) -> None:
-        from kstore.model.tables import markdown_table, text_table
+        from kstore.model.tables import markdown_table
+        from kstore_cli.tables import text_table
 
         cells = [[cell(row) for cell in columns.values()] for row in rows]
         used = [not rows or any(line[n] for line in cells) for n in range(len(columns))]

@@ -36,6 +36,10 @@ class ComparisonRow(Subject):
     base_run: str | None = None
     head_run: str | None = None
     """The digest of the side's newest run."""
+    low: float | None = None
+    high: float | None = None
+    """`low` and `high` bound the ratio, where both sides were measured in pairs."""
+    rounds: int | None = None
 
     @property
     def worsening(self) -> float | None:

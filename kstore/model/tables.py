@@ -1,23 +1,8 @@
-"""Tables as aligned text, Markdown and CSV. Every cell is treated as a user's text."""
+"""Writes tables as Markdown and CSV. Every cell is treated as a user's text."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from unicodedata import combining, east_asian_width
 
-from kstore.model.text import markdown_text, spreadsheet_text, terminal_text
-
-
-def text_table(
-    header: Sequence[str], rows: Iterable[Sequence[str]], right: Collection[str] = ()
-) -> Iterator[str]:
-    """The header's line, then a line a row. Columns named in `right` are right-aligned."""
-    lines = [list(header), *([terminal_text(cell) for cell in row] for row in rows)]
-    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        cells = []
-        for title, cell, width in zip(header, line, widths, strict=True):
-            padding = " " * (width - _width(cell))
-            cells.append(padding + cell if title in right else cell + padding)
-        yield "  ".join(cells).rstrip()
+from kstore.model.text import markdown_text, spreadsheet_text
 
 
 def markdown_table(
@@ -57,9 +42,3 @@ def _csv_cell(value: object) -> object:
 
         value = dumps(value, ensure_ascii=False)
     return spreadsheet_text(value) if isinstance(value, str) else value
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)

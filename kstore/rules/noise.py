@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 from heapq import nlargest
 from itertools import pairwise
-from statistics import median, median_high, median_low
+from statistics import NormalDist, median, median_high, median_low
 
 MAD_TO_DEVIATION = 1.4826
 Z_95 = 1.96
@@ -99,25 +99,40 @@ def medians_of_others(values: Sequence[float]) -> list[float]:
 
 
 def t_quantile(tail: float, degrees: float) -> float:
-    """The value that Student's t exceeds with probability `tail`."""
-    return _t_quantile(tail, max(1, round(min(degrees, _NORMAL_FROM))))
+    """Finds the value that Student's t exceeds with probability `tail`, which is below a half."""
+    return _t_quantile(tail, round(min(max(degrees, 1), _NORMAL_FROM), 2))
 
 
-@cache
-def _t_quantile(tail: float, degrees: int) -> float:
-    low, high = 0.0, math.pi / 2
+@lru_cache(4096)
+def _t_quantile(tail: float, degrees: float) -> float:
+    # The tail's logarithm is concave in that of t, so Newton's method converges from any start.
+    t = -NormalDist().inv_cdf(tail)
     for _ in range(50):
-        angle = (low + high) / 2
-        low, high = (angle, high) if _t_tail(angle, degrees) > tail else (low, angle)
-    return math.sqrt(degrees) * math.tan(low)
+        log_tail, slope = _log_t_tail(t, degrees)
+        step = (log_tail - math.log(tail)) / slope
+        t *= math.exp(step)
+        if abs(step) < 1e-10:
+            break
+    return t
 
 
-def _t_tail(angle: float, degrees: int) -> float:
-    """For whole degrees of freedom, the distribution is a finite series in atan(t/√degrees)."""
-    odd = degrees % 2
-    term, series = math.cos(angle) ** odd, 0.0
-    for power in range(odd, degrees - 1, 2):
-        series += term
-        term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
-    inside = math.sin(angle) * series
-    return (1 - (2 / math.pi * (angle + inside) if odd else inside)) / 2
+def _log_t_tail(t: float, degrees: float) -> tuple[float, float]:
+    """Gives the logarithm of the upper tail, and how fast it falls with the logarithm of t."""
+    a, x = degrees / 2, degrees / (degrees + t * t)
+    log_beta = math.lgamma(a) + math.lgamma(0.5) - math.lgamma(a + 0.5)
+    log_t_density = a * math.log(x) + math.log(t * t / (degrees + t * t)) / 2 - log_beta
+    if x < (a + 1) / (a + 2.5):
+        log_tail = log_t_density + math.log(_beta_series(a, 0.5, x) / degrees)
+    else:
+        log_tail = math.log(0.5 - math.exp(log_t_density) * _beta_series(0.5, a, 1 - x))
+    return log_tail, math.exp(log_t_density - log_tail)
+
+
+def _beta_series(a: float, b: float, x: float) -> float:
+    """Sums the hypergeometric series of the incomplete beta function."""
+    total, term, n = 0.0, 1.0, 0
+    while term > total * 1e-15:
+        total += term
+        term *= x * (a + b + n) / (a + 1 + n)
+        n += 1
+    return total

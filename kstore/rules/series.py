@@ -9,6 +9,9 @@ UNSTATED_STATISTIC = "reported"
 MIGRATED_FAMILY = "github_action_benchmark"
 """The `comparability.family` of a protocol whose results came through that action."""
 
+PAIRED_FAMILY = "kstore_bench"
+"""The `comparability.family` of runs that `bench` measured in pairs, which are in no series."""
+
 # The labels of a revision's manifest that place it in a project's history.
 BRANCH_LABEL = "branch"
 COMMITTED_LABEL = "committed_at"

@@ -43,6 +43,7 @@ class Basis(StrEnum):
     SAMPLES = "samples"
     THRESHOLD = "threshold"
     NONE = "none"
+    PAIRS = "pairs"
 
 
 @frozen

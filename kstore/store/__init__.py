@@ -8,7 +8,6 @@ from kstore.store.evidence import Evidence
 from kstore.store.history import History
 from kstore.store.importing import Importing
 from kstore.store.maintaining import Maintaining
-from kstore.store.pages import Pages
 from kstore.store.queries import Queries
 from kstore.store.reruns import Reruns
 from kstore.store.serving import Serving
