@@ -6,6 +6,7 @@ import pytest
 
 import kstore
 from tests.support import FIXTURES, REPOSITORY
+from tests.support.needs import lacking
 from tests.support.program import Program
 
 
@@ -19,10 +20,13 @@ def _no_settings_of_the_developer(monkeypatch):
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of other people's reference files, which are not part of this project."""
-    folder = Path(os.environ.get("KSTORE_TEST_DATA", REPOSITORY.parent / "shared" / "data"))
+    named = os.environ.get("KSTORE_TEST_DATA")
+    if named == "none":
+        pytest.skip("KSTORE_TEST_DATA=none leaves out the tests on reference data")
+    folder = Path(named or REPOSITORY.parent / "shared" / "data")
     if not folder.is_dir():
-        give_up = pytest.fail if "KSTORE_TEST_DATA" in os.environ else pytest.skip
-        give_up("the reference data is absent; KSTORE_TEST_DATA names its folder")
+        give_up = pytest.fail if named else lacking
+        give_up("the reference data is absent; set KSTORE_TEST_DATA to its folder, or to `none`")
     return folder
 
 

@@ -1,6 +1,5 @@
 """What one run of the program holds: its store and its progress bar."""
 
-import os
 from functools import cached_property
 
 import click
@@ -20,8 +19,9 @@ class Session:
 
     @property
     def workers(self) -> int:
-        has_affinity = hasattr(os, "sched_getaffinity")
-        cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+        from kstore.system.workers import usable_cores
+
+        cores = usable_cores()
         return min(cores, _MOST_WORKERS) if cores > 1 else 0
 
     @cached_property

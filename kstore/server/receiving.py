@@ -14,6 +14,7 @@ from kstore.storage.repository import Repository
 from kstore.sync.protocol import head_tag
 from kstore.sync.streams import read_stream
 from kstore.sync.transports.folder import FolderTransport
+from kstore.system.disk import read_at
 
 _LONGEST_STEP = 2**32
 """A push may skip counters, to pass a rollback, but not use them all up."""
@@ -23,7 +24,7 @@ def receive_pack(repository: Repository, name: str, upload: IO[bytes]) -> None:
     """Stores a pack, unlisted, if every object in it is valid. Raises InputError otherwise."""
 
     def read(offset: int, length: int) -> bytes:
-        return os.pread(upload.fileno(), length, offset)
+        return read_at(upload.fileno(), offset, length)
 
     reader = PackReader(lambda name, offset, length: read(offset, length))
     try:

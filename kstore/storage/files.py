@@ -1,9 +1,8 @@
-"""The seam through which every file of a store is read and written.
+"""The interface through which every file of a store is read and written.
 
 Names are relative to the store and use `/`. Failures are OSError.
 """
 
-import fcntl
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -11,6 +10,8 @@ from pathlib import Path
 from typing import Protocol
 
 from kstore.model.errors import StoreError
+from kstore.system import disk
+from kstore.system.locks import file_lock
 
 TEMPORARY_PREFIX = "tmp-"
 LOCAL = "local"
@@ -60,12 +61,12 @@ class LocalFiles:
         self.location = str(root)
 
     def read(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
-        with (self.root / name).open("rb") as file:
+        with disk.when_free(lambda: (self.root / name).open("rb")) as file:
             file.seek(offset)
             return file.read(length)
 
     def stat(self, name: str) -> tuple[int, float]:
-        status = (self.root / name).stat()
+        status = disk.when_free((self.root / name).stat)
         return status.st_size, status.st_mtime
 
     def names(self, folder: str) -> list[str]:
@@ -74,10 +75,10 @@ class LocalFiles:
     def is_writable(self) -> bool:
         local = self.root / LOCAL
         needed = [path for path in (local, local / "lock") if path.exists()] or [self.root]
-        return all(os.access(path, os.W_OK, effective_ids=True) for path in needed)
+        return all(map(disk.may_write, needed))
 
     def create(self, name: str) -> int:
-        return os.open(self.root / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        return disk.create_file(self.root / name)
 
     def append(self, handle: int, data: bytes) -> None:
         remaining = memoryview(data)
@@ -85,55 +86,34 @@ class LocalFiles:
             remaining = remaining[os.write(handle, remaining) :]
 
     def sync(self, handle: int) -> None:
-        _flush_to_disk(handle)
+        disk.flush_to_disk(handle)
 
     def close(self, handle: int) -> None:
         os.close(handle)
 
     def rename(self, source: str, target: str) -> None:
-        (self.root / source).replace(self.root / target)
+        disk.when_free(lambda: (self.root / source).replace(self.root / target))
 
     def remove(self, name: str) -> None:
-        (self.root / name).unlink()
+        disk.when_free((self.root / name).unlink)
 
     def make_folder(self, folder: str) -> None:
         path = self.root / folder
         for missing in reversed([step for step in (path, *path.parents) if not step.exists()]):
-            missing.mkdir(exist_ok=True)
-            _sync_directory(missing.parent)
+            if self.root in missing.parents:
+                disk.create_subfolder(missing)
+            else:
+                missing.mkdir(exist_ok=True)
+            disk.flush_folder(missing.parent)
 
     def sync_folder(self, folder: str) -> None:
-        _sync_directory(self.root / folder)
+        disk.flush_folder(self.root / folder)
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        (self.root / LOCAL).mkdir(exist_ok=True)
-        handle = os.open(self.root / LOCAL / "lock", os.O_RDWR | os.O_CREAT, 0o666)
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX)
+        disk.create_subfolder(self.root / LOCAL)
+        with file_lock(self.root / LOCAL / "lock", self.location):
             yield
-        finally:
-            # A child that was forked meanwhile shares the handle, so closing is not enough.
-            with suppress(OSError):
-                fcntl.flock(handle, fcntl.LOCK_UN)
-            os.close(handle)
-
-
-def _flush_to_disk(handle: int) -> None:
-    # On macOS, fsync stops at the drive's cache. Some file systems lack the stronger call.
-    if hasattr(fcntl, "F_FULLFSYNC"):
-        with suppress(OSError):
-            fcntl.fcntl(handle, fcntl.F_FULLFSYNC)
-            return
-    os.fsync(handle)
-
-
-def _sync_directory(path: Path) -> None:
-    handle = os.open(path, os.O_RDONLY)
-    try:
-        _flush_to_disk(handle)
-    finally:
-        os.close(handle)
 
 
 class NewFile:

@@ -1,4 +1,4 @@
-"""The file seam in memory, for `Store.memory()` and dry runs."""
+"""A store's files in memory, for `Store.memory()` and dry runs."""
 
 import errno
 import threading

@@ -2,14 +2,16 @@
 
 `multiprocessing` does not fit: a forked child would keep the store's lock alive, a spawned one
 runs the embedding program's main module again, and either outlives a parent that is killed.
-These children are plain interpreters that exit when their socket closes.
+These children are plain interpreters that exit when their channel closes.
 """
 
+import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from kstore.model.errors import StoreError
 
@@ -25,6 +27,12 @@ _LENGTH_BYTES = 8
 _CHILD_PROGRAM = (
     "import sys; sys.path[:] = sys.argv[1:]; from kstore.system.workers import serve; serve()"
 )
+
+
+def usable_cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def ordered_map(
@@ -81,20 +89,75 @@ def _map_in_children(
             child.channel.close()
 
 
+class _SocketChannel:
+    def __init__(self, connection: "socket") -> None:
+        self._connection = connection
+
+    def write(self, data: bytes) -> None:
+        self._connection.sendall(data)
+
+    def read(self, size: int) -> bytes:
+        from socket import MSG_WAITALL
+
+        # One call takes the whole message, so that the thread waits for the GIL only once.
+        return self._connection.recv(size, MSG_WAITALL)
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+class _PipeChannel:
+    """Windows cannot give a child a socket as its standard input."""
+
+    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+        self._incoming, self._outgoing = incoming, outgoing
+
+    def write(self, data: bytes) -> None:
+        self._outgoing.write(data)
+        self._outgoing.flush()
+
+    def read(self, size: int) -> bytes:
+        return self._incoming.read(size)
+
+    def close(self) -> None:
+        self._incoming.close()
+        with suppress(OSError):
+            self._outgoing.close()
+
+
+_Channel = _SocketChannel | _PipeChannel
+
+
 class _Child:
+    """A session or a group of its own keeps Ctrl-C for the parent, which then stops the child."""
+
     def __init__(self) -> None:
-        import socket
         import subprocess
 
-        self.channel, theirs = socket.socketpair()
-        with theirs:
-            # Its own session keeps Ctrl-C for the parent, which then stops it.
+        command = [sys.executable, "-c", _CHILD_PROGRAM, *sys.path]
+        self.channel: _Channel
+        if sys.platform == "win32":
             self.process = subprocess.Popen(
-                [sys.executable, "-c", _CHILD_PROGRAM, *sys.path],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                start_new_session=True,
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                creationflags=subprocess.CREATE_NEW_PROCESS_GROUP,
             )
+            assert self.process.stdout is not None
+            assert self.process.stdin is not None
+            self.channel = _PipeChannel(self.process.stdout, self.process.stdin)
+        else:
+            import socket
+
+            ours, theirs = socket.socketpair()
+            self.channel = _SocketChannel(ours)
+            with theirs:
+                self.process = subprocess.Popen(
+                    command,
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    start_new_session=True,
+                )
 
     def exchange(self, request: bytes) -> bytes:
         try:
@@ -105,14 +168,13 @@ class _Child:
 
 
 def serve() -> None:
-    """A child's whole life."""
+    """Answers the parent's requests until it closes the channel."""
     import gc
     import pickle
-    import socket
 
     # Parsed JSON has no cycles, and looking for them would cost a tenth of the time.
     gc.set_threshold(100_000)
-    channel = socket.socket(fileno=0)
+    channel = _channel_to_parent()
     try:
         while True:
             function, task = pickle.loads(_receive(channel))
@@ -126,21 +188,28 @@ def serve() -> None:
         return
 
 
-def _send(channel: "socket", message: bytes) -> None:
-    channel.sendall(len(message).to_bytes(_LENGTH_BYTES) + message)
+def _channel_to_parent() -> _Channel:
+    if sys.platform == "win32":
+        # Anything that a task prints must stay out of the replies.
+        replies, sys.stdout = sys.stdout.buffer, sys.stderr
+        return _PipeChannel(sys.stdin.buffer, replies)
+    import socket
+
+    return _SocketChannel(socket.socket(fileno=0))
 
 
-def _receive(channel: "socket") -> bytes:
+def _send(channel: _Channel, message: bytes) -> None:
+    channel.write(len(message).to_bytes(_LENGTH_BYTES) + message)
+
+
+def _receive(channel: _Channel) -> bytes:
     return _receive_exactly(channel, int.from_bytes(_receive_exactly(channel, _LENGTH_BYTES)))
 
 
-def _receive_exactly(channel: "socket", size: int) -> bytes:
-    from socket import MSG_WAITALL
-
+def _receive_exactly(channel: _Channel, size: int) -> bytes:
     data = b""
     while len(data) < size:
-        # One call for the whole message, so that the thread waits for the GIL only once.
-        chunk = channel.recv(size - len(data), MSG_WAITALL)
+        chunk = channel.read(size - len(data))
         if not chunk:
             raise EOFError
         data += chunk

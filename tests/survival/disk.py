@@ -1,4 +1,4 @@
-"""A disk that fails, or loses power, under the file seam."""
+"""A disk that fails, or loses power, under a store's files."""
 
 import os
 import shutil
@@ -6,8 +6,8 @@ import stat
 from itertools import count, product
 from pathlib import Path
 
-from kstore.storage import files
 from kstore.storage.files import LocalFiles
+from kstore.system import disk
 
 _CALLS = (
     "read",
@@ -83,7 +83,7 @@ class VolatileDisk:
                     if self.flushes != skipped_flush:
                         self._note_flush(path)
 
-        monkeypatch.setattr(files, "_flush_to_disk", flush)
+        monkeypatch.setattr(disk, "flush_to_disk", flush)
 
     def images(self):
         """Each state that a loss of power could leave now, as a set of (name, bytes)."""

@@ -12,6 +12,7 @@ from kstore.storage.head import MAX_HEAD_BYTES, Head, decode_head, encode_head
 from kstore.storage.pack import PackRef
 from kstore.sync.errors import BadPackError
 from kstore.sync.transports.base import Content, HeadFile, Transport
+from kstore.system.disk import read_at
 
 MAGIC = b"KSTBNDL\n"
 _LENGTH_BYTES = 4
@@ -69,6 +70,6 @@ class BundleTransport(Transport):
 
     def _read(self, offset: int, length: int) -> bytes:
         with system_errors(self.url, RemoteError):
-            data = os.pread(self._file.fileno(), length, offset)
+            data = read_at(self._file.fileno(), offset, length)
         self.received += len(data)
         return data

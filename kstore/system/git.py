@@ -1,0 +1,72 @@
+"""Runs the `git` program."""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from kstore.model.errors import StoreError, abridge
+from kstore.model.text import terminal_text
+
+_CREDENTIALS_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
+
+
+class GitError(StoreError):
+    """Git is not installed, took too long, or failed."""
+
+
+class GitOutcome(NamedTuple):
+    code: int
+    stdout: bytes
+    stderr: str
+    """Git's messages, in English, without the credentials that a URL may hold."""
+
+    @property
+    def text(self) -> str:
+        return self.stdout.decode(errors="replace").strip()
+
+    @property
+    def reason(self) -> str:
+        """Git's messages without its hints, made fit for one line of ours."""
+        lines = (line.strip() for line in self.stderr.splitlines())
+        kept = (line for line in lines if line and not line.startswith("hint:"))
+        return terminal_text(abridge("; ".join(kept), 600))
+
+
+def run_git(
+    *arguments: str,
+    folder: str | os.PathLike[str] | None = None,
+    stdin: bytes = b"",
+    environment: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+    check: bool = True,
+) -> GitOutcome:
+    """Runs git in `folder`, with `environment` in place of this process's if it is given.
+
+    Raises GitError if git cannot be run or times out, and with `check` also if it fails.
+    """
+    name = f"git {next((word for word in arguments if word[:1].isalpha()), '')}"
+    try:
+        done = subprocess.run(
+            ["git", *arguments],
+            cwd=folder,
+            input=stdin,
+            capture_output=True,
+            env={**(os.environ if environment is None else environment), "LANGUAGE": "en"},
+            timeout=timeout,
+        )
+    except subprocess.TimeoutExpired:
+        raise GitError(f"`{name}` timed out after {timeout:g} s") from None
+    except (OSError, ValueError) as error:
+        raise GitError(f"cannot run git ({error}); check that it is installed") from None
+    messages = without_credentials(done.stderr.decode(errors="replace"))
+    outcome = GitOutcome(done.returncode, done.stdout, messages)
+    if check and outcome.code:
+        raise GitError(f"`{name}` failed: {outcome.reason}")
+    return outcome
+
+
+def without_credentials(text: str) -> str:
+    """The text without the user and password of any URL in it."""
+    return _CREDENTIALS_IN_URL.sub("", text)
