@@ -64,6 +64,9 @@ class PendingImport:
     ) -> None:
         self.drafts: list[PendingRun] = []
         self.revisions: dict[str, None] = {}
+        self.projects: dict[str, None] = {}
+        self.branches: dict[str, None] = {}
+        self.testbeds: dict[str, None] = {}
         self.notes = list(readings.notes)
         self._options, self._given = options, given
         self._provenance = Provenance(readings, options)
@@ -71,6 +74,7 @@ class PendingImport:
         self._checked: dict[str, Part] = {}
         for reading in readings.files:
             self._add_file(reading)
+        self.notes += getattr(self._provenance, "notes", [])
 
     def _add_file(self, reading: Reading) -> None:
         file, is_history = reading.file, holds_history(reading)
@@ -105,6 +109,11 @@ class PendingImport:
         contender, workload, *more = kernel_parts or self._named(result, origin)
         protocol = self._check(self._given.get("BenchmarkProtocol") or manifests.protocol(origin))
         environment = self._check(self._environment(origin))
+        named = environment.value["metadata"]
+        self.testbeds[named.get("title") or named["name"]] = None
+        self.projects[origin.project or ""] = None
+        if origin.branch:
+            self.branches[origin.branch] = None
         parts = {
             "implementation": contender,
             "workload": workload,

@@ -16,10 +16,12 @@ from kstore.model.errors import InputError, abridge
 from kstore.model.json_values import JsonObject, parse_json
 from kstore.model.kinds import BLOB
 from kstore.queries.resolve import resolve_object
-from kstore.rules.series import BRANCH_LABEL
+from kstore.rules.series import BRANCH_LABEL, COMMITTED_LABEL
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
 from kstore.storage.transaction import Transaction
+
+_PLACING_LABELS = ("parents", COMMITTED_LABEL, "default_branch")
 
 
 def import_files(
@@ -58,6 +60,9 @@ def import_readings(
         repeats=sum(r.repeats for r in readings.files) + repeats,
         failed=sum(draft.run.value["spec"]["status"] != PASSED for draft in drafts),
         revisions=tuple(batch.revisions),
+        projects=tuple(batch.projects),
+        branches=tuple(batch.branches),
+        testbeds=tuple(batch.testbeds),
         problems=tuple(problem for reading in readings.files for problem in reading.problems),
         notes=tuple(dict.fromkeys(batch.notes)),
     )
@@ -123,12 +128,18 @@ def _sighting(run: JsonObject) -> bytes:
 
 
 def _adds_something(view: Snapshot, part: Part) -> bool:
-    """Other metadata for a known manifest is worth a variant only if it names a new branch."""
-    known = view.objects.with_digest(part.digest, part.entry.kind)
-    branch = _branch(part.value)
-    return not known or bool(branch and all(_branch(view.parsed(o)) != branch for o in known))
+    """Other metadata for a known manifest is worth a variant if it places the revision better."""
+    stored = view.objects.with_digest(part.digest, part.entry.kind)
+    known = [_labels(view.parsed(variant)) for variant in stored]
+    labels = _labels(part.value)
+    branch = labels.get(BRANCH_LABEL)
+    return (
+        not known
+        or bool(branch and all(own.get(BRANCH_LABEL) != branch for own in known))
+        or any(key in labels and all(key not in own for own in known) for key in _PLACING_LABELS)
+    )
 
 
-def _branch(manifest: JsonObject) -> str | None:
-    branch: str | None = manifest["metadata"].get("labels", {}).get(BRANCH_LABEL)
-    return branch
+def _labels(manifest: JsonObject) -> dict[str, str]:
+    labels: dict[str, str] = manifest["metadata"].get("labels", {})
+    return labels

@@ -19,6 +19,10 @@ from kstore.system.checkout import is_commit, short_revision
 KERNEL_TOOLS = (kernelbench.TOOL, *traces.TOOLS)
 """Tools whose runs KernelIndex publishes. Ours take the same shape, with `timing`."""
 
+# A label holds 200 characters.
+_PARENT_DIGITS = 16
+_MOST_PARENTS = 11
+
 
 def slug(text: str, limit: int = 100) -> str:
     letters = unicodedata.normalize("NFKD", text[: 4 * limit]).lower()
@@ -50,7 +54,14 @@ def revision(origin: Origin) -> JsonObject:
 
 def revision_labels(origin: Origin) -> dict[str, str | None]:
     committed = spell_instant(origin.committed_at) if origin.committed_at else None
-    return {BRANCH_LABEL: origin.branch, COMMITTED_LABEL: committed}
+    parents = (parent[:_PARENT_DIGITS] for parent in origin.parents[:_MOST_PARENTS])
+    return {
+        BRANCH_LABEL: origin.branch,
+        COMMITTED_LABEL: committed,
+        "parents": " ".join(parents),
+        "subject": origin.subject,
+        "default_branch": origin.default_branch,
+    }
 
 
 def protocol(origin: Origin) -> JsonObject:

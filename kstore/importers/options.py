@@ -47,3 +47,7 @@ class Imported:
     problems: tuple[Problem, ...]
     """Lines that look like results and could not be read."""
     notes: tuple[str, ...]
+    projects: tuple[str, ...] = ()
+    branches: tuple[str, ...] = ()
+    testbeds: tuple[str, ...] = ()
+    """With `revisions`, these say what the runs were filed under."""

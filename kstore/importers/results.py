@@ -40,6 +40,10 @@ class Origin:
     branch: str | None = None
     observed_at: datetime | None = None
     committed_at: datetime | None = None
+    parents: tuple[str, ...] = ()
+    subject: str | None = None
+    """The first line of the commit's message."""
+    default_branch: str | None = None
     labels: Mapping[str, object] = field(factory=dict)
     """Facts that vary between equal hosts, such as a name or a clock speed."""
     migrated: bool = False

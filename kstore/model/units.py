@@ -28,6 +28,30 @@ def format_number(value: float) -> str:
     return f"{value:,.0f}" if 999.95 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
+def format_ratio(ratio: float) -> str:
+    """`1.25×`. A ratio close to 1 gets a further digit, so that it does not read as equal."""
+    if 0.0005 <= abs(ratio - 1) < 0.005:
+        return f"{ratio:.3f}×"
+    if 0.1 <= ratio < 99.995:
+        return f"{ratio:.2f}×"
+    return f"{ratio:,.0f}×" if 99.995 <= ratio < 1e15 else f"{ratio:.2g}×"
+
+
+def format_change(before: float, after: float) -> str:
+    """`+12.5%`, or from ten times as much `12.00×`. It is empty for a change from zero."""
+    if not before:
+        return ""
+    change = (after - before) / abs(before)
+    if change >= 9 and before > 0:
+        return format_ratio(after / before)
+    return format(change, "+.2%" if 0 < abs(change) < 0.001 else "+.1%")
+
+
+def format_share(fraction: float) -> str:
+    """`4.2%`, or `31%`."""
+    return format(fraction, ".1%" if abs(fraction) < 0.0995 else ".0%")
+
+
 def _scaled(value: float, steps: tuple[tuple[str, int], ...]) -> str:
     # The margin keeps 999.97 µs from printing as 1,000 µs.
     unit, size = next((step for step in steps if abs(value) >= step[1] * 0.99995), steps[-1])

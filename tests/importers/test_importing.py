@@ -164,3 +164,17 @@ def test_a_line_that_does_not_parse_is_reported_with_its_place(cli, store, tmp_p
 
 def test_a_file_without_results_exits_with_2(cli):
     assert "no results" in cli("import", "-", stdin=b"goos: linux\n", code=2).stderr
+
+
+def test_an_import_says_what_it_filed_the_runs_under(cli):
+    options = ("--project", "zip", "--revision", "v1", "--branch", "next", "--testbed", "ci")
+    said = cli("import", "-", *options, stdin=go(A=1)).stdout
+    assert "Filed under project zip, revision v1, branch next, testbed ci." in said
+
+
+def test_a_history_gives_each_commit_its_time_and_subject(store):
+    commit = {"id": "abcdef12", "timestamp": "2025-01-02T03:04:05Z", "message": "Fix it\n\nWhy"}
+    rows = [{"name": "a", "value": 1, "unit": "ns"}]
+    store.import_results({"entries": {"B": [{"commit": commit, "date": 1.8e12, "benches": rows}]}})
+    labels = part(store, only_run(store), "implementation")["metadata"]["labels"]
+    assert labels == {"committed_at": "2025-01-02T03:04:05.000Z", "subject": "Fix it"}

@@ -53,9 +53,22 @@ def command(paths: tuple[str, ...], dry_run: bool, as_json: bool, **settings: An
             f"{'Would add' if dry_run else 'Added'} {count(done.added, 'run')} of {revisions} "
             f"({done.format})" + "".join(f", {n:,} {word}" for word, n in others.items() if n) + "."
         )
+        chosen = {
+            "project": done.projects,
+            "revision": done.revisions,
+            "branch": done.branches,
+            "testbed": done.testbeds,
+        }
+        output.say("Filed under " + ", ".join(f"{k} {_some(v)}" for k, v in chosen.items()) + ".")
     for problem in done.problems[:_MOST_PROBLEMS]:
         output.note(f"warning: {problem}")
     if done.problems[_MOST_PROBLEMS:]:
         output.note(f"warning: and {len(done.problems) - _MOST_PROBLEMS:,} more; --json lists all")
     for note in done.notes:
         output.note(f"note: {note}")
+
+
+def _some(names: tuple[str, ...]) -> str:
+    if len(names) > 2:
+        return f"{names[-1]} and {len(names) - 1:,} more"
+    return " and ".join(names) or "(none)"

@@ -25,12 +25,16 @@ def read_history(file: ResultFile) -> Iterator[Entry]:
         # Early entries lack the tool that later ones name.
         usual_tool = next(filter(None, (entry["tool"].optional_text() for entry in entries)), None)
         for entry in entries:
+            commit = entry["commit"]
+            message = (commit["message"].optional_text() or "").strip()
             origin = Origin(
                 UNSTATED_TOOL,
                 suite=suite,
                 repository=repository,
-                revision=entry["commit"]["id"].text(),
-                observed_at=entry["date"].moment() or entry["commit"]["timestamp"].moment(),
+                revision=commit["id"].text(),
+                observed_at=entry["date"].moment() or commit["timestamp"].moment(),
+                committed_at=commit["timestamp"].moment(),
+                subject=message.partition("\n")[0].strip() or None,
                 migrated=True,
             )
             yield from _entry(entry, entry["tool"].optional_text() or usual_tool, origin)
