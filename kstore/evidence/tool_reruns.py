@@ -6,8 +6,8 @@ from typing import NamedTuple
 from kstore.evidence.claims import Claim, rerun_result
 from kstore.importers import kernel_manifests, manifests
 from kstore.importers.batch import Part
+from kstore.importers.detection import detect
 from kstore.importers.files import ResultFile
-from kstore.importers.formats import detect
 from kstore.importers.formats.traces import TraceResult
 from kstore.importers.machines import environment_spec
 from kstore.importers.options import ImportOptions
@@ -62,8 +62,9 @@ def run_from_tool(
         raise InvalidInputError(reading.problems)
     with reading.file.naming_faults():
         result = rerun_result(claim, reading.results, select)
-        output = Blob.of(reading.file.data, reading.file.label)
-        run = Part.of(_manifest(claim.run, result, reading.file.data))
+        kept = reading.format.kept(reading.file)
+        output = Blob.of(kept, reading.file.label)
+        run = Part.of(_manifest(claim.run, result, kept))
     return ToolRun(run, output, environment_spec(result.origin.machine))
 
 

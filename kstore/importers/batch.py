@@ -84,7 +84,8 @@ class PendingImport:
             self.notes.append(
                 f"{file.label} does not say whether it is eager or compiled; --variant does"
             )
-        source = Blob.of(file.data, file.label)
+        source = Blob.of(reading.format.kept(file), file.label)
+        self.notes += reading.notes
         for result, origin in zip(reading.results, self._provenance.origins(reading), strict=True):
             try:
                 self.drafts.append(self._draft(result, origin, reading, source))
@@ -101,6 +102,8 @@ class PendingImport:
             )
 
     def _draft(self, result: Result, origin: Origin, reading: Reading, source: Blob) -> PendingRun:
+        if whole := result.whole_run(self._options, {SOURCE_FILE_LABEL: source.digest}):
+            return PendingRun(Part.of(whole[0]), tuple(map(self._check, whole[1:])), (source,))
         spec = manifests.measured(result)
         blobs: list[bytes] = []
         kernel_parts = isinstance(result, TraceResult) and self._kernel(

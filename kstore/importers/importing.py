@@ -9,13 +9,12 @@ from kstore.importers.batch import SOURCE_FILE_LABEL, Part, PendingImport, Pendi
 from kstore.importers.files import ResultFile
 from kstore.importers.options import Imported, ImportOptions
 from kstore.importers.reading import Readings, read_files
-from kstore.importers.results import PASSED
 from kstore.manifests.sources import read_entries
 from kstore.model.canonical import canonical_bytes
 from kstore.model.errors import InputError, abridge
 from kstore.model.json_values import JsonObject, parse_json
-from kstore.model.kinds import BLOB
 from kstore.queries.resolve import resolve_object
+from kstore.rules.runs import PASSING_STATUSES
 from kstore.rules.series import BRANCH_LABEL, COMMITTED_LABEL
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
@@ -51,14 +50,17 @@ def import_readings(
     batch = PendingImport(readings, options, given)
     drafts = list({draft.run.digest: draft for draft in batch.drafts}.values())
     repeats = len(batch.drafts) - len(drafts)
-    added = repository.write(lambda transaction: _store(transaction, drafts), dry_run=dry_run)
+    added = repository.write(
+        lambda transaction: _store(transaction, drafts, options.get("keep_file", True)),
+        dry_run=dry_run,
+    )
     return Imported(
         format=", ".join(dict.fromkeys(reading.format.name for reading in readings.files)),
         added=added,
         existing=len(drafts) - added,
         skipped=sum(r.skipped for r in readings.files) + repeats,
         repeats=sum(r.repeats for r in readings.files) + repeats,
-        failed=sum(draft.run.value["spec"]["status"] != PASSED for draft in drafts),
+        failed=sum(draft.run.value["spec"]["status"] not in PASSING_STATUSES for draft in drafts),
         revisions=tuple(batch.revisions),
         projects=tuple(batch.projects),
         branches=tuple(batch.branches),
@@ -92,7 +94,7 @@ def _exists(path: str) -> bool:
         return False
 
 
-def _store(transaction: Transaction, drafts: list[PendingRun]) -> int:
+def _store(transaction: Transaction, drafts: list[PendingRun], keep_file: bool) -> int:
     """Returns how many of the runs were new."""
     view = transaction.view()
     view.require_whole()
@@ -108,15 +110,14 @@ def _store(transaction: Transaction, drafts: list[PendingRun]) -> int:
     parts = {part.entry.id: part for part in wanted}.values()
     transaction.add([part.entry for part in parts if _adds_something(view, part)])
     transaction.add([draft.run.entry for draft in new])
-    for blob in {blob.id: blob for draft in new for blob in draft.blobs}.values():
+    for blob in {blob.id: blob for draft in new for blob in draft.blobs[not keep_file :]}.values():
         transaction.add_blob(blob)
     return len(new)
 
 
 def _imported_before(view: Snapshot, drafts: list[PendingRun]) -> set[bytes]:
     """A file without a time gets the clock's, so its digests differ from one import to the next."""
-    pairs = {(draft.blobs[0].digest, draft.parts[0].digest) for draft in drafts}
-    contenders = {digest for file, digest in pairs if view.objects.with_digest(file, BLOB)}
+    contenders = {draft.parts[0].digest for draft in drafts}
     stored = (run for digest in contenders for run in view.observations.runs_of(digest))
     return {_sighting(view.parsed(run)) for run in stored}
 

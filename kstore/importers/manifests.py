@@ -61,6 +61,7 @@ def revision_labels(origin: Origin) -> dict[str, str | None]:
         "parents": " ".join(parents),
         "subject": origin.subject,
         "default_branch": origin.default_branch,
+        **origin.lineage,
     }
 
 

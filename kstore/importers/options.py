@@ -28,6 +28,12 @@ class ImportOptions(TypedDict, total=False):
     protocol: str | PathLike[str] | Mapping[str, Any] | None
     environment: str | PathLike[str] | Mapping[str, Any] | None
     """A manifest, its file, or its name or digest in the store."""
+    hardware: str | None
+    model: str | None
+    dataset: str | None
+    """These three say what the file of a serving run does not."""
+    keep_file: bool
+    """False stores the results and their samples without the file."""
     checkout: str | PathLike[str] | None
     """A folder of the project's git checkout. By default, the current one."""
 

@@ -5,11 +5,12 @@ from pathlib import PurePath
 
 from attrs import define, evolve, field
 
+from kstore.importers.detection import FORMATS, detect, format_named, is_companion
 from kstore.importers.files import ResultFile
-from kstore.importers.formats import FORMATS, Format, asv, detect, format_named, traces
+from kstore.importers.format import Format
 from kstore.importers.options import ImportOptions
 from kstore.importers.quantities import normalised, unit_of
-from kstore.importers.results import PASSED, Result
+from kstore.importers.results import PASSED, Note, Result
 from kstore.model.errors import InputError, InvalidInputError, Problem, abridge
 from kstore.rules.name_patterns import ByName, names_of, parse_direction
 
@@ -22,6 +23,7 @@ class Reading:
     skipped: int = 0
     repeats: int = 0
     problems: list[Problem] = field(factory=list)
+    notes: list[str] = field(factory=list)
 
 
 @define
@@ -37,11 +39,11 @@ def read_files(files: Iterable[ResultFile], options: ImportOptions) -> Readings:
     chosen = format_named(name) if name else None
     readings = Readings()
     for file in files:
-        detected = detect(file) if file.is_json or not chosen else None
-        if detected is None and _is_companion(file):
+        detected = detect(file) if file.is_json or not chosen else []
+        if not detected and is_companion(file):
             readings.companions.append(file)
-        elif known := chosen or detected:
-            readings.files.append(_read(file, known, options))
+        elif chosen or detected:
+            readings.files += (_read(file, k, options) for k in ([chosen] if chosen else detected))
         elif file.found_in_folder:
             readings.notes.append(f"{file.label} is in no known format, and was left out")
         else:
@@ -73,6 +75,9 @@ def _read(file: ResultFile, known: Format, options: ImportOptions) -> Reading:
                 completed = _completed(entry, reading, options.get("unit"), directions)
                 reading.results.append(normalised(completed))
                 continue
+            if isinstance(entry, Note):
+                reading.notes.append(f"{file.label}: {entry.text}")
+                continue
             reading.skipped += 1
             reading.repeats += entry.is_repeat
             if entry.problem is not None:
@@ -99,7 +104,7 @@ def _completed(
     better = directions.specific(*names) or result.better or fallbacks[0] or fallbacks[1]
     if known.is_untyped and result.status == PASSED and result.value is not None:
         name = abridge(result.name)
-        if not unit and not known.is_json:
+        if not unit and known.syntax != "json":
             raise reading.file.error(
                 f"the file gives no unit for {name!r}; add --unit (such as ms or GB/s), "
                 "and --better unless that is a time, a size or a rate"
@@ -113,11 +118,6 @@ def _completed(
     return evolve(
         result, unit=unit, better=better or ("lower" if result.value is None else "unknown")
     )
-
-
-def _is_companion(file: ResultFile) -> bool:
-    with file.naming_faults():
-        return file.is_json and (traces.is_companion(file) or asv.is_companion(file))
 
 
 def _unknown_format(file: ResultFile) -> str:

@@ -2,17 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
 
 from attrs import field, frozen
 
 from kstore.model.errors import Problem
+from kstore.model.json_values import JsonObject
 from kstore.rules.series import UNSTATED_STATISTIC
+
+if TYPE_CHECKING:
+    from kstore.importers.options import ImportOptions
 
 Parameters = Mapping[str, str | float | bool]
 
 PASSED = "passed"
 CRASHED = "runtime_error"
 NOT_TIMED = "incomplete_evidence"
+
+# One empty mapping serves every result, since a history has hundreds of thousands.
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
 @frozen(kw_only=True)
@@ -44,6 +53,10 @@ class Origin:
     subject: str | None = None
     """The first line of the commit's message."""
     default_branch: str | None = None
+    lineage: Mapping[str, str] = field(factory=dict)
+    """Further labels of the revision's manifest."""
+    uncommitted: bool = False
+    """The file says that the working tree had changes."""
     labels: Mapping[str, object] = field(factory=dict)
     """Facts that vary between equal hosts, such as a name or a clock speed."""
     migrated: bool = False
@@ -63,14 +76,29 @@ class Result:
     metric: str | None = None
     """Only where the unit does not say what was measured."""
     better: str | None = None
-    parameters: Parameters = field(factory=dict)
+    parameters: Parameters = _NOTHING
     samples: Sequence[float] = ()
     count: int | None = None
-    spread: Mapping[str, float | None] = field(factory=dict)
+    spread: Mapping[str, float | None] = _NOTHING
     """Further statistics in the value's unit: `std`, `minimum`, `ci95_low` and so on."""
     status: str = PASSED
     message: str | None = None
-    """Why it failed."""
+    """Why it failed, or a warning of the tool's about its value. It is shown with the run."""
+    line: int | None = field(default=None, kw_only=True, eq=False)
+    """Where the file has it, for messages."""
+    is_sample: bool = field(default=False, kw_only=True)
+    """It is one repetition. Those of one benchmark, metric and unit become one run's samples.
+
+    Other results of one file that are alike in all this are kept apart, as different benchmarks.
+    """
+    labels: Mapping[str, object] = field(default=_NOTHING, kw_only=True)
+    """Facts about this run that are no part of its benchmark's identity."""
+
+    def whole_run(
+        self, options: "ImportOptions", labels: Mapping[str, str]
+    ) -> list[JsonObject] | None:
+        """A subclass that is no BenchmarkRun gives its run, what was run, and the rest."""
+        return None
 
 
 @frozen
@@ -82,4 +110,12 @@ class Skipped:
     """It says again what an earlier entry said."""
 
 
-Entry = Result | Skipped
+@frozen
+class Note:
+    """Something that the user should know about a file that was read without a fault."""
+
+    text: str
+
+
+Finding = Result | Skipped | Note
+Entry = Finding

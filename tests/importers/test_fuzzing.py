@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 import kstore
-from kstore.history import comparison_text
+from kstore.history.markdown import markdown
 from kstore.importers.formats import FORMATS
 from kstore_cli import history_text
 from tests.importers.test_reference_files import FOLDERS
@@ -84,7 +84,7 @@ def show_everything(store):
     list(history_text.charts(store.history()))
     comparison = store.compare("old", "new")
     json.dumps(kstore.as_json(comparison), allow_nan=False)
-    comparison_text.markdown(comparison)
+    markdown(comparison)
 
 
 @pytest.mark.parametrize("folder", FOLDERS)

@@ -178,3 +178,13 @@ def test_a_history_gives_each_commit_its_time_and_subject(store):
     store.import_results({"entries": {"B": [{"commit": commit, "date": 1.8e12, "benches": rows}]}})
     labels = part(store, only_run(store), "implementation")["metadata"]["labels"]
     assert labels == {"committed_at": "2025-01-02T03:04:05.000Z", "subject": "Fix it"}
+
+
+def test_without_its_file_an_import_keeps_the_samples_and_is_still_known_again(cli, store):
+    output = go(A=[3, 1, 2])
+    for added in (1, 0):
+        assert cli("import", "-", "--no-file", "--json", stdin=output).json["added"] == added
+    assert store.cat(only_run(store)["spec"]["evidence"]["rawSamples"]["digest"])
+    assert store.verify().ok
+    with pytest.raises(kstore.NotFoundError):
+        store.cat(f"sha256:{sha256(output).hexdigest()}")

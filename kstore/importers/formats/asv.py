@@ -7,8 +7,9 @@ from itertools import product
 from attrs import evolve
 
 from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
 from kstore.importers.nodes import Node
-from kstore.importers.results import CRASHED, Entry, Machine, Origin, Result, Skipped
+from kstore.importers.results import CRASHED, Finding, Machine, Origin, Result, Skipped
 
 _MAX_COMBINATIONS = 100_000
 _UNITS_BY_PREFIX = {"time": "seconds", "timeraw": "seconds", "mem": "bytes", "peakmem": "bytes"}
@@ -25,7 +26,7 @@ def is_companion(file: ResultFile) -> bool:
     return root.has() and any(member.has("param_names") for _, member in root.members())
 
 
-def read(file: ResultFile) -> Iterator[Entry]:
+def read(file: ResultFile) -> Iterator[Finding]:
     root = file.json
     origin, definitions = _origin(root), _definitions(file)
     columns = [column.text() for column in root["result_columns"]]
@@ -39,7 +40,7 @@ def read(file: ResultFile) -> Iterator[Entry]:
         yield from _results(name, row, definition, evolve(origin, observed_at=started))
 
 
-def _results(name: str, row: Node, definition: Node, origin: Origin) -> Iterator[Entry]:
+def _results(name: str, row: Node, definition: Node, origin: Origin) -> Iterator[Finding]:
     axes = [[value.optional_text() or "" for value in axis] for axis in row["params"]]
     combinations = math.prod(map(len, axes))
     if combinations > _MAX_COMBINATIONS:
@@ -109,3 +110,6 @@ def _origin(root: Node) -> Origin:
         committed_at=root["date"].moment(),
         labels={"host": host["machine"].optional_text()},
     )
+
+
+FORMATS = (Format("asv", recognises, read, is_companion=is_companion),)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from attrs import evolve
 
 from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
 from kstore.importers.formats.gab_rows import Row, restore
 from kstore.importers.quantities import parse_number, unit_of
-from kstore.importers.results import Entry, Origin, Result
+from kstore.importers.results import Finding, Origin, Result
 from kstore.rules.series import UNSTATED_TOOL
 
 _HEADER = re.compile(r"Benchmark suite[ |\t]+Current: (\S+)[ |\t]+Previous: (\S+)[ |\t]+Ratio")
@@ -30,12 +31,13 @@ def recognises(file: ResultFile) -> bool:
     return any(_HEADER.search(line) for line in file.lines)
 
 
-def read(file: ResultFile) -> Iterator[Entry]:
+def read(file: ResultFile) -> Iterator[Finding]:
     lines = file.lines
     headers = [(at, found) for at, line in enumerate(lines) if (found := _HEADER.search(line))]
     ends = [at for at, _ in headers[1:]] + [len(lines)]
     for (start, header), end in zip(headers, ends, strict=False):
         current, previous = (_origin(header[column]) for column in (1, 2))
+        current = evolve(current, lineage={"follows": previous.revision or ""})
         before: list[Result] = []
         after: list[Result] = []
         for cells in _rows(lines, start + 1, end):
@@ -119,3 +121,6 @@ def _with_one_direction(results: list[Result]) -> Iterator[Result]:
     for result in results:
         settled = unit_of(result.unit).metric not in ("value", "memory")
         yield evolve(result, better=None if settled else direction)
+
+
+FORMATS = (Format("gab-comment", recognises, read, syntax="log"),)

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from attrs import evolve
 
 from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
 from kstore.importers.formats.gab_rows import Row, restore
 from kstore.importers.nodes import Node
-from kstore.importers.results import Entry, Origin, Skipped
+from kstore.importers.results import Finding, Origin, Skipped
 from kstore.rules.series import UNSTATED_TOOL
 
 
@@ -19,7 +20,7 @@ def is_custom(file: ResultFile) -> bool:
     return isinstance(file.json.value, list) and file.json.first().has("name", "value")
 
 
-def read_history(file: ResultFile) -> Iterator[Entry]:
+def read_history(file: ResultFile) -> Iterator[Finding]:
     repository = file.json["repoUrl"].optional_text()
     for suite, entries in file.json["entries"].members():
         # Early entries lack the tool that later ones name.
@@ -40,13 +41,13 @@ def read_history(file: ResultFile) -> Iterator[Entry]:
             yield from _entry(entry, entry["tool"].optional_text() or usual_tool, origin)
 
 
-def read_custom(file: ResultFile) -> Iterator[Entry]:
+def read_custom(file: ResultFile) -> Iterator[Finding]:
     for row in file.records:
         for result in restore(_row(row), "customSmallerIsBetter", Origin(UNSTATED_TOOL)):
             yield evolve(result, better=None)
 
 
-def _entry(entry: Node, tool: str | None, origin: Origin) -> Iterator[Entry]:
+def _entry(entry: Node, tool: str | None, origin: Origin) -> Iterator[Finding]:
     seen = set()
     for row in entry["benches"]:
         new, results = False, restore(_row(row), tool, origin)
@@ -70,3 +71,9 @@ def _row(row: Node) -> Row:
         row["range"].optional_text() or "",
         row["extra"].optional_text() or "",
     )
+
+
+FORMATS = (
+    Format("gab-datajs", is_history, read_history),
+    Format("gab-custom", is_custom, read_custom, units_give_direction=False, is_untyped=True),
+)

@@ -5,9 +5,10 @@ from statistics import median
 
 from kstore.importers import csv_files
 from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
 from kstore.importers.nodes import Node
 from kstore.importers.quantities import parse_number, scaled, token_of, unit_of
-from kstore.importers.results import CRASHED, Entry, Machine, Origin, Result, Skipped
+from kstore.importers.results import CRASHED, Finding, Machine, Origin, Result, Skipped
 
 TOOL = "google-benchmark"
 
@@ -37,12 +38,12 @@ def is_csv(file: ResultFile) -> bool:
     return csv_files.has_columns(file, _CSV_COLUMNS)
 
 
-def read(file: ResultFile) -> Iterator[Entry]:
-    return _read_rows(list(file.json["benchmarks"]), _origin(file.json["context"]))
+def read(file: ResultFile) -> Iterator[Finding]:
+    return read_rows(list(file.json["benchmarks"]), origin_of(file.json["context"]))
 
 
-def read_csv(file: ResultFile) -> Iterator[Entry]:
-    return _read_rows([_typed(row) for row in csv_files.records(file, _CSV_COLUMNS)], Origin(TOOL))
+def read_csv(file: ResultFile) -> Iterator[Finding]:
+    return read_rows([_typed(row) for row in csv_files.records(file, _CSV_COLUMNS)], Origin(TOOL))
 
 
 def _typed(row: Node) -> Node:
@@ -54,7 +55,7 @@ def _typed(row: Node) -> Node:
     return Node(row.value | cells, (), row.line)
 
 
-def _read_rows(rows: list[Node], origin: Origin) -> Iterator[Entry]:
+def read_rows(rows: list[Node], origin: Origin) -> Iterator[Finding]:
     repetitions: dict[str, list[Node]] = {}
     aggregates: dict[str, dict[str, Node]] = {}
     names = {row["name"].text() for row in rows}
@@ -130,7 +131,7 @@ def _value(row: Node, column: str) -> float:
     return scaled(row[column].number(), unit.factor)
 
 
-def _origin(context: Node) -> Origin:
+def origin_of(context: Node) -> Origin:
     return Origin(
         TOOL,
         Machine(
@@ -145,3 +146,9 @@ def _origin(context: Node) -> Origin:
             "tool_version": context["library_version"].optional_text(),
         },
     )
+
+
+FORMATS = (
+    Format("gbench", recognises, read),
+    Format("gbench-csv", is_csv, read_csv, syntax="text"),
+)

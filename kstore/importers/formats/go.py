@@ -6,8 +6,9 @@ from itertools import chain
 from statistics import median
 
 from kstore.importers.files import MAX_LINE_CHARACTERS, ResultFile
+from kstore.importers.format import Format
 from kstore.importers.quantities import parse_number
-from kstore.importers.results import CRASHED, Entry, Machine, Origin, Result, Skipped
+from kstore.importers.results import CRASHED, Finding, Machine, Origin, Result, Skipped
 
 TOOL = "go"
 
@@ -35,11 +36,11 @@ def is_event_stream(file: ResultFile) -> bool:
     return file.json.first().has("Action")
 
 
-def read(file: ResultFile) -> Iterator[Entry]:
+def read(file: ResultFile) -> Iterator[Finding]:
     return _read_lines(file, enumerate(file.lines, 1))
 
 
-def read_events(file: ResultFile) -> Iterator[Entry]:
+def read_events(file: ResultFile) -> Iterator[Finding]:
     """Packages interleave, and one line of output can be split over several events."""
     lines: dict[str, list[tuple[int, str]]] = {}
     unfinished: dict[str, str] = {}
@@ -67,7 +68,7 @@ def _parse_line(line: str) -> list[tuple[float, str]] | None:
     return parse_metrics(fields[2:]) if len(fields) > 2 and fields[1].isdigit() else None
 
 
-def _read_lines(file: ResultFile, lines: Iterable[tuple[int, str]]) -> Iterator[Entry]:
+def _read_lines(file: ResultFile, lines: Iterable[tuple[int, str]]) -> Iterator[Finding]:
     log = _Log(file)
     for number, line in _rejoined(lines):
         log.read(number, line)
@@ -222,3 +223,9 @@ def _describe(benchmark: _Benchmark) -> tuple[Origin, dict[str, str | float]]:
     )
     origin = Origin(TOOL, machine, revision=settings.get("commit"), branch=settings.get("branch"))
     return origin, parameters
+
+
+FORMATS = (
+    Format("go-json", is_event_stream, read_events),
+    Format("go", recognises, read, syntax="log"),
+)

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from kstore.importers import csv_files
 from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
 from kstore.importers.nodes import Node
-from kstore.importers.results import CRASHED, Entry, Origin, Result
+from kstore.importers.results import CRASHED, Finding, Origin, Result
 
 _CSV_COLUMNS = ("command", "mean", "stddev")
 
@@ -18,18 +19,18 @@ def is_csv(file: ResultFile) -> bool:
     return csv_files.has_columns(file, _CSV_COLUMNS)
 
 
-def read(file: ResultFile) -> Iterator[Entry]:
+def read(file: ResultFile) -> Iterator[Finding]:
     return _results(file.json["results"])
 
 
-def read_csv(file: ResultFile) -> Iterator[Entry]:
+def read_csv(file: ResultFile) -> Iterator[Finding]:
     return _results(
         Node(row.value | {"parameters": row.prefixed("parameter_")}, (), row.line)
         for row in csv_files.records(file, _CSV_COLUMNS)
     )
 
 
-def _results(rows: Iterable[Node]) -> Iterator[Entry]:
+def _results(rows: Iterable[Node]) -> Iterator[Finding]:
     origin = Origin("hyperfine")
     for row in rows:
         name = row["command"].text()
@@ -53,3 +54,9 @@ def _results(rows: Iterable[Node]) -> Iterator[Entry]:
             samples=row["times"].optional_numbers(),
             spread={"std": row["stddev"].optional_number()},
         )
+
+
+FORMATS = (
+    Format("hyperfine", recognises, read),
+    Format("hyperfine-csv", is_csv, read_csv, syntax="text"),
+)

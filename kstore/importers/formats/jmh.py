@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from kstore.importers import csv_files
 from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
 from kstore.importers.nodes import Node
 from kstore.importers.quantities import token_of
-from kstore.importers.results import Entry, Machine, Origin, Result
+from kstore.importers.results import Finding, Machine, Origin, Result
 
 TOOL = "jmh"
 
@@ -24,11 +25,11 @@ def is_csv(file: ResultFile) -> bool:
     return csv_files.has_columns(file, _CSV_COLUMNS)
 
 
-def read(file: ResultFile) -> Iterator[Entry]:
+def read(file: ResultFile) -> Iterator[Finding]:
     return _read_rows(file.records)
 
 
-def read_csv(file: ResultFile) -> Iterator[Entry]:
+def read_csv(file: ResultFile) -> Iterator[Finding]:
     """A secondary metric is a row named `BENCHMARK:METRIC`, under that of its benchmark."""
     rows: list[Node] = []
     for cells in csv_files.records(file, _CSV_COLUMNS):
@@ -49,7 +50,7 @@ def read_csv(file: ResultFile) -> Iterator[Entry]:
     return _read_rows(rows)
 
 
-def _read_rows(rows: list[Node]) -> Iterator[Entry]:
+def _read_rows(rows: list[Node]) -> Iterator[Finding]:
     for row in rows:
         mode, primary = row["mode"].text(), row["primaryMetric"]
         yield _result(row, primary, None, "higher" if mode == "thrpt" else "lower")
@@ -101,3 +102,9 @@ def _origin(row: Node) -> Origin:
         Machine(libraries={"jdk": major, "vm": row["vmName"].optional_text()}),
         labels={"jdk": version, "tool_version": row["jmhVersion"].optional_text()},
     )
+
+
+FORMATS = (
+    Format("jmh", recognises, read),
+    Format("jmh-csv", is_csv, read_csv, syntax="text"),
+)

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
 from kstore.importers.machines import minor_version
 from kstore.importers.nodes import Node
-from kstore.importers.results import Entry, Machine, Origin, Result, Skipped
+from kstore.importers.results import Finding, Machine, Origin, Result, Skipped
 
 TOOL = "julia"
 
@@ -17,7 +18,7 @@ def recognises(file: ResultFile) -> bool:
     return first.has("Julia") or any(_type(node) in _TYPES for node in (file.json, first))
 
 
-def read(file: ResultFile) -> Iterator[Entry]:
+def read(file: ResultFile) -> Iterator[Finding]:
     root, version = file.json, None
     if root[0].has("Julia"):
         root, version = root[1], root[0]["Julia"].optional_text()
@@ -33,7 +34,7 @@ def _type(node: Node) -> str | None:
     return tag.removeprefix("BenchmarkTools.") if isinstance(tag, str) else None
 
 
-def _walk(node: Node, keys: tuple[str, ...], origin: Origin) -> Iterator[Entry]:
+def _walk(node: Node, keys: tuple[str, ...], origin: Origin) -> Iterator[Finding]:
     kind, fields, name = _type(node), node[1], "/".join(keys) or "benchmark"
     if kind is None:
         raise node.fault("expected a pair of a type and its fields")
@@ -53,3 +54,6 @@ def _walk(node: Node, keys: tuple[str, ...], origin: Origin) -> Iterator[Entry]:
     for field, unit in (("memory", "B"), ("allocs", "allocs")):
         if fields.has(field):
             yield Result(name, origin, fields[field].number(), unit)
+
+
+FORMATS = (Format("julia", recognises, read),)

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from attrs import evolve
 
 from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
 from kstore.importers.nodes import Node
-from kstore.importers.results import CRASHED, NOT_TIMED, Entry, Machine, Origin, Result
+from kstore.importers.results import CRASHED, NOT_TIMED, Finding, Machine, Origin, Result
 from kstore.rules.noise import Z_95
 
 TOOL = "kernelbench"
@@ -27,7 +28,7 @@ def is_evaluation(file: ResultFile) -> bool:
     return first.has("compiled", "correctness") or first.first().has("compiled", "correctness")
 
 
-def read_baselines(file: ResultFile) -> Iterator[Entry]:
+def read_baselines(file: ResultFile) -> Iterator[Finding]:
     rows = [
         (f"{level}/{problem}", stats)
         for level, problems in file.json.members()
@@ -40,7 +41,7 @@ def read_baselines(file: ResultFile) -> Iterator[Entry]:
         yield _timed(name, origin, stats) if stats else Result(name, origin, status=CRASHED)
 
 
-def read_evaluations(file: ResultFile) -> Iterator[Entry]:
+def read_evaluations(file: ResultFile) -> Iterator[Finding]:
     if file.json.has():
         rows = [
             (problem, sample)
@@ -105,3 +106,9 @@ def _usual_host(records: list[Node]) -> str | None:
 
 def _origin(hardware: str | None) -> Origin:
     return Origin(TOOL, Machine(product=hardware), suite="KernelBench")
+
+
+FORMATS = (
+    Format("kernelbench-eval", is_evaluation, read_evaluations),
+    Format("kernelbench-baseline", is_baseline, read_baselines),
+)

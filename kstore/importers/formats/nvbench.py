@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
 from kstore.importers.nodes import Node
-from kstore.importers.results import Entry, Machine, Origin, Result, Skipped
+from kstore.importers.results import Finding, Machine, Origin, Result, Skipped
 
 _GPU_MEAN = "nv/cold/time/gpu/mean"
 _CPU_ONLY_MEAN = "nv/cpu_only/time/cpu/mean"
@@ -22,7 +23,7 @@ def recognises(file: ResultFile) -> bool:
     return file.json.has("devices", "benchmarks")
 
 
-def read(file: ResultFile) -> Iterator[Entry]:
+def read(file: ResultFile) -> Iterator[Finding]:
     origins = {device["id"].integer(): _origin(device) for device in file.json["devices"]}
     for benchmark in file.json["benchmarks"]:
         for label, state in _keyed(benchmark["states"], "name"):
@@ -79,3 +80,6 @@ def _origin(device: Node) -> Origin:
         ),
         labels={"clock_hz": device["sm_default_clock_rate"].optional_text()},
     )
+
+
+FORMATS = (Format("nvbench", recognises, read),)

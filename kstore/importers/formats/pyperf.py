@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
 from kstore.importers.machines import minor_version
 from kstore.importers.nodes import Node
-from kstore.importers.results import Entry, Machine, Origin, Result
+from kstore.importers.results import Finding, Machine, Origin, Result
 from kstore.rules.noise import mean
 
 
@@ -13,7 +14,7 @@ def recognises(file: ResultFile) -> bool:
     return file.json.has("benchmarks") and file.json["benchmarks"].first().has("runs")
 
 
-def read(file: ResultFile) -> Iterator[Entry]:
+def read(file: ResultFile) -> Iterator[Finding]:
     for benchmark in file.json["benchmarks"]:
         runs = benchmark["runs"]
         # Metadata is stored at the highest level at which it is the same for all.
@@ -55,3 +56,6 @@ def _origin(metadata: Node) -> Origin:
             "tool_version": metadata["perf_version"].optional_text(),
         },
     )
+
+
+FORMATS = (Format("pyperf", recognises, read),)

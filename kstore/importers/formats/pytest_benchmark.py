@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
 from kstore.importers.machines import minor_version
 from kstore.importers.nodes import Node
-from kstore.importers.results import Entry, Machine, Origin, Result
+from kstore.importers.results import Finding, Machine, Origin, Result
 
 TOOL = "pytest-benchmark"
 
@@ -17,7 +18,7 @@ def recognises(file: ResultFile) -> bool:
     )
 
 
-def read(file: ResultFile) -> Iterator[Entry]:
+def read(file: ResultFile) -> Iterator[Finding]:
     origin = _origin(file.json)
     for row in file.json["benchmarks"]:
         stats = row["stats"]
@@ -56,6 +57,7 @@ def _origin(root: Node) -> Origin:
         branch=_known(commit["branch"]),
         observed_at=root["datetime"].moment(),
         committed_at=commit["time"].moment(),
+        uncommitted=bool(commit["dirty"]),
         labels={
             "host": host["node"].optional_text(),
             "kernel": host["release"].optional_text(),
@@ -70,3 +72,6 @@ def _known(node: Node) -> str | None:
     """Outside a checkout, and on a detached head, the plugin writes a placeholder."""
     text = node.optional_text()
     return None if text in ("unversioned", "unknown", "(unknown)", "(detached head)") else text
+
+
+FORMATS = (Format(TOOL, recognises, read),)

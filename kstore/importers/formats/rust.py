@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from attrs import evolve
 
 from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
 from kstore.importers.quantities import parse_number, scaled, unit_of
-from kstore.importers.results import CRASHED, Entry, Origin, Result
+from kstore.importers.results import CRASHED, Finding, Origin, Result
 
 LIBTEST = "cargo-bench"
 CRITERION = "criterion"
 
 _BENCH = re.compile(r" *(\S+) (\S+/iter) \(\+/- (\S+)\)(?: = (\S+) (\S+))?")
 # Cargo names each executable on standard error, with a hash that changes from build to build.
-_TARGET = re.compile(r" +Running .*[/\\]deps[/\\](\w+)-[0-9a-f]{16}")
+TARGET = re.compile(r" +Running .*[/\\]deps[/\\](\w+)-[0-9a-f]{16}")
 _TEST = re.compile(r"test (.*) \.\.\.(?: (.*))?")
 _OUTCOMES = ("bench:", "FAILED", "ok", "ignored")
 _CRITERION_START = re.compile(r"Benchmarking (.*): (?:Warming up|Collecting) ")
@@ -29,13 +30,13 @@ def is_criterion(file: ResultFile) -> bool:
     return any(_is_estimate(line, "time:") for line in file.lines)
 
 
-def read(file: ResultFile) -> Iterator[Entry]:
+def read(file: ResultFile) -> Iterator[Finding]:
     found: list[tuple[str, Result]] = []
     target = previous = name = ""
     unfinished: Result | None = None
     for number, line in _rejoined(file):
         results: list[Result] | None = []
-        if running := _TARGET.match(line):
+        if running := TARGET.match(line):
             target, unfinished = running[1], None
         elif test := _TEST.fullmatch(line):
             name, outcome = test[1].strip(), test[2] or ""
@@ -122,3 +123,9 @@ def _told_apart(found: list[tuple[str, Result]]) -> Iterator[Result]:
     for target, result in found:
         shared = len(targets[result.name]) > 1
         yield evolve(result, parameters={"target": target}) if shared else result
+
+
+FORMATS = (
+    Format(CRITERION, is_criterion, read, syntax="log"),
+    Format(LIBTEST, is_libtest, read, syntax="log"),
+)

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from kstore.importers.csv_files import CsvTable, table_of
 from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
 from kstore.importers.nodes import moment_of
 from kstore.importers.quantities import token_of, unit_of
-from kstore.importers.results import Entry, Machine, Origin, Result
+from kstore.importers.results import Finding, Machine, Origin, Result
 from kstore.model.errors import abridge
 from kstore.rules.series import UNSTATED_TOOL
 
@@ -22,6 +24,9 @@ _LIGER_COLUMNS = {
     "y_value_50",
 }
 _NO_VALUE = {"", "nan", "inf", "-inf", "n/a", "na", "null", "none", "-", "oom"}
+_STATISTICS = {"mean", "median", "stddev", "min", "max", "value", "unit"}
+"""Columns like these show a table that has no provider in each column."""
+_ROWS_TO_JUDGE_BY = 20
 _UNIT_IN_TITLE = re.compile(r"(.*) \(([^()]+)\)")
 
 
@@ -34,12 +39,24 @@ def is_triton(file: ResultFile) -> bool:
     table = table_of(file)
     if _LIGER_COLUMNS.issubset(table.keys):
         return True
-    _, first = next(table.rows, (0, []))
-    has_number = any(table.number(cell) is not None for cell in first[1:])
-    return len(first) == len(table.header) and has_number
+    # Triton marks its files in no way, so only a clean table of numbers under words counts.
+    rows = [cells for _, cells in islice(table.rows, _ROWS_TO_JUDGE_BY)]
+    return (
+        len(table.header) > 1
+        and all(_is_title(table, title) for title in table.header)
+        and not _STATISTICS.intersection(table.keys)
+        and 2 * sum(len(c) == len(table.header) and _is_value(table, c[-1]) for c in rows)
+        > len(rows)
+        and any(table.number(cell) is not None for cell in rows[0][1:])
+    )
 
 
-def read_long(file: ResultFile) -> Iterator[Entry]:
+def _is_title(table: CsvTable, cell: str) -> bool:
+    """Commas between a number's thousands cut a line of prose into cells too."""
+    return not re.match(r"[0-9]{3}\b[^-_]", cell) and table.number(cell) is None
+
+
+def read_long(file: ResultFile) -> Iterator[Finding]:
     """Columns without a meaning of their own are parameters."""
     table = table_of(file)
     if not is_long(file):
@@ -70,12 +87,12 @@ def read_long(file: ResultFile) -> Iterator[Entry]:
         )
 
 
-def read_triton(file: ResultFile) -> Iterator[Entry]:
+def read_triton(file: ResultFile) -> Iterator[Finding]:
     table = table_of(file)
     return (_liger if _LIGER_COLUMNS.issubset(table.keys) else _wide)(file, table)
 
 
-def _wide(file: ResultFile, table: CsvTable) -> Iterator[Entry]:
+def _wide(file: ResultFile, table: CsvTable) -> Iterator[Finding]:
     """The leading columns are the x values, and each other column is a provider's line."""
     rows = []
     for line, cells in table.rows:
@@ -117,7 +134,7 @@ def _axis_count(table: CsvTable, rows: list[list[str]]) -> int:
     return next((n for n in range(1, most) if len({(*r[:n],) for r in rows}) == len(rows)), most)
 
 
-def _liger(file: ResultFile, table: CsvTable) -> Iterator[Entry]:
+def _liger(file: ResultFile, table: CsvTable) -> Iterator[Finding]:
     for line, cells in table.rows:
         row = dict(zip(table.keys, cells, strict=False))
         is_whole = len(cells) == len(table.header) and row["kernel_name"]
@@ -162,3 +179,9 @@ def _parameter(table: CsvTable, cell: str) -> str | float:
     """Triton writes 256 as 256.000000."""
     number = table.number(cell)
     return cell if number is None or abs(number) > 2**53 else number
+
+
+FORMATS = (
+    Format("csv", is_long, read_long, syntax="text", is_untyped=True),
+    Format("triton-csv", is_triton, read_triton, syntax="text", is_untyped=True),
+)

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from attrs import field, frozen
 
 from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
 from kstore.importers.nodes import Node
 from kstore.importers.results import (
     CRASHED,
     NOT_TIMED,
     PASSED,
-    Entry,
+    Finding,
     Machine,
     Origin,
     Result,
@@ -66,11 +67,11 @@ def is_companion(file: ResultFile) -> bool:
     return is_definition(first) or is_solution(first) or is_workload
 
 
-def read_sol_execbench(file: ResultFile) -> Iterator[Entry]:
+def read_sol_execbench(file: ResultFile) -> Iterator[Finding]:
     return (_entry(record, TOOLS[0]) for record in file.records)
 
 
-def read_flashinfer_bench(file: ResultFile) -> Iterator[Entry]:
+def read_flashinfer_bench(file: ResultFile) -> Iterator[Finding]:
     return (_entry(record, TOOLS[1]) for record in file.records)
 
 
@@ -85,7 +86,7 @@ def recorded_input(given: Node) -> str | None:
     return short(hash_json([given["path"].text(), given["tensor_key"].optional_text()]))
 
 
-def _entry(trace: Node, tool: str) -> Entry:
+def _entry(trace: Node, tool: str) -> Finding:
     evaluation = trace["evaluation"]
     if not evaluation:
         return Skipped()
@@ -127,3 +128,9 @@ def _origin(trace: Node, tool: str) -> Origin:
         variant=trace["solution"].text(),
         observed_at=trace["evaluation"]["timestamp"].moment(),
     )
+
+
+FORMATS = (
+    Format("sol-execbench", is_sol_execbench, read_sol_execbench),
+    Format("flashinfer-bench", is_trace, read_flashinfer_bench, is_companion=is_companion),
+)
