@@ -15,12 +15,10 @@ from kstore.model.errors import InputError, abridge
 from kstore.model.json_values import JsonObject, parse_json
 from kstore.queries.resolve import resolve_object
 from kstore.rules.runs import PASSING_STATUSES
-from kstore.rules.series import BRANCH_LABEL, COMMITTED_LABEL
+from kstore.rules.series import BRANCH_LABEL
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
 from kstore.storage.transaction import Transaction
-
-_PLACING_LABELS = ("parents", COMMITTED_LABEL, "default_branch")
 
 
 def import_files(
@@ -137,7 +135,7 @@ def _adds_something(view: Snapshot, part: Part) -> bool:
     return (
         not known
         or bool(branch and all(own.get(BRANCH_LABEL) != branch for own in known))
-        or any(key in labels and all(key not in own for own in known) for key in _PLACING_LABELS)
+        or bool(set(labels).difference(*known))
     )
 
 

@@ -1,0 +1,133 @@
+"""Benchmarks that are one although their runs name them differently.
+
+Stored runs never change, so where an import has since been corrected, the older name is mapped to
+the newer one here. Two files of one tool can also name a benchmark in two ways.
+"""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from kstore.rules.series import UNSTATED_TOOL
+
+OCCURRENCE = "occurrence"
+"""The parameter that numbers benchmarks of one name in one file, from the second on."""
+
+UNKNOWN_LEVEL = "unknown level"
+"""The suite of a KernelBench evaluation that does not say which level it is of."""
+
+_KERNELBENCH = "kernelbench"
+_SOL_PROTOCOL_OF_MEANS = "sha256:35b49bc7d41fe491c5243d305349abaff163841fc9f4ea1f71d9fb8a99225c9d"
+_SOL_PROTOCOL = "sha256:ff040cceb45672c728aafd119ef121ede3b5dd8ce04fd97744bca38406cc1dc4"
+
+
+class Stated(NamedTuple):
+    """What the runs of one group say that they measured."""
+
+    tool: str
+    protocol: str | None
+    migrated: bool
+    name: str
+    suite: str | None
+    parameters: Mapping[str, str | float | bool]
+    measure: str
+    revisions: frozenset[Hashable] = frozenset()
+
+
+def restated(groups: Sequence[Stated]) -> list[Stated]:
+    """The groups of one environment, in order, each in the terms that its equivalents share."""
+    found = list(map(_with_corrected_measure, groups))
+    for step in (_without_aggregates, _with_parameters, _with_levels, _as_problems, _numbered):
+        found = list(step(found))
+    return found
+
+
+def problem_of(tool: str, name: str, suite: str | None) -> tuple[str, int] | None:
+    """A KernelBench problem's level and number, from its baseline's name or an evaluation's."""
+    if tool != _KERNELBENCH:
+        return None
+    if baseline := re.match(r"(level[0-9]+)/([0-9]{1,9})_", name):
+        return baseline[1], int(baseline[2])
+    number, level = re.fullmatch(r"problem ([0-9]{1,9})", name), level_in(suite or "")
+    return (level, int(number[1])) if number and level else None
+
+
+def level_in(text: str) -> str | None:
+    """`level1` for `Level 1` or `run_level_1.json`, unless the text names several levels."""
+    levels = set(re.findall(r"(?i)(?<![a-z])level[ _-]?([0-9])(?![0-9])", text))
+    return f"level{levels.pop()}" if len(levels) == 1 else None
+
+
+def _with_corrected_measure(group: Stated) -> Stated:
+    """SOL-ExecBench's median was once filed as a mean, and bits a second as a unit of their own."""
+    if group.protocol == _SOL_PROTOCOL_OF_MEANS:
+        measure = group.measure.replace(":mean:", ":median:")
+        return group._replace(protocol=_SOL_PROTOCOL, measure=measure)
+    if group.measure.startswith("throughput:") and group.measure.endswith(":b_s"):
+        return group._replace(measure=f"bandwidth:{group.measure.split(':')[1]}:bits_s")
+    return group
+
+
+def _without_aggregates(groups: list[Stated]) -> Iterator[Stated]:
+    """A history's row for Google Benchmark's median was once a benchmark of its own."""
+    names = {g.name for g in groups if g.migrated and g.tool == "google-benchmark"}
+    for group in groups:
+        stem = group.name.removesuffix("_median")
+        is_aggregate = group.migrated and stem != group.name and f"{stem}_mean" in names
+        yield group._replace(name=stem) if is_aggregate else group
+
+
+def _with_parameters(groups: list[Stated]) -> Iterator[Stated]:
+    """Custom rows once lost their parameters. They continue if only one set can be meant."""
+    namesakes = _by_name(g for g in groups if g.tool == UNSTATED_TOOL and g.parameters)
+    for group in groups:
+        others = namesakes.get(group.name, []) if group.tool == UNSTATED_TOOL else []
+        is_plain = others and not group.parameters and OCCURRENCE not in others[0].parameters
+        if is_plain and all(
+            other.parameters == others[0].parameters and other.revisions.isdisjoint(group.revisions)
+            for other in others
+        ):
+            group = group._replace(parameters=others[0].parameters)
+        yield group
+
+
+def _with_levels(groups: list[Stated]) -> Iterator[Stated]:
+    """Evaluations of all levels once shared a suite. They continue if only one can be meant."""
+    evaluations = [g for g in groups if g.tool == _KERNELBENCH and g.name.startswith("problem ")]
+    suites = {g.suite for g in evaluations} - {"KernelBench"}
+    meant = suites.pop() if len(suites) == 1 else None
+    is_level = meant == UNKNOWN_LEVEL or level_in(meant or "")
+    for group in groups:
+        is_older = group.suite == "KernelBench" and group.name.startswith("problem ")
+        yield group._replace(suite=meant) if is_older and is_level else group
+
+
+def _as_problems(groups: list[Stated]) -> Iterator[Stated]:
+    """An evaluation has only the number of a problem, so it takes the name from the baseline."""
+    baselines: dict[Hashable, set[tuple[str, str | None]]] = {}
+    problems = [problem_of(group.tool, group.name, group.suite) for group in groups]
+    for group, problem in zip(groups, problems, strict=True):
+        if problem and not group.name.startswith("problem "):
+            baselines.setdefault(problem, set()).add((group.name, group.suite))
+    for group, problem in zip(groups, problems, strict=True):
+        named = baselines.get(problem, set())
+        if len({name for name, _ in named}) == 1:
+            name, suite = min(named, key=str)
+            group = group._replace(name=name, suite=suite)
+        yield group
+
+
+def _numbered(groups: list[Stated]) -> Iterator[Stated]:
+    """The first of several namesakes has no number, which must not read as any number."""
+    numbered = {group.name for group in groups if OCCURRENCE in group.parameters}
+    for group in groups:
+        if group.name in numbered and OCCURRENCE not in group.parameters:
+            group = group._replace(parameters={**group.parameters, OCCURRENCE: 1})
+        yield group
+
+
+def _by_name(groups: Iterable[Stated]) -> dict[str, list[Stated]]:
+    found: dict[str, list[Stated]] = {}
+    for group in groups:
+        found.setdefault(group.name, []).append(group)
+    return found
