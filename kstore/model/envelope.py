@@ -19,7 +19,7 @@ from kstore.model.schemas.statements import (
     PAYLOAD_TYPE,
     statement_schema,
 )
-from kstore.model.statement import Statement, StatementType
+from kstore.model.statement import POLICY_SUBJECT, Statement, StatementType
 from kstore.model.validation import Validator
 
 MOST_SUBJECTS = 5000
@@ -27,6 +27,8 @@ MOST_SUBJECTS = 5000
 
 _TYPES_BY_URI = {statement_type.uri: statement_type for statement_type in StatementType}
 _MAX_PAYLOAD_CHARACTERS = MAX_OBJECT_BYTES - 512
+_ABOUT_A_KEY = (StatementType.GRANT, StatementType.REVOCATION, StatementType.DELEGATION)
+_WITH_ONE_SUBJECT = (StatementType.REF, StatementType.RELABEL, StatementType.SEAL)
 
 
 class Envelope(NamedTuple):
@@ -97,17 +99,20 @@ def _read_payload(payload: bytes) -> tuple[StatementType, JsonObject, PublicKey]
     check_instant(predicate["signedAt"], ("predicate", "signedAt"))
     if statement_type == StatementType.SEAL:
         check_instant(predicate["expiresAt"], ("predicate", "expiresAt"))
-    names_a_key = statement_type in (StatementType.GRANT, StatementType.REVOCATION)
-    if names_a_key and _subjects(body) != [_key_in(predicate, "key").digest]:
-        raise FaultyValueError.of(("subject",), "the subject must be the key in the predicate")
-    has_one_subject = statement_type in (
-        StatementType.REF,
-        StatementType.RELABEL,
-        StatementType.SEAL,
-    )
-    if has_one_subject and len(body["subject"]) > 1:
-        raise FaultyValueError.of(("subject",), f"a {statement_type} statement has one subject")
+    _check_subjects(statement_type, body)
     return statement_type, body, _key_in(predicate, "signer")
+
+
+def _check_subjects(statement_type: StatementType, body: JsonObject) -> None:
+    subjects, predicate = _subjects(body), body["predicate"]
+    if statement_type == StatementType.RETIREMENT:
+        _key_in(predicate, "key")
+    if statement_type in _ABOUT_A_KEY and subjects != [_key_in(predicate, "key").digest]:
+        raise FaultyValueError.of(("subject",), "the subject must be the key in the predicate")
+    if statement_type in _WITH_ONE_SUBJECT and len(body["subject"]) > 1:
+        raise FaultyValueError.of(("subject",), f"a {statement_type} statement has one subject")
+    if statement_type == StatementType.POLICY and subjects != [POLICY_SUBJECT]:
+        raise FaultyValueError.of(("subject",), f"a policy's subject must be {POLICY_SUBJECT}")
 
 
 def _subjects(body: JsonObject) -> list[str]:

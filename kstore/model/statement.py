@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from kstore.model.digests import digest_of
 from kstore.model.json_values import JsonObject
 
 
@@ -17,6 +18,10 @@ class StatementType(StrEnum):
     RELABEL = "relabel"
     REF = "ref"
     SEAL = "seal"
+    PURGE = "purge"
+    DELEGATION = "delegation"
+    RETIREMENT = "retirement"
+    POLICY = "policy"
     UNKNOWN = "unknown"
     """A predicate from a later release. It is kept and synced, and has no effect."""
 
@@ -26,6 +31,9 @@ class StatementType(StrEnum):
 
 
 ATTESTATION_TYPES = ("reproduced", "could_not_reproduce", "environment_note", "regression_observed")
+
+POLICY_SUBJECT = digest_of(StatementType.POLICY.uri.encode())
+"""A policy is about no object, so every policy has this subject."""
 
 
 class Statement(NamedTuple):

@@ -5,7 +5,12 @@ from collections.abc import Iterable
 from kstore.model.keys import PublicKey
 from kstore.model.statement import Statement, StatementType
 
-KEY_STATEMENTS = (StatementType.GRANT, StatementType.REVOCATION)
+KEY_STATEMENTS = (
+    StatementType.GRANT,
+    StatementType.REVOCATION,
+    StatementType.DELEGATION,
+    StatementType.RETIREMENT,
+)
 RUNNER_STATEMENTS = (StatementType.EXECUTION, StatementType.RERUN)
 
 

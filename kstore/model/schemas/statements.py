@@ -1,6 +1,7 @@
 """The JSON Schemas of envelopes and of the in-toto statements inside them."""
 
 from kstore.model.fields import (
+    BOOL,
     DIGEST,
     INSTANT,
     list_of,
@@ -39,6 +40,15 @@ _PREDICATES: dict[StatementType, JsonObject] = {
         "replaces": list_of(DIGEST),
     },
     StatementType.SEAL: {"expiresAt": INSTANT, "list": _HEX, "previous": list_of(DIGEST)},
+    StatementType.PURGE: {"names": one_of("ids", "manifests"), "reason": _WORDS},
+    StatementType.DELEGATION: {"key": _KEY},
+    StatementType.RETIREMENT: {"key": _KEY, "role": one_of("root", "runner"), "list": _HEX},
+    StatementType.POLICY: {
+        "tolerancePercent": {"type": "number", "minimum": 0, "maximum": 100},
+        "fasterDisputes": BOOL,
+        "rankFrom": one_of("reported", "reproducible", "verified", "replicated"),
+        "replaces": list_of(DIGEST),
+    },
 }
 
 _SUBJECT = {

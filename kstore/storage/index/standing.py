@@ -30,7 +30,7 @@ def update_standing(view: "Snapshot", roots: list[str], first_seq: int) -> None:
     """Follows the objects from `first_seq` on. Give 0 when the roots have changed."""
     if first_seq and not view.db.execute("SELECT 1 FROM statements LIMIT 1").fetchone():
         return
-    query = "SELECT signer FROM statements WHERE seq >= ? AND type IN (?, ?)"
+    query = "SELECT signer FROM statements WHERE seq >= ? AND type IN (?, ?, ?, ?)"
     trust_changed = any(
         signer in roots for (signer,) in view.db.execute(query, [first_seq, *KEY_STATEMENTS])
     )
