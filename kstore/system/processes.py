@@ -1,0 +1,124 @@
+"""A process with all that it starts: pinning it, waiting for it and ending it, on each system."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+Command = str | Sequence[str]
+"""A program and its arguments, or a line for the system's shell."""
+
+BUSY_LOOP = "while kill -0 $PPID; do :; done"
+"""A shell line that keeps a core busy, and ends by itself if its parent is killed."""
+
+
+def pinnable_cores() -> list[int]:
+    """The cores that a process may be pinned to. There are none where the system cannot pin."""
+    with suppress(OSError):
+        if sys.platform == "linux":
+            cores = os.sched_getaffinity(0)
+            # A sandbox may forbid the call.
+            os.sched_setaffinity(0, cores)
+            return sorted(cores)
+    return []
+
+
+@contextmanager
+def pinned(core: int | None) -> Iterator[None]:
+    """Pins the processes that this thread starts in the block, from their first instruction."""
+    if sys.platform == "linux" and core is not None:
+        before = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {core})
+        try:
+            yield
+        finally:
+            os.sched_setaffinity(0, before)
+    else:
+        yield
+
+
+def shell_line(words: Sequence[str]) -> str:
+    """The words, quoted for the system's shell."""
+    import shlex
+
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+
+
+class ProcessTree:
+    """A command in a process group of its own, which the terminal's Ctrl-C does not reach."""
+
+    def __init__(
+        self,
+        command: Command,
+        folder: Path | None,
+        environment: Mapping[str, str],
+        stdout: IO[bytes],
+        stderr: IO[bytes] | None,
+    ) -> None:
+        flags = 0
+        if sys.platform == "win32":
+            flags = subprocess.CREATE_NEW_PROCESS_GROUP
+            # Windows looks for a relative program from our folder, and not from the child's.
+            if folder and not isinstance(command, str) and Path(command[0]).name != command[0]:
+                command = [str(folder / command[0]), *command[1:]]
+        self._process = subprocess.Popen(
+            command,
+            shell=isinstance(command, str),
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+            creationflags=flags,
+        )
+        if sys.platform == "win32":
+            self._job = _WindowsJob(self._process.pid)
+
+    def wait(self) -> tuple[int, float | None]:
+        """The exit code, and the seconds of processor time where the system tells them."""
+        if sys.platform != "win32":
+            # A program that ignores SIGCHLD gets no status for its children.
+            with suppress(ChildProcessError):
+                _, status, usage = os.wait4(self._process.pid, 0)
+                self._process.returncode = os.waitstatus_to_exitcode(status)
+                return self._process.returncode, usage.ru_utime + usage.ru_stime
+        return self._process.wait(), None
+
+    def end(self) -> None:
+        """Kills the process, and those of its descendants that are still in its group."""
+        if sys.platform == "win32":
+            self._job.end()
+            self._process.kill()
+        else:
+            import signal
+
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+
+if sys.platform == "win32":
+    import ctypes
+    from ctypes.wintypes import HANDLE
+
+    _KERNEL = ctypes.WinDLL("kernel32")
+    _KERNEL.CreateJobObjectW.restype = _KERNEL.OpenProcess.restype = HANDLE
+    _SET_QUOTA_AND_TERMINATE = 0x0100 | 0x0001
+
+    class _WindowsJob:
+        """Windows can end a process's descendants only if they belong to a job."""
+
+        def __init__(self, process_id: int) -> None:
+            self._handle = HANDLE(_KERNEL.CreateJobObjectW(None, None))
+            process = HANDLE(_KERNEL.OpenProcess(_SET_QUOTA_AND_TERMINATE, False, process_id))
+            _KERNEL.AssignProcessToJobObject(self._handle, process)
+            _KERNEL.CloseHandle(process)
+
+        def end(self) -> None:
+            if self._handle:
+                _KERNEL.TerminateJobObject(self._handle, 1)
+                _KERNEL.CloseHandle(self._handle)
+                self._handle = HANDLE()
