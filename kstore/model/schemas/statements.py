@@ -40,7 +40,11 @@ _PREDICATES: dict[StatementType, JsonObject] = {
         "replaces": list_of(DIGEST),
     },
     StatementType.SEAL: {"expiresAt": INSTANT, "list": _HEX, "previous": list_of(DIGEST)},
-    StatementType.PURGE: {"names": one_of("ids", "manifests"), "reason": _WORDS},
+    StatementType.PURGE: {
+        "objects": list_of(_HEX, 1),
+        "scope": one_of("digest", "variant"),
+        "reason": _WORDS,
+    },
     StatementType.DELEGATION: {"key": _KEY},
     StatementType.RETIREMENT: {"key": _KEY, "role": one_of("root", "runner"), "list": _HEX},
     StatementType.POLICY: {

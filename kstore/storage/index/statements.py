@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from kstore.model.digests import digest_bytes, digest_text
 from kstore.model.json_values import parse_json
@@ -43,13 +44,15 @@ class Statements:
         return Authority(roots, (statement for found in signed for statement in found))
 
     def _select(self, clause: str, values: Sequence[object]) -> list[Statement]:
+        # An envelope has a row for each subject, and its predicate is parsed for one of them.
+        parse = cache(parse_json)
         found = [
             Statement(
                 digest_text(digest),
                 StatementType(name),
                 signer,
                 digest_text(subject),
-                parse_json(predicate),
+                parse(predicate),
             )
             for digest, name, signer, subject, predicate in self._db.execute(
                 _SELECT + clause, values
