@@ -1,11 +1,18 @@
 """Run rows as the columns of a table."""
 
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
 from kstore.model.digests import short
 from kstore.model.errors import abridge
 from kstore.queries.rows import RunRow
 from kstore_cli.listing import Columns, Listing
 
+if TYPE_CHECKING:
+    from kstore.queries.placement import Placement
+
 _WIDEST_NAME = 60
+_MOST_DIFFERENCES = 8
 
 
 def evidence_text(row: RunRow) -> str:
@@ -27,3 +34,23 @@ RUN_COLUMNS: Columns[RunRow] = {
 
 def show_runs(listing: Listing, rows: list[RunRow], empty: str) -> None:
     listing.show(RunRow, rows, RUN_COLUMNS, right=("value", "rank"), empty=empty)
+
+
+def placement_lines(placement: "Placement") -> Iterator[str]:
+    """Says where a new run landed, and for a new group which one is nearest."""
+    from kstore.queries.standing_text import distance_to, reason_text
+
+    run, leader = placement.run, placement.leader
+    if run.rank is None:
+        place = "not ranked: " + ", and ".join(map(reason_text, run.ineligible))
+    else:
+        group = f"{'the new ' if placement.opens_group else ''}group {run.short_group}"
+        place = f"{run.quantity}, rank {run.rank} of {placement.ranked} in {group}"
+        place += f", {distance_to(run, leader)}" if leader and run.rank > 1 else ""
+    yield f"  {short(run.digest)}  {run.name}: {place}"
+    if placement.nearest_group:
+        nearest = short(placement.nearest_group.rpartition("/")[2])
+        yield f"    The nearest group, {nearest}, differs in:"
+        yield from (f"      {line}" for line in placement.differences[:_MOST_DIFFERENCES])
+        if len(placement.differences) > _MOST_DIFFERENCES:
+            yield f"      and {len(placement.differences) - _MOST_DIFFERENCES} more"

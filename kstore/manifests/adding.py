@@ -11,6 +11,7 @@ from kstore.manifests.sources import Inputs, Source
 from kstore.model.as_json import as_json
 from kstore.model.digests import HASH_BYTES, digest_text
 from kstore.model.json_values import JsonObject
+from kstore.model.source_notes import parse_note_name
 from kstore.queries.placement import Placement, placements
 from kstore.storage.entry import Entry
 from kstore.storage.repository import Repository
@@ -32,6 +33,10 @@ class Added:
     """How many of the added manifests gave a known digest other metadata."""
     sources: int = 0
     """New credit notices of data sources, which `added` leaves out."""
+    ignored_retractions: tuple[str, ...] = ()
+    """The runs that an export marks as retracted. Only a maintainer's signature retracts."""
+    ignored_supersessions: tuple[str, ...] = ()
+    """The runs that an export marks as replacing another, which likewise has no effect."""
     placements: tuple[Placement, ...] = ()
     """Where the runs landed, if there were at most 20."""
     _packed_digests: bytes = attrs.field(default=b"", repr=False)
@@ -45,7 +50,11 @@ class Added:
 
     def __json__(self) -> JsonObject:
         members = ("added", "existing", "variants", "sources", "placements")
-        return {name: as_json(getattr(self, name)) for name in members}
+        return {
+            **{name: as_json(getattr(self, name)) for name in members},
+            "ignoredRetractions": list(self.ignored_retractions),
+            "ignoredSupersessions": list(self.ignored_supersessions),
+        }
 
 
 def add(repository: Repository, sources: Iterable[Source], dry_run: bool) -> Added:
@@ -83,12 +92,17 @@ class _Tally:
         self._added = self._sources = 0
         self._digests = bytearray()
         self._runs: dict[bytes, None] = {}
+        self._corrected: dict[str, dict[str, None]] = {"retracted": {}, "supersedes": {}}
 
     def count(self, entries: list[Entry], outcomes: list[Outcome]) -> None:
         added, repeated = Outcome.ADDED, Outcome.REPEATED
         for entry, outcome in zip(entries, outcomes, strict=True):
             if entry.kind == "DataSource":
-                self._sources += outcome is added
+                note = parse_note_name(entry.name or "")
+                if note is None:
+                    self._sources += outcome is added
+                elif note[1] in self._corrected:
+                    self._corrected[note[1]][note[0]] = None
             elif outcome is not repeated:
                 self._added += outcome is added
                 self._digests += entry.digest
@@ -104,6 +118,8 @@ class _Tally:
             existing=len(self._digests) // HASH_BYTES - self._added,
             variants=transaction.variants,
             sources=self._sources,
+            ignored_retractions=tuple(self._corrected["retracted"]),
+            ignored_supersessions=tuple(self._corrected["supersedes"]),
             placements=placements(view, runs, transaction.last_older_group),
             packed_digests=bytes(self._digests),
         )

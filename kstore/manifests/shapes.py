@@ -1,5 +1,6 @@
 """Finds the manifests and envelopes in the shapes that people keep them in."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 import orjson
@@ -8,6 +9,7 @@ from kstore.model.digests import digest_text
 from kstore.model.errors import Fault, FaultyValueError, FieldPath, suggest
 from kstore.model.json_values import Json, JsonObject, plain_json
 from kstore.model.kinds import REVISION_KINDS, RUN_KINDS, WORKLOAD_KINDS, manifest_of
+from kstore.model.source_notes import source_note
 from kstore.storage.checking import manifest_entry, statement_entry
 from kstore.storage.entry import Entry
 
@@ -57,9 +59,16 @@ class Unpacker:
     def _catalog_row(
         self, table: Json, row: JsonObject, path: FieldPath
     ) -> Iterator[Entry | Fault]:
-        """Tables without manifests hold what KernelIndex derived, which kstore derives itself."""
+        """The other tables hold what KernelIndex derived, which kstore derives itself."""
         if "manifest" in row:
-            yield from self.unpack(row["manifest"], (*path, "manifest"))
+            found = list(self.unpack(row["manifest"], (*path, "manifest")))
+            yield from found
+            if found and isinstance(found[0], Entry) and found[0].kind in RUN_KINDS:
+                for note in _corrections(digest_text(found[0].digest), row):
+                    yield from _checked(note, path)
+        elif table == "artifacts":
+            for note in _artifact(row):
+                yield from _checked(note, path)
         elif table == "sources":
             yield from _checked(_data_source(row), path)
 
@@ -135,3 +144,18 @@ def _data_source(row: JsonObject) -> JsonObject:
     fields.update({name: policy.get(name) for name in _SOURCE_POLICY})
     spec = {name: value for name, value in fields.items() if value is not None}
     return manifest_of("DataSource", {"name": row.get("slug")}, spec)
+
+
+def _artifact(row: JsonObject) -> Iterator[JsonObject]:
+    """Where the source keeps its copy of a file, and on which terms."""
+    digest = str(row.get("contentDigest"))
+    if re.fullmatch("sha256:[0-9a-f]{64}", digest) and (row.get("uri") or row.get("license")):
+        yield source_note(digest, "artifact", url=row.get("uri"), license=row.get("license"))
+
+
+def _corrections(run: str, row: JsonObject) -> Iterator[JsonObject]:
+    """An export is not signed, so what it retracts or supersedes is noted and has no effect."""
+    if row.get("retractedAt"):
+        yield source_note(run, "retracted")
+    if row.get("supersedesId"):
+        yield source_note(run, "supersedes")

@@ -92,7 +92,9 @@ INSTANT = matching(
 DURATION = either(
     'whole nanoseconds, or text such as "0.008 ms" (ns, us, µs with U+00B5, ms, s)',
     NATURAL,
-    matching(r"[0-9]+(\.[0-9]+)? ?(ns|us|µs|ms|s)", "a duration with its unit", 100),
+    matching(
+        r"[0-9]+(\.[0-9]+)?(e[+-]?[0-9]{1,2})? ?(ns|us|µs|ms|s)", "a duration with its unit", 100
+    ),
 )
 ARTIFACT = record({"uri": text(2000), "digest": DIGEST})
 MEASUREMENT = record(

@@ -64,10 +64,14 @@ def check_instant(instant: str, path: FieldPath) -> None:
 def _nanoseconds(duration: Json, path: FieldPath) -> Json:
     if not isinstance(duration, str):
         return duration
-    whole, fraction, unit = re.findall(r"(\d+)\.?(\d*) ?(.+)", duration)[0]
-    value, remainder = divmod(int(whole + fraction) * NANOSECONDS_IN[unit], 10 ** len(fraction))
-    if remainder:
-        raise FaultyValueError.of(path, f"{duration!r} is not a whole number of nanoseconds")
+    whole, fraction, exponent, unit = re.findall(r"(\d+)\.?(\d*)(?:e(.?\d+))? ?(.+)", duration)[0]
+    power = int(exponent or 0) - len(fraction)
+    exact = int(whole + fraction) * NANOSECONDS_IN[unit] * 10 ** max(power, 0)
+    divisor = 10 ** max(-power, 0)
+    value = (2 * exact + divisor) // (2 * divisor)
+    if abs(value * divisor - exact) * 100 > exact:
+        message = "is not within 1% of a whole number of nanoseconds; put it under measurements"
+        raise FaultyValueError.of(path, f"{duration!r} {message}")
     if value > MAX_SAFE_INTEGER:
         raise FaultyValueError.of(path, f"{duration!r} is more than 2^53 − 1 nanoseconds")
     return value

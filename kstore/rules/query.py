@@ -9,38 +9,74 @@ from kstore.model.instants import microseconds, parse_moment, spell_instant
 from kstore.model.kinds import API_VERSIONS
 from kstore.model.units import NANOSECONDS_IN
 from kstore.rules.levels import level_named
+from kstore.rules.spellings import architecture_named, dtype_named, language_named, words_in
+from kstore.rules.workloads import parse_shape, spell_shape
 
 MOST_TERMS = 50
 LONGEST_TERM = 2000
+MOST_WORDS = 20
 _DAY = 86_400 * 10**6
+_FILTER = r"[A-Za-z]+:(?!:)"
+_AXIS = r"[A-Za-z_]\w*=[^\s=/]+"
+_ONE_WORD = rf"not:{_AXIS}|(?:not:)?(?:(?:dtype|lang|arch|license):\s*\S+|shape:\d+(?:x\d+)+)"
 
 
 class Term(NamedTuple):
     filter: str
-    """`text` for plain words."""
+    """`text` for plain words, and `axis` for `name=value`."""
     value: str | float
     operator: str = "="
     negated: bool = False
+    spelling: str = ""
+    """The term as the user wrote it."""
 
 
 def parse_query(terms: Iterable[str]) -> list[Term]:
-    """One string may hold several terms: a new one starts at each `name:` after a space."""
+    """One string may hold several terms: a new one starts at each `name:` or `axis=value`."""
     parsed = []
     for given in terms:
         if len(given) > LONGEST_TERM:
             raise InputError(f"a query term has at most {LONGEST_TERM:,} characters")
         text = given.encode(errors="replace").decode().strip()
-        parsed += [_parse(part) for part in re.split(r"\s(?=[A-Za-z]+:(?!:))", text) if part]
+        parts = (part for long in re.split(rf"\s+(?={_FILTER})", text) for part in _split(long))
+        parsed += [_parse(part)._replace(spelling=part) for part in parts if part]
         if len(parsed) > MOST_TERMS:
             raise InputError(f"a query has at most {MOST_TERMS} terms")
     return parsed
 
 
+def word_by_word(terms: Iterable[Term]) -> list[Term]:
+    """The same query, with a term for each plain word."""
+    found = []
+    for term in terms:
+        if term.filter == "text" and not term.negated:
+            found += [Term("text", word, spelling=word) for word in plain_words(term)]
+        else:
+            found.append(term)
+    return found
+
+
+def plain_words(term: Term) -> list[str]:
+    words = [word for word in str(term.value).split() if words_in(word)]
+    if len(words) > MOST_WORDS:
+        raise InputError(f"a query term has at most {MOST_WORDS} plain words")
+    return words or [str(term.value)]
+
+
+def _split(text: str) -> list[str]:
+    """Parts a filter whose value is one word, and each `axis=value`, from the words after it."""
+    if re.match(r"(?i)(not:)?(label|text):(?!:)", text):
+        return [text]
+    if match := re.fullmatch(rf"(?is)({_ONE_WORD})\s+(.+)", text):
+        return [match[1], *_split(match[2])]
+    return [part.strip() for part in re.split(rf"(?<!\S)({_AXIS})(?!\S)", text)]
+
+
 def _parse(term: str) -> Term:
-    match = re.fullmatch(r"(?s)([A-Za-z]+):(?!:)(.*)", term)
+    match = re.fullmatch(rf"(?s)({_FILTER})(.*)", term)
     if match is None:
-        return Term("text", term.strip())
-    name, value = match[1].lower(), match[2].strip().strip("\"'")
+        return Term("axis", term.rstrip(",")) if re.fullmatch(_AXIS, term) else Term("text", term)
+    name, value = match[1][:-1].lower(), match[2].strip().strip("\"'")
     if name == "not":
         return _negation(match[2].strip())
     if name not in _FILTERS:
@@ -53,9 +89,16 @@ def _parse(term: str) -> Term:
 
 def _negation(term: str) -> Term:
     # The negation of what nothing can match is everything, which `purge` would then remove.
-    if not re.search(r"[^\W_]", term.rpartition(":")[2]) or term.lower().startswith("not:"):
+    if not words_in(term.rpartition(":")[2]) or term.lower().startswith("not:"):
         raise InputError("not: needs a term after it, such as not:source:kernelbench")
     return _parse(term)._replace(negated=True)
+
+
+def _shape(name: str, value: str) -> Term:
+    shape = parse_shape(value)
+    if shape is None:
+        raise InputError(f"shape: cannot be {abridge(value)!r}; write shape:2048x4096")
+    return Term(name, spell_shape(shape))
 
 
 def _choice(name: str, value: str, choices: Iterable[str]) -> Term:
@@ -111,6 +154,14 @@ _FILTERS: dict[str, Callable[[str, str], Term]] = {
     "source": _words,
     "label": _words,
     "text": _words,
+    "dtype": lambda name, value: Term(name, dtype_named(value)),
+    "shape": _shape,
+    "lang": lambda name, value: Term(name, language_named(value)),
+    "arch": lambda name, value: Term(name, architecture_named(value)),
+    "license": lambda name, value: Term(name, value.lower()),
+    "model": _words,
+    "project": _words,
+    "revision": _words,
     "metric": lambda name, value: Term(name, value.lower()),
     "status": _status,
     "evidence": _evidence,

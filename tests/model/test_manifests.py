@@ -80,3 +80,18 @@ def test_a_manifest_over_one_mebibyte_is_refused():
     measurement = {"metric": "m", "unit": "ns", "statistic": "mean", "value": 1}
     with pytest.raises(kstore.InvalidInputError, match="limit is 1 MiB"):
         manifest_digest(make.run(measurements=[measurement] * 20_000))
+
+
+@pytest.mark.parametrize(
+    ("duration", "nanoseconds"),
+    [
+        ("0.006912000104784966 ms", 6912),
+        ("0.0069119999 ms", 6912),
+        ("6.9125e-06 s", 6913),
+        ("1e+3 ms", 10**9),
+        ("0.0 s", 0),
+    ],
+)
+def test_a_float_time_becomes_the_nearest_nanosecond(duration, nanoseconds):
+    as_float, whole = (make.run(nanoseconds=time) for time in (duration, nanoseconds))
+    assert manifest_digest(as_float) == manifest_digest(whole)

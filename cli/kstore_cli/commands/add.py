@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import click
 
@@ -9,10 +8,7 @@ from kstore.model.text import count
 from kstore_cli import options, output
 from kstore_cli.session import store
 
-if TYPE_CHECKING:
-    from kstore.queries.placement import Placement
-
-_MOST_DIFFERENCES = 8
+_MOST_NAMED = 5
 
 
 @click.command("add")
@@ -44,9 +40,23 @@ def command(paths: tuple[str, ...], blob: bool, dry_run: bool, as_json: bool) ->
         output.print_json(added)
     else:
         output.say_all(_summary(added, dry_run))
+    _note_ignored(added.ignored_retractions, "retracted", "retract")
+    _note_ignored(added.ignored_supersessions, "superseding another", "supersede")
+
+
+def _note_ignored(runs: tuple[str, ...], marked: str, remedy: str) -> None:
+    if runs:
+        more = " and more, which --json lists" if len(runs) > _MOST_NAMED else ""
+        output.note(
+            f"The export marks {count(len(runs), 'run')} as {marked}: "
+            f"{', '.join(map(short, runs[:_MOST_NAMED]))}{more}. That is ignored in ranks, since "
+            f"an export is not signed. A maintainer makes it count with `kstore {remedy}`."
+        )
 
 
 def _summary(added: "kstore.Added", dry_run: bool) -> Iterator[str]:
+    from kstore_cli.run_columns import placement_lines
+
     notices = f", and {count(added.sources, 'credit notice')}" if added.sources else ""
     verb = "Would add" if dry_run else "Added"
     yield f"{verb} {added.added:,}{notices}; {added.existing:,} already stored."
@@ -56,23 +66,4 @@ def _summary(added: "kstore.Added", dry_run: bool) -> Iterator[str]:
             "variant is kept, and the first is shown unless `kstore relabel` prefers another."
         )
     for placement in added.placements:
-        yield from _placement(placement)
-
-
-def _placement(placement: "Placement") -> Iterator[str]:
-    from kstore.queries.standing_text import distance_to, reason_text
-
-    run, leader = placement.run, placement.leader
-    if run.rank is None:
-        place = "not ranked: " + ", and ".join(map(reason_text, run.ineligible))
-    else:
-        group = f"{'the new ' if placement.opens_group else ''}group {run.short_group}"
-        place = f"{run.quantity}, rank {run.rank} of {placement.ranked} in {group}"
-        place += f", {distance_to(run, leader)}" if leader and run.rank > 1 else ""
-    yield f"  {short(run.digest)}  {run.name}: {place}"
-    if placement.nearest_group:
-        nearest = short(placement.nearest_group.rpartition("/")[2])
-        yield f"    The nearest group, {nearest}, differs in:"
-        yield from (f"      {line}" for line in placement.differences[:_MOST_DIFFERENCES])
-        if len(placement.differences) > _MOST_DIFFERENCES:
-            yield f"      and {len(placement.differences) - _MOST_DIFFERENCES} more"
+        yield from placement_lines(placement)

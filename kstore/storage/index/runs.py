@@ -101,6 +101,10 @@ class Runs:
     def in_group(self, group_id: int) -> Iterator[IndexedRun]:
         return self.select("WHERE r.grp = ?", [group_id])
 
+    def any_in_group(self, group_id: int) -> IndexedRun:
+        """One member, for what all runs of a group have in common."""
+        return next(self.select("WHERE r.grp = ? LIMIT 1", [group_id]))
+
     def with_value(self, group_id: int, low: float, high: float) -> Iterator[IndexedRun]:
         return self.select("WHERE r.grp = ? AND r.value BETWEEN ? AND ?", [group_id, low, high])
 

@@ -1,20 +1,25 @@
 """Turns query terms into SQL. Users' text only ever travels as a bound value."""
 
-import sqlite3
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from kstore.model.errors import InputError
 from kstore.model.kinds import REVISION_KINDS, RUN_KINDS, WORKLOAD_KINDS
+from kstore.model.source_notes import NOTE_NAMES
 from kstore.model.units import NANOSECONDS_IN
-from kstore.rules.query import Term
+from kstore.rules.query import Term, plain_words
 from kstore.rules.runs import PASSING_STATUSES
+from kstore.rules.spellings import UNKNOWN, known_architecture, known_dtype, operation_spellings
+from kstore.rules.workloads import parse_shape
 from kstore.storage.index import objects, runs
-from kstore.storage.index.objects import Objects
-from kstore.storage.index.runs import Runs
 from kstore.storage.index.schema import KIND_CODES, finds, kind_codes
-from kstore.storage.index.words import match_expression
+from kstore.storage.index.words import match_expression, tag_expression
+
+if TYPE_CHECKING:
+    from kstore.storage.snapshot import Snapshot
 
 _WORD_FILTERS = ("text", "gpu", "op", "source", "label")
+_TAG_FILTERS = ("dtype", "lang", "license", "arch")
 _EXPECTED_KINDS = {
     "contender": (*REVISION_KINDS, "ServingConfiguration"),
     "workload": (*WORKLOAD_KINDS, "ServingWorkload"),
@@ -23,44 +28,21 @@ _EXPECTED_KINDS = {
     "environment": ("ExecutionEnvironment",),
     "model": ("ModelRevision",),
 }
-_REFERENCES_FOLLOWED = {
-    "text": tuple(_EXPECTED_KINDS),
-    "gpu": ("environment",),
+_SEARCHED = {
+    "text": ("run", *_EXPECTED_KINDS),
+    "gpu": ("run", "environment"),
+    "arch": ("run", "environment"),
     "op": ("operation", "workload"),
+    "lang": ("contender",),
+    "license": ("contender",),
 }
+"""For each filter, the manifests of a run that may have its words. By default it is the run's."""
 _NANOSECONDS = "CASE r.unit {} END".format(
     " ".join(
         f"WHEN '{unit}' THEN round(r.value * {size}, 6)" for unit, size in NANOSECONDS_IN.items()
     )
 )
-
-
-class _Query:
-    def __init__(self) -> None:
-        self.conditions: list[str] = []
-        self.values: list[object] = []
-
-    def bind(self, value: object) -> str:
-        self.values.append(value)
-        return f"?{len(self.values)}"
-
-    def hits(self, column: str, words: str, select: str) -> str:
-        """A subquery over the manifests that have the words, as `h`. Any variant may match."""
-        expression = match_expression(column, words)
-        if expression is None:
-            return f"(SELECT {select} FROM objects h WHERE 0)"
-        return (
-            f"(SELECT {select} FROM words JOIN objects h ON h.seq = words.rowid"
-            f" WHERE words MATCH {self.bind(expression)})"
-        )
-
-    def require(self, term: Term, conditions: Sequence[str]) -> None:
-        met = " AND ".join(conditions)
-        # A comparison with an absent value is NULL, and its negation must be true.
-        self.conditions.append(f"NOT coalesce({met}, 0)" if term.negated else met)
-
-    def clause(self, order: str, limit: int) -> str:
-        return f"WHERE {' AND '.join(self.conditions) or 1} {order} LIMIT {self.bind(limit)}"
+_IS_NOTE = f"o.kind = {KIND_CODES['DataSource']} AND o.name GLOB '{NOTE_NAMES}'"
 
 
 def wants_runs(terms: Sequence[Term]) -> bool:
@@ -71,77 +53,179 @@ def wants_runs(terms: Sequence[Term]) -> bool:
 class Search:
     """Finds what matches a query."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self._db = db
+    def __init__(self, view: "Snapshot") -> None:
+        self._view = view
+        self._db = getattr(view, "db", view)
 
     def matching_runs(self, terms: Sequence[Term], limit: int) -> Iterator[runs.IndexedRun]:
-        query = _Query()
-        for term in terms:
-            if term.filter in _WORD_FILTERS:
-                query.require(term, [_run_has_words(query, term.filter, w) for w in _parts(term)])
-            else:
-                query.require(term, [_run_condition(query, term)])
-        return Runs(self._db).select(query.clause(runs.NEWEST_FIRST, limit), query.values)
+        """Newest first."""
+        query = _Query(self._view)
+        clause = f"{query.where(terms)} {runs.NEWEST_FIRST} LIMIT {query.bind(limit)}"
+        return runs.Runs(self._db).select(clause, query.values)
+
+    def matching_seqs(self, terms: Sequence[Term]) -> Iterator[int]:
+        """Newest first, for a caller that takes the runs a page at a time."""
+        query = _Query(self._view)
+        sql = f"SELECT r.seq {runs.FROM} {query.where(terms)} {runs.NEWEST_FIRST}"
+        return (seq for (seq,) in self._db.execute(sql, query.values))
+
+    def count_runs(self, terms: Sequence[Term]) -> int:
+        query = _Query(self._view)
+        sql = f"SELECT count(*) {runs.FROM} {query.where(terms)}"
+        return int(self._db.execute(sql, query.values).fetchone()[0])
+
+    def matching_members(self, terms: Sequence[Term]) -> dict[int, set[int]]:
+        """The `seq` of each matching run, by group."""
+        query = _Query(self._view)
+        sql = f"SELECT r.grp, r.seq {runs.FROM} {query.where(terms)}"
+        found: dict[int, set[int]] = {}
+        for group_id, seq in self._db.execute(sql, query.values):
+            found.setdefault(group_id, set()).add(seq)
+        return found
 
     def matching_manifests(self, terms: Sequence[Term], limit: int) -> list[objects.StoredObject]:
         """For a query whose `kind:` is not a run's. Words match the manifest's own text."""
-        query = _Query()
-        query.conditions.append("o.variant_of IS NULL")
+        query = _Query(self._view)
+        conditions = ["o.variant_of IS NULL", f"NOT ({_IS_NOTE})"]
         for term in terms:
             if term.filter == "kind":
-                query.require(term, [f"o.kind = {KIND_CODES[str(term.value)]}"])
-            elif term.filter in _WORD_FILTERS:
-                hits = query.hits(term.filter, str(term.value), "coalesce(h.variant_of, h.seq)")
-                query.require(term, [f"o.seq IN {hits}"])
+                met = f"o.kind = {KIND_CODES[str(term.value)]}"
+            elif term.filter in (*_WORD_FILTERS, *_TAG_FILTERS, "axis"):
+                name = "text" if term.filter == "axis" else term.filter
+                hits = query.hits(_expression(name, str(term.value)), "coalesce(variant_of, seq)")
+                met = f"o.seq IN {hits}"
             else:
                 name = "since: and until:" if term.filter == "observed" else f"{term.filter}:"
                 raise InputError(f"{name} can only filter runs; leave out kind: to search runs")
-        return Objects(self._db).select(
-            query.clause("ORDER BY o.name, o.digest", limit), query.values
+            conditions.append(_applied(term, met))
+        clause = f"WHERE {' AND '.join(conditions)} ORDER BY o.name, o.digest"
+        return objects.Objects(self._db).select(f"{clause} LIMIT {query.bind(limit)}", query.values)
+
+    def occurs(self, term: Term) -> bool:
+        """Whether any manifest has the words of a `gpu` or `operation` term."""
+        query = _Query(self._view)
+        hits = query.hits(_expression(term.filter, str(term.value)), "1")
+        return bool(self._db.execute(f"SELECT EXISTS {hits}", query.values).fetchone()[0])
+
+
+class _Query:
+    """Builds conditions on the tables of `runs.FROM`, and collects their values."""
+
+    def __init__(self, view: "Snapshot") -> None:
+        self._view = view
+        self.values: list[object] = []
+
+    def bind(self, value: object) -> str:
+        self.values.append(value)
+        return f"?{len(self.values)}"
+
+    def where(self, terms: Sequence[Term]) -> str:
+        return f"WHERE {' AND '.join(_applied(t, self._condition(t)) for t in terms) or 1}"
+
+    def hits(self, expression: str | None, select: str) -> str:
+        """A subquery over the manifests that have the words. Any variant may match."""
+        if expression is None:
+            return f"(SELECT {select} FROM objects h WHERE 0)"
+        return (
+            f"(SELECT {select} FROM words JOIN objects h ON h.seq = words.rowid"
+            f" WHERE words MATCH {self.bind(expression)})"
         )
 
+    def _condition(self, term: Term) -> str:
+        name, value = term.filter, str(term.value)
+        if name == "text":
+            # Each plain word may be found in a different manifest.
+            return " AND ".join(map(self._plain_word, plain_words(term)))
+        if name == "dtype":
+            return self._has_dtype(value)
+        if name in ("lang", "license") and value == UNKNOWN:
+            known = f"{tag_expression(name)} NOT {tag_expression(name, UNKNOWN)}"
+            return f"NOT {self._refers_to(known, _SEARCHED[name])}"
+        if name in (*_WORD_FILTERS, *_TAG_FILTERS, "operation"):
+            searched = _SEARCHED.get("op" if name == "operation" else name, ("run",))
+            return self._refers_to(_expression(name, value), searched)
+        if name in ("axis", "shape", "model", "project", "revision"):
+            return self._confirmed(name, value)
+        return self._of_run(term)
 
-def _parts(term: Term) -> list[str]:
-    """Each plain word may be found in a different manifest. A filter's words stay together."""
-    value = str(term.value)
-    if term.filter != "text":
-        return [value]
-    words = [word for word in value.split() if match_expression("text", word)]
-    if len(words) > 20:
-        raise InputError("a query term has at most 20 plain words")
-    return words or [value]
+    def _plain_word(self, word: str) -> str:
+        ways = [self._refers_to(match_expression("text", word), _SEARCHED["text"])]
+        if dtype := known_dtype(word):
+            ways.append(self._has_dtype(dtype))
+        elif architecture := known_architecture(word):
+            ways.append(self._condition(Term("arch", architecture)))
+        elif len(parse_shape(word) or ()) > 1:
+            ways.append(self._confirmed("shape", word))
+        return f"({' OR '.join(ways)})"
 
-
-def _run_has_words(query: _Query, column: str, words: str) -> str:
-    """True of a run that has the words, or that refers to a manifest that has them."""
-    found = query.hits(column, words, "coalesce(h.variant_of, h.seq), h.digest, h.kind")
-    ways = [] if column == "op" else ["SELECT seq FROM found"]
-    for field in _REFERENCES_FOLLOWED.get(column, ()):
-        is_expected = f"found.kind IN {kind_codes(_EXPECTED_KINDS[field])}"
-        join = f"groups g ON {finds(f'g.{field}', 'found.digest')} CROSS JOIN runs ON grp = g.id"
-        if field == "contender":
-            join = f"runs ON {finds(field, 'found.digest')}"
-        ways.append(f"SELECT runs.seq FROM found CROSS JOIN {join} WHERE {is_expected}")
-    return f"r.seq IN (WITH found (seq, digest, kind) AS {found} {' UNION ALL '.join(ways)})"
-
-
-def _run_condition(query: _Query, term: Term) -> str:
-    if term.filter == "kind":
-        return f"o.kind = {KIND_CODES[str(term.value)]}"
-    if term.filter == "disputed":
-        return f"coalesce(s.disputed, 0) = {int(term.value == 'true')}"
-    if term.filter == "status" and term.value == "failed":
-        return f"r.status NOT IN ({', '.join(map(query.bind, PASSING_STATUSES))})"
-    value = query.bind(term.value)
-    if term.filter == "metric":
-        starts = (
-            f"instr(measure, {value} || ':') = 1 OR instr(',' || measure, ',' || {value} || '·')"
+    def _has_dtype(self, dtype: str) -> str:
+        """The operation's dtypes count only where the workload states none."""
+        wanted = tag_expression("dtype", dtype)
+        states_any = f"{tag_expression('dtype')} NOT {wanted}"
+        return (
+            f"({self._refers_to(wanted, ('workload', 'contender'))}"
+            f" OR {self._refers_to(wanted, ('operation',))}"
+            f" AND NOT {self._refers_to(states_any, ('workload',))})"
         )
-        return f"r.grp IN (SELECT id FROM groups WHERE {starts})"
-    column = {
-        "status": "r.status",
-        "observed": "r.observed",
-        "evidence": runs.STRENGTH,
-        "latency": _NANOSECONDS,
-    }
-    return f"{column[term.filter]} {term.operator} {value}"
+
+    def _refers_to(self, expression: str | None, fields: Sequence[str]) -> str:
+        """True of a run if one of these manifests of it has the words."""
+        found = self.hits(expression, "coalesce(h.variant_of, h.seq), h.digest, h.kind")
+        ways = []
+        for field in fields:
+            if field == "run":
+                ways.append("SELECT seq FROM found")
+                continue
+            is_expected = f"found.kind IN {kind_codes(_EXPECTED_KINDS[field])}"
+            join = (
+                f"groups g ON {finds(f'g.{field}', 'found.digest')} CROSS JOIN runs ON grp = g.id"
+            )
+            if field == "contender":
+                join = f"runs ON {finds(field, 'found.digest')}"
+            ways.append(f"SELECT runs.seq FROM found CROSS JOIN {join} WHERE {is_expected}")
+        return f"r.seq IN (WITH found (seq, digest, kind) AS {found} {' UNION ALL '.join(ways)})"
+
+    def _confirmed(self, name: str, value: str) -> str:
+        from kstore.storage.index.confirming import Confirmer
+
+        confirmer = Confirmer(self._view)
+        if name in ("project", "revision"):
+            column, chosen = "c.seq", confirmer.contenders(name, value)
+        else:
+            column, chosen = "r.grp", confirmer.groups(name, value)
+        return f"{column} IN (SELECT value FROM json_each({self.bind(str(chosen))}))"
+
+    def _of_run(self, term: Term) -> str:
+        if term.filter == "kind":
+            return f"o.kind = {KIND_CODES[str(term.value)]}"
+        if term.filter == "disputed":
+            return f"coalesce(s.disputed, 0) = {int(term.value == 'true')}"
+        if term.filter == "status" and term.value == "failed":
+            return f"r.status NOT IN ({', '.join(map(self.bind, PASSING_STATUSES))})"
+        value = self.bind(term.value)
+        if term.filter == "metric":
+            is_first = f"instr(measure, {value} || ':') = 1"
+            is_listed = f"instr(',' || measure, ',' || {value} || '·')"
+            return f"r.grp IN (SELECT id FROM groups WHERE {is_first} OR {is_listed})"
+        column = {
+            "status": "r.status",
+            "observed": "r.observed",
+            "evidence": runs.STRENGTH,
+            "latency": _NANOSECONDS,
+        }
+        return f"{column[term.filter]} {term.operator} {value}"
+
+
+def _applied(term: Term, condition: str) -> str:
+    # A comparison with an absent value is NULL, and its negation must be true.
+    return f"NOT coalesce({condition}, 0)" if term.negated else condition
+
+
+def _expression(name: str, value: str) -> str | None:
+    """`operation` is `op` in any of its spellings, which is what `best` makes of a plain word."""
+    if name in _TAG_FILTERS:
+        return tag_expression(name, value)
+    if name != "operation":
+        return match_expression(name, value)
+    ways = filter(None, (match_expression("op", words) for words in operation_spellings(value)))
+    return " OR ".join(f"({way})" for way in ways) or None

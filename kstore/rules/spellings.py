@@ -1,0 +1,150 @@
+"""The names that people use for one dtype, architecture, language or operation."""
+
+import re
+from collections.abc import Mapping
+
+UNKNOWN = "unknown"
+
+DTYPES: Mapping[str, tuple[str, ...]] = {
+    "fp64": ("float64", "f64", "double"),
+    "fp32": ("float32", "f32", "float"),
+    "tf32": ("tfloat32", "tensorfloat32"),
+    "fp16": ("float16", "f16", "half"),
+    "bf16": ("bfloat16",),
+    "fp8": ("float8", "f8"),
+    "fp8_e4m3": ("float8_e4m3", "float8_e4m3fn", "fp8_e4m3fn", "e4m3", "e4m3fn"),
+    "fp8_e4m3fnuz": ("float8_e4m3fnuz", "e4m3fnuz"),
+    "fp8_e5m2": ("float8_e5m2", "e5m2"),
+    "fp8_e5m2fnuz": ("float8_e5m2fnuz", "e5m2fnuz"),
+    "fp8_e8m0": ("float8_e8m0fnu", "e8m0"),
+    "fp4": ("float4", "f4"),
+    "fp4_e2m1": ("float4_e2m1", "float4_e2m1fn", "float4_e2m1fn_x2", "e2m1"),
+    "nvfp4": (),
+    "mxfp4": (),
+    "bool": (),
+    **{f"int{bits}": (f"i{bits}",) for bits in (4, 8, 16, 32, 64)},
+    **{f"uint{bits}": (f"u{bits}",) for bits in (4, 8, 16, 32, 64)},
+}
+"""Each dtype's usual name, with its other spellings."""
+
+DTYPE_FAMILIES: Mapping[str, tuple[str, ...]] = {
+    "fp8": ("fp8_e4m3", "fp8_e4m3fnuz", "fp8_e5m2", "fp8_e5m2fnuz"),
+    "fp4": ("fp4_e2m1", "nvfp4", "mxfp4"),
+}
+"""Asking for a family finds each of its members."""
+
+ARCHITECTURES: Mapping[str, tuple[str, ...]] = {
+    "sm_70": ("v100",),
+    "sm_75": ("t4",),
+    "sm_80": ("a100", "a800", "a30"),
+    "sm_86": ("a10", "a10g", "a40"),
+    "sm_89": ("l4", "l40", "l40s"),
+    "sm_90": ("h100", "h200", "h800", "h20", "gh200"),
+    "sm_100": ("b100", "b200", "gb200"),
+    "sm_103": ("b300", "gb300"),
+    "gfx90a": ("mi210", "mi250", "mi250x"),
+    "gfx942": ("mi300a", "mi300x", "mi325x"),
+    "gfx950": ("mi350x", "mi355x"),
+}
+"""Each architecture's products, for the manifests that name only a product."""
+
+ARCHITECTURE_FAMILIES: Mapping[str, tuple[str, ...]] = {
+    "volta": ("sm_70",),
+    "turing": ("sm_75",),
+    "ampere": ("sm_80", "sm_86"),
+    "ada": ("sm_89",),
+    "hopper": ("sm_90",),
+    "blackwell": ("sm_100", "sm_103", "sm_120"),
+    "cdna2": ("gfx90a",),
+    "cdna3": ("gfx942",),
+    "cdna4": ("gfx950",),
+}
+
+LANGUAGES: Mapping[str, tuple[str, ...]] = {
+    "cpp": ("c++", "cxx"),
+    "cuda": ("cuda_cpp", "cuda_c", "cu"),
+    "python": ("py",),
+}
+
+OPERATIONS: tuple[tuple[str, ...], ...] = (
+    ("rmsnorm", "rms norm"),
+    ("layernorm", "layer norm"),
+    ("groupnorm", "group norm"),
+    ("gemm", "matmul", "matrix multiplication"),
+    ("attention", "attn"),
+    ("conv", "convolution", "conv1d", "conv2d", "conv3d"),
+    ("rope", "rotary"),
+    ("topk", "top k"),
+)
+"""Each row is the spellings of one operation. Only its first two stand for the whole row."""
+
+
+def _by_spelling(table: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
+    return {spelling: name for name, others in table.items() for spelling in (name, *others)}
+
+
+_DTYPE_OF, _LANGUAGE_OF, _ARCHITECTURE_OF = map(_by_spelling, (DTYPES, LANGUAGES, ARCHITECTURES))
+
+words_in = re.compile(r"[^\W_]+").findall
+"""The runs of letters and digits in a text."""
+
+
+def known_dtype(spelling: str) -> str | None:
+    """`torch.bfloat16` is `bf16`, and `rmsnorm` is None."""
+    return _DTYPE_OF.get(spelling.lower().removeprefix("torch.").replace("-", "_"))
+
+
+def dtype_named(spelling: str) -> str:
+    return known_dtype(spelling) or spelling.lower()
+
+
+def language_named(spelling: str) -> str:
+    return _LANGUAGE_OF.get(spelling.lower(), spelling.lower())
+
+
+def architecture_named(spelling: str) -> str:
+    """`SM90a` is `sm_90`."""
+    match = re.fullmatch(r"sm[_-]?([0-9]+)[af]?", spelling.lower())
+    return f"sm_{match[1]}" if match else spelling.lower()
+
+
+def known_architecture(spelling: str) -> str | None:
+    name = architecture_named(spelling)
+    is_known = name in ARCHITECTURE_FAMILIES or re.fullmatch("sm_[0-9]+|gfx[0-9a-f]+", name)
+    return name if is_known else None
+
+
+def is_known_product(word: str) -> bool:
+    return word.lower() in _ARCHITECTURE_OF and word.lower() not in ARCHITECTURES
+
+
+def architecture_of(product: str, stated: str = UNKNOWN) -> str:
+    """The stated architecture, or else the one that the product's name implies."""
+    if stated != UNKNOWN:
+        return architecture_named(stated)
+    implied = {_ARCHITECTURE_OF.get(word) for word in words_in(product.lower())} - {None}
+    return str(implied.pop()) if len(implied) == 1 else UNKNOWN
+
+
+def with_families(name: str, families: Mapping[str, tuple[str, ...]]) -> list[str]:
+    """The names that find a dtype or an architecture: its own, and its family's."""
+    return [name, *(family for family, members in families.items() if name in members)]
+
+
+def operation_spellings(word: str) -> tuple[str, ...]:
+    return next((row for row in OPERATIONS if word.lower() in row[:2]), (word,))
+
+
+def license_names(expression: str | None) -> list[str]:
+    """The names that find an SPDX expression: `Apache-2.0` is also found by `apache`."""
+    ids = re.findall(r"[a-z0-9.+-]+", (expression or UNKNOWN).lower())
+    named = [name for name in ids if name not in ("and", "or", "with")]
+    return [*named, *(name.partition("-")[0] for name in named)]
+
+
+def names_model(asked: str, name: str) -> bool:
+    """Whether `llama2-70b` is part of `Llama-2-70B (reference)`, whatever the punctuation."""
+    wanted, given = (
+        " ".join(re.findall(r"[^\W\d_]+|\d+(?:\.\d+)*", text.lower())) for text in (asked, name)
+    )
+    return bool(wanted) and f" {wanted} " in f" {given} "
