@@ -1,6 +1,8 @@
 """`verify RUN`: the chain from one run to a root, checked again from the stored bytes."""
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
 
 import attrs
 
@@ -73,13 +75,10 @@ def _verify(view: Snapshot, run: IndexedRun, unproven: RunVerification) -> RunVe
         "implementation" in related and names_its_source(related["implementation"]),
         {digest: run_facts(reader.manifest(digest)) for digest in indexed.runs},
         {digest: list(reader.statements(found)) for digest, found in indexed.statements.items()},
+        indexed.better,
     )
-    known = view.authority
-    key_statements = [
-        *known.revocations.values(),
-        *(g for found in known.grants.values() for g in found),
-    ]
-    judgement = judge(case, Authority(known.roots, reader.statements(key_statements)))
+    authority = Authority(view.root_fingerprints, reader.statements(view.authority.statements))
+    judgement = judge(case, authority)
 
     artifacts = artifacts_of(view, manifest, related)
     problems = [
@@ -118,11 +117,11 @@ class _CheckingReader:
         return manifest
 
     def statements(self, indexed: Iterable[Statement]) -> Iterator[Statement]:
-        for statement in indexed:
-            stored = self._view.objects.with_digest(statement.digest, STATEMENT)
-            if (
-                not stored
-                or statement not in check_envelope(self._view.parsed(stored[0])).statements
-            ):
-                self._view.reject_index("the index has a statement that nobody signed")
-            yield statement
+        for digest, of_envelope in groupby(indexed, attrgetter("digest")):
+            stored = self._view.objects.with_digest(digest, STATEMENT)
+            signed = check_envelope(self._view.parsed(stored[0])).statements if stored else ()
+            by_subject = {statement.subject: statement for statement in signed}
+            for statement in of_envelope:
+                if by_subject.get(statement.subject) != statement:
+                    self._view.reject_index("the index has a statement that nobody signed")
+                yield statement

@@ -71,7 +71,7 @@ def sign_and_store(
             subjects=tuple(subject for found in drafts for subject in found.subjects),
             signer=private.public.fingerprint,
             trusted=view.authority.trusts(envelopes[0].statements[0]),
-            needs_seal=any(map(view.authority.trusts, view.statements.of_type(StatementType.SEAL))),
+            needs_seal=bool(view.authority.roots & view.statements.signers(StatementType.SEAL)),
         )
 
     return repository.write(work)
@@ -79,10 +79,11 @@ def sign_and_store(
 
 def require_maintainer(view: Snapshot, key: PrivateKey) -> None:
     fingerprint = key.public.fingerprint
-    if fingerprint not in view.authority.roots:
+    if fingerprint in view.authority.roots and view.authority.has_ended(fingerprint):
+        ending = "revoked" if fingerprint in view.authority.revocations else "retired"
+        raise NotMaintainerError(f"the root {fingerprint} is {ending}; sign with another root")
+    if not view.authority.is_maintainer(fingerprint):
         raise NotMaintainerError(
             f"the key {fingerprint} is not a root of this store, and only a root may sign this; "
             "pin it with `kstore trust root PUBKEY`"
         )
-    if not view.authority.is_maintainer(fingerprint):
-        raise NotMaintainerError(f"the root {fingerprint} is revoked; sign with another root")

@@ -1,9 +1,12 @@
-"""Who may say what: the pinned roots, and the runners that they have granted."""
+"""Who may say what: the roots, and the runners that they have granted."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
-from kstore.model.keys import PublicKey
 from kstore.model.statement import Statement, StatementType
+from kstore.rules.policy import Policy, strictest_policy
+from kstore.rules.succession import key_statements, settle
+from kstore.rules.updates import current_updates
 
 KEY_STATEMENTS = (
     StatementType.GRANT,
@@ -11,35 +14,55 @@ KEY_STATEMENTS = (
     StatementType.DELEGATION,
     StatementType.RETIREMENT,
 )
+AUTHORITY_STATEMENTS = (*KEY_STATEMENTS, StatementType.POLICY)
 RUNNER_STATEMENTS = (StatementType.EXECUTION, StatementType.RERUN)
 
 
 class Authority:
-    """Keys are named by their fingerprints. The order of the statements does not matter."""
+    """What a reader's pinned keys and the statements about keys and policies add up to.
 
-    def __init__(self, roots: Iterable[str], statements: Iterable[Statement]) -> None:
-        self.roots = frozenset(roots)
-        by_roots = [
-            (statement, PublicKey.parse(statement.predicate["key"]).fingerprint)
-            for statement in sorted(statements, key=lambda statement: statement.digest)
-            if statement.type in KEY_STATEMENTS and statement.signer in self.roots
-        ]
-        # A revoked root's revocations stand, or a thief could undo them by provoking its own.
-        self.revocations = {
-            key: statement
-            for statement, key in by_roots
-            if statement.type == StatementType.REVOCATION
-        }
+    Keys are named by their fingerprints. The statements may be anyone's, in any order.
+    """
+
+    def __init__(self, pinned: Iterable[str], statements: Iterable[Statement]) -> None:
+        self.pinned = frozenset(pinned)
+        self.statements = [s for s in statements if s.type in AUTHORITY_STATEMENTS]
+        known = key_statements(s for s in self.statements if s.type in KEY_STATEMENTS)
+        self._succession = settle(self.pinned, known)
+        self.revocations = self._succession.revocations
+        self.retirements = self._succession.retirements
+        self.chain = self._succession.roots
+        """Each root, pinned ones first, with the delegation or retirement that made it one."""
+        self._endings = {found.statement.digest for found in self._succession.endings}
+        self.roots = frozenset(
+            (*self.chain, *(found.statement.signer for found in self._succession.endings))
+        )
+        """Every key that is or was a root."""
         self.grants: dict[str, list[Statement]] = {}
-        for statement, key in by_roots:
-            if statement.type == StatementType.GRANT and self.is_maintainer(statement.signer):
+        for statement, key, _ in known:
+            if statement.type == StatementType.GRANT and self._succession.counts(statement):
                 self.grants.setdefault(key, []).append(statement)
 
+    @cached_property
+    def current_policies(self) -> list[Statement]:
+        """The trusted policies that no other replaces. Concurrent ones leave several."""
+        policies = [s for s in self.statements if s.type == StatementType.POLICY]
+        return current_updates(policies, self)
+
+    @cached_property
+    def policy(self) -> Policy:
+        return strictest_policy(self.current_policies)
+
     def is_maintainer(self, key: str) -> bool:
-        return key in self.roots and key not in self.revocations
+        """Whether the key is a root that may still sign."""
+        return key in self.chain and not self.has_ended(key)
 
     def is_runner(self, key: str) -> bool:
-        return key in self.grants and key not in self.revocations
+        """Whether the key is a runner that may still sign."""
+        return key in self.grants and not self.has_ended(key)
+
+    def has_ended(self, key: str) -> bool:
+        return key in self.revocations or key in self.retirements
 
     def operators(self, key: str) -> tuple[str, ...]:
         return tuple(sorted({grant.predicate["operator"] for grant in self.grants.get(key, ())}))
@@ -52,12 +75,12 @@ class Authority:
         return key != other and names[0].isdisjoint(names[1])
 
     def trusts(self, statement: Statement) -> bool:
-        """Whether the signer has the role that this type of statement needs."""
-        signer = statement.signer
+        """Whether the signer has the role that this type of statement needs, and it is not void."""
+        if statement.type == StatementType.UNKNOWN:
+            return False
+        by_runner = statement.signer in self.grants and not self._succession.voids(statement)
         if statement.type in RUNNER_STATEMENTS:
-            return self.is_runner(signer)
-        if statement.type == StatementType.ATTESTATION:
-            return self.is_runner(signer) or self.is_maintainer(signer)
-        if statement.type == StatementType.REVOCATION:
-            return signer in self.roots
-        return statement.type != StatementType.UNKNOWN and self.is_maintainer(signer)
+            return by_runner
+        if statement.type == StatementType.ATTESTATION and by_runner:
+            return True
+        return statement.digest in self._endings or self._succession.counts(statement)

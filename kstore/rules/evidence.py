@@ -18,10 +18,12 @@ from kstore.model.digests import short
 from kstore.model.statement import Statement, StatementType
 from kstore.model.units import format_quantity
 from kstore.rules.authority import RUNNER_STATEMENTS, Authority
+from kstore.rules.direction import Better
 from kstore.rules.levels import Level
+from kstore.rules.policy import Policy
 from kstore.rules.runs import PASSING_STATUSES, RunFacts
 
-TOLERANCE_PERCENT = 5
+TOLERANCE_PERCENT = Policy().tolerance_percent
 
 
 class Case(NamedTuple):
@@ -34,6 +36,8 @@ class Case(NamedTuple):
     """The run itself, and those of its claims and reruns that are present."""
     statements: Mapping[str, Sequence[Statement]]
     """The statements that mention each of those runs."""
+    better: Better | None
+    """Whether lower or higher values are better in the run's group."""
 
 
 class Reason(NamedTuple):
@@ -98,7 +102,7 @@ def judge(case: Case, authority: Authority) -> Assessment:
     return Assessment(level, disputed, retracted, superseded, rerun_of, tuple(reasons))
 
 
-def agreement(claim: RunFacts, rerun: RunFacts) -> Agreement:
+def agreement(claim: RunFacts, rerun: RunFacts, better: Better | None, policy: Policy) -> Agreement:
     """Whether a rerun's result confirms a claim, contradicts it, or says nothing about it."""
     differing = _differing_setup(claim, rerun)
     if differing:
@@ -111,11 +115,15 @@ def agreement(claim: RunFacts, rerun: RunFacts) -> Agreement:
     same_metric = (claim.basis.measure, claim.unit) == (rerun.basis.measure, rerun.unit)
     if not same_metric or claim.value is None or rerun.value is None or claim.unit is None:
         return Agreement(False, False, "it does not have the claim's primary measurement")
-    within = _within_tolerance(claim.value, rerun.value)
+    within = _within_tolerance(claim.value, rerun.value, policy.tolerance_percent)
     values = " against ".join(format_quantity(v, claim.unit) for v in (rerun.value, claim.value))
     change = f" ({rerun.value / claim.value - 1:+.1%})" if claim.value else ""
     side = "within" if within else "outside"
-    return Agreement(within, not within, f"{values}{change} is {side} {TOLERANCE_PERCENT}%")
+    why = f"{values}{change} is {side} {policy.tolerance_percent:g}%"
+    beats_claim = better == ("lower" if rerun.value < claim.value else "higher")
+    if not within and beats_claim and not policy.faster_disputes:
+        return Agreement(False, False, f"{why}, and by the policy a better result disputes nothing")
+    return Agreement(within, not within, why)
 
 
 def _differing_setup(claim: RunFacts, rerun: RunFacts) -> list[str]:
@@ -127,12 +135,12 @@ def _differing_setup(claim: RunFacts, rerun: RunFacts) -> list[str]:
     return differing if claim.contender == rerun.contender else ["implementation", *differing]
 
 
-def _within_tolerance(claimed: float, measured: float) -> bool:
+def _within_tolerance(claimed: float, measured: float, percent: float) -> bool:
     from fractions import Fraction
 
     # As the decimals that were written, so that 1.05 is within 5% of 1.
     claim, rerun = Fraction(repr(claimed)), Fraction(repr(measured))
-    return abs(rerun - claim) * 100 <= abs(claim) * TOLERANCE_PERCENT
+    return abs(rerun - claim) * 100 <= abs(claim) * Fraction(repr(percent))
 
 
 def _reproducibility(case: Case, run: RunFacts) -> Reason:
@@ -173,9 +181,13 @@ def _weigh(statement: Statement, case: Case, authority: Authority) -> tuple[Reas
     if signer in authority.revocations:
         chain = (statement.digest, authority.revocations[signer].digest)
         return Reason(False, f"{signer} {action}, but that key is revoked", chain), False
-    if not authority.is_runner(signer):
+    if signer not in authority.grants:
         text = f"{signer} {action}, but no pinned root has granted that key"
         return Reason(False, text, (statement.digest,)), False
+    if not authority.trusts(statement):
+        chain = (statement.digest, authority.retirements[signer].digest)
+        text = f"{signer} {action}, but that key is retired, and this statement was not kept"
+        return Reason(False, text, chain), False
 
     grant = authority.grants[signer][0]
     operators = " and ".join(authority.operators(signer))
@@ -196,7 +208,7 @@ def rerun_outcome(claim: str, rerun: str, case: Case, authority: Authority) -> A
         return Agreement(False, False, "it is not in the store")
     if _corrections(case, rerun, authority):
         return Agreement(False, False, "it is retracted or superseded")
-    return agreement(case.runs[claim], case.runs[rerun])
+    return agreement(case.runs[claim], case.runs[rerun], case.better, authority.policy)
 
 
 def _agreed_claim(statement: Statement, case: Case, authority: Authority) -> str | None:

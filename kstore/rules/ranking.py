@@ -7,7 +7,10 @@ from operator import itemgetter
 from typing import Protocol, TypeVar
 
 from kstore.rules.direction import Better
+from kstore.rules.levels import Level
 from kstore.rules.runs import PASSING_STATUSES
+
+BELOW_REQUIRED = "BELOW_REQUIRED_EVIDENCE"
 
 Result = tuple[float, float | None, float | None, bool]
 """An eligible run's value, the ends of its interval, and whether it has `sourceNative`."""
@@ -24,10 +27,14 @@ class Candidate(Protocol):
     def superseded(self) -> bool: ...
     @property
     def is_rerun(self) -> bool: ...
+    @property
+    def level(self) -> Level: ...
 
 
-def ineligibility(run: Candidate, better: Better | None, wrong_reference: bool) -> tuple[str, ...]:
-    """The reason codes that keep a run out of ranks and records. Empty if it is eligible."""
+def ineligibility(
+    run: Candidate, better: Better | None, wrong_reference: bool, rank_from: Level = Level.REPORTED
+) -> tuple[str, ...]:
+    """The reason codes that keep a run out of ranks and records. An eligible run has none."""
     reasons = (
         (run.status not in PASSING_STATUSES, f"STATUS_{run.status.upper()}"),
         (run.value is None, "MISSING_PRIMARY_METRIC"),
@@ -37,7 +44,10 @@ def ineligibility(run: Candidate, better: Better | None, wrong_reference: bool) 
         (wrong_reference, "WRONG_REFERENCE_KIND"),
         (run.is_rerun, "RERUN"),
     )
-    return tuple(code for applies, code in reasons if applies)
+    codes = tuple(code for applies, code in reasons if applies)
+    if not codes and rank_from is not Level.REPORTED and not run.level.reaches(rank_from):
+        return (BELOW_REQUIRED,)
+    return codes
 
 
 def ranks(results: list[Result], better: Better) -> dict[float, int]:

@@ -1,13 +1,16 @@
-"""Orders statements that replace each other: ref updates and relabellings."""
+"""Orders statements that replace each other: ref updates, relabellings and policies."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from kstore.model.instants import microseconds
 from kstore.model.statement import Statement
-from kstore.rules.authority import Authority
+
+if TYPE_CHECKING:
+    from kstore.rules.authority import Authority
 
 
-def current_updates(updates: Sequence[Statement], authority: Authority) -> list[Statement]:
+def current_updates(updates: Sequence[Statement], authority: "Authority") -> list[Statement]:
     """The trusted updates that no trusted update replaces, lowest digest first.
 
     Replacement carries through an untrusted link, so revoking a key in the middle of a history
@@ -26,12 +29,12 @@ def current_updates(updates: Sequence[Statement], authority: Authority) -> list[
 
 
 def update_target(update: Statement) -> str | None:
-    """What a ref update points at. None for a deletion."""
+    """The digest that a ref update points at, or None for a deletion."""
     return None if update.predicate["pointsAt"] == "nothing" else update.subject
 
 
 def newest_first(updates: Sequence[Statement]) -> list[Statement]:
-    """Each update before those that it replaces, whatever the signers' clocks said."""
+    """Puts each update before those that it replaces, whatever the signers' clocks said."""
     from graphlib import TopologicalSorter
 
     by_digest = {update.digest: update for update in updates}

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from kstore.model.digests import digest_bytes, digest_text
 from kstore.model.statement import Statement, StatementType
-from kstore.rules.authority import KEY_STATEMENTS, Authority
+from kstore.rules.authority import AUTHORITY_STATEMENTS, RUNNER_STATEMENTS, Authority
 from kstore.rules.evidence import Case, judge
 from kstore.rules.levels import Level
 from kstore.rules.updates import current_updates
@@ -14,33 +14,39 @@ from kstore.storage.index.schema import finds, finds_manifest
 if TYPE_CHECKING:
     from kstore.storage.snapshot import Snapshot
 
+_ABOUT_RUNS = (
+    *RUNNER_STATEMENTS,
+    StatementType.RETRACTION,
+    StatementType.SUPERSESSION,
+    StatementType.RELABEL,
+)
+_BEARS_ON_A_RUN = f"t.type IN {tuple(map(str, _ABOUT_RUNS))}"
+_BEARS_ON_TRUST = f"type IN {tuple(map(str, AUTHORITY_STATEMENTS))}"
+
 
 def load_case(view: "Snapshot", run: runs.IndexedRun) -> Case:
     mentions = {run.digest: view.statements.mentioning(run.digest)}
-    facts = {run.digest: run.facts(view.groups.with_id(run.group_id).basis)}
+    group = view.groups.with_id(run.group_id)
+    facts = {run.digest: run.facts(group.basis)}
     for digest in _linked(mentions[run.digest]) - {run.digest}:
         other = view.runs.with_digest(digest)
         if other is not None:
             facts[digest] = other.facts(view.groups.with_id(other.group_id).basis)
             mentions[digest] = view.statements.mentioning(digest)
-    return Case(run.digest, bool(run.source_named), facts, mentions)
+    return Case(run.digest, bool(run.source_named), facts, mentions, group.better(run.unit))
 
 
 def update_standing(view: "Snapshot", roots: list[str], first_seq: int) -> None:
     """Follows the objects from `first_seq` on. Give 0 when the roots have changed."""
     if first_seq and not view.db.execute("SELECT 1 FROM statements LIMIT 1").fetchone():
         return
-    query = "SELECT signer FROM statements WHERE seq >= ? AND type IN (?, ?, ?, ?)"
-    trust_changed = any(
-        signer in roots for (signer,) in view.db.execute(query, [first_seq, *KEY_STATEMENTS])
-    )
-    if trust_changed or not first_seq:
+    authority = view.statements.load_authority(roots)
+    if not first_seq or _trust_changed(view, authority, first_seq):
         first_seq = 0
         view.db.execute("DELETE FROM standing")
         view.db.execute("DELETE FROM preferred")
     if not roots:
         return
-    authority = view.statements.load_authority(roots)
     for digest in _touched(view, first_seq):
         _prefer_variant(view, digest, authority)
         run = view.runs.with_digest(digest)
@@ -56,6 +62,13 @@ def standing_is_current(view: "Snapshot", authority: Authority) -> bool:
     return expected == set(view.db.execute("SELECT * FROM standing"))
 
 
+def _trust_changed(view: "Snapshot", authority: Authority, first_seq: int) -> bool:
+    # The plus keeps SQLite to the new rows, rather than to all rows of those types.
+    query = f"SELECT signer FROM statements WHERE seq >= ? AND +{_BEARS_ON_TRUST}"
+    signers = {statement.signer for statement in authority.statements}
+    return any(signer in signers for (signer,) in view.db.execute(query, [first_seq]))
+
+
 def _linked(mentions: list[Statement]) -> set[str]:
     reruns = (statement for statement in mentions if statement.type == StatementType.RERUN)
     return {digest for statement in reruns for digest in statement.mentions}
@@ -63,13 +76,18 @@ def _linked(mentions: list[Statement]) -> set[str]:
 
 def _touched(view: "Snapshot", first_seq: int) -> set[str]:
     """The digests whose standing the new objects can change."""
-    mentioned = view.db.execute("SELECT digest FROM mentions WHERE seq >= ?", [first_seq])
+    mentioned = view.db.execute(
+        "SELECT m.digest FROM mentions m CROSS JOIN statements t USING (seq)"
+        f" WHERE m.seq >= ? AND {_BEARS_ON_A_RUN}",
+        [first_seq],
+    )
     touched = {digest_text(digest) for (digest,) in mentioned}
     if first_seq <= 1:
         return touched
     arrived = view.db.execute(
         "SELECT o.digest FROM objects o WHERE o.seq >= ?"
-        f" AND EXISTS (SELECT 1 FROM mentions m WHERE {finds('m.digest', 'o.digest')})",
+        " AND EXISTS (SELECT 1 FROM mentions m CROSS JOIN statements t USING (seq)"
+        f" WHERE {finds('m.digest', 'o.digest')} AND {_BEARS_ON_A_RUN})",
         [first_seq],
     )
     touched.update(digest_text(digest) for (digest,) in arrived)

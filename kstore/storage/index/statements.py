@@ -7,13 +7,15 @@ from functools import cache
 from kstore.model.digests import digest_bytes, digest_text
 from kstore.model.json_values import parse_json
 from kstore.model.statement import Statement, StatementType
-from kstore.rules.authority import KEY_STATEMENTS, Authority
+from kstore.rules.authority import AUTHORITY_STATEMENTS, Authority
+from kstore.rules.succession import key_statements
 from kstore.storage.index.schema import finds
 
 _SELECT = """
 SELECT o.digest, t.type, t.signer, m.subject, t.predicate
 FROM statements t JOIN objects o USING (seq) JOIN mentions m USING (seq)
 """
+_ABOUT_ROOTS = (StatementType.DELEGATION, StatementType.RETIREMENT)
 
 
 class Statements:
@@ -38,10 +40,35 @@ class Statements:
         clause = "WHERE t.type = ? AND json_extract(CAST(t.predicate AS TEXT), '$.name') = ?"
         return self._select(clause, [StatementType.REF, name.encode(errors="replace").decode()])
 
-    def load_authority(self, roots: Iterable[str]) -> Authority:
-        roots = list(roots)
-        signed = (self.of_type(name, root) for root in roots for name in KEY_STATEMENTS)
-        return Authority(roots, (statement for found in signed for statement in found))
+    def signed_by(self, signer: str) -> list[Statement]:
+        """One statement for each envelope that the key has signed."""
+        return self._select("WHERE t.signer = ? AND m.digest = m.subject GROUP BY t.seq", [signer])
+
+    def signers(self, statement_type: StatementType) -> set[str]:
+        """The keys that have signed this type of statement, at one look-up for each key."""
+        query = "SELECT min(signer) FROM statements WHERE type = ? AND signer > ?"
+        found, last = set(), ""
+        while last := self._db.execute(query, [statement_type, last]).fetchone()[0]:
+            found.add(last)
+        return found
+
+    def load_authority(self, pinned: Iterable[str]) -> Authority:
+        """Reads only what the pinned keys and their possible successors have signed."""
+        pinned = set(pinned)
+        statements: list[Statement] = []
+        read, waiting = set(pinned), list(pinned)
+        while waiting:
+            signer = waiting.pop()
+            signed = [s for name in AUTHORITY_STATEMENTS for s in self.of_type(name, signer)]
+            statements += signed
+            about_roots = key_statements(s for s in signed if s.type in _ABOUT_ROOTS)
+            named = {found.key for found in about_roots if found.names_a_root} - read
+            read |= named
+            waiting += named
+        # A policy replaces older ones through a void one too, whoever signed that.
+        others = self.signers(StatementType.POLICY) - read if pinned else ()
+        statements += (s for signer in others for s in self.of_type(StatementType.POLICY, signer))
+        return Authority(pinned, statements)
 
     def _select(self, clause: str, values: Sequence[object]) -> list[Statement]:
         # An envelope has a row for each subject, and its predicate is parsed for one of them.

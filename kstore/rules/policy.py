@@ -1,0 +1,38 @@
+"""The rules that a store's maintainers may set."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kstore.model.json_values import JsonObject
+from kstore.model.statement import Statement
+from kstore.rules.levels import Level
+
+
+class Policy(NamedTuple):
+    tolerance_percent: float = 5
+    """How far from the claim a rerun may be, and still agree."""
+    faster_disputes: bool = True
+    """Whether a rerun that beats the claim by more than the tolerance disputes it."""
+    rank_from: Level = Level.REPORTED
+    """The least level that ranks and sets records."""
+
+    @property
+    def fields(self) -> JsonObject:
+        """The policy as a statement's predicate spells it."""
+        return {
+            "tolerancePercent": self.tolerance_percent,
+            "fasterDisputes": self.faster_disputes,
+            "rankFrom": self.rank_from.value,
+        }
+
+
+def strictest_policy(statements: Sequence[Statement]) -> Policy:
+    """Of policies that were set at once, each setting takes its strictest value."""
+    predicates = [statement.predicate for statement in statements]
+    if not predicates:
+        return Policy()
+    return Policy(
+        min(found["tolerancePercent"] for found in predicates),
+        any(found["fasterDisputes"] for found in predicates),
+        max((Level(found["rankFrom"]) for found in predicates), key=lambda level: level.strength),
+    )
