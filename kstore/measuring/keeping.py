@@ -1,0 +1,134 @@
+"""Keeps the pairs of a measurement as one run, which `sign` can vouch for.
+
+The run's value is a ratio and its workload has no direction, so it is never ranked. Its revision
+is a range, `BASE..HEAD`, so that no release of kstore takes it for a commit's own result.
+"""
+
+import platform
+
+import attrs
+
+from kstore.history.comparison import Comparison
+from kstore.importers import kernel_manifests, manifests
+from kstore.importers.batch import Part
+from kstore.importers.machines import environment_spec, testbed_spec
+from kstore.importers.results import PASSED, Machine
+from kstore.measuring.options import MeasuringPlan
+from kstore.measuring.pairing import PairedComparison
+from kstore.model.as_json import as_json
+from kstore.model.canonical import canonical_bytes
+from kstore.model.digests import short
+from kstore.model.errors import StoreError
+from kstore.model.instants import now
+from kstore.model.json_values import JsonObject
+from kstore.model.kinds import manifest_of
+from kstore.rules.series import PAIRED_FAMILY
+from kstore.storage.blobs import Blob
+from kstore.storage.repository import Repository
+from kstore.storage.transaction import Transaction
+from kstore.system.checkout import short_revision
+from kstore.system.commands import spell_command
+
+_WORKLOAD = "paired comparison"
+
+
+def keep_pairs(
+    repository: Repository, paired: PairedComparison, plan: MeasuringPlan, testbed: str | None
+) -> Comparison:
+    """Gives the comparison with the run's digest in its rows, or a note on why it has none."""
+    comparison = paired.comparison
+    if not any(judged.pairs for judged in paired.judged):
+        return comparison
+    pairs = canonical_bytes(_pairs_document(paired, plan))
+    parts = {
+        "implementationDigest": Part.of(_range(paired)),
+        "workloadDigest": Part.of(_workload()),
+        "protocolDigest": Part.of(_protocol(paired.together)),
+        "environmentDigest": Part.of(_environment(testbed)),
+    }
+    run = Part.of(_run(paired, parts, pairs))
+
+    def store(transaction: Transaction) -> None:
+        transaction.view().require_whole()
+        transaction.add([part.entry for part in (*parts.values(), run)])
+        transaction.add_blob(Blob.of(pairs))
+
+    try:
+        repository.write(store)
+    except StoreError as error:
+        # Minutes of measuring must not be lost to a store that cannot be written.
+        return attrs.evolve(
+            comparison, notes=(*comparison.notes, f"the pairs were not kept: {error}")
+        )
+    note = f"the pairs are kept as the run {short(run.digest)}, which `kstore sign` can vouch for"
+    rows = (attrs.evolve(row, base_run=run.digest, head_run=run.digest) for row in comparison.rows)
+    return attrs.evolve(comparison, rows=tuple(rows), notes=(*comparison.notes, note))
+
+
+def _pairs_document(paired: PairedComparison, plan: MeasuringPlan) -> JsonObject:
+    return {
+        "base": paired.base.commit,
+        "head": paired.head.commit,
+        "uncommitted": [path.encode(errors="replace").decode() for path in paired.head.changes],
+        "build": plan.build and spell_command(plan.build.command),
+        "command": spell_command(plan.run.command),
+        "folder": plan.run.subfolder,
+        "together": paired.together,
+        "headFirst": paired.head_first,
+        "rows": [
+            {"row": as_json(judged.row), "pairs": as_json(judged.pairs)} for judged in paired.judged
+        ],
+    }
+
+
+def _range(paired: PairedComparison) -> JsonObject:
+    commits = (paired.base.commit, paired.head.commit)
+    ending = "+uncommitted" if paired.head.changes else ""
+    project = paired.comparison.head.project
+    title = f"{project} {'..'.join(map(short_revision, commits))}{ending}"
+    spec = {"project": project, "version": "..".join(commits) + ending}
+    return manifest_of("SourceRevision", manifests.metadata(title), spec)
+
+
+def _workload() -> JsonObject:
+    spec = {"name": _WORKLOAD, "better": "unknown"}
+    return manifest_of("NamedWorkload", manifests.metadata(_WORKLOAD), spec)
+
+
+def _protocol(together: bool) -> JsonObject:
+    way = "together on one core" if together else "in turn"
+    spec = {
+        "harness": {"name": "kstore bench"},
+        "measurement": {"timer": "harness_reported", "primaryStatistic": "geomean"},
+        "comparability": {"family": PAIRED_FAMILY, "notes": f"Both sides ran {way}."},
+    }
+    return manifest_of("BenchmarkProtocol", manifests.metadata(f"kstore bench, {way}"), spec)
+
+
+def _environment(testbed: str | None) -> JsonObject:
+    host = Machine(architecture=platform.machine(), system=platform.system())
+    spec = testbed_spec(testbed) if testbed else environment_spec(host)
+    title = testbed or f"{host.system} {host.architecture} host"
+    return manifest_of("ExecutionEnvironment", manifests.metadata(title), spec)
+
+
+def _run(paired: PairedComparison, parts: dict[str, Part], pairs: bytes) -> JsonObject:
+    geomean = paired.comparison.geomean
+    measurement = {
+        "metric": "change",
+        "unit": "ratio",
+        "statistic": "geomean",
+        "value": geomean,
+        "sampleCount": len(paired.head_first),
+    }
+    spec = {
+        **{field: part.digest for field, part in parts.items()},
+        "status": PASSED,
+        **manifests.present(measurements=geomean and [measurement]),
+        "evidence": {"rawSamples": kernel_manifests.artifact(pairs)},
+        "observedAt": now(),
+    }
+    title = parts["implementationDigest"].value["metadata"]["title"]
+    described = manifests.metadata(f"Pairs of {title}")
+    described["description"] = paired.comparison.summary
+    return manifest_of("BenchmarkRun", described, spec)

@@ -1,0 +1,109 @@
+"""What a caller can say about measuring, and the checked plan that is made of it."""
+
+import math
+import os
+import re
+from collections.abc import Sequence
+from datetime import timedelta
+from os import PathLike
+from typing import NamedTuple, TypedDict
+
+from kstore.importers.formats import format_named
+from kstore.importers.options import ImportOptions
+from kstore.measuring.rounds import Criteria
+from kstore.model.errors import InputError, abridge
+from kstore.rules.name_patterns import ByName, Setting, parse_direction, parse_threshold
+from kstore.system.processes import Command
+
+_DEFAULT_MAX_TIME = "10m"
+_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
+_DURATION_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(ms|s|min|m|h) ?")
+
+
+class BenchOptions(TypedDict, total=False):
+    command: str | Sequence[str | PathLike[str]] | None
+    """A program and its arguments, or a shell line. It prints results, or writes `{out}`."""
+    build: str | None
+    """A shell line that runs once in each checkout."""
+    time: bool
+    """Times the command itself, and ignores what it prints."""
+    together: bool
+    """Runs both sides at once on one core."""
+    rounds: int | None
+    """The most pairs to measure."""
+    max_time: str | float | timedelta | None
+    """The longest time to measure for, after the builds: `10m`, or seconds."""
+    benchmark: str | Sequence[str] | None
+    """Name patterns. Only the benchmarks that match are judged."""
+    threshold: Setting
+    better: Setting
+    format: str | None
+    unit: str | None
+    base_branch: str | None
+    project: str | None
+    testbed: str | None
+    checkout: str | PathLike[str] | None
+    """The folder of the git checkout in which the commands run. By default, the current one."""
+
+
+class Step(NamedTuple):
+    """A command, and where it runs."""
+
+    command: Command
+    subfolder: str
+    """The folder, from the top of a checkout."""
+
+
+class MeasuringPlan(NamedTuple):
+    run: Step
+    build: Step | None
+    times_command: bool
+    together: bool
+    most_rounds: int | None
+    seconds: float
+    reading: ImportOptions
+    criteria: Criteria
+
+
+def plan_from(options: BenchOptions, subfolder: str) -> MeasuringPlan:
+    """Refuses a wrong option before anything is built."""
+    given, build, rounds = options.get("command"), options.get("build"), options.get("rounds")
+    if not given:
+        raise InputError(
+            "give the command that measures, after `--` or as `command` in kstore.toml"
+        )
+    if rounds is not None and rounds < 1:
+        raise InputError(f"cannot measure {rounds} rounds; give at least 1")
+    if name := options.get("format"):
+        format_named(name)
+    patterns, max_time = options.get("benchmark") or (), options.get("max_time")
+    return MeasuringPlan(
+        run=Step(given if isinstance(given, str) else [os.fspath(w) for w in given], subfolder),
+        build=Step(build, subfolder) if build else None,
+        times_command=options.get("time", False),
+        together=options.get("together", False),
+        most_rounds=rounds,
+        seconds=parse_duration(_DEFAULT_MAX_TIME if max_time is None else max_time),
+        reading={"format": name, "unit": options.get("unit"), "better": options.get("better")},
+        criteria=Criteria(
+            ByName(options.get("threshold"), parse_threshold),
+            ByName(options.get("better"), parse_direction),
+            (patterns,) if isinstance(patterns, str) else tuple(patterns),
+            options.get("testbed") or "local",
+        ),
+    )
+
+
+def parse_duration(given: str | float | timedelta) -> float:
+    """`90s`, `10m` or `1h30m` in seconds. A bare number is seconds."""
+    text = str(given.total_seconds() if isinstance(given, timedelta) else given).strip()[:100]
+    if _DURATION_PART.sub("", text):
+        try:
+            seconds = float(text)
+        except ValueError:
+            seconds = math.nan
+    else:
+        seconds = sum(float(n) * _SECONDS_IN[unit] for n, unit in _DURATION_PART.findall(text))
+    if not seconds > 0:
+        raise InputError(f"{abridge(text)!r} is not a length of time; write 90s, 10m or 1h30m")
+    return seconds

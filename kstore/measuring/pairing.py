@@ -1,0 +1,173 @@
+"""Measures two built sides against each other, and reports it as a comparison."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from random import Random
+from typing import NamedTuple
+
+from kstore.history.comparison import Comparison, geometric_mean
+from kstore.history.revisions import Revision
+from kstore.importers.results import Result
+from kstore.measuring.rounds import Criteria, JudgedRow, PairedRounds
+from kstore.measuring.row_parts import names
+from kstore.measuring.same_code import same_code_warnings
+from kstore.measuring.sides import Side, SideError, Target, Workspace
+from kstore.model.errors import InputError, abridge, suggest
+from kstore.model.text import count
+from kstore.rules.pairs import LEAST_PAIRS
+from kstore.rules.verdicts import Verdict
+from kstore.system.processes import pinnable_cores
+
+_SEVERAL_CORES = 1.25
+_NAMES_SHOWN = 5
+
+
+class PairedComparison(NamedTuple):
+    """A comparison, and the pairs that it rests on."""
+
+    comparison: Comparison
+    judged: list[JudgedRow]
+    head_first: list[bool]
+    together: bool
+    base: Target
+    head: Target
+
+
+class Pairing:
+    """One measurement of two sides. What it has found stays readable if it is interrupted."""
+
+    def __init__(self, space: Workspace, base: Side, head: Side, criteria: Criteria) -> None:
+        self.rounds = PairedRounds(criteria)
+        self._space, self._base, self._head, self._criteria = space, base, head, criteria
+        self._random = Random()
+        self._cores = pinnable_cores()
+        wanted = space.plan.together and self._cores
+        self._core = self._random.choice(self._cores) if wanted else None
+        self._deadline = time.monotonic() + space.plan.seconds
+        self._most_rounds: int | None = None
+        self._timed_out: Side | None = None
+        self._interrupted = False
+
+    def measure(self, most_rounds: int | None) -> None:
+        self._most_rounds = most_rounds
+        try:
+            if all(self._warm_up(side) for side in (self._base, self._head)):
+                self.rounds.run(self._run_pair, most_rounds, self._random)
+        except KeyboardInterrupt:
+            self._interrupted = True
+            raise
+        if self._timed_out and not self.rounds.head_first:
+            target = self._timed_out.target
+            raise SideError(
+                f"the time ({self._space.plan.seconds:g} s) was up while {target} ran, before the "
+                "first pair was measured; --max-time gives more",
+                target.commit,
+            )
+
+    def report(self, revision_of: Callable[[Target], Revision]) -> PairedComparison:
+        base, head, together = self._base.target, self._head.target, self._core is not None
+        judged = self.rounds.judged()
+        rows = [one.row for one in judged]
+        comparison = Comparison(
+            base=revision_of(base),
+            head=revision_of(head),
+            earlier=0,
+            geomean=geometric_mean(row for row in rows if row.is_timing) or geometric_mean(rows),
+            shifts=(),
+            notes=tuple(dict.fromkeys(self._notes(judged))),
+            rows=tuple(rows),
+        )
+        return PairedComparison(comparison, judged, self.rounds.head_first, together, base, head)
+
+    def require_common_benchmark(self) -> None:
+        """A failure is worth reporting even where nothing could be paired."""
+        judged, labels = self.rounds.judged(), self.rounds.labels()
+        if not judged:
+            patterns = self._criteria.patterns
+            hint = suggest(patterns[0], labels) or f"; there are {_listed(labels)}"
+            raise InputError(f"no benchmark matches {_listed(patterns)}{hint}")
+        if not any(one.pairs or one.row.verdict is Verdict.FAILED for one in judged):
+            base = [one.row.label for one in judged if one.row.base is not None]
+            head = [one.row.label for one in judged if one.row.head is not None]
+            raise InputError(
+                f"the sides have no benchmark in common: {self._base.target} has {_listed(base)}, "
+                f"and {self._head.target} has {_listed(head)}"
+            )
+
+    def _warm_up(self, side: Side) -> bool:
+        """The first run fills caches. It is alone and unpinned, and so shows the cores it uses."""
+        space = self._space
+        if not side.is_warm:
+            space.progress(f"Warming up {side.target}", 0, None)
+            if self._run([side]) is None:
+                return False
+            side.is_warm = True
+            started = time.monotonic()
+            for warning in same_code_warnings(side, space.plan.run, space.source.top):
+                side.note(warning)
+            self._deadline += time.monotonic() - started
+        return True
+
+    def _run_pair(self, head_first: bool) -> tuple[list[Result], list[Result]] | None:
+        task = f"Measuring {self._head.target} against {self._base.target}"
+        self._space.progress(task, len(self.rounds.head_first), self._most_rounds)
+        order = [self._head, self._base] if head_first else [self._base, self._head]
+        results: list[list[Result]] = []
+        for sides in [[side] for side in order] if self._core is None else [order]:
+            if (found := self._run(sides, self._core)) is None:
+                return None
+            results += found
+        return (results[1], results[0]) if head_first else (results[0], results[1])
+
+    def _run(self, sides: list[Side], core: int | None = None) -> list[list[Result]] | None:
+        results = self._space.run(sides, self._deadline, core)
+        self._timed_out = sides[0] if results is None else None
+        return results
+
+    def _notes(self, judged: Sequence[JudgedRow]) -> Iterator[str]:
+        yield from (*self._base.notes, *self._head.notes)
+        yield from self._notes_on_sharing()
+        if flaky := self.rounds.flaky():
+            yield f"failed in some rounds only: {_listed(flaky)}"
+        yield from self._notes_on_stopping(judged)
+        known = {name for one in judged for name in names(one.row)}
+        criteria = self._criteria
+        for setting in () if criteria.patterns else (criteria.thresholds, criteria.directions):
+            for pattern in setting.unused(known):
+                yield f"the pattern {abridge(pattern)!r} matches no benchmark"
+
+    def _notes_on_sharing(self) -> Iterator[str]:
+        if self._core is not None:
+            for side in self._parallel_sides():
+                yield (
+                    f"{side.target} used several cores ({side.cores_used:.1f} on average) when it "
+                    "ran alone; --together gives it one, and is right only for single-threaded work"
+                )
+            yield "the sides shared one core, which inflates their times; only the ratios count"
+        elif self._space.plan.together:
+            yield "this system cannot pin processes to a core, so the sides ran in turn"
+
+    def _notes_on_stopping(self, judged: Sequence[JudgedRow]) -> Iterator[str]:
+        done = len(self.rounds.head_first)
+        unclear = [
+            j.row for j in judged if not j.is_decided and j.row.verdict is Verdict.INCONCLUSIVE
+        ]
+        if self._timed_out or self._interrupted:
+            cause = "interrupted" if self._interrupted else "the time was up"
+            yield f"{cause} after {count(done, 'round')}"
+        if unclear and done < LEAST_PAIRS:
+            yield f"a verdict needs at least {LEAST_PAIRS} rounds"
+        elif unclear:
+            advice = f"more {'--max-time' if self._timed_out else '--rounds'} may settle it"
+            may_share = self._core is None and self._cores and not self._parallel_sides()
+            if may_share and any(row.is_timing for row in unclear):
+                advice += "; for single-threaded work on the processor, --together cuts the noise"
+            yield f"noise leaves {count(len(unclear), 'result')} undecided, and {advice}"
+
+    def _parallel_sides(self) -> list[Side]:
+        return [s for s in (self._base, self._head) if (s.cores_used or 0) > _SEVERAL_CORES]
+
+
+def _listed(names: Sequence[str]) -> str:
+    shown = ", ".join(repr(abridge(name)) for name in names[:_NAMES_SHOWN]) or "none"
+    return shown + (f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else "")

@@ -1,0 +1,234 @@
+"""Collects pairs of results in random order until they decide, and makes the report's rows."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from random import Random
+from typing import NamedTuple
+
+import attrs
+
+from kstore.history.comparison import ComparisonRow
+from kstore.importers.results import PASSED, Result
+from kstore.measuring.row_parts import distinct_labels, names, ratio_of, row_order
+from kstore.rules.name_patterns import ByName, matches
+from kstore.rules.noise import bounded_exp, middle
+from kstore.rules.pairs import LAST_LOOK_RISK, Pair, PairedChange, early_look_risk, paired_changes
+from kstore.rules.verdicts import Basis, Verdict
+
+RunPair = Callable[[bool], tuple[Sequence[Result], Sequence[Result]] | None]
+"""Told whether the head starts first, it gives the base's and the head's results.
+
+It gives None when the time is up.
+"""
+
+
+class Criteria(NamedTuple):
+    """Which benchmarks are judged, and how."""
+
+    thresholds: ByName[float]
+    directions: ByName[str]
+    patterns: tuple[str, ...]
+    testbed: str
+    chooses: Callable[[ComparisonRow], bool] | None = None
+    """A test that takes the patterns' place."""
+
+
+class _Benchmark(NamedTuple):
+    name: str
+    suite: str | None
+    variant: str | None
+    parameters: tuple[tuple[str, str | float | bool], ...]
+
+
+class _Metric(NamedTuple):
+    """One metric of one benchmark. A benchmark that only ever failed has one without a name."""
+
+    benchmark: _Benchmark
+    name: str | None = None
+    statistic: str | None = None
+    unit: str | None = None
+    better: str = "unknown"
+
+
+class _SideResults:
+    """All that one side has reported."""
+
+    def __init__(self) -> None:
+        self.values: dict[_Metric, dict[int, float]] = defaultdict(dict)
+        """Each metric's values, by round."""
+        self.failures: dict[_Benchmark, str] = {}
+
+    def add(self, number: int, results: Iterable[Result]) -> None:
+        repeats = defaultdict(list)
+        for result in results:
+            origin, parameters = result.origin, tuple(sorted(result.parameters.items()))
+            benchmark = _Benchmark(result.name, origin.suite, origin.variant, parameters)
+            if result.status != PASSED or result.value is None:
+                self.failures[benchmark] = result.status
+                continue
+            measure = (result.metric, result.statistic, result.unit, result.better or "unknown")
+            repeats[_Metric(benchmark, *measure)].append(result.value)
+        for metric, values in repeats.items():
+            self.values[metric][number] = middle(values)
+
+    def typical(self, metric: _Metric) -> float | None:
+        return middle([*self.values[metric].values()]) if metric in self.values else None
+
+    def status(self, metric: _Metric) -> str | None:
+        return PASSED if metric in self.values else self.failures.get(metric.benchmark)
+
+
+class JudgedRow(NamedTuple):
+    row: ComparisonRow
+    pairs: list[Pair]
+    is_decided: bool
+
+
+class PairedRounds:
+    def __init__(self, criteria: Criteria) -> None:
+        self.head_first: list[bool] = []
+        """For each finished round, whether the head started first."""
+        self._criteria = criteria
+        self._base, self._head = _SideResults(), _SideResults()
+        self._risk = LAST_LOOK_RISK
+
+    def run(self, run_pair: RunPair, most_rounds: int | None, random: Random) -> None:
+        """Stops at the first look that decides every benchmark, or at a limit."""
+        for number, head_first in enumerate(islice(_orders(random), most_rounds), 1):
+            results = run_pair(head_first)
+            if results is None:
+                return
+            self._base.add(number, results[0])
+            self._head.add(number, results[1])
+            self.head_first.append(head_first)
+            if number == 1 and not any(judged.pairs for judged in self.judged()):
+                return
+            risk = None if number == most_rounds else early_look_risk(number)
+            if risk is not None and all(judged.is_decided for judged in self._judged(risk)):
+                self._risk = risk
+                return
+
+    def judged(self) -> list[JudgedRow]:
+        """The rows in a report's order, with the intervals of the look that ended the rounds."""
+        return sorted(self._judged(self._risk), key=lambda judged: row_order(judged.row))
+
+    def labels(self) -> list[str]:
+        """The labels of all benchmarks, including those that no pattern chose."""
+        return list(dict.fromkeys(row.label for row in self._blank_rows().values()))
+
+    def flaky(self) -> list[str]:
+        """The benchmarks that failed in some rounds and gave a value in others."""
+        sides = (self._base, self._head)
+        return sorted(
+            {
+                m.benchmark.name
+                for side in sides
+                for m in side.values
+                if m.benchmark in side.failures
+            }
+        )
+
+    def _judged(self, risk: float) -> Iterator[JudgedRow]:
+        rows = {m: row for m, row in self._blank_rows().items() if self._is_chosen(row)}
+        pairs = {metric: found for metric in rows if (found := self._pairs(metric))}
+        changes = dict(zip(pairs, paired_changes(list(pairs.values()), risk), strict=True))
+        for metric, row in rows.items():
+            if metric not in changes:
+                yield JudgedRow(self._unpaired(metric, row), [], True)
+                continue
+            change, judged = changes[metric], _paired(row, changes[metric], len(pairs[metric]))
+            is_decided = row.better == "unknown" or change.is_decided(row.threshold)
+            yield JudgedRow(judged, pairs[metric], is_decided)
+
+    def _pairs(self, metric: _Metric) -> list[Pair]:
+        """A benchmark that failed on the head alone, even once, is broken and has no pairs."""
+        if metric.benchmark in self._head.failures and metric.benchmark not in self._base.failures:
+            return []
+        base, head = (side.values.get(metric, {}) for side in (self._base, self._head))
+        return [(value, head[number]) for number, value in base.items() if number in head]
+
+    def _unpaired(self, metric: _Metric, row: ComparisonRow) -> ComparisonRow:
+        failure = self._head.failures.get(metric.benchmark)
+        base, head = self._base.typical(metric), None if failure else self._head.typical(metric)
+        if head is None:
+            verdict = Verdict.FAILED if failure else Verdict.REMOVED
+        else:
+            verdict = Verdict.ADDED if base is None else Verdict.INCONCLUSIVE
+        return attrs.evolve(
+            row,
+            base=base,
+            head=head,
+            verdict=verdict,
+            base_status=self._base.status(metric),
+            head_status=failure or self._head.status(metric),
+            rounds=0,
+        )
+
+    def _blank_rows(self) -> dict[_Metric, ComparisonRow]:
+        metrics = dict.fromkeys([*self._base.values, *self._head.values])
+        measured = Counter(metric.benchmark for metric in metrics)
+        failed = [b for b in self._base.failures | self._head.failures if b not in measured]
+        benchmarks = [*measured, *failed]
+        traits = [
+            (b.name, {"suite": b.suite, "variant": b.variant, **dict(b.parameters)})
+            for b in benchmarks
+        ]
+        labels = dict(zip(benchmarks, distinct_labels(traits), strict=True))
+        return {
+            metric: self._blank_row(metric, labels[metric.benchmark])
+            for metric in (*metrics, *map(_Metric, failed))
+        }
+
+    def _blank_row(self, metric: _Metric, label: str) -> ComparisonRow:
+        benchmark, criteria = metric.benchmark, self._criteria
+        row = ComparisonRow(
+            benchmark=benchmark.name,
+            label=label,
+            parameters=dict(benchmark.parameters),
+            suite=benchmark.suite,
+            variant=benchmark.variant,
+            testbed=criteria.testbed,
+            metric=metric.name,
+            statistic=metric.statistic,
+            unit=metric.unit,
+            better=metric.better,
+            verdict=Verdict.INCONCLUSIVE,
+        )
+        return attrs.evolve(
+            row,
+            better=criteria.directions.specific(*names(row)) or row.better,
+            threshold=criteria.thresholds.get(*names(row)),
+        )
+
+    def _is_chosen(self, row: ComparisonRow) -> bool:
+        if self._criteria.chooses:
+            return self._criteria.chooses(row)
+        patterns = self._criteria.patterns
+        return not patterns or any(matches(p, name) for p in patterns for name in names(row))
+
+
+def _paired(row: ComparisonRow, change: PairedChange, rounds: int) -> ComparisonRow:
+    ends = change.ratios
+    low, high = ends if ends and all(map(math.isfinite, ends)) else (None, None)
+    return attrs.evolve(
+        row,
+        base=change.base,
+        head=change.head,
+        ratio=ratio_of(change.base, change.head),
+        low=low,
+        high=high,
+        rounds=rounds,
+        verdict=change.verdict(row.better, row.threshold),
+        basis=Basis.PAIRS,
+        noise=None if change.margin is None else bounded_exp(change.margin) - 1,
+        base_status=PASSED,
+        head_status=PASSED,
+    )
+
+
+def _orders(random: Random) -> Iterator[bool]:
+    """Each two rounds hold both orders, so that going first or last favours neither side."""
+    while True:
+        yield from random.sample((False, True), 2)

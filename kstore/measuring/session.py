@@ -1,0 +1,58 @@
+"""What `bench` and `bisect` share: the user's repository, the plan, and comparing two sides."""
+
+from kstore.history.comparison import Comparison
+from kstore.history.revisions import Revision
+from kstore.importers.provenance import DEFAULT_PROJECT
+from kstore.measuring.checkouts import SourceRepository
+from kstore.measuring.keeping import keep_pairs
+from kstore.measuring.options import BenchOptions, plan_from
+from kstore.measuring.pairing import PairedComparison, Pairing
+from kstore.measuring.sides import WORKING_TREE, Target, Workspace
+from kstore.model.errors import NotFoundError, abridge
+from kstore.model.instants import now, spell_instant
+from kstore.model.progress import Progress
+from kstore.storage.repository import Repository
+from kstore.system.checkout import Checkout, is_commit
+
+_WHOLE_COMMIT_LENGTHS = (40, 64)
+
+
+class MeasuringSession:
+    def __init__(self, options: BenchOptions, progress: Progress) -> None:
+        self.options = options
+        self.source, subfolder = SourceRepository.around(options.get("checkout"))
+        self.checkout = Checkout(self.source.top)
+        self.plan = plan_from(options, subfolder)
+        self.workspace = Workspace(self.source, self.plan, progress)
+
+    def commit(self, name: str) -> str:
+        """A whole commit id need not be here yet, since checking it out fetches it."""
+        found = self.checkout.commit(name) or self.checkout.branch_tip(name)
+        if found is None and is_commit(name) and len(name) in _WHOLE_COMMIT_LENGTHS:
+            return name
+        if found is None:
+            hint = "; this clone is shallow, so fetch it, or give its whole commit id"
+            raise NotFoundError(
+                f"git knows no revision {abridge(name)!r}{hint if self.checkout.is_shallow else ''}"
+            )
+        return found
+
+    def report(self, pairing: Pairing) -> PairedComparison:
+        return pairing.report(self._revision)
+
+    def finished(self, paired: PairedComparison, repository: Repository | None) -> Comparison:
+        """The comparison, after its pairs have been kept in the store if there is one."""
+        if repository is None:
+            return paired.comparison
+        return keep_pairs(repository, paired, self.plan, self.options.get("testbed"))
+
+    def _revision(self, target: Target) -> Revision:
+        committed = None if target.changes else self.checkout.committed_at(target.commit)
+        return Revision(
+            project=self.options.get("project") or self.checkout.project or DEFAULT_PROJECT,
+            id=WORKING_TREE if target.changes else target.commit,
+            repository=self.checkout.repository,
+            time=spell_instant(committed) if committed else now(),
+            runs=0,
+            variants={},
+        )

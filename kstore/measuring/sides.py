@@ -1,0 +1,194 @@
+"""Builds and runs the sides of a measurement, each in a checkout of its own."""
+
+import os
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple, Self
+
+from attrs import define, field
+
+from kstore.importers.files import ResultFile, result_files
+from kstore.importers.provenance import holds_history
+from kstore.importers.reading import read_files
+from kstore.importers.results import Origin, Result
+from kstore.measuring.checkouts import REPOSITORY_VARIABLES, SourceRepository
+from kstore.measuring.options import MeasuringPlan, Step
+from kstore.model.errors import InputError, StoreError, abridge
+from kstore.model.progress import Progress
+from kstore.system.checkout import short_revision
+from kstore.system.commands import CommandError, Finished, Launch, run_commands, spell_command
+from kstore.system.processes import shell_line
+from kstore.system.signals import uninterrupted
+
+WORKING_TREE = "working tree"
+
+_OUT = "{out}"
+_LINES_SHOWN = 30
+
+
+class SideError(CommandError):
+    """One side failed to build or to run. The message names it, and ends with its output."""
+
+    def __init__(self, message: str, commit: str = "") -> None:
+        super().__init__(message)
+        self.commit = commit
+
+
+class Target(NamedTuple):
+    """What to check out."""
+
+    commit: str
+    role: str = "commit"
+    changes: Mapping[str, bool] = {}
+    """The working tree's changes to add, as `SourceRepository.changes` gives them."""
+
+    def __str__(self) -> str:
+        name = WORKING_TREE if self.changes else short_revision(self.commit)
+        return f"commit {name}" if self.role == "commit" else f"the {self.role} ({name})"
+
+
+@define
+class Side:
+    """A target that has been checked out and built."""
+
+    target: Target
+    top: Path
+    notes: list[str] = field(factory=list)
+    cores_used: float | None = None
+    """How many cores the command kept busy on average while it warmed up."""
+    is_warm: bool = False
+
+    @property
+    def out(self) -> Path:
+        return self.top.parent / "out" / "results.json"
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def launch(self, step: Step) -> Launch:
+        folder, out = self.top / step.subfolder, str(self.out)
+        if not folder.is_dir():
+            raise SideError(f"{self.target} has no folder {step.subfolder}", self.target.commit)
+        command = (
+            step.command.replace(_OUT, shell_line([out]))
+            if isinstance(step.command, str)
+            else [word.replace(_OUT, out) for word in step.command]
+        )
+        return Launch(command, folder, {**dict.fromkeys(REPOSITORY_VARIABLES), "PWD": str(folder)})
+
+    def error(self, verb: str, step: Step, cause: str, finished: Finished) -> SideError:
+        command = abridge(spell_command(step.command), 200)
+        lines = [f"{self.target} failed to {verb}: `{command}` {cause}"]
+        for output in (finished.stdout[-20_000:], finished.stderr):
+            last = output.decode(errors="replace").rstrip().splitlines()[-_LINES_SHOWN:]
+            lines += [f"  {abridge(line.expandtabs(4), 500)}" for line in last]
+        return SideError("\n".join(lines), self.target.commit)
+
+
+class Workspace:
+    """Holds the sides' temporary folders, and removes them when its block ends."""
+
+    def __init__(self, source: SourceRepository, plan: MeasuringPlan, progress: Progress) -> None:
+        self.source, self.plan, self.progress = source, plan, progress
+        self._folders: dict[Path, TemporaryDirectory[str]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.keep_only([])
+        if isinstance(error, OSError):
+            raise StoreError(f"cannot work in the temporary checkouts: {error}") from None
+
+    def build(self, target: Target) -> Side:
+        self.progress(f"Building {target}", 0, None)
+        with uninterrupted():
+            # These names are of one length. Others would shift a program's memory, and its times.
+            folder = TemporaryDirectory(prefix="kstore-bench-", ignore_cleanup_errors=True)
+            side = Side(target, Path(folder.name).resolve() / "tree")
+            self._folders[side.top] = folder
+        for path in self.source.check_out(target.commit, side.top, target.changes):
+            side.note(f"the submodule {path} is not initialised, so it was left empty")
+        if step := self.plan.build:
+            (finished,) = run_commands([side.launch(step)])
+            if finished.failure:
+                raise side.error("build", step, finished.failure, finished)
+        return side
+
+    def keep_only(self, sides: Sequence[Side]) -> None:
+        with uninterrupted():
+            for top in self._folders.keys() - {side.top for side in sides}:
+                self._folders.pop(top).cleanup()
+
+    def run(
+        self, sides: Sequence[Side], deadline: float, core: int | None = None
+    ) -> list[list[Result]] | None:
+        """Runs the sides at once, and gives the results of each. None if the time ran out."""
+        step = self.plan.run
+        for side in sides:
+            shutil.rmtree(side.out.parent, ignore_errors=True)
+            side.out.parent.mkdir()
+        left = deadline - time.monotonic()
+        if left <= 0:
+            return None
+        every = run_commands([side.launch(step) for side in sides], left, core)
+        for side, finished in zip(sides, every, strict=True):
+            if finished.failure and not finished.timed_out:
+                cause = finished.failure + self._likely_cause(side, len(sides) > 1)
+                raise side.error("run", step, cause, finished)
+            if not side.is_warm and finished.processor_seconds is not None:
+                side.cores_used = finished.processor_seconds / finished.seconds
+        if any(finished.timed_out for finished in every):
+            return None
+        return [self._results(side, finished) for side, finished in zip(sides, every, strict=True)]
+
+    def _results(self, side: Side, finished: Finished) -> list[Result]:
+        step = self.plan.run
+        command = spell_command(step.command)
+        if self.plan.times_command:
+            nanoseconds = finished.seconds * 1e9
+            return [
+                Result(command, Origin("kstore"), nanoseconds, "ns", "mean", "latency", "lower")
+            ]
+        if _OUT in command and not side.out.exists():
+            raise side.error("run", step, f"wrote nothing to {_OUT}", finished)
+        try:
+            files = result_files(side.out) if _OUT in command else ()
+            outputs = [(file.data, file.label) for file in files] or [
+                (finished.stdout, "its output")
+            ]
+            readings = read_files(
+                [_relocated(side, *output) for output in outputs], self.plan.reading
+            )
+        except InputError as error:
+            cause = f"gave no usable results (--time times a command that prints none): {error}"
+            raise side.error("run", step, cause, finished) from None
+        for reading in readings.files:
+            if holds_history(reading):
+                raise side.error("run", step, "gave the results of several revisions", finished)
+            for problem in reading.problems[: 0 if side.is_warm else None]:
+                side.note(f"{side.target}: {problem}")
+        return [result for reading in readings.files for result in reading.results]
+
+    def _likely_cause(self, side: Side, is_shared: bool) -> str:
+        if is_shared:
+            return " while both sides ran at once; if they collide, leave out --together"
+        step = self.plan.run
+        for word in step.command.split() if isinstance(step.command, str) else step.command:
+            theirs, ours = (top / step.subfolder / word for top in (self.source.top, side.top))
+            if os.path.lexists(theirs) and not os.path.lexists(ours):
+                return (
+                    f"; {abridge(word)} is in your folder but not in this checkout, which lacks "
+                    "ignored files and other revisions': build it, or give its absolute path"
+                )
+        return ""
+
+
+def _relocated(side: Side, data: bytes, label: str) -> ResultFile:
+    """Some tools name benchmarks by absolute paths, which must be the same for both sides."""
+    label = label.replace(str(side.out), _OUT)
+    return ResultFile(data.replace(os.fsencode(side.top), b"."), label)
