@@ -29,7 +29,8 @@ from kstore.storage.repository import Repository
 from kstore.sync.protocol import PROTOCOL, PROTOCOL_HEADER, PUSH, head_tag
 from kstore.sync.streams import read_stream
 from kstore.sync.transports.folder import FolderTransport
-from kstore.sync.transports.pace import SLOWEST_BYTES_A_SECOND, timeout_seconds
+from kstore.sync.transports.pace import SLOWEST_BYTES_A_SECOND
+from kstore.sync.transports.settings import NetworkSettings
 
 Pages = Callable[[str], tuple[bytes, str] | None]
 """Gives the body and the content type for a path without its leading slash."""
@@ -92,7 +93,7 @@ class _Views:
     ) -> None:
         self._repository, self._folder = repository, repository.folder
         self._tokens, self._max_pack_bytes, self._pages = tokens, max_pack_bytes, pages
-        self._timeout = timeout_seconds()
+        self._timeout = NetworkSettings().timeout
         self._uploads = asyncio.Semaphore(_MOST_UPLOADS)
 
     def get_head(self, request: Request) -> Response:

@@ -21,6 +21,9 @@ def _no_proxy_and_no_real_credentials(monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+    # Whatever a test gets wrong, nothing is asked of AWS or of a real instance.
+    for name in ("AWS_METADATA_ENDPOINT", "AWS_EC2_METADATA_SERVICE_ENDPOINT", "AWS_ENDPOINT"):
+        monkeypatch.setenv(name, "http://127.0.0.1:1")
 
 
 @pytest.fixture

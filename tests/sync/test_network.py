@@ -12,7 +12,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 import kstore
 from kstore.sync.transports.http_token import token_for
-from kstore.sync.transports.s3_settings import s3_config
+from kstore.sync.transports.s3_settings import s3_access
+from kstore.sync.transports.settings import NetworkSettings
 from tests.support import manifests
 from tests.sync.helpers import TOKEN, fingerprint, head_of
 from tests.sync.hosts import files_of, hosting
@@ -140,7 +141,7 @@ def test_a_token_goes_neither_with_a_pull_nor_after_a_redirect(
 )
 def test_a_token_is_only_for_the_host_that_it_names(named, url, is_sent, monkeypatch):
     monkeypatch.setenv("KSTORE_TOKEN", f"other@other.example, {TOKEN}@{named}")
-    assert token_for(url, None) == (TOKEN if is_sent else None)
+    assert token_for(url, NetworkSettings()) == (TOKEN if is_sent else None)
 
 
 def test_a_token_that_names_no_host_is_refused(served, cli):
@@ -196,14 +197,16 @@ def test_wrong_s3_keys_and_a_missing_bucket_are_clear_errors(bucket, new_store, 
 def test_s3_settings_come_from_a_profile_and_without_any_no_role_is_looked_for(
     tmp_path, monkeypatch
 ):
-    assert s3_config()["skip_signature"]
+    assert s3_access(NetworkSettings()).config["skip_signature"]
     (tmp_path / "config").write_text("[profile ci]\nregion = eu-west-1\n")
     (tmp_path / "keys").write_text("[ci]\naws_access_key_id = a\naws_secret_access_key = b%c\n")
     monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "keys"))
     monkeypatch.setenv("AWS_PROFILE", "ci")
-    expected = {"region": "eu-west-1", "access_key_id": "a", "secret_access_key": "b%c"}
-    assert s3_config() == {"conditional_put": "etag", **expected}
+    monkeypatch.delenv("AWS_ENDPOINT")
+    config, credentials = s3_access(NetworkSettings())
+    assert config == {"conditional_put": "etag", "region": "eu-west-1"}
+    assert credentials()["secret_access_key"] == "b%c"
 
 
 @pytest.mark.parametrize(

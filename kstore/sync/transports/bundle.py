@@ -18,7 +18,7 @@ MAGIC = b"KSTBNDL\n"
 _LENGTH_BYTES = 4
 
 
-def connect(url: str, token: str | None) -> "BundleTransport":
+def open_bundle(url: str) -> "BundleTransport":
     with system_errors(url, RemoteError):
         return BundleTransport(url, Path(url).open("rb"))
 

@@ -1,19 +1,57 @@
 """A mirror in a folder, which may be a store that is in use. The store's lock guards the swap."""
 
+import os
+import re
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from kstore.model.errors import RemoteError
+from kstore.model.errors import InputError, RemoteError, abridge
 from kstore.storage.files import Files, LocalFiles, system_errors, write_file, write_stream
 from kstore.storage.folder import PackFolder
 from kstore.storage.head import HEAD, MAX_HEAD_BYTES
 from kstore.storage.pack import PACKS, PackRef
-from kstore.sync.errors import BadPackError
-from kstore.sync.transports.base import Content, HeadFile, WritableTransport
+from kstore.sync.errors import BadPackError, quoted
+from kstore.sync.transports.base import (
+    Content,
+    HeadFile,
+    ListedFile,
+    Transport,
+    WritableTransport,
+    checked_path,
+    packs_of,
+)
+from kstore.sync.transports.settings import NetworkSettings
+
+_GIT_FILES = {"HEAD", "objects", "refs"}
+_GOOD_NEIGHBOURS = (
+    r"(?i)\..*|tmp-[0-9a-f]+|head|local|summaries|purged|lost\+found"
+    r"|(readme|license)(\..*)?|cname|robots\.txt|_headers|_redirects|desktop\.ini|thumbs\.db"
+)
 
 
-def connect(url: str, token: str | None) -> "FolderTransport":
-    return FolderTransport(LocalFiles(Path(url)))
+def normal_address(text: str) -> str:
+    if text.lower().startswith("file://"):
+        from urllib.request import url2pathname
+
+        host, slash, rest = text.partition("://")[2].partition("/")
+        if host not in ("", "localhost"):
+            raise InputError("a file:// URL cannot name a host; give the folder's path")
+        text = url2pathname(slash + rest)
+    if not text or "\0" in text:
+        raise InputError(f"{abridge(text)!r} is not a path")
+    path = Path(os.path.realpath(text))
+    # Unlike Path's, these two answer False where a folder cannot be searched.
+    holds_a_store = os.path.isdir(path / ".kstore") and not os.path.isfile(path / HEAD)  # noqa: PTH112, PTH113
+    return str(path / ".kstore" if holds_a_store else path)
+
+
+def connect(address: str, settings: NetworkSettings) -> Transport:
+    """A path that names a file is a bundle."""
+    if os.path.isfile(address):  # noqa: PTH113
+        from kstore.sync.transports.bundle import open_bundle
+
+        return open_bundle(address)
+    return FolderTransport(LocalFiles(Path(address), is_mirror=True))
 
 
 class FolderTransport(WritableTransport):
@@ -22,14 +60,18 @@ class FolderTransport(WritableTransport):
         self._files = files
 
     def read_head(self) -> HeadFile | None:
-        with self._errors(), suppress(FileNotFoundError):
-            return HeadFile(self._read(HEAD, 0, MAX_HEAD_BYTES + 1))
-        return None
+        data = self.read_file(HEAD, MAX_HEAD_BYTES)
+        return None if data is None else HeadFile(data)
 
     def read_range(self, pack: PackRef, offset: int, length: int) -> bytes:
         with self._errors(), suppress(FileNotFoundError):
             return self._read(pack.path, offset, length)
         raise BadPackError(f"{pack.path} is missing")
+
+    def read_file(self, path: str, limit: int) -> bytes | None:
+        with self._errors(), suppress(FileNotFoundError):
+            return self._read(checked_path(path), 0, limit + 1)
+        return None
 
     def prepare(self) -> None:
         with self._errors():
@@ -40,6 +82,8 @@ class FolderTransport(WritableTransport):
 
     def has_packs(self) -> bool:
         with self._errors():
+            with suppress(FileNotFoundError):
+                self._require_room(self._files.names(""))
             return bool(PackFolder(self._files).pack_names())
 
     def write_pack(self, pack: PackRef, content: Content) -> None:
@@ -50,12 +94,49 @@ class FolderTransport(WritableTransport):
         with self._errors(), self._files.lock():
             if self.read_head() != expected:
                 return False
+            # A purge or `gc` in a store may have deleted a pack while it was unlisted.
+            for pack in packs_of(data) - packs_of(expected.data if expected else None):
+                try:
+                    self._files.stat(pack.path)
+                except FileNotFoundError:
+                    raise BadPackError(
+                        f"{self.url}: {pack.path} was deleted before it was listed; push again"
+                    ) from None
             write_file(self._files, HEAD, data)
             return True
 
-    def remove_pack(self, pack: PackRef) -> None:
+    def write_file(self, path: str, data: bytes) -> None:
+        with self._errors():
+            self._files.make_folder(checked_path(path).rpartition("/")[0])
+            write_file(self._files, path, data)
+
+    def remove_file(self, path: str) -> None:
         with self._errors(), suppress(FileNotFoundError):
-            self._files.remove(pack.path)
+            self._files.remove(checked_path(path))
+
+    def list_files(self, folder: str) -> list[ListedFile]:
+        listed = []
+        with self._errors(), suppress(FileNotFoundError, NotADirectoryError):
+            for name in self._files.names(folder):
+                path = f"{folder}/{name}" if folder else name
+                with suppress(FileNotFoundError):
+                    if not Path(self.url, path).is_dir():
+                        listed.append(ListedFile(name, *self._files.stat(path)))
+        return listed
+
+    def _require_room(self, names: list[str]) -> None:
+        """A new mirror goes in a folder that is empty, is a web site, or was made ready for it."""
+        if _GIT_FILES.issubset(names):
+            raise RemoteError(
+                f"{self.url} is a git repository, and nothing was pushed; "
+                f"to keep the mirror on a branch of it, use git+{self.url}"
+            )
+        others = [name for name in names if not re.fullmatch(_GOOD_NEIGHBOURS, name)]
+        if others and PACKS not in names and "index.html" not in names:
+            raise RemoteError(
+                f"{self.url} is not a mirror, and holds other files such as {quoted(others[0])}; "
+                f"nothing was pushed. Choose a new folder, or make {PACKS}/ there to use this one"
+            )
 
     def _read(self, name: str, offset: int, length: int) -> bytes:
         data = self._files.read(name, offset, length)

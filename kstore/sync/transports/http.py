@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import IO
+from urllib.parse import quote
 
 from urllib3.util import parse_url
 
@@ -10,32 +11,46 @@ from kstore.storage.head import HEAD, MAX_HEAD_BYTES
 from kstore.storage.pack import PackRef
 from kstore.sync.errors import BadPackError, UnreachableError, quoted
 from kstore.sync.protocol import PROTOCOL, PROTOCOL_HEADER, PUSH, head_tag
-from kstore.sync.transports.base import Content, HeadFile, WritableTransport
+from kstore.sync.transports.base import (
+    Content,
+    HeadFile,
+    ListedFile,
+    ReadOnlyError,
+    WritableTransport,
+    checked_path,
+)
 from kstore.sync.transports.http_client import HttpClient, Reply, Request
 from kstore.sync.transports.http_token import setting_for, token_for
+from kstore.sync.transports.settings import NetworkSettings
+from kstore.sync.transports.urls import plain_url
 
 # A bucket that is served as a site answers 403 for a file that is not there.
-_NO_SUCH_PACK = (403, 404, 410, 416)
+_NO_SUCH_FILE = (403, 404, 410)
 _MOST_WHOLE_PACKS = 32
 
 
-def connect(url: str, token: str | None) -> "HttpTransport":
+def normal_address(text: str) -> str:
+    return plain_url(text, "give a token in KSTORE_TOKEN")
+
+
+def connect(url: str, settings: NetworkSettings) -> "HttpTransport":
     try:
         parse_url(url)
     except ValueError:
         raise InputError(f"{quoted(url)} is not a URL; check its host and port") from None
-    return HttpTransport(url, token)
+    return HttpTransport(url, settings)
 
 
 class HttpTransport(WritableTransport):
     merges_itself = True
 
-    def __init__(self, url: str, token: str | None) -> None:
+    def __init__(self, url: str, settings: NetworkSettings) -> None:
         super().__init__(url)
-        self._client = HttpClient()
-        self._given_token = token
+        self._client = HttpClient(settings)
+        self._settings = settings
         self._credentials: dict[str, str] = {}
         self._is_kstore = False
+        self._compresses_packs = False
         self._whole_packs: dict[PackRef, IO[bytes]] = {}
         """What a host that ignores Range has sent, so that it sends each pack once."""
 
@@ -49,9 +64,8 @@ class HttpTransport(WritableTransport):
 
     def read_range(self, pack: PackRef, offset: int, length: int) -> bytes:
         if pack not in self._whole_packs:
-            headers = {"Range": f"bytes={offset}-{offset + length - 1}"}
-            reply = self._send("GET", pack.path, headers, {200: pack.size, 206: length})
-            if reply.status in _NO_SUCH_PACK:
+            reply = self._get_range(pack, offset, length)
+            if reply.status in (*_NO_SUCH_FILE, 416):
                 raise BadPackError(f"{pack.path} is missing or cut short (HTTP {reply.status})")
             self._require(reply, pack.path, 200, 206)
             if reply.size != (pack.size if reply.status == 200 else length):
@@ -66,13 +80,22 @@ class HttpTransport(WritableTransport):
         self._whole_packs[pack].seek(offset)
         return self._whole_packs[pack].read(length)
 
+    def read_file(self, path: str, limit: int) -> bytes | None:
+        path = quote(checked_path(path))
+        reply = self._send("GET", path, {"Cache-Control": "no-cache"}, {200: limit})
+        with reply.body:
+            if reply.status in _NO_SUCH_FILE:
+                return None
+            self._require(reply, path, 200)
+            return reply.body.read()
+
     def prepare(self) -> None:
         if not self._is_kstore:
-            raise RemoteError(
+            raise ReadOnlyError(
                 f"{self.url} is read-only: it serves static files, and is not `kstore serve`; "
                 "push to the folder or the bucket behind it"
             )
-        if token := token_for(self.url, self._given_token):
+        if token := token_for(self.url, self._settings):
             self._credentials = {"Authorization": f"Bearer {token}"}
         self._require(self._send("POST", PUSH, {"Content-Length": "0"}), PUSH, 204)
 
@@ -94,10 +117,31 @@ class HttpTransport(WritableTransport):
     def remove_pack(self, pack: PackRef) -> None:
         """A token can only add. The server's own `gc` clears away unlisted packs."""
 
+    def write_file(self, path: str, data: bytes) -> None:
+        self.remove_file(path)
+
+    def remove_file(self, path: str) -> None:
+        raise RemoteError(f"{self.url} takes only objects: it makes its pages and other files")
+
+    def list_files(self, folder: str) -> list[ListedFile]:
+        return []
+
     def close(self) -> None:
         self._client.close()
         for file in self._whole_packs.values():
             file.close()
+
+    def _get_range(self, pack: PackRef, offset: int, length: int) -> Reply:
+        """Takes the whole pack from a host that compresses, whose ranges count other bytes."""
+        if not self._compresses_packs:
+            headers = {"Range": f"bytes={offset}-{offset + length - 1}"}
+            reply = self._send("GET", pack.path, headers, {200: pack.size, 206: length})
+            if reply.status != 416 and not (reply.status == 206 and reply.is_compressed):
+                return reply
+            reply.body.close()
+        reply = self._send("GET", pack.path, {}, {200: pack.size})
+        self._compresses_packs = reply.is_compressed
+        return reply
 
     def _send(
         self,
@@ -125,4 +169,6 @@ class HttpTransport(WritableTransport):
             message += f": {quoted(reason)}"
             if reply.status == 401:
                 message += f"; set {setting_for(self.url)}"
+            if reply.status in (401, 403):
+                raise ReadOnlyError(message)
         raise UnreachableError(message) if reply.status >= 500 else RemoteError(message)

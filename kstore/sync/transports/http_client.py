@@ -4,7 +4,6 @@ Retries and redirects are followed here rather than by urllib3, which reads to i
 a response that it passes over.
 """
 
-import os
 import time
 from collections.abc import Mapping
 from functools import partial
@@ -13,7 +12,7 @@ from typing import IO, NamedTuple
 from urllib.parse import unquote, urljoin
 
 import urllib3
-from urllib3.exceptions import HTTPError, NewConnectionError, ProtocolError, SSLError
+from urllib3.exceptions import DecodeError, HTTPError, NewConnectionError, ProtocolError, SSLError
 from urllib3.util import parse_url
 
 from kstore import __version__
@@ -26,8 +25,8 @@ from kstore.sync.transports.pace import (
     Pace,
     capped,
     pause,
-    timeout_seconds,
 )
+from kstore.sync.transports.settings import NetworkSettings
 
 _ATTEMPTS = 5
 _MOST_REDIRECTS = 5
@@ -54,10 +53,14 @@ class Reply(NamedTuple):
     body: IO[bytes]
     size: int
 
+    @property
+    def is_compressed(self) -> bool:
+        return self.headers.get("Content-Encoding", "identity").lower() != "identity"
+
 
 class HttpClient:
-    def __init__(self) -> None:
-        self._timeout = timeout_seconds()
+    def __init__(self, settings: NetworkSettings) -> None:
+        self._settings, self._timeout = settings, settings.timeout
         self._pools: dict[str | None, urllib3.PoolManager] = {}
 
     def send(self, request: Request) -> Reply:
@@ -108,8 +111,10 @@ class HttpClient:
         )
         limit = request.limits.get(response.status, _ERROR_BYTES)
         body = _buffer_for(limit)
+        # Some hosts compress unasked. A part of a compressed file cannot be decoded.
+        read = partial(response.read1, 256 * KIB, decode_content=response.status == 200)
         try:
-            chunks = iter(partial(response.read1, 256 * KIB, decode_content=False), b"")
+            chunks = iter(read, b"")
             body.writelines(capped(pace.metered(chunks), limit))
         except BaseException:
             body.close()
@@ -124,9 +129,9 @@ class HttpClient:
     def _pool(self, request: Request) -> urllib3.PoolManager:
         # A proxy would see a token that is not inside TLS.
         is_exposed = "Authorization" in request.headers and request.url.startswith("http:")
-        proxy = None if is_exposed else _proxy_for(request.url)
+        proxy = None if is_exposed else _proxy_for(request.url, self._settings)
         if proxy not in self._pools:
-            self._pools[proxy] = _new_pool(proxy)
+            self._pools[proxy] = _new_pool(proxy, self._settings)
         return self._pools[proxy]
 
     def _explain(self, error: Exception) -> str:
@@ -134,6 +139,8 @@ class HttpClient:
             return f"cannot connect ({quoted(error.__cause__)}); check the address"
         if isinstance(error, TimeoutError | urllib3.exceptions.TimeoutError):
             return f"timed out: too slow, or silent for {self._timeout:g} s (see KSTORE_TIMEOUT)"
+        if isinstance(error, DecodeError):
+            return "the answer is not compressed in the way that its Content-Encoding says"
         if isinstance(error, SSLError):
             return f"TLS failed ({quoted(error)}); for a private CA, set SSL_CERT_FILE"
         return f"the connection failed: {quoted(error)}"
@@ -159,13 +166,17 @@ def _redirected(url: str, reply: Reply, place: str) -> str:
     return target
 
 
-def _retry_after(reply: Reply) -> int:
-    text = reply.headers.get("Retry-After", "")
-    return min(int(text), _LONGEST_RETRY_AFTER_SECONDS) if text.isdecimal() and len(text) < 9 else 0
+def _retry_after(reply: Reply) -> float:
+    """The seconds that the server asks for, as a number or as a date, within our own limit."""
+    try:
+        seconds = urllib3.Retry().parse_retry_after(reply.headers.get("Retry-After", "0"))
+    except (HTTPError, ValueError, OverflowError):
+        return 0
+    return min(seconds, _LONGEST_RETRY_AFTER_SECONDS)
 
 
-def _proxy_for(url: str) -> str | None:
-    if not any(name.lower().endswith("_proxy") for name in os.environ):
+def _proxy_for(url: str, settings: NetworkSettings) -> str | None:
+    if not any(name.lower().endswith("_proxy") for name in settings.environment):
         return None
     # Slow to import, and so only where a proxy may be set.
     from urllib.request import getproxies, proxy_bypass
@@ -176,9 +187,9 @@ def _proxy_for(url: str) -> str | None:
     return proxies.get(target.scheme or "") or proxies.get("all")
 
 
-def _new_pool(proxy: str | None) -> urllib3.PoolManager:
-    ca_file = next(filter(None, map(os.environ.get, _CA_VARIABLES)), None)
-    ca_folder = os.environ.get("SSL_CERT_DIR") or None
+def _new_pool(proxy: str | None, settings: NetworkSettings) -> urllib3.PoolManager:
+    ca_file = settings.first(*_CA_VARIABLES)
+    ca_folder = settings.first("SSL_CERT_DIR")
     if proxy is None:
         return urllib3.PoolManager(ca_certs=ca_file, ca_cert_dir=ca_folder)
     try:

@@ -1,20 +1,22 @@
 """Which token, if any, is for a URL. No message here repeats one."""
 
-import os
 import re
 from ipaddress import ip_address
 
 from urllib3.util import Url, parse_url
 
 from kstore.model.errors import InputError
+from kstore.sync.transports.settings import NetworkSettings
 
 _VARIABLE = "KSTORE_TOKEN"
 _PORTS = {"http": 80, "https": 443}
 
 
-def token_for(url: str, given: str | None) -> str | None:
-    """`given`, or this host's entry in KSTORE_TOKEN: `TOKEN@HOST[:PORT]`, comma-separated."""
-    token = _from_environment(parse_url(url)) if given is None else given
+def token_for(url: str, settings: NetworkSettings) -> str | None:
+    """The caller's token, or this host's `TOKEN@HOST[:PORT]` among those in KSTORE_TOKEN."""
+    token = settings.token
+    if token is None:
+        token = _from_entries(settings.first(_VARIABLE) or "", parse_url(url))
     if token is not None and not re.fullmatch("[!-~]+", token):
         raise InputError("the token is empty, or has a space or a character outside ASCII")
     return token
@@ -27,8 +29,8 @@ def setting_for(url: str) -> str:
     return f"{_VARIABLE}=TOKEN@{scheme}{target.netloc}"
 
 
-def _from_environment(target: Url) -> str | None:
-    for entry in os.environ.get(_VARIABLE, "").replace(",", " ").split():
+def _from_entries(entries: str, target: Url) -> str | None:
+    for entry in entries.replace(",", " ").split():
         token, _, host = entry.rpartition("@")
         if not token:
             raise InputError(

@@ -6,33 +6,17 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from kstore.model.errors import InputError, abridge
 from kstore.model.limits import KIB
 
 T = TypeVar("T")
 
 SLOWEST_BYTES_A_SECOND = 16 * KIB
-_DEFAULT_TIMEOUT_SECONDS = 20.0
-_LONGEST_TIMEOUT_SECONDS = 86_400
 _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 2.0
 
 
-def timeout_seconds() -> float:
-    text = os.environ.get("KSTORE_TIMEOUT")
-    try:
-        seconds = float(text or _DEFAULT_TIMEOUT_SECONDS)
-    except ValueError:
-        seconds = 0
-    if not 0 < seconds <= _LONGEST_TIMEOUT_SECONDS:
-        raise InputError(
-            f"KSTORE_TIMEOUT is {abridge(text or '')!r}; give a number of seconds, up to a day"
-        )
-    return seconds
-
-
 def pause(attempt: int) -> None:
-    """Exponential, with full jitter, so that writers who collided do not collide again."""
+    """Sleeps for a random, growing time, so that writers who collided do not collide again."""
     longest = min(_FIRST_PAUSE_SECONDS * 2 ** min(attempt, 16), _LONGEST_PAUSE_SECONDS)
     time.sleep(longest * os.urandom(1)[0] / 255)
 
