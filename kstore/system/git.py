@@ -3,8 +3,8 @@
 import os
 import re
 import subprocess
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import IO, NamedTuple
 
 from kstore.model.errors import StoreError, abridge
 from kstore.model.text import terminal_text
@@ -37,22 +37,27 @@ class GitOutcome(NamedTuple):
 def run_git(
     *arguments: str,
     folder: str | os.PathLike[str] | None = None,
-    stdin: bytes = b"",
+    stdin: bytes | IO[bytes] = b"",
+    stdout: IO[bytes] | None = None,
     environment: Mapping[str, str] | None = None,
     timeout: float | None = None,
     check: bool = True,
+    secrets: Iterable[str] = (),
 ) -> GitOutcome:
     """Runs git in `folder`, with `environment` in place of this process's if it is given.
 
     Raises GitError if git cannot be run or times out, and with `check` also if it fails.
+    The `secrets` are taken out of its messages.
     """
-    name = f"git {next((word for word in arguments if word[:1].isalpha()), '')}"
+    name = f"git {next((word for word in arguments if re.fullmatch('[a-z][a-z-]*', word)), '')}"
     try:
         done = subprocess.run(
             ["git", *arguments],
             cwd=folder,
-            input=stdin,
-            capture_output=True,
+            input=stdin if isinstance(stdin, bytes) else None,
+            stdin=None if isinstance(stdin, bytes) else stdin,
+            stdout=stdout or subprocess.PIPE,
+            stderr=subprocess.PIPE,
             env={**(os.environ if environment is None else environment), "LANGUAGE": "en"},
             timeout=timeout,
         )
@@ -61,7 +66,9 @@ def run_git(
     except (OSError, ValueError) as error:
         raise GitError(f"cannot run git ({error}); check that it is installed") from None
     messages = without_credentials(done.stderr.decode(errors="replace"))
-    outcome = GitOutcome(done.returncode, done.stdout, messages)
+    for secret in sorted(secrets, key=len, reverse=True):
+        messages = messages.replace(secret, "(a secret)")
+    outcome = GitOutcome(done.returncode, done.stdout or b"", messages)
     if check and outcome.code:
         raise GitError(f"`{name}` failed: {outcome.reason}")
     return outcome

@@ -9,6 +9,7 @@ import urllib3
 from obstore.store import S3Store
 
 import kstore
+from tests.support.git_hosts import bare_repository
 from tests.support.needs import lacking
 from tests.sync.helpers import TOKEN
 from tests.sync.hosts import files_of, hosting
@@ -21,6 +22,7 @@ def _no_proxy_and_no_real_credentials(monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     # Whatever a test gets wrong, nothing is asked of AWS or of a real instance.
     for name in ("AWS_METADATA_ENDPOINT", "AWS_EC2_METADATA_SERVICE_ENDPOINT", "AWS_ENDPOINT"):
         monkeypatch.setenv(name, "http://127.0.0.1:1")
@@ -103,7 +105,19 @@ def bucket(use_s3):
     return f"s3://{name}/a/mirror"
 
 
-@pytest.fixture(params=["folder", "served", "bucket"])
+@pytest.fixture
+def bare(tmp_path):
+    """An empty bare git repository."""
+    return bare_repository(tmp_path / "origin.git")
+
+
+@pytest.fixture
+def branch(bare):
+    """The URL of room for a mirror on a git branch."""
+    return f"git+{bare}#pages:bench"
+
+
+@pytest.fixture(params=["folder", "served", "bucket", "branch"])
 def writable(request):
     """The URL of each kind of mirror that takes pushes."""
     return str(request.getfixturevalue(request.param))

@@ -24,9 +24,13 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.headers.get("Transfer-Encoding") == "chunked":
+            while size := int(self.rfile.readline(), 16):
+                self.body += self.rfile.read(size + 2)[:size]
+            self.rfile.readline()
         self.server.respond(self)
 
-    do_GET = do_PUT = do_POST = do_DELETE = answer  # noqa: N815
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = answer  # noqa: N815
 
     def reply(self, status, body=b"", headers=None):
         self.server.log.append(Exchange(self.command, self.path, dict(self.headers), len(body)))

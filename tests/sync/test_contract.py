@@ -21,7 +21,7 @@ class Mirror(NamedTuple):
     publish: Callable
 
 
-@pytest.fixture(params=["folder", "static", "served", "bucket", "bundle"])
+@pytest.fixture(params=["folder", "static", "served", "bucket", "bundle", "branch"])
 def mirror(request, folder):
     if request.param == "bundle":
         return Mirror(str(folder), lambda store: store.bundle(folder))

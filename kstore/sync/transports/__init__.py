@@ -17,6 +17,7 @@ _MODULES = {
     "http://": "http",
     "https://": "http",
     "s3://": "s3",
+    "git+": "git",
     "file://": "folder",
 }
 """The module for each start of an address. Any other address is a path."""
