@@ -16,8 +16,8 @@ def report_signed(signed: "kstore.Signed", done: str, as_json: bool) -> None:
 def warn_about(signed: "kstore.Signed") -> None:
     if not signed.trusted and signed.type != "attestation":
         output.note(
-            f"The key {signed.signer} is not a granted runner here, so this changes no level. "
-            "A root can grant it with `kstore trust grant`."
+            f"The key {signed.signer} is not a granted runner here, or is revoked or retired, so "
+            "this changes no level. A root can grant a key with `kstore trust grant`."
         )
     if signed.needs_seal and signed.trusted and signed.type != "attestation":
         output.note(

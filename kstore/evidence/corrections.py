@@ -1,8 +1,9 @@
 """A maintainer's corrections. Each is a new statement: nothing is edited or deleted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from kstore.evidence.keys import PrivateKeySource
+from kstore.evidence.selection import matching_runs
 from kstore.evidence.signing import Signed, UnsignedStatement, sign_and_store
 from kstore.manifests.sources import Source, read_entries
 from kstore.model.digests import ObjectType, digest_text, short
@@ -14,9 +15,24 @@ from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
 
 
-def retract(repository: Repository, run: str, reason: str, key: PrivateKeySource) -> Signed:
+def retract(
+    repository: Repository,
+    run: str | None,
+    matching: Sequence[str],
+    reason: str,
+    key: PrivateKeySource,
+) -> Signed:
+    if (run is None) == (not matching):
+        raise InputError("give either a run to retract, or terms that the runs match")
+
     def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
-        yield UnsignedStatement([resolve_run(view, run).digest], {"reason": reason.strip()})
+        if run is not None:
+            chosen = [resolve_run(view, run)]
+        else:
+            chosen = [found for found in matching_runs(view, matching) if not found.retracted]
+        if not chosen:
+            raise NotFoundError("every run that matches is retracted already")
+        yield UnsignedStatement([found.digest for found in chosen], {"reason": reason.strip()})
 
     return sign_and_store(repository, key, StatementType.RETRACTION, draft)
 

@@ -10,6 +10,7 @@ from kstore.manifests.decoding import read_text
 from kstore.model.errors import InputError, abridge
 from kstore.model.keys import PrivateKey, PublicKey
 from kstore.model.limits import MIB
+from kstore.system.disk import create_file
 
 PrivateKeySource: TypeAlias = "PrivateKey | str | os.PathLike[str] | bytes"
 PublicKeySource: TypeAlias = "PublicKey | PrivateKey | str | os.PathLike[str] | bytes"
@@ -19,7 +20,7 @@ _PUBLIC_KEY_START = r"(?m)^\s*(?:-----BEGIN PUBLIC|(?:ssh|ecdsa|sk)-\S+\s+AAAA)"
 
 
 def load_private_key(source: PrivateKeySource, passphrase: str | None = None) -> PrivateKey:
-    """From a path, or from the text of an OpenSSH or PEM key."""
+    """Reads a key from a path, or from the text of an OpenSSH or PEM key."""
     if isinstance(source, PrivateKey):
         return source
     label, text = _key_text(source)
@@ -31,7 +32,7 @@ def load_private_key(source: PrivateKeySource, passphrase: str | None = None) ->
 
 
 def load_public_key(source: PublicKeySource) -> PublicKey:
-    """From a path, or from an OpenSSH line or PEM text."""
+    """Reads a key from a path, or from an OpenSSH line or PEM text."""
     if isinstance(source, PublicKey | PrivateKey):
         return source.public if isinstance(source, PrivateKey) else source
     label, text = _key_text(source)
@@ -53,7 +54,7 @@ def create_key(path: str | os.PathLike[str]) -> PrivateKey:
     try:
         private.parent.mkdir(parents=True, exist_ok=True)
         for file, mode, data in halves:
-            with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as out:
+            with os.fdopen(create_file(file, mode), "wb") as out:
                 written.append(file)
                 out.write(data)
                 out.flush()

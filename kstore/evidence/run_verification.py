@@ -6,6 +6,7 @@ from operator import attrgetter
 
 import attrs
 
+from kstore.evidence.trusted_keys import TrustedKey, trusted_keys
 from kstore.model.digests import digest_text, short
 from kstore.model.envelope import check_envelope
 from kstore.model.errors import DamagedError, FaultyValueError
@@ -35,7 +36,7 @@ class Incomplete:
 @attrs.frozen(kw_only=True)
 class RunVerification:
     ok: bool
-    """Whether the chain is intact and reaches the required level."""
+    """Whether the evidence is intact and, if a level is required, the run stands and reaches it."""
     digest: str
     name: str
     evidence: Level
@@ -47,6 +48,15 @@ class RunVerification:
     """The fingerprints of the pinned keys that the answer rests on."""
     problems: tuple[str, ...] = ()
     incomplete: tuple[Incomplete, ...] = ()
+    retracted: bool = False
+    superseded: bool = False
+    chain: tuple[TrustedKey, ...] = ()
+    """Every root, from the pinned ones to their latest successors."""
+
+    @property
+    def correction(self) -> str | None:
+        """The word for what a root has done to the run, if it has corrected it."""
+        return "retracted" if self.retracted else "superseded" if self.superseded else None
 
 
 def verify_run(view: Snapshot, run: IndexedRun, required: Level | None) -> RunVerification:
@@ -86,16 +96,20 @@ def _verify(view: Snapshot, run: IndexedRun, unproven: RunVerification) -> RunVe
         for a in artifacts
         if a.state == "damaged"
     ]
-    required = unproven.required
+    found = attrs.evolve(unproven, retracted=judgement.retracted, superseded=judgement.superseded)
+    required = found.required
     if required and not judgement.level.reaches(required):
         problems.append(f"the run is {judgement.level}, and {required} is required")
+    if found.correction and (required or problems):
+        problems.append(f"the run is {found.correction}")
     absent = (
         Incomplete(digest, field, 1)
         for field, digest in references(manifest).items()
         if view.manifest(digest) is None
     )
     return attrs.evolve(
-        unproven,
+        found,
+        chain=tuple(key for key in trusted_keys(view) if key.role == "root"),
         ok=not problems,
         evidence=judgement.level,
         disputed=judgement.disputed,

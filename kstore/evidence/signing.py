@@ -79,11 +79,10 @@ def sign_and_store(
 
 def require_maintainer(view: Snapshot, key: PrivateKey) -> None:
     fingerprint = key.public.fingerprint
-    if fingerprint in view.authority.roots and view.authority.has_ended(fingerprint):
-        ending = "revoked" if fingerprint in view.authority.revocations else "retired"
+    if fingerprint in view.authority.roots and (ending := view.authority.ending(fingerprint)):
         raise NotMaintainerError(f"the root {fingerprint} is {ending}; sign with another root")
     if not view.authority.is_maintainer(fingerprint):
         raise NotMaintainerError(
             f"the key {fingerprint} is not a root of this store, and only a root may sign this; "
-            "pin it with `kstore trust root PUBKEY`"
+            "pin it with `kstore trust root PUBKEY`, or pull a root's delegation to it"
         )

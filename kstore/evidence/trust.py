@@ -1,10 +1,17 @@
-"""Pins roots, and grants and revokes runners."""
+"""Pins roots, and signs what a root says about other keys."""
 
 from collections.abc import Iterator
 
-from kstore.evidence.keys import PrivateKeySource, PublicKeySource, load_public_key
-from kstore.evidence.signing import Signed, UnsignedStatement, sign_and_store
+from kstore.evidence.keys import (
+    PrivateKeySource,
+    PublicKeySource,
+    load_private_key,
+    load_public_key,
+)
+from kstore.evidence.signing import Signed, UnsignedStatement, require_maintainer, sign_and_store
 from kstore.evidence.trusted_keys import trusted_keys
+from kstore.evidence.voiding import Voided, voided_by_revoking
+from kstore.model.digests import digest_bytes, hash_json
 from kstore.model.errors import InputError, NotFoundError, abridge
 from kstore.model.keys import PublicKey
 from kstore.model.statement import StatementType
@@ -26,8 +33,8 @@ def remove_root(repository: Repository, source: PublicKeySource) -> PublicKey:
         roots = read_roots(repository.files)
         if key not in roots:
             raise NotFoundError(
-                f"{key.fingerprint} is not a root of this store; "
-                "a runner is withdrawn with `kstore trust revoke`"
+                f"{key.fingerprint} is not a root of this store by a pin; a runner or a "
+                "delegate is ended with `kstore trust retire` or `kstore trust revoke`"
             )
         write_roots(repository.files, (root for root in roots if root != key))
     return key
@@ -39,10 +46,7 @@ def grant(
     runner = load_public_key(source)
 
     def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
-        if runner.fingerprint in view.authority.revocations:
-            raise InputError(
-                f"{runner.fingerprint} is revoked, which is permanent; grant a new key instead"
-            )
+        _refuse_if_ended(view, runner, "grant a new key instead")
         yield UnsignedStatement([runner.digest], {"key": runner.line, "operator": operator.strip()})
 
     return sign_and_store(repository, key, StatementType.GRANT, draft)
@@ -56,6 +60,67 @@ def revoke(
         [revoked.digest], {"key": revoked.line, **({"reason": reason} if reason else {})}
     )
     return sign_and_store(repository, key, StatementType.REVOCATION, lambda view: [draft])
+
+
+def preview_revocation(
+    repository: Repository, source: PublicKeySource, key: PrivateKeySource
+) -> Voided:
+    revoked, private = _known_key(repository, source), load_private_key(key)
+
+    def preview(view: Snapshot) -> Voided:
+        require_maintainer(view, private)
+        return voided_by_revoking(view, revoked, private.public.fingerprint)
+
+    return repository.read(preview)
+
+
+def delegate(repository: Repository, source: PublicKeySource, key: PrivateKeySource) -> Signed:
+    successor, private = _known_key(repository, source), load_private_key(key)
+    if successor == private.public:
+        raise InputError("a root cannot delegate to itself; give the new maintainer's public key")
+
+    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
+        _refuse_if_ended(view, successor, "delegate to a new key instead")
+        yield UnsignedStatement([successor.digest], {"key": successor.line})
+
+    return sign_and_store(repository, private, StatementType.DELEGATION, draft)
+
+
+def retire(repository: Repository, source: PublicKeySource, key: PrivateKeySource) -> Signed:
+    retired = _known_key(repository, source)
+
+    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
+        authority, fingerprint = view.authority, retired.fingerprint
+        _refuse_if_ended(view, retired, "there is nothing to retire")
+        is_root = authority.is_maintainer(fingerprint)
+        if not is_root and not authority.is_runner(fingerprint):
+            raise NotFoundError(
+                f"{fingerprint} is neither a root nor a runner here; see `kstore trust list`"
+            )
+        if not any(map(authority.is_maintainer, authority.roots - {fingerprint})):
+            raise InputError(
+                f"{fingerprint} is the last root, and nobody could sign after it; "
+                "name a successor with `kstore trust delegate` first"
+            )
+        # An unknown type is kept as well, since a later release may give it an effect.
+        kept = sorted(
+            statement.digest
+            for statement in view.statements.signed_by(fingerprint)
+            if authority.trusts(statement) or statement.type == StatementType.UNKNOWN
+        )
+        fields = {
+            "key": retired.line,
+            "role": "root" if is_root else "runner",
+            "list": digest_bytes(hash_json(kept)).hex(),
+        }
+        yield UnsignedStatement([retired.digest, *kept], fields)
+
+    return sign_and_store(repository, key, StatementType.RETIREMENT, draft)
+
+
+def _refuse_if_ended(view: Snapshot, key: PublicKey, advice: str) -> None:
+    if ending := view.authority.ending(key.fingerprint):
+        raise InputError(f"{key.fingerprint} is {ending}, which is permanent; {advice}")
 
 
 def _known_key(repository: Repository, source: PublicKeySource) -> PublicKey:

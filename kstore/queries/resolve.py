@@ -21,7 +21,7 @@ Target = StoredObject | Group
 
 
 def resolve(view: Snapshot, rev: str) -> Target:
-    """A ref, then a digest or its prefix, then a name, and last a comparison key."""
+    """Tries a ref, then a digest or its prefix, then a name, and last a comparison key."""
     rev = _cleaned(rev)
     found = _by_ref(view, rev) or _by_digest(view, rev) or _by_name(view, rev) or _by_key(view, rev)
     if len(found) != 1 or not _is_whole_digest(rev):
@@ -46,7 +46,7 @@ def resolve_run(view: Snapshot, rev: str) -> IndexedRun:
 
 
 def resolve_group(view: Snapshot, name: str) -> Group:
-    """A ref, a comparison key or its prefix, or any run in the group."""
+    """Takes a ref, a comparison key or its prefix, or any run in the group."""
     name = _cleaned(name)
     found = _by_ref(view, name)
     if not found:
@@ -124,8 +124,25 @@ def _by_name(view: Snapshot, rev: str) -> list[StoredObject]:
     if kind and kind not in API_VERSIONS:
         return []
     found = [o for o in view.objects.with_name(name) if not kind or o.kind == kind]
-    found = [o for o in found if o.kind in RUN_KINDS] or found
-    return list({o.digest: o for o in reversed(found)}.values())
+    found = list({o.digest: o for o in reversed(found)}.values())
+    # Anyone can submit a name, so a root's relabelling or correction must be able to free it.
+    for is_preferred in (_is_shown_by_that_name, _is_run, _is_uncorrected):
+        if len(found) > 1:
+            found = [o for o in found if is_preferred(view, o)] or found
+    return found
+
+
+def _is_shown_by_that_name(view: Snapshot, stored: StoredObject) -> bool:
+    return (view.objects.shown_variant(stored.digest) or stored).name == stored.name
+
+
+def _is_run(view: Snapshot, stored: StoredObject) -> bool:
+    return stored.kind in RUN_KINDS
+
+
+def _is_uncorrected(view: Snapshot, stored: StoredObject) -> bool:
+    run = view.runs.with_digest(stored.digest)
+    return run is None or not (run.retracted or run.superseded)
 
 
 def _by_key(view: Snapshot, rev: str) -> list[Group]:

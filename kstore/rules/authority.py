@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Literal
 
 from kstore.model.statement import Statement, StatementType
 from kstore.rules.policy import Policy, strictest_policy
@@ -55,14 +56,16 @@ class Authority:
 
     def is_maintainer(self, key: str) -> bool:
         """Whether the key is a root that may still sign."""
-        return key in self.chain and not self.has_ended(key)
+        return key in self.chain and not self.ending(key)
 
     def is_runner(self, key: str) -> bool:
         """Whether the key is a runner that may still sign."""
-        return key in self.grants and not self.has_ended(key)
+        return key in self.grants and not self.ending(key)
 
-    def has_ended(self, key: str) -> bool:
-        return key in self.revocations or key in self.retirements
+    def ending(self, key: str) -> Literal["revoked", "retired"] | None:
+        if key in self.revocations:
+            return "revoked"
+        return "retired" if key in self.retirements else None
 
     def operators(self, key: str) -> tuple[str, ...]:
         return tuple(sorted({grant.predicate["operator"] for grant in self.grants.get(key, ())}))

@@ -26,11 +26,18 @@ class Evidence(StoreBase):
 
         return attest(self._repository, run, type, note, key)
 
-    def retract(self, run: str, *, reason: str, key: PrivateKeySource) -> Signed:
-        """As a root, takes a run out of ranks and records. It stays readable."""
+    def retract(
+        self,
+        run: str | None = None,
+        *,
+        matching: str | Iterable[str] = (),
+        reason: str,
+        key: PrivateKeySource,
+    ) -> Signed:
+        """As a root, takes a run, or all that match `query`'s terms, out of ranks and records."""
         from kstore.evidence.corrections import retract
 
-        return retract(self._repository, run, reason, key)
+        return retract(self._repository, run, flattened([matching]), reason, key)
 
     def supersede(self, old: str, new: str, *, reason: str, key: PrivateKeySource) -> Signed:
         """As a root, takes a run out of ranks and records in favour of another."""

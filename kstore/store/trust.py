@@ -1,4 +1,4 @@
-"""Keys, roots and runners. A key is a key object, a path, or the key's text."""
+"""Keys, roots, runners and the policy. A key is a key object, a path, or the key's text."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ from kstore.store.base import StoreBase, StrPath
 
 if TYPE_CHECKING:
     from kstore.evidence.keys import PrivateKeySource, PublicKeySource
+    from kstore.evidence.policies import CurrentPolicy
     from kstore.evidence.signing import Signed
     from kstore.evidence.trusted_keys import TrustedKey
+    from kstore.evidence.voiding import Voided
     from kstore.model.keys import PrivateKey, PublicKey
 
 
@@ -22,7 +24,7 @@ class Trust(StoreBase):
         return create_key(path)
 
     def trust_root(self, public_key: PublicKeySource) -> PublicKey:
-        """Pins a key as a maintainer of this store. Roots are never synced."""
+        """Pins a key as a maintainer of this store. Pins are never synced."""
         from kstore.evidence.trust import pin_root
 
         return pin_root(self._repository, public_key)
@@ -34,7 +36,7 @@ class Trust(StoreBase):
         return remove_root(self._repository, public_key)
 
     def trust_list(self) -> list[TrustedKey]:
-        """The roots, then the runners that they have granted or revoked."""
+        """Lists the roots in the order of their chain, and then their runners."""
         from kstore.evidence.trusted_keys import trusted_keys
 
         return self._repository.read(trusted_keys)
@@ -54,3 +56,43 @@ class Trust(StoreBase):
         from kstore.evidence.trust import revoke
 
         return revoke(self._repository, public_key, reason, key)
+
+    def trust_revoke_preview(self, public_key: PublicKeySource, *, key: PrivateKeySource) -> Voided:
+        """Says what `trust_revoke` would void, and signs nothing."""
+        from kstore.evidence.trust import preview_revocation
+
+        return preview_revocation(self._repository, public_key, key)
+
+    def trust_delegate(self, public_key: PublicKeySource, *, key: PrivateKeySource) -> Signed:
+        """As a root, makes another key a root for every reader who trusts this one."""
+        from kstore.evidence.trust import delegate
+
+        return delegate(self._repository, public_key, key)
+
+    def trust_retire(self, public_key: PublicKeySource, *, key: PrivateKeySource) -> Signed:
+        """As a root, keeps what this store holds of a key's statements, and voids all others."""
+        from kstore.evidence.trust import retire
+
+        return retire(self._repository, public_key, key)
+
+    def policy_set(
+        self,
+        *,
+        tolerance: str | None = None,
+        faster_disputes: bool | None = None,
+        rank_from: str | None = None,
+        key: PrivateKeySource,
+    ) -> Signed:
+        """As a root, changes the given settings of the policy. `tolerance` is text such as "10%".
+
+        `rank_from` is the least evidence level that ranks and sets records.
+        """
+        from kstore.evidence.policies import set_policy
+
+        return set_policy(self._repository, tolerance, faster_disputes, rank_from, key)
+
+    def policy_show(self) -> CurrentPolicy:
+        """Gives the policy in force, with the statements that set it."""
+        from kstore.evidence.policies import current_policy
+
+        return self._repository.read(current_policy)

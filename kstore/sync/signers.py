@@ -1,4 +1,4 @@
-"""The keys that have signed as maintainers, and that this store has not pinned."""
+"""The keys that have signed as maintainers, and that this store does not count as roots."""
 
 from collections import Counter, defaultdict
 
@@ -15,6 +15,10 @@ _MAINTAINERS_STATEMENTS = (
     StatementType.RELABEL,
     StatementType.REF,
     StatementType.SEAL,
+    StatementType.PURGE,
+    StatementType.DELEGATION,
+    StatementType.RETIREMENT,
+    StatementType.POLICY,
 )
 
 
@@ -27,14 +31,14 @@ class UntrustedKey:
 
 
 def untrusted_keys(view: Snapshot) -> list[UntrustedKey]:
-    """The busiest first."""
+    """The key that has signed most comes first."""
     lines: dict[str, str] = {}
     signed: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for name in _MAINTAINERS_STATEMENTS:
-        for statement in view.statements.of_type(name):
-            if statement.signer not in view.authority.roots:
-                lines[statement.signer] = statement.predicate["signer"]
-                signed[statement.signer][name.value] += 1
+        for key in view.statements.signers(name) - view.authority.roots:
+            statements = view.statements.of_type(name, key)
+            lines[key] = statements[0].predicate["signer"]
+            signed[key][name.value] = len({statement.digest for statement in statements})
     return [
         UntrustedKey(fingerprint=key, public_key=lines[key], signed=dict(signed[key]))
         for key in sorted(signed, key=lambda key: (-signed[key].total(), key))

@@ -1,12 +1,8 @@
-import signal
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import click
 
 import kstore
 from kstore.model.digests import short
+from kstore.system.signals import unwinding_when_ended
 from kstore_cli import options, output
 from kstore_cli.session import store
 from kstore_cli.signed import warn_about
@@ -50,7 +46,7 @@ def command(
     """
     if (result is None) == (not arguments):
         raise click.UsageError("give either --result FILE or -- COMMAND")
-    with _unwinding_when_ended():
+    with unwinding_when_ended():
         done = store().rerun(
             run,
             key=key,
@@ -80,16 +76,3 @@ def command(
     warn_about(done.statement)
     if not done.agrees:
         output.check_said_no()
-
-
-@contextmanager
-def _unwinding_when_ended() -> Iterator[None]:
-    """COMMAND has a session of its own, and would outlive a cancelled job or a closed terminal."""
-    fatal = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
-    for number in fatal:
-        signal.signal(number, lambda received, frame: sys.exit(128 + received))
-    try:
-        yield
-    finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)

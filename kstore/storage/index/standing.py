@@ -1,5 +1,6 @@
 """Keeps what statements make of each run in the index, so that a listing judges nothing."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from kstore.model.digests import digest_bytes, digest_text
@@ -55,10 +56,15 @@ def update_standing(view: "Snapshot", roots: list[str], first_seq: int) -> None:
             view.db.execute("INSERT OR REPLACE INTO standing VALUES (?, ?, ?, ?, ?, ?)", row)
 
 
+def signed_runs(view: "Snapshot") -> Iterator[runs.IndexedRun]:
+    """The runs whose standing some statement could bear on."""
+    return filter(None, map(view.runs.with_digest, _touched(view, 0)))
+
+
 def standing_is_current(view: "Snapshot", authority: Authority) -> bool:
     """Judges every signed run again, and compares."""
-    mentioned = filter(None, (view.runs.with_digest(digest) for digest in _touched(view, 0)))
-    expected = {_standing(view, run, authority) for run in mentioned} if authority.roots else set()
+    judged = signed_runs(view) if authority.roots else ()
+    expected = {_standing(view, run, authority) for run in judged}
     return expected == set(view.db.execute("SELECT * FROM standing"))
 
 

@@ -1,0 +1,45 @@
+"""The chain of roots, and what a revocation voids, as lines for a terminal."""
+
+from collections.abc import Iterable, Iterator
+
+import kstore
+from kstore.model.text import count
+
+
+def key_origin(key: "kstore.TrustedKey") -> str:
+    """How a key came by its role, and who retired it."""
+    parts = (
+        "pinned" if key.pinned else None,
+        key.delegated_by and f"delegated by {key.delegated_by}",
+        key.retired_by and f"retired by {key.retired_by}",
+    )
+    return ", ".join(filter(None, parts))
+
+
+def chain_lines(keys: Iterable["kstore.TrustedKey"]) -> Iterator[str]:
+    """Says nothing if the pinned keys are the whole chain."""
+    roots = [key for key in keys if key.role == "root"]
+    if all(key.pinned and not key.retired for key in roots):
+        return
+    yield "Chain of roots:"
+    for key in roots:
+        notes = filter(None, (key_origin(key), "revoked" if key.revoked else None))
+        yield f"  {key.fingerprint}  {', '.join(notes)}"
+
+
+def voided_lines(voided: "kstore.Voided") -> Iterator[str]:
+    role = "root" if voided.is_root else "key"
+    counts = ", ".join(f"{number:,} {name}" for name, number in voided.statements.items())
+    total = count(sum(voided.statements.values()), "statement")
+    yield f"Revoking the {role} {voided.fingerprint} voids {total}{f' ({counts})' * bool(counts)}."
+    yield from (f"  {key} loses its role." for key in voided.keys)
+    if voided.runs_lowered:
+        yield f"  It lowers the level of {count(voided.runs_lowered, 'run')}."
+    if voided.runs_restored:
+        yield f"  It lets {count(voided.runs_restored, 'retracted or superseded run')} rank again."
+    if "purge" in voided.statements:
+        yield "  What it purged can come back from other copies."
+    if not voided.roots_left:
+        yield "  No root is left that can sign. Every reader must pin a new one."
+    if voided.is_root:
+        yield "For a key that was not stolen, `kstore trust retire` keeps what it has signed."
