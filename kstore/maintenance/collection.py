@@ -1,14 +1,11 @@
 """`gc`: merges all packs that fit together, and clears away what crashes have left."""
 
 import time
-from contextlib import suppress
 
 import attrs
 
 from kstore.model.errors import DamagedError
-from kstore.storage.files import TEMPORARY_PREFIX
 from kstore.storage.merging import all_merges
-from kstore.storage.pack import PACKS
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
 
@@ -32,13 +29,13 @@ def collect(repository: Repository) -> Collected:
         before = repository.read(lambda view: view.head.packs)
         for packs in all_merges(before):
             folder.merge(packs)
-        listed = repository.read(lambda view: {pack.name for pack in view.head.packs})
+        head = repository.read(lambda view: view.head)
         # The head that no longer lists a pack must be durable before the pack goes.
         files.sync_folder("")
-        unlisted = [f"{PACKS}/{name}" for name in folder.pack_names() if name not in listed]
+        unlisted = folder.unlisted_packs(head)
         removed = [
             path
-            for path in [*_temporary_files(repository), *unlisted]
+            for path in [*folder.temporary_files(), *unlisted]
             if _is_old(repository, path)
             and (path not in unlisted or _is_redundant(repository, path))
         ]
@@ -46,25 +43,10 @@ def collect(repository: Repository) -> Collected:
             files.remove(path)
     return Collected(
         packs_before=len(before),
-        packs_after=len(listed),
+        packs_after=len(head.packs),
         removed=tuple(removed),
         kept=tuple(path for path in unlisted if path not in removed),
     )
-
-
-def _temporary_files(repository: Repository) -> list[str]:
-    found: list[str] = []
-    for folder in ("", PACKS):
-        with suppress(FileNotFoundError):
-            names = (
-                name for name in repository.files.names(folder) if name.startswith(TEMPORARY_PREFIX)
-            )
-            found += (
-                f"{folder}/{name}".lstrip("/")
-                for name in names
-                if len(name) == len(TEMPORARY_PREFIX) + 16
-            )
-    return found
 
 
 def _is_old(repository: Repository, path: str) -> bool:

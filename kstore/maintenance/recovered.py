@@ -1,6 +1,5 @@
 """Good copies of objects, set aside in a temporary file until a repair puts them in order."""
 
-import os
 from collections.abc import Callable, Iterable
 from functools import partial
 from tempfile import TemporaryFile
@@ -13,6 +12,7 @@ from kstore.storage.pack import Block
 from kstore.storage.pack_reader import PackReader
 from kstore.storage.pack_writer import PackWriter
 from kstore.sync.streams import read_stream
+from kstore.system.disk import read_at
 
 
 class RecoveredObjects:
@@ -41,7 +41,7 @@ class RecoveredObjects:
 
     def write(self, object_id: bytes, writer: PackWriter) -> None:
         object_type, start, end = self._places[object_id]
-        chunks = read_stream(partial(_read_at, self._file.fileno()), start, end)
+        chunks = read_stream(partial(read_at, self._file.fileno()), start, end)
         if object_type == ObjectType.BLOB:
             writer.add_blob(object_id, end - start, chunks)
         else:
@@ -52,7 +52,3 @@ class RecoveredObjects:
 
     def __exit__(self, *exception: object) -> None:
         self._file.close()
-
-
-def _read_at(handle: int, offset: int, length: int) -> bytes:
-    return os.pread(handle, length, offset)

@@ -9,19 +9,19 @@ So a repair that is cut off has changed nothing, and can be run again.
 """
 
 from contextlib import suppress
+from functools import partial
 
 import attrs
 
 from kstore.maintenance.recovered import RecoveredObjects
-from kstore.maintenance.salvage import scan_blocks
 from kstore.maintenance.survey import Finding, Survey, survey
 from kstore.maintenance.verification import Verification
 from kstore.model.text import count
-from kstore.storage.files import LOCAL
+from kstore.storage.folder import SET_ASIDE
 from kstore.storage.head import Head
-from kstore.storage.pack import PackRef
 from kstore.storage.pack_writer import PackWriter
 from kstore.storage.repository import Repository
+from kstore.storage.salvage import scan_blocks
 from kstore.sync.download import Download
 from kstore.sync.inventory import Inventory, with_offer
 from kstore.sync.mirror import Mirror
@@ -29,8 +29,6 @@ from kstore.sync.remotes import Location, read_remotes
 from kstore.sync.sealed_pull import pinned_roots
 from kstore.sync.seals.coverage import Held, check_seals
 from kstore.sync.transports import open_transport
-
-_QUARANTINE = f"{LOCAL}/damaged"
 
 
 @attrs.frozen(kw_only=True)
@@ -68,7 +66,7 @@ def repair(repository: Repository, remote: Location | None, accept_loss: bool) -
 
 class _Repair:
     def __init__(self, repository: Repository, found: Survey, recovered: RecoveredObjects) -> None:
-        self._repository, self._survey, self._spares = repository, found, recovered
+        self._repository, self._survey, self._recovered = repository, found, recovered
         self._damaged = [finding for finding in found.findings if not finding.is_sound]
         self._held = {i for f in found.findings if f.is_sound for i in f.ids or ()}
         self._expected = {i for finding in self._damaged for i in finding.ids or ()}
@@ -83,7 +81,7 @@ class _Repair:
                     data = self._repository.files.read(finding.path)
                     blocks = list(scan_blocks(finding.name, data))
             reader = self._repository.folder.reader
-            self._salvaged[finding.name] = self._spares.gather(blocks, reader, lambda i: True)
+            self._salvaged[finding.name] = self._recovered.gather(blocks, reader, lambda i: True)
 
     def needs_fetching(self) -> bool:
         return not self._survey.knows_every_object or any(map(self._lacks, self._expected))
@@ -104,7 +102,7 @@ class _Repair:
                 return self._lacks(object_id) and (allowed is None or object_id in allowed)
 
             blocks = inventory.fetch(lambda block: any(map(is_wanted, block.ids)))
-            return self._spares.gather(blocks, inventory.reader, is_wanted)
+            return self._recovered.gather(blocks, inventory.reader, is_wanted)
 
         with open_transport(url) as transport:
             mirror = Mirror(transport)
@@ -120,9 +118,9 @@ class _Repair:
         would_hide = any(f.ref is None for f in self._damaged if f not in replaced)
         if would_hide or not (replaced or is_headless):
             return Repaired(unrecovered=unrecovered)
-        doubtful = {f.name for f in replaced if f.ids is None or f.name in losses}
-        self._rewrite({finding.name for finding in replaced}, is_same_store=not doubtful)
-        kept = [self._retire(finding, keep=finding.name in doubtful) for finding in replaced]
+        doubtful = [f for f in replaced if f.ids is None or f.name in losses]
+        self._rewrite(replaced, doubtful)
+        kept = [self._set_aside(finding) for finding in doubtful]
         self._repository.drop_index()
         return Repaired(
             head_rebuilt=is_headless,
@@ -133,7 +131,7 @@ class _Repair:
         )
 
     def _lacks(self, object_id: bytes) -> bool:
-        return object_id not in self._held and object_id not in self._spares
+        return object_id not in self._held and object_id not in self._recovered
 
     def _strays(self) -> list[bytes]:
         """Fetched objects that belong to no pack whose ids are known."""
@@ -155,41 +153,28 @@ class _Repair:
             f"{finding.path}: {count(lost, 'object')} could not be recovered" if lost > 0 else None
         )
 
-    def _rewrite(self, replaced: set[str], is_same_store: bool) -> None:
-        folder, old = self._repository.folder, self._survey.head
-        writer, strays = folder.writer(), self._strays()
-        packs: list[PackRef] = []
-        try:
-            for finding in self._survey.findings:
-                if finding.name in replaced:
-                    packs += self._write(finding.ids or self._salvaged[finding.name], writer)
-                    packs += self._write(strays if finding.ids is None else [], writer)
-                elif finding.ref is not None:
-                    packs.append(finding.ref)
-            packs += self._write(strays, writer)
-            # A new id tells every state, here and elsewhere, that objects may have gone.
-            head = old if old is not None and is_same_store else Head.new()
-            folder.write_head(Head(head.store_id, head.counter + 1, tuple(packs)))
-        except BaseException:
-            folder.withdraw(writer)
-            raise
-
-    def _write(self, ids: list[bytes], writer: PackWriter) -> list[PackRef]:
-        before = len(writer.packs)
-        for object_id in ids:
-            if object_id in self._spares and object_id not in self._held:
-                self._spares.write(object_id, writer)
-                self._held.add(object_id)
-        return writer.finish()[before:]
-
-    def _retire(self, finding: Finding, keep: bool) -> str | None:
+    def _rewrite(self, replaced: list[Finding], doubtful: list[Finding]) -> None:
         """A pack is deleted only when each of its objects is known to be safe."""
-        files = self._repository.files
+        old, strays = self._survey.head, self._strays()
+        # A new id tells every state, here and elsewhere, that objects may have gone.
+        head = Head.new() if old is None or doubtful else old
+        contents = [([f.place], f.ids or [*self._salvaged[f.name], *strays]) for f in replaced]
+        self._repository.folder.rewrite(
+            head._replace(packs=tuple(finding.place for finding in self._survey.findings)),
+            [(packs, partial(self._write, ids)) for packs, ids in [*contents, ([], strays)]],
+            keep=[finding.place for finding in doubtful],
+        )
+
+    def _write(self, ids: list[bytes], writer: PackWriter) -> None:
+        for object_id in ids:
+            if object_id in self._recovered and object_id not in self._held:
+                self._recovered.write(object_id, writer)
+                self._held.add(object_id)
+
+    def _set_aside(self, finding: Finding) -> str | None:
+        files, place = self._repository.files, f"{SET_ASIDE}/{finding.name}"
         with suppress(FileNotFoundError):
-            if keep:
-                files.make_folder(_QUARANTINE)
-                place = f"{_QUARANTINE}/{finding.name}"
-                files.rename(finding.path, place)
-                return place
-            files.remove(finding.path)
+            files.make_folder(SET_ASIDE)
+            files.rename(finding.path, place)
+            return place
         return None

@@ -26,6 +26,11 @@ class Finding(NamedTuple):
     def path(self) -> str:
         return f"{PACKS}/{self.name}"
 
+    @property
+    def place(self) -> PackRef:
+        """The pack's entry in a head, or one that only holds its place until it is replaced."""
+        return self.ref or PackRef(self.name, 0, 0, 0)
+
 
 class Survey(NamedTuple):
     head: Head | None

@@ -13,7 +13,8 @@ class CachedView(Snapshot):
     """The manifests that it returns are shared, so nobody may change them."""
 
     def __init__(self, view: Snapshot) -> None:
-        super().__init__(view.db, view.head, view.roots, view.reader)
+        super().__init__(view.db, *view.sources)
+        self.cleanup = view.cleanup
         self._parsed = lru_cache(_REMEMBERED)(super().parsed)
         self._manifest = lru_cache(_REMEMBERED)(super().manifest)
 

@@ -44,6 +44,9 @@ def manifest_entry(value: Json, for_index: bool = True) -> Entry:
         names_its_source(value),
         run_facts(value) if kind in RUN_KINDS else None,
         workload_facts(value["spec"]) if for_index and kind in WORKLOAD_KINDS else None,
+        (),
+        kind == "SourceRevision"
+        or (kind == "ImplementationRevision" and "project" in value["metadata"].get("labels", ())),
     )
 
 

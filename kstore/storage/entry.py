@@ -25,6 +25,7 @@ class Entry(NamedTuple):
     run: RunFacts | None = None
     workload: WorkloadFacts | None = None
     statements: tuple[Statement, ...] = ()
+    is_revision: bool = False
 
 
 def blob_entry(object_id: bytes, digest: bytes) -> Entry:

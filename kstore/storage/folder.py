@@ -1,15 +1,22 @@
-"""A head and its packs behind the file seam. A store is one, and so is a mirror in a folder."""
+"""A head and its packs in a folder. A store is one, and so is a mirror in a folder."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache, partial
 
 from kstore.model.errors import DamagedError, StoreError
-from kstore.storage.files import Files, write_file
+from kstore.storage.files import LOCAL, TEMPORARY_PREFIX, Files, write_file
 from kstore.storage.head import HEAD, MAX_HEAD_BYTES, Head, decode_head, encode_head
 from kstore.storage.merging import copy_packs, due_merge
-from kstore.storage.pack import PACKS, PackRef
+from kstore.storage.pack import PACKS, Block, PackRef
 from kstore.storage.pack_reader import PackReader
 from kstore.storage.pack_writer import PackWriter
+
+SET_ASIDE = f"{LOCAL}/damaged"
+"""Where a repair keeps the damaged packs that may hold more than it recovered."""
+
+Replacement = tuple[Sequence[PackRef], Callable[[PackWriter], None]]
+"""Some packs, and a function that writes what takes their place."""
 
 
 class PackFolder:
@@ -17,7 +24,7 @@ class PackFolder:
 
     def __init__(self, files: Files) -> None:
         self.files = files
-        self.reader = PackReader(self.read_range)
+        self.reader = _FolderReader(self)
 
     def exists(self) -> bool:
         """Packs without a head are a damaged store, never room for a new one."""
@@ -32,11 +39,24 @@ class PackFolder:
 
     def pack_names(self) -> list[str]:
         """The packs on disk, listed in the head or not."""
-        try:
-            names = self.files.names(PACKS)
-        except (FileNotFoundError, NotADirectoryError):
-            return []
-        return [name for name in names if len(name) == 64 and not name.strip("0123456789abcdef")]
+        return self._pack_names_in(PACKS)
+
+    def unlisted_packs(self, head: Head) -> list[str]:
+        """The paths of the packs on disk that the head does not list."""
+        listed = {pack.name for pack in head.packs}
+        return [f"{PACKS}/{name}" for name in self.pack_names() if name not in listed]
+
+    def set_aside_packs(self) -> list[str]:
+        return [f"{SET_ASIDE}/{name}" for name in self._pack_names_in(SET_ASIDE)]
+
+    def temporary_files(self) -> list[str]:
+        """The paths of the files that are being written, or that a crash left unfinished."""
+        return [
+            f"{folder}/{name}".lstrip("/")
+            for folder in ("", PACKS)
+            for name in self._names_in(folder)
+            if name.startswith(TEMPORARY_PREFIX) and len(name) == len(TEMPORARY_PREFIX) + 16
+        ]
 
     def head_bytes(self) -> bytes:
         try:
@@ -64,37 +84,42 @@ class PackFolder:
         self.files.make_folder(PACKS)
         return PackWriter(self.files, first_number)
 
-    def publish(self, writer: PackWriter, replacing: Sequence[PackRef] = ()) -> bool:
-        """Lists a writer's packs in the head, and deletes those that they replace.
-
-        False if one of those has gone, in which case nothing changes.
-        """
+    def publish(self, writer: PackWriter) -> None:
+        """Lists a writer's packs in the head."""
         try:
-            outputs = writer.finish()
-            head = self.head().swapped(replacing, outputs)
-            if head is None:
-                writer.abandon()
-                return False
-            self.write_head(head)
+            self.write_head(self.head().extended(writer.finish()))
         except BaseException:
-            self.withdraw(writer)
+            self._withdraw(writer)
             raise
-        for pack in replacing:
+
+    def rewrite(
+        self, head: Head, replacements: Iterable[Replacement], keep: Collection[PackRef] = ()
+    ) -> None:
+        """The one way in which packs are replaced: by a merge, a purge or a repair.
+
+        It writes the new packs, then the head, once, and then deletes the old ones but for `keep`.
+        """
+        writer, changed = self.writer(), head
+        try:
+            for inputs, write in replacements:
+                before = len(writer.packs)
+                write(writer)
+                swapped = changed.swapped(inputs, writer.finish()[before:])
+                assert swapped is not None, "only listed packs are replaced"
+                changed = swapped
+            self.write_head(changed._replace(counter=head.counter + 1))
+        except BaseException:
+            self._withdraw(writer)
+            raise
+        for pack in set(head.packs).difference(changed.packs, keep):
             with suppress(OSError):
                 self.files.remove(pack.path)
-        return True
 
-    def withdraw(self, writer: PackWriter) -> None:
-        """Removes a failed writer's packs, unless the head got as far as listing them."""
-        with suppress(OSError, StoreError):
-            if set(writer.packs).isdisjoint(self.head().packs):
-                writer.abandon()
-
-    def merge(self, packs: Sequence[PackRef]) -> bool:
-        writer = self.writer()
-        with writer.abandoned_on_error():
-            copy_packs(packs, self.reader, writer)
-        return self.publish(writer, replacing=packs)
+    def merge(self, *stretches: Sequence[PackRef], without: Collection[bytes] = ()) -> None:
+        """Makes one pack of each stretch of neighbours, leaving out the ids in `without`."""
+        if stretches:
+            copy = partial(copy_packs, without=without)
+            self.rewrite(self.head(), [(s, partial(copy, s, self.reader)) for s in stretches])
 
     def merge_if_due(self) -> None:
         """Leaves out a damaged pack, which waits for a repair, and the packs before it."""
@@ -106,3 +131,38 @@ class PackFolder:
                 packs = due_merge(packs[1:])
             else:
                 return
+
+    def _withdraw(self, writer: PackWriter) -> None:
+        """Removes a failed writer's packs, unless the head got as far as listing them."""
+        with suppress(OSError, StoreError):
+            if set(writer.packs).isdisjoint(self.head().packs):
+                writer.abandon()
+
+    def _names_in(self, folder: str) -> list[str]:
+        try:
+            return self.files.names(folder)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def _pack_names_in(self, folder: str) -> list[str]:
+        names = self._names_in(folder)
+        return [name for name in names if len(name) == 64 and not name.strip("0123456789abcdef")]
+
+
+class _FolderReader(PackReader):
+    """Follows objects into newer packs, so that a merge does not make a slow read start again."""
+
+    def __init__(self, folder: PackFolder) -> None:
+        super().__init__(folder.read_range)
+        self._folder = folder
+        self._table = lru_cache(8)(self.table)
+
+    def find_moved(self, block: Block, object_id: bytes) -> Block | None:
+        with suppress(FileNotFoundError):
+            self._folder.files.stat(f"{PACKS}/{block.pack}")
+            return None
+        packs = self._folder.head().packs
+        if any(pack.name == block.pack for pack in packs):
+            return None
+        blocks = (found for pack in reversed(packs) for found in self._table(pack))
+        return next((found for found in blocks if object_id in found.packed_ids), None)

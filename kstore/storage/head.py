@@ -29,6 +29,9 @@ class Head(NamedTuple):
     def new(cls) -> "Head":
         return cls(os.urandom(_STORE_ID_BYTES), 0, ())
 
+    def extended(self, packs: Sequence[PackRef]) -> "Head":
+        return Head(self.store_id, self.counter + 1, tuple(dict.fromkeys([*self.packs, *packs])))
+
     def swapped(self, inputs: Sequence[PackRef], outputs: Sequence[PackRef]) -> "Head | None":
         """This head minus `inputs` plus `outputs`, or None if an input has gone.
 

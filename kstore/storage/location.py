@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kstore.model.errors import DamagedError, InputError, StoreError
 from kstore.model.progress import Progress
-from kstore.storage.files import LOCAL, LocalFiles, system_errors, write_file
+from kstore.storage.files import LOCAL, LocalFiles, system_errors
 from kstore.storage.folder import PackFolder
 from kstore.storage.head import HEAD
 from kstore.storage.pack import PACKS
@@ -24,7 +24,6 @@ def create_store(path: Path, workers: int, progress: Progress | None) -> tuple[R
             files.make_folder(LOCAL)
             with files.lock():
                 if not PackFolder(files).exists():
-                    write_file(files, f"{LOCAL}/.gitignore", b"*\n")
                     PackFolder(files).create()
         PackFolder(LocalFiles(root)).head()
     return open_store(root, workers, progress)

@@ -1,6 +1,6 @@
 """Which packs to merge, and how. Stores and mirrors both use this."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from kstore.model.limits import MIB
 from kstore.storage.pack import MAX_PACK_BYTES, PackRef
@@ -38,9 +38,14 @@ def all_merges(packs: Sequence[PackRef]) -> list[list[PackRef]]:
     return [stretch for stretch in stretches if len(stretch) > 1]
 
 
-def copy_packs(packs: Sequence[PackRef], reader: PackReader, writer: PackWriter) -> None:
-    """Copies each object once, in order. Raises DamagedError rather than spread damage."""
-    seen: set[bytes] = set()
+def copy_packs(
+    packs: Sequence[PackRef], reader: PackReader, writer: PackWriter, without: Iterable[bytes] = ()
+) -> None:
+    """Copies each object once, in order, but for the ids in `without`.
+
+    Raises DamagedError rather than spread damage.
+    """
+    seen = set(without)
     for pack in packs:
         for block in reader.table(pack):
             ids = block.ids

@@ -36,6 +36,10 @@ class PackReader:
     def __init__(self, read_range: ReadRange) -> None:
         self.read_range = read_range
 
+    def find_moved(self, block: Block, object_id: bytes) -> Block | None:
+        """Where an object is now, if a merge has taken its block's pack away."""
+        return None
+
     def reading_ahead(self) -> "PackReader":
         """A reader for one pass over whole local packs, which opens them far less often."""
         read_window = lru_cache(1)(self.read_range)

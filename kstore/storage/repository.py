@@ -2,13 +2,13 @@
 
 A write holds the store's lock throughout: packs, then the head, then the index. A crash between
 the last two leaves the index behind, and the next command catches it up. A read takes no lock
-unless it finds the index behind.
+unless it finds the index behind, and no write waits for it.
 """
 
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -18,13 +18,18 @@ from kstore.storage.files import Files, system_errors
 from kstore.storage.folder import PackFolder
 from kstore.storage.index.database import (
     Database,
+    Readers,
+    beside_readers,
     commit,
-    has_current_schema,
     is_busy,
     is_unwritable,
+    roll_back,
 )
+from kstore.storage.index.purges import PurgeWork
+from kstore.storage.index.upkeep import Upkeep, is_current, stamp
 from kstore.storage.roots import read_roots
 from kstore.storage.snapshot import Snapshot
+from kstore.system.locks import thread_lock
 
 if TYPE_CHECKING:
     from kstore.storage.transaction import Transaction
@@ -32,7 +37,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 INDEX = "local/index.sqlite"
-_CHECKSUM = slice(-32, None)
+
+
+class _ThreadState(threading.local):
+    reading: Snapshot | None = None
+    postpones_purges = False
 
 
 class Repository:
@@ -45,27 +54,24 @@ class Repository:
         self.folder = PackFolder(files)
         self.workers = workers
         self.progress = progress or no_progress
-        self._database = Database(index)
+        self._database, self._readers = Database(index), Readers(index)
+        self._upkeep = Upkeep(self.folder, self._database)
         self._mutex = threading.RLock()
+        self._thread = _ThreadState()
         self._locked = False
         self._closed = False
-        self._reading: Snapshot | None = None
 
     def close(self) -> None:
         with self._mutex:
             self._closed = True
             self._database.close()
+            self._readers.close()
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """Excludes other threads, and turns the system's errors into ours."""
-        with self._mutex, system_errors(self.files.location):
-            if self._closed:
-                raise StoreError(f"the store at {self.files.location} is closed")
-            try:
-                yield
-            except sqlite3.Error as error:
-                raise StoreError(f"{self.files.location}/{INDEX}: {error}") from error
+        """Excludes other threads' writes, and turns the system's errors into ours."""
+        with thread_lock(self._mutex, self.files.location), self._own_errors():
+            yield
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -81,11 +87,23 @@ class Repository:
                 finally:
                     self._locked = False
 
+    @contextmanager
+    def steady(self) -> Iterator[None]:
+        """Holds writers off. A read-only store cannot be locked, and gets an index of its own."""
+        with self.guarded():
+            if self._locked or self.files.is_writable():
+                with self.exclusive():
+                    yield
+                return
+            if not self._database.is_private:
+                self._database.go_private()
+            yield
+
     def read(self, work: Callable[[Snapshot], T], *, whole: bool = True) -> T:
         """Runs `work` on a fresh view. Unless `whole` is off, damage that hides objects raises."""
-        with self.guarded():
-            if self._reading is not None:
-                return work(self._reading)
+        with self._own_errors():
+            if self._thread.reading is not None:
+                return work(self._thread.reading)
             rebuilt = False
             while True:
                 head_bytes = self.folder.head_bytes()
@@ -95,7 +113,7 @@ class Repository:
                             view.require_whole()
                         return work(view)
                 except DamagedError:
-                    # A merge may have taken a pack away. Only then has the head changed.
+                    # A purge or a repair may have taken a pack away, and so changed the head.
                     if self.folder.head_bytes() == head_bytes:
                         raise
                 except sqlite3.DatabaseError as error:
@@ -113,21 +131,47 @@ class Repository:
             except sqlite3.DatabaseError as error:
                 if is_unwritable(error) and self._database.is_private:
                     raise
-                self._recover(error)
+                self._upkeep.recover(error)
                 return self._write(work, dry_run)
 
-    def drop_index(self) -> None:
-        """The next read builds it again."""
+    def catch_up(self) -> None:
+        """Follows a changed head or changed roots now. Raises if purged objects cannot go."""
         with self.steady():
+            self._caught_up(must_erase=True)
+
+    @contextmanager
+    def postponing_purges(self) -> Iterator[None]:
+        """Erases nothing until the end, since a later write may revoke the signer of a purge."""
+        before, self._thread.postpones_purges = self._thread.postpones_purges, True
+        try:
+            yield
+        finally:
+            self._thread.postpones_purges = before
+        if self.read(lambda view: view.purges.work(), whole=False) and not before:
+            self.catch_up()
+
+    def drop_index(self) -> None:
+        """Deletes the index, which the next read builds again."""
+        with self.steady():
+            self._readers.close()
             self._database.discard()
 
+    @contextmanager
+    def _own_errors(self) -> Iterator[None]:
+        with system_errors(self.files.location):
+            if self._closed:
+                raise StoreError(f"the store at {self.files.location} is closed")
+            try:
+                yield
+            except sqlite3.Error as error:
+                raise StoreError(f"{self.files.location}/{INDEX}: {error}") from error
+
     def _write(self, work: Callable[["Transaction"], T], dry_run: bool) -> T:
-        from kstore.storage.staging import stage_in_memory
-        from kstore.storage.transaction import Transaction
+        from kstore.storage.transaction import Transaction, stage_in_memory
 
         view = self._caught_up()
         target = stage_in_memory(view) if dry_run else self.folder
-        with _transaction(view.db):
+        with beside_readers(view.db):
             transaction = Transaction(view, target)
             with transaction.writer.abandoned_on_error():
                 result = work(transaction)
@@ -141,7 +185,7 @@ class Repository:
             self.folder.publish(transaction.writer)
             # The objects are durable now. What follows is upkeep, which the next command redoes.
             with suppress(OSError, sqlite3.Error, StoreError):
-                _stamp(view, self.folder.head_bytes())
+                stamp(view, self.folder.head_bytes())
                 commit(view.db)
         with suppress(OSError, sqlite3.Error, StoreError):
             self.folder.merge_if_due()
@@ -150,117 +194,69 @@ class Repository:
 
     @contextmanager
     def _view(self, head_bytes: bytes) -> Iterator[Snapshot]:
-        head, roots = self.folder.decode(head_bytes), read_roots(self.files)
-        db = self._database.existing()
-        view = None if db is None else Snapshot(db, head, roots, self.folder.reader)
-        try:
-            if view is None or not self._begin_if_current(view, head_bytes):
+        with ExitStack() as stack:
+            database = self._for_reading(stack)
+            view = self._begin_if_current(database, head_bytes)
+            if view is None:
                 with self.steady():
-                    view = self._caught_up()
+                    current = self._caught_up()
+                    database = self._for_reading(stack)
+                    view = Snapshot(database.writable(), *current.sources)
                     # Begun under the lock, so that no writer can get in between.
+                    stack.callback(roll_back, view.db)
                     view.db.execute("BEGIN")
                     view.damage()
-            self._reading = view
+            else:
+                stack.callback(roll_back, view.db)
+            stack.enter_context(view.cleanup)
+            stack.callback(setattr, self._thread, "reading", None)
+            self._thread.reading = view
             yield view
-        finally:
-            self._reading = None
-            if view is not None:
-                _roll_back(view.db)
 
-    def _begin_if_current(self, view: Snapshot, head_bytes: bytes) -> bool:
-        view.db.execute("BEGIN")
-        if (
-            has_current_schema(view.db)
-            and _stamp_of(view.db) == _stamp_for(view, head_bytes)
-            and not view.damage()
-        ):
-            return True
-        _roll_back(view.db)
-        return False
+    def _for_reading(self, stack: ExitStack) -> Database:
+        """A private index has only one connection, so its readers take turns with its writers."""
+        if self._database.is_private:
+            stack.enter_context(self.guarded())
+            return self._database
+        return stack.enter_context(self._readers.borrowed())
 
-    def _caught_up(self) -> Snapshot:
-        """Needs `steady`."""
-        try:
-            return self._catch_up()
-        except sqlite3.DatabaseError as error:
-            self._recover(error)
-            return self._catch_up()
-
-    def _catch_up(self) -> Snapshot:
-        head_bytes = self.folder.head_bytes()
+    def _begin_if_current(self, database: Database, head_bytes: bytes) -> Snapshot | None:
         head, roots = self.folder.decode(head_bytes), read_roots(self.files)
-        view = Snapshot(self._database.writable(), head, roots, self.folder.reader)
-        if view.damage() and _damage_has_healed(view):
-            raise sqlite3.DatabaseError("a damaged pack has been restored")
-        stamp, wanted = _stamp_of(view.db), _stamp_for(view, head_bytes)
-        if stamp != wanted:
-            from kstore.storage.index.catch_up import CatchUp
+        db = None
+        try:
+            if db := database.existing():
+                view = Snapshot(db, head, roots, self.folder.reader)
+                db.execute("BEGIN")
+                if (
+                    is_current(view, head_bytes)
+                    and not view.damage()
+                    and (self._thread.postpones_purges or not view.purges.work())
+                ):
+                    return view
+        except sqlite3.DatabaseError:
+            # Under the lock, a busy index is free again, and a damaged one is replaced.
+            pass
+        if db is not None:
+            roll_back(db)
+        if database is not self._database:
+            database.close()
+        return None
 
-            with _transaction(view.db):
-                CatchUp(view, self.workers, self.progress).run(roots_changed=stamp[1] != wanted[1])
-                _stamp(view, head_bytes)
-                commit(view.db)
-        return view
-
-    def _recover(self, error: sqlite3.DatabaseError) -> None:
-        if is_unwritable(error) and not self._database.is_private:
-            self._database.go_private()
-        elif not is_busy(error):
-            self._database.discard()
-
-    @contextmanager
-    def steady(self) -> Iterator[None]:
-        """Holds writers off. A read-only store cannot be locked, and gets an index of its own."""
-        with self.guarded() if self._is_read_only() else self.exclusive():
-            yield
-
-    def _is_read_only(self) -> bool:
-        if self._locked or self.files.is_writable():
-            return False
-        if not self._database.is_private:
-            self._database.go_private()
-        return True
-
-
-@contextmanager
-def _transaction(db: sqlite3.Connection) -> Iterator[None]:
-    """Rolls back whatever has not been committed."""
-    try:
-        db.execute("BEGIN IMMEDIATE")
-        yield
-    finally:
-        _roll_back(db)
-
-
-def _roll_back(db: sqlite3.Connection) -> None:
-    with suppress(sqlite3.Error):
-        db.rollback()
-
-
-def _stamp_for(view: Snapshot, head_bytes: bytes) -> tuple[bytes, str]:
-    return head_bytes[_CHECKSUM], " ".join(view.root_fingerprints)
-
-
-def _stamp_of(db: sqlite3.Connection) -> tuple[bytes, str]:
-    stamp: tuple[bytes, str] | None = db.execute("SELECT head, roots FROM reflects").fetchone()
-    if stamp is None:
-        raise sqlite3.DatabaseError("the index does not say what it reflects")
-    return stamp
-
-
-def _stamp(view: Snapshot, head_bytes: bytes) -> None:
-    view.db.execute("UPDATE reflects SET head = ?, roots = ?", _stamp_for(view, head_bytes))
-
-
-def _damage_has_healed(view: Snapshot) -> bool:
-    """Whether someone has put back a pack that was damaged when the index was built."""
-    damaged = view.db.execute("SELECT DISTINCT pack, offset FROM missing").fetchall()
-    for pack in view.head.packs:
-        offsets = {offset for name, offset in damaged if name == pack.name}
-        with suppress(DamagedError):
-            table = view.reader.table(pack) if offsets else []
-            if None in offsets or any(
-                view.reader.is_intact(b) for b in table if b.offset in offsets
-            ):
-                return True
-    return False
+    def _caught_up(self, must_erase: bool = False) -> Snapshot:
+        """Needs `steady`. The view has no purged object, even if a file still does."""
+        upkeep, settings = self._upkeep, (self.workers, self.progress)
+        view = upkeep.caught_up(*settings)
+        work = view.purges.work()
+        if not work or (self._thread.postpones_purges and not must_erase):
+            return view
+        if work is PurgeWork.INDEX_AND_FILES:
+            self._readers.close()
+            view = upkeep.caught_up(*settings, purged=view.purged)
+        if not self._locked:
+            return view
+        try:
+            upkeep.erase_purged(view)
+        except (OSError, DamagedError):
+            if must_erase:
+                raise
+        return upkeep.caught_up(*settings)

@@ -1,32 +1,37 @@
-"""Lends a snapshot to worker processes."""
+"""Shares a snapshot with worker processes."""
 
 import sqlite3
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from kstore.model.keys import PublicKey
 from kstore.storage.files import LocalFiles
 from kstore.storage.folder import PackFolder
 from kstore.storage.head import Head
-from kstore.storage.repository import INDEX
+from kstore.storage.index.database import copy_index
 from kstore.storage.snapshot import Snapshot
 
 
 class SharedView(NamedTuple):
-    """Valid for as long as the lender's read lasts."""
+    """What a worker needs to see the same snapshot. It is valid until that read ends."""
 
     store: Path
+    index: Path
     head: Head
     roots: tuple[PublicKey, ...]
 
     @classmethod
     def of(cls, view: Snapshot, store: Path | None) -> "SharedView | None":
-        """None if only this process can see the index."""
-        _, _, index_file = view.db.execute("PRAGMA database_list").fetchone()
-        return cls(store, view.head, view.roots) if store and index_file else None
+        """Returns None for a store in memory."""
+        if store is None:
+            return None
+        # Workers get a copy, because a writer may put another file in the index's place.
+        folder = TemporaryDirectory(prefix="kstore-", ignore_cleanup_errors=True)
+        index = Path(view.cleanup.enter_context(folder)) / "index.sqlite"
+        copy_index(view.db, index)
+        return cls(store, index, view.head, view.roots)
 
     def view(self) -> Snapshot:
-        # The lender's read keeps writers out of the index. A lock of our own would queue behind
-        # a waiting writer, which waits for the lender, which waits for us.
-        db = sqlite3.connect((self.store / INDEX).as_uri() + "?immutable=1", uri=True)
+        db = sqlite3.connect(self.index.as_uri() + "?immutable=1", uri=True)
         return Snapshot(db, self.head, self.roots, PackFolder(LocalFiles(self.store)).reader)

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
 
@@ -13,9 +14,12 @@ from kstore.rules.authority import Authority
 from kstore.storage.head import Head
 from kstore.storage.index.groups import Groups
 from kstore.storage.index.objects import Objects, StoredObject
+from kstore.storage.index.purges import Purges
 from kstore.storage.index.runs import Runs
 from kstore.storage.index.statements import Statements
-from kstore.storage.pack_reader import PackReader, split_block
+from kstore.storage.pack import Block
+from kstore.storage.pack_reader import PackReader, checked_objects, split_block
+from kstore.storage.purged import Purged
 
 if TYPE_CHECKING:
     from kstore.storage.index.observations import Observations
@@ -33,7 +37,22 @@ class Snapshot:
         self.db, self.head, self.roots, self.reader = db, head, roots, reader
         self.objects, self.runs = Objects(db), Runs(db)
         self.groups, self.statements = Groups(db), Statements(db)
+        self.cleanup = ExitStack()
+        """What is to be undone when the read ends."""
         self._blocks: dict[int, list[bytes]] = {}
+
+    @property
+    def sources(self) -> tuple[Head, tuple[PublicKey, ...], PackReader]:
+        """All that another view of the same state needs, but for a connection to the index."""
+        return self.head, self.roots, self.reader
+
+    @property
+    def purges(self) -> Purges:
+        return Purges(self)
+
+    @cached_property
+    def purged(self) -> Purged:
+        return self.purges.load()
 
     @cached_property
     def observations(self) -> "Observations":
@@ -55,6 +74,11 @@ class Snapshot:
     def authority(self) -> Authority:
         return self.statements.load_authority(self.root_fingerprints)
 
+    def forget_trust(self) -> None:
+        """Has `authority` and `purged` worked out again, after statements have been added."""
+        vars(self).pop("authority", None)
+        vars(self).pop("purged", None)
+
     def damage(self) -> str | None:
         """What hid objects from the index, if anything did."""
         row = self.db.execute("SELECT damage FROM missing LIMIT 1").fetchone()
@@ -74,7 +98,15 @@ class Snapshot:
         lines = self._blocks.pop(stored.block, None)
         if lines is None:
             block = self.objects.block(stored.block)
-            lines = split_block(block, self.reader.stored(block))
+            try:
+                lines = split_block(block, self.reader.stored(block))
+            except DamagedError:
+                moved = self.reader.find_moved(block, stored.id)
+                if moved is None:
+                    raise
+                lines = checked_objects(moved, self.reader.stored(moved))
+                if moved.checksum != block.checksum:
+                    return lines[moved.ids.index(stored.id)]
             if len(self._blocks) >= _CACHED_BLOCKS:
                 del self._blocks[next(iter(self._blocks))]
         self._blocks[stored.block] = lines
@@ -89,12 +121,10 @@ class Snapshot:
 
     def blob_chunks(self, stored: StoredObject) -> Iterator[bytes]:
         """Damage can raise as late as after the last piece."""
-        return self.reader.blob_chunks(
-            self.objects.block(stored.block)._replace(packed_ids=stored.id)
-        )
+        return self.reader.blob_chunks(self._present_block(stored)._replace(packed_ids=stored.id))
 
     def is_intact(self, stored: StoredObject) -> bool:
-        return self.reader.is_intact(self.objects.block(stored.block))
+        return self.reader.is_intact(self._present_block(stored))
 
     def manifest(self, digest: str, *kinds: str) -> JsonObject | None:
         """The shown variant of a manifest, if it is present and, given `kinds`, of one of them."""
@@ -102,3 +132,7 @@ class Snapshot:
         if stored is None or (kinds and stored.kind not in kinds):
             return None
         return self.parsed(stored)
+
+    def _present_block(self, stored: StoredObject) -> Block:
+        block = self.objects.block(stored.block)
+        return self.reader.find_moved(block, stored.id) or block

@@ -11,8 +11,9 @@ from kstore.storage.folder import PackFolder
 from kstore.storage.id_set import IdSet
 from kstore.storage.index.loader import Loader, Placed
 from kstore.storage.index.objects import StoredObject
-from kstore.storage.pack import Block
-from kstore.storage.pack_reader import split_block
+from kstore.storage.memory_files import MemoryFiles
+from kstore.storage.pack import PACKS, Block
+from kstore.storage.pack_reader import PackReader, split_block
 from kstore.storage.snapshot import Snapshot
 
 
@@ -22,6 +23,8 @@ class Outcome(Enum):
     EXISTING = "existing"
     REPEATED = "repeated"
     """This transaction has been given it before."""
+    PURGED = "purged"
+    """A trusted purge keeps it out."""
 
 
 class Transaction:
@@ -75,7 +78,6 @@ class Transaction:
         self.writer.finish()
         self._loader.register_blocks(self.writer.blocks)
         self.variants += self._loader.settle()
-        vars(self._view).pop("authority", None)
         return self._view
 
     def _decide(self, entries: Sequence[Entry]) -> tuple[dict[bytes, StoredObject], list[Outcome]]:
@@ -83,12 +85,16 @@ class Transaction:
         is_new = list(map(self._seen.add, ids))
         is_empty = self._loader.is_first_load
         held = {} if is_empty else self._view.objects.with_ids(compress(ids, is_new))
-        if not held and all(is_new):
+        if not held and all(is_new) and not self._view.purged:
             return held, [Outcome.ADDED] * len(ids)
-        pairs = zip(ids, is_new, strict=True)
-        return held, [self._outcome(held.get(i)) if new else Outcome.REPEATED for i, new in pairs]
+        return held, [
+            self._outcome(entry, held.get(entry.id)) if new else Outcome.REPEATED
+            for entry, new in zip(entries, is_new, strict=True)
+        ]
 
-    def _outcome(self, stored: StoredObject | None) -> Outcome:
+    def _outcome(self, entry: Entry, stored: StoredObject | None) -> Outcome:
+        if self._view.purged.excludes(entry):
+            return Outcome.PURGED
         if stored is None:
             return Outcome.ADDED
         if stored.block not in self._intact:
@@ -107,3 +113,16 @@ class Transaction:
                 else:
                     placed.append((entry, block, slot))
         self._loader.insert(placed)
+
+
+def stage_in_memory(view: Snapshot) -> PackFolder:
+    """Gives a dry run a place for its packs, which the view then reads beside the store's own."""
+    files = MemoryFiles()
+    staged, stored = PackFolder(files), view.reader
+
+    def read_range(name: str, offset: int, length: int) -> bytes:
+        source = staged if f"{PACKS}/{name}" in files.contents else stored
+        return source.read_range(name, offset, length)
+
+    view.reader = PackReader(read_range)
+    return staged

@@ -62,7 +62,7 @@ class IndexAudit:
         rows = self._db.execute(_OBJECTS + _IN_RANGE, (first, end - 1)).fetchall()
         expected = [
             (id_, digest, KIND_CODES[kind], name, name_hash(name or ""), names_source)
-            for _, id_, digest, _, kind, name, _, names_source, _, _, _ in entries
+            for _, id_, digest, _, kind, name, _, names_source, _, _, _, _ in entries
         ]
         if [row[:-1] for row in rows] != expected:
             return False
@@ -92,7 +92,9 @@ class IndexAudit:
 def dangling_references(view: Snapshot) -> list[tuple[str, str, int]]:
     """Each digest that runs name and the store lacks, with the field and the number of runs."""
     is_absent = "NOT EXISTS (SELECT 1 FROM objects o WHERE {})"
-    contender_field = "iif(g.model IS NULL, 'implementationDigest', 'configurationDigest')"
+    contender_field = (
+        "CASE WHEN g.model IS NULL THEN 'implementationDigest' ELSE 'configurationDigest' END"
+    )
     found = view.db.execute(
         f"SELECT r.contender, (SELECT {contender_field} FROM groups g WHERE g.id = r.grp), count(*)"
         f" FROM runs r WHERE {is_absent.format(finds_manifest('o', 'r.contender'))} GROUP BY 1, 2"

@@ -86,6 +86,7 @@ class CatchUp:
     def _index_blocks(self, blocks: list[Block]) -> None:
         from kstore.storage.checking import Detail, check_blocks
 
+        purged = self._view.purged
         checked = check_blocks(blocks, self._view.reader, self._workers, Detail.FOR_INDEX)
         for done, (block, found, damage) in enumerate(checked, 1):
             # With a right checksum the block was written malformed, and never held an object.
@@ -98,7 +99,11 @@ class CatchUp:
                 self._db.executemany("INSERT INTO missing VALUES (?, ?, ?, ?)", rows)
             placed: list[Placed] = []
             for slot, entry in enumerate(found):
-                if isinstance(entry, Entry) and entry.id not in self._inserted:
+                if not isinstance(entry, Entry) or entry.id in self._inserted:
+                    continue
+                if purged and purged.excludes(entry):
+                    self._view.purges.pass_over([entry.id])
+                else:
                     self._inserted.add(entry.id)
                     placed.append((entry, self._number_at[block.pack, block.offset], slot))
             self._loader.insert(placed)

@@ -2,14 +2,16 @@
 
 import os
 import sqlite3
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from kstore.storage.index import schema
+from kstore.system import disk
 
 _CACHE_KIB = 32 * 1024
-# Short, because SQLite's own waiting does not notice Ctrl-C. Callers wait in a loop.
-_BUSY_SECONDS = 0.5
+_PATIENCE_MILLISECONDS = 200
+"""How long a connection waits for others before it finds another way."""
 
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 _UNWRITABLE = (
@@ -34,7 +36,7 @@ def _primary_code(error: BaseException) -> int:
 
 
 class Database:
-    """Without a path, or once it has gone private, the index lives only as long as this object."""
+    """One connection to the index. A private index lives only as long as this object."""
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
@@ -63,19 +65,41 @@ class Database:
         if db is not None and has_current_schema(db):
             return db
         self.discard()
+        if self._path is not None and not self._path.exists():
+            _create_empty(self._path)
         db = self._connection = _connect(self._path.as_uri() if self._path else "")
         db.execute("BEGIN IMMEDIATE")
         schema.create_tables(db)
-        commit(db)
+        db.execute("COMMIT")
         self._identity = _identity(self._path) if self._path else None
         return db
 
+    def begin_alone(self) -> sqlite3.Connection:
+        """Begins a transaction that no reader can hold up. Needs the store's lock.
+
+        Slow readers are left to finish with the file that they have, and a copy takes its name.
+        """
+        db = self.writable()
+        try:
+            db.execute("BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError as error:
+            if not is_busy(error) or self._path is None:
+                raise
+            self._replace_by_copy(db, self._path)
+            return self.begin_alone()
+        return db
+
     def discard(self) -> None:
-        """Needs the store's lock."""
+        """Deletes the index. Needs the store's lock."""
         self.close()
         if self._path is not None:
-            self._path.unlink(missing_ok=True)
-            self._path.with_name(self._path.name + "-journal").unlink(missing_ok=True)
+            for path in (_beside(self._path, "-journal"), _beside(self._path, "-copy")):
+                path.unlink(missing_ok=True)
+            try:
+                self._path.unlink(missing_ok=True)
+            except PermissionError:
+                # Windows keeps a file that another process has open, but lets it be emptied.
+                _empty(self._path)
 
     def go_private(self) -> None:
         """Carries on in a temporary copy, for a store whose own index cannot be written."""
@@ -92,30 +116,99 @@ class Database:
         if connection is not None:
             connection.close()
 
+    def _replace_by_copy(self, db: sqlite3.Connection, path: Path) -> None:
+        copy = _beside(path, "-copy")
+        try:
+            copy.unlink(missing_ok=True)
+            _create_empty(copy)
+            copy_index(db, copy)
+            with copy.open("r+b") as file:
+                disk.flush_to_disk(file.fileno())
+            self.close()
+            copy.replace(path)
+        except PermissionError:
+            # Windows cannot replace a file that is open.
+            self.go_private()
+        finally:
+            copy.unlink(missing_ok=True)
+
+
+class Readers:
+    """Gives each read a connection of its own, so that no thread waits for another."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._idle: list[Database] = []
+        self._generation = 0
+
+    @contextmanager
+    def borrowed(self) -> Iterator[Database]:
+        generation = self._generation
+        try:
+            database = self._idle.pop()
+        except IndexError:
+            database = Database(self._path)
+        try:
+            yield database
+        finally:
+            if generation == self._generation:
+                self._idle.append(database)
+            else:
+                database.close()
+
+    def close(self) -> None:
+        """Closes the idle connections now, and the others when their reads end."""
+        self._generation += 1
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
+
 
 def has_current_schema(db: sqlite3.Connection) -> bool:
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     return version == schema.VERSION
 
 
+def copy_index(db: sqlite3.Connection, target: Path) -> None:
+    with closing(sqlite3.connect(target)) as copy:
+        copy.execute("PRAGMA journal_mode = OFF")
+        copy.execute("PRAGMA synchronous = OFF")
+        db.backup(copy)
+
+
+@contextmanager
+def beside_readers(db: sqlite3.Connection) -> Iterator[None]:
+    """A transaction during which others read on. What is not committed is rolled back."""
+    try:
+        db.execute("BEGIN IMMEDIATE")
+        # While a reader is in the way, changes stay in memory rather than wait for it.
+        db.execute("PRAGMA busy_timeout = 0")
+        yield
+    finally:
+        roll_back(db)
+        _be_patient(db)
+
+
 def commit(db: sqlite3.Connection) -> None:
-    """Waits for readers to finish."""
-    while True:
-        try:
-            db.execute("COMMIT")
-        except sqlite3.OperationalError as error:
-            if not is_busy(error):
-                raise
-        else:
-            return
+    """Waits a moment for readers to finish, and then raises."""
+    _be_patient(db)
+    db.execute("COMMIT")
+
+
+def roll_back(db: sqlite3.Connection) -> None:
+    with suppress(sqlite3.Error):
+        db.rollback()
+
+
+def _be_patient(db: sqlite3.Connection) -> None:
+    db.execute(f"PRAGMA busy_timeout = {_PATIENCE_MILLISECONDS}")
 
 
 def _connect(uri: str) -> sqlite3.Connection:
     # The default rollback journal is kept: WAL does not work on network file systems.
-    db = sqlite3.connect(
-        uri, uri=True, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
-    )
+    db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
     try:
+        _be_patient(db)
         db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         db.execute("PRAGMA threads = 1")
         db.execute("PRAGMA trusted_schema = OFF")
@@ -123,6 +216,24 @@ def _connect(uri: str) -> sqlite3.Connection:
         db.close()
         raise
     return db
+
+
+def _create_empty(path: Path) -> None:
+    """SQLite would ignore the permissions of a folder that users share."""
+    with suppress(FileExistsError):
+        os.close(disk.create_file(path))
+
+
+def _empty(path: Path) -> None:
+    try:
+        with closing(_connect(path.as_uri())) as db, closing(_connect("")) as nothing:
+            nothing.backup(db)
+    except sqlite3.DatabaseError:
+        os.truncate(path, 0)
+
+
+def _beside(path: Path, suffix: str) -> Path:
+    return path.with_name(path.name + suffix)
 
 
 def _identity(path: Path) -> tuple[int, ...] | None:

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 _KEYLESS_WITH_WORKLOAD = f"""
 SELECT w.seq, w.id, w.digest, w.kind, w.block, w.slot, g.id, {groups.BASIS_COLUMNS}
 FROM groups g CROSS JOIN objects w ON {finds_manifest("w", "g.workload")}
-WHERE {start_of("g.key")} IS NULL AND iif(g.model IS NULL,
-    w.kind IN {kind_codes(WORKLOAD_KINDS)}, w.kind IN {kind_codes(["ServingWorkload"])})
+WHERE {start_of("g.key")} IS NULL AND CASE WHEN g.model IS NULL
+    THEN w.kind IN {kind_codes(WORKLOAD_KINDS)} ELSE w.kind IN {kind_codes(["ServingWorkload"])} END
 ORDER BY w.seq
 """
 

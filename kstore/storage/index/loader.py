@@ -34,6 +34,7 @@ class Loader:
         self._groups = GroupMaker(view.db)
         self._digest_starts = array("I")
         self._objects_in_block: Counter[int] = Counter()
+        self._has_new_statements = False
         self.is_first_load = self._first_seq == 1
         """While this holds, the index has no lookups, and only this load's own rows."""
         if self.is_first_load:
@@ -47,9 +48,22 @@ class Loader:
         # sqlite3 binds bytes, booleans and None five times slower than bytearray, int and str.
         object_rows, word_rows, run_rows, blocks, starts = [], [], [], [], []
         for seq, (entry, block, slot) in enumerate(placed, self._next_seq):
-            _, object_id, digest, _, kind, name, words, names_source, run, workload, statements = (
-                entry
-            )
+            (
+                _,
+                object_id,
+                digest,
+                _,
+                kind,
+                name,
+                words,
+                names_source,
+                run,
+                workload,
+                statements,
+                _,
+            ) = entry
+            if entry.is_revision:
+                self._db.execute("INSERT INTO revisions VALUES (?)", [seq])
             blocks.append(block)
             starts.append(digest[:4])
             object_rows.append(
@@ -155,7 +169,12 @@ class Loader:
             update_standing(
                 self._view, self._view.root_fingerprints, 0 if roots_changed else self._first_seq
             )
+        if self._has_new_statements or roots_changed:
+            self._view.forget_trust()
+            self._view.purges.follow_statements()
+            self._view.forget_trust()
         self._first_seq, self.is_first_load = self._next_seq, False
+        self._has_new_statements = False
         return variants
 
     def _possible_variants(self) -> Iterator[int]:
@@ -170,6 +189,7 @@ class Loader:
             taken[start >> 8] = 1
 
     def _insert_statement(self, seq: int, entry: Entry) -> None:
+        self._has_new_statements = True
         first = entry.statements[0]
         row = [seq, first.type, first.signer, canonical_bytes(first.predicate)]
         self._db.execute("INSERT INTO statements VALUES (?, ?, ?, ?)", row)

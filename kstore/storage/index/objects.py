@@ -93,6 +93,10 @@ class Objects:
         clause = f"WHERE o.seq > ? AND o.kind < {KIND_CODES[STATEMENT]} ORDER BY o.seq LIMIT ?"
         return self.select(clause, [seq, limit])
 
+    def revision_manifests(self) -> list[StoredObject]:
+        """Every variant of SourceRevisions, and of implementations labelled `project`."""
+        return self.select("WHERE o.seq IN (SELECT seq FROM revisions) ORDER BY o.seq")
+
     def sorted_ids(self) -> Iterator[bytes]:
         return (
             object_id for (object_id,) in self._db.execute("SELECT id FROM objects ORDER BY id")

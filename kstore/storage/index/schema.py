@@ -6,7 +6,7 @@ from zlib import crc32
 
 from kstore.model.kinds import API_VERSIONS, BLOB, STATEMENT
 
-VERSION = 3
+VERSION = 4
 
 KINDS = (*API_VERSIONS, STATEMENT, BLOB)
 KIND_CODES = {kind: code for code, kind in enumerate(KINDS)}
@@ -15,8 +15,12 @@ PREFIX_BYTES = 6
 """Hashes are indexed by their start, which halves the index. Every hit is then confirmed."""
 
 _TABLES = """
-CREATE TABLE reflects (head BLOB, roots TEXT);
-INSERT INTO reflects VALUES (x'', '');
+CREATE TABLE reflects (head BLOB, roots TEXT, purge_work INTEGER);
+INSERT INTO reflects VALUES (x'', '', 0);
+-- The ids and the digests that trusted purges name.
+CREATE TABLE purged (hash BLOB, is_digest INTEGER);
+-- Purged objects that listed packs still hold.
+CREATE TABLE passed_over (id BLOB);
 CREATE TABLE packs (id INTEGER PRIMARY KEY, name TEXT UNIQUE);
 -- `objects` counts the rows that point at the block, so that their loss can be noticed.
 CREATE TABLE blocks (
@@ -32,6 +36,8 @@ CREATE TABLE objects (
     seq INTEGER PRIMARY KEY, id BLOB, digest BLOB, kind INTEGER, name TEXT, name_hash INTEGER,
     block INTEGER, slot INTEGER, names_source INTEGER, variant_of INTEGER
 );
+-- Every variant of the manifests that stand for a project's revisions.
+CREATE TABLE revisions (seq INTEGER PRIMARY KEY);
 CREATE TABLE preferred (seq INTEGER PRIMARY KEY, variant INTEGER, name TEXT);
 CREATE VIRTUAL TABLE words USING fts5(
     text, gpu, op, source, label, content='', detail=column, columnsize=0

@@ -1,0 +1,112 @@
+"""Keeps in the index what trusted purges name, and what remains to be done about them."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+from kstore.model.digests import digest_text, short
+from kstore.model.kinds import STATEMENT
+from kstore.model.statement import StatementType
+from kstore.storage.index.objects import StoredObject
+from kstore.storage.index.schema import finds, prefix_range
+from kstore.storage.purged import Purged, is_permanent
+
+if TYPE_CHECKING:
+    from kstore.storage.snapshot import Snapshot
+
+
+class PurgeWork(IntEnum):
+    """What may still hold purged objects."""
+
+    NOTHING = 0
+    FILES = 1
+    INDEX_AND_FILES = 2
+
+
+class Purges:
+    """The index's record of purges."""
+
+    def __init__(self, view: "Snapshot") -> None:
+        self._view, self._db = view, view.db
+
+    def load(self) -> Purged:
+        rows = self._db.execute("SELECT hash, is_digest FROM purged").fetchall()
+        if not rows:
+            return Purged()
+        return Purged(
+            frozenset(found for found, is_digest in rows if not is_digest),
+            frozenset(found for found, is_digest in rows if is_digest),
+            frozenset(self._view.authority.roots),
+        )
+
+    def save(self, purged: Purged) -> None:
+        self._db.execute("DELETE FROM purged")
+        rows = [*((i, 0) for i in purged.ids), *((digest, 1) for digest in purged.digests)]
+        self._db.executemany("INSERT INTO purged VALUES (?, ?)", rows)
+        self.set_work(PurgeWork.FILES)
+
+    def follow_statements(self) -> None:
+        """Works out again what is purged, after statements have arrived or roots have changed."""
+        view = self._view
+        query = "SELECT DISTINCT signer FROM statements WHERE type = ?"
+        signers = [signer for (signer,) in self._db.execute(query, [StatementType.PURGE])]
+        if not signers:
+            return
+        by_roots = (
+            statement
+            for signer in view.authority.roots.intersection(signers)
+            for statement in view.statements.of_type(StatementType.PURGE, signer)
+        )
+        purged, known = Purged.of(by_roots, view.authority), self.load()
+        if (purged.ids, purged.digests) != (known.ids, known.digests):
+            was_stale = self.work() is PurgeWork.INDEX_AND_FILES
+            self.save(purged)
+            # What a purge that is now void kept out of the index has to be indexed after all.
+            if was_stale or self.passed_over() or self._held(purged):
+                self.set_work(PurgeWork.INDEX_AND_FILES)
+
+    def pass_over(self, ids: Iterable[bytes]) -> None:
+        """Notes purged objects that are in a listed pack, and were left out of the index."""
+        added = self._db.executemany("INSERT INTO passed_over VALUES (?)", zip(ids))
+        if added.rowcount > 0 and not self.work():
+            self.set_work(PurgeWork.FILES)
+
+    def passed_over(self) -> set[bytes]:
+        return {object_id for (object_id,) in self._db.execute("SELECT id FROM passed_over")}
+
+    def work(self) -> PurgeWork:
+        return PurgeWork(
+            self._db.execute("SELECT max(purge_work) FROM reflects").fetchone()[0] or 0
+        )
+
+    def set_work(self, work: PurgeWork) -> None:
+        self._db.execute("UPDATE reflects SET purge_work = ?", [work.value])
+        if not work:
+            self._db.execute("DELETE FROM passed_over")
+
+    def explain(self, hex_prefix: str) -> str | None:
+        """Says why an object is absent, if its digest starts so and a trusted purge removed it."""
+        _, _, lowest, highest = prefix_range(hex_prefix)
+        query = "SELECT hash FROM purged WHERE is_digest AND hash BETWEEN ? AND ? LIMIT 1"
+        for (digest,) in self._db.execute(query, [lowest, highest]).fetchall():
+            for statement in self._view.statements.mentioning(digest_text(digest)):
+                if statement.type == StatementType.PURGE and self._view.authority.trusts(statement):
+                    return f"{short(statement.subject)} was purged: {statement.predicate['reason']}"
+        return None
+
+    def _held(self, purged: Purged) -> bool:
+        """Whether the index has an object that it should not."""
+        objects = self._view.objects
+        by_digest = f"WHERE {finds('o.digest', '?1')}"
+        found = [
+            *objects.with_ids(purged.ids).values(),
+            *(stored for d in purged.digests for stored in objects.select(by_digest, [d])),
+        ]
+        return not all(map(self.is_permanent, found))
+
+    def is_permanent(self, stored: StoredObject) -> bool:
+        """Whether an object is one of the statements that no purge can remove."""
+        if stored.kind != STATEMENT:
+            return False
+        statement = self._view.statements.in_envelope(stored.seq)[0]
+        return is_permanent(statement, frozenset(self._view.authority.roots))
