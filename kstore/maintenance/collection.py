@@ -8,6 +8,7 @@ from kstore.model.errors import DamagedError
 from kstore.storage.merging import all_merges
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
+from kstore.storage.unfinished import unfinished_packs, unmark
 
 _GRACE_SECONDS = 24 * 3600
 """A younger file may belong to a push that is still under way."""
@@ -26,6 +27,7 @@ class Collected:
 def collect(repository: Repository) -> Collected:
     folder, files = repository.folder, repository.files
     with repository.exclusive():
+        repository.catch_up()
         before = repository.read(lambda view: view.head.packs)
         for packs in all_merges(before):
             folder.merge(packs)
@@ -41,6 +43,8 @@ def collect(repository: Repository) -> Collected:
         ]
         for path in removed:
             files.remove(path)
+        unmark(files, unfinished_packs(files).intersection(pack.name for pack in head.packs))
+        unmark(files, (path.rpartition("/")[2] for path in removed))
     return Collected(
         packs_before=len(before),
         packs_after=len(head.packs),

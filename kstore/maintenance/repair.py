@@ -4,8 +4,9 @@
 2. Salvage what is valid in the damaged ones.
 3. Fetch what is still lacking. Where nothing says what that is, fetch all that the mirror adds.
 4. Write a pack in the place of each that is now complete, and then the head, once.
+5. Adopt the objects of packs that the head has forgotten.
 
-So a repair that is cut off has changed nothing, and can be run again.
+So a repair that is cut off has lost nothing, and can be run again.
 """
 
 from contextlib import suppress
@@ -13,9 +14,10 @@ from functools import partial
 
 import attrs
 
+from kstore.maintenance.adoption import adopt_forgotten_packs
 from kstore.maintenance.recovered import RecoveredObjects
 from kstore.maintenance.survey import Finding, Survey, survey
-from kstore.maintenance.verification import Verification
+from kstore.maintenance.verification import Verification, verify_store
 from kstore.model.text import count
 from kstore.storage.folder import SET_ASIDE
 from kstore.storage.head import Head
@@ -42,6 +44,8 @@ class Repaired:
     """For each pack that could not be made whole, what is lacking."""
     set_aside: tuple[str, ...] = ()
     """Where replaced packs were kept, because they may have held more than was recovered."""
+    adopted: int = 0
+    """How many objects came from packs that the head did not list."""
 
 
 @attrs.frozen(kw_only=True)
@@ -55,13 +59,23 @@ class RepairedVerification(Verification):
         return cls(**attrs.asdict(found, recurse=False), repaired=repaired)
 
 
+def repair_and_verify(
+    repository: Repository, remote: Location | None, accept_loss: bool
+) -> RepairedVerification:
+    repaired = repair(repository, remote, accept_loss)
+    return RepairedVerification.of(verify_store(repository, quick=False), repaired)
+
+
 def repair(repository: Repository, remote: Location | None, accept_loss: bool) -> Repaired:
     with repository.exclusive(), RecoveredObjects(repository.workers) as recovered:
         work = _Repair(repository, survey(repository), recovered)
         work.salvage()
         if remote is not None and work.needs_fetching():
             work.fetch(remote)
-        return work.finish(accept_loss)
+        repaired = work.finish(accept_loss)
+        if repaired.unrecovered and not repaired.packs:
+            return repaired
+        return attrs.evolve(repaired, adopted=adopt_forgotten_packs(repository))
 
 
 class _Repair:

@@ -27,16 +27,15 @@ class Verification:
 
 
 def verify_store(repository: Repository, quick: bool) -> Verification:
-    with repository.steady():
-        while True:
-            try:
-                head = repository.folder.head()
-            except DamagedError as error:
-                return Verification(ok=False, problems=(str(error),))
-            found = _verify(repository, head, quick)
-            # Only a read-only store can be merged meanwhile, since it cannot be locked.
-            if found.ok or repository.folder.head() == head:
-                return found
+    """Takes no lock. It starts again if a write takes away a pack that it has yet to check."""
+    while True:
+        try:
+            head = repository.folder.head()
+        except DamagedError as error:
+            return Verification(ok=False, problems=(str(error),))
+        found = _verify(repository, head, quick)
+        if found is not None and (found.ok or repository.folder.head() == head):
+            return found
 
 
 def _verify(repository: Repository, head: Head, quick: bool) -> Verification:

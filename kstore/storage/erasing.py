@@ -16,7 +16,8 @@ from kstore.storage.folder import SET_ASIDE, PackFolder
 from kstore.storage.pack import PACKS, Block
 from kstore.storage.pack_reader import PackReader
 from kstore.storage.purged import Purged
-from kstore.storage.salvage import scan_blocks
+from kstore.storage.unfinished import unfinished_packs, unmark
+from kstore.storage.unlisted import UnlistedPack
 
 
 def erase(folder: PackFolder, purged: Purged, listed: Collection[bytes]) -> None:
@@ -51,40 +52,32 @@ def _clean(folder: PackFolder, path: str, purged: Purged, is_suspect: bool) -> N
 
     With `is_suspect`, bytes that cannot be read count as purged.
     """
-    place, _, name = path.rpartition("/")
-    reader = PackReader(lambda _, offset, length: folder.files.read(path, offset, length))
-    try:
-        blocks, is_readable = reader.table(reader.describe(name, folder.files.stat(path)[0])), True
-    except DamagedError:
-        blocks, is_readable = list(scan_blocks(name, folder.files.read(path))), False
-    unwanted = False
-    for block, found, damage in check_blocks(blocks, reader):
-        is_readable = is_readable and damage is None
-        unwanted = unwanted or any(
-            purged.excludes(item) if isinstance(item, Entry) else item.id in purged.ids
-            for item in found
+    place, pack = path.rpartition("/")[0], UnlistedPack(folder.files, path)
+    must_go = is_suspect and not pack.has_table
+    for block, found, damage in pack.checked():
+        valid = {entry.id for entry in found if isinstance(entry, Entry)}
+        must_go = (
+            must_go
+            or (is_suspect and damage is not None)
+            or any(isinstance(entry, Entry) and purged.excludes(entry) for entry in found)
+            or not purged.ids.isdisjoint(set(block.ids) - valid)
         )
-        unwanted = unwanted or (damage is not None and not purged.ids.isdisjoint(block.ids))
-    if unwanted or (is_suspect and not is_readable):
-        for kept in _copy_the_rest(folder, blocks, reader, purged):
-            if place != PACKS:
-                folder.files.rename(f"{PACKS}/{kept}", f"{place}/{kept}")
-        folder.files.sync_folder(place)
-        folder.files.remove(path)
-
-
-def _copy_the_rest(
-    folder: PackFolder, blocks: list[Block], reader: PackReader, purged: Purged
-) -> list[str]:
-    """Returns the names of the new packs, which no head lists."""
+    if not must_go:
+        return
     writer = folder.writer()
     with writer.abandoned_on_error():
-        for block, found, _ in check_blocks(blocks, reader):
-            for entry in found:
-                if not isinstance(entry, Entry) or purged.excludes(entry):
-                    continue
-                if entry.type == ObjectType.BLOB:
-                    writer.copy_block(block, reader.stored_chunks(block))
-                else:
-                    writer.add(entry.type, entry.id, entry.data)
-        return [pack.name for pack in writer.finish()]
+        for block, entry in pack.entries(lambda block: True):
+            if purged.excludes(entry):
+                continue
+            if entry.type == ObjectType.BLOB:
+                writer.copy_block(block, pack.reader.stored_chunks(block))
+            else:
+                writer.add(entry.type, entry.id, entry.data)
+        rest = writer.finish()
+    if place == SET_ASIDE:
+        for new in rest:
+            folder.files.rename(new.path, f"{place}/{new.name}")
+        folder.files.sync_folder(place)
+    if path.rpartition("/")[2] not in unfinished_packs(folder.files):
+        unmark(folder.files, (new.name for new in rest))
+    folder.files.remove(path)

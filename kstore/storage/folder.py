@@ -11,6 +11,7 @@ from kstore.storage.merging import copy_packs, due_merge
 from kstore.storage.pack import PACKS, Block, PackRef
 from kstore.storage.pack_reader import PackReader
 from kstore.storage.pack_writer import PackWriter
+from kstore.storage.unfinished import unmark
 
 SET_ASIDE = f"{LOCAL}/damaged"
 """Where a repair keeps the damaged packs that may hold more than it recovered."""
@@ -91,6 +92,7 @@ class PackFolder:
         except BaseException:
             self._withdraw(writer)
             raise
+        unmark(self.files, (pack.name for pack in writer.packs))
 
     def rewrite(
         self, head: Head, replacements: Iterable[Replacement], keep: Collection[PackRef] = ()
@@ -111,6 +113,7 @@ class PackFolder:
         except BaseException:
             self._withdraw(writer)
             raise
+        unmark(self.files, (pack.name for pack in writer.packs))
         for pack in set(head.packs).difference(changed.packs, keep):
             with suppress(OSError):
                 self.files.remove(pack.path)

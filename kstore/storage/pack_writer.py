@@ -25,6 +25,7 @@ from kstore.storage.pack import (
     count_objects,
     encode_table,
 )
+from kstore.storage.unfinished import mark_unfinished, unmark
 
 _COMPRESSION_LEVEL = 3
 _ROW_BYTES = 64
@@ -143,6 +144,7 @@ class PackWriter:
         for pack in self.packs:
             with suppress(OSError):
                 self._files.remove(pack.path)
+                unmark(self._files, [pack.name])
 
     @contextmanager
     def abandoned_on_error(self) -> Iterator[None]:
@@ -185,6 +187,7 @@ class PackWriter:
             return
         finished = pack.finish()
         self.packs.append(finished)
+        mark_unfinished(self._files, finished.name)
         pack.file.publish(finished.name)
         self._pack = None
         for number, block in pack.blocks.items():

@@ -68,6 +68,21 @@ class Objects:
         clause = f"WHERE {finds('o.digest', '?1')} AND o.kind = ?2 ORDER BY o.seq"
         return self.select(clause, [digest_bytes(digest), KIND_CODES[kind]])
 
+    def all_with_digest(self, digest: str) -> list[StoredObject]:
+        """Every object with this digest, of any kind."""
+        clause = f"WHERE {finds('o.digest', '?1')} ORDER BY o.seq"
+        return self.select(clause, [digest_bytes(digest)])
+
+    def with_id_prefix(self, hex_prefix: str) -> list[StoredObject]:
+        return self.select(f"WHERE {starts_with('o.id')}", prefix_range(hex_prefix))
+
+    def every(self) -> Iterator[StoredObject]:
+        """All objects, in order of arrival."""
+        seq = 0
+        while page := self.select("WHERE o.seq > ? ORDER BY o.seq LIMIT 2000", [seq]):
+            yield from page
+            seq = page[-1].seq
+
     def with_prefix(self, hex_prefix: str, limit: int) -> list[StoredObject]:
         clause = f"WHERE {starts_with('o.digest')} AND o.variant_of IS NULL LIMIT ?"
         return self.select(clause, [*prefix_range(hex_prefix), limit])

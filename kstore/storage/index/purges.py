@@ -8,7 +8,7 @@ from kstore.model.digests import digest_text, short
 from kstore.model.kinds import STATEMENT
 from kstore.model.statement import StatementType
 from kstore.storage.index.objects import StoredObject
-from kstore.storage.index.schema import finds, prefix_range
+from kstore.storage.index.schema import prefix_range
 from kstore.storage.purged import Purged, is_permanent
 
 if TYPE_CHECKING:
@@ -97,10 +97,9 @@ class Purges:
     def _held(self, purged: Purged) -> bool:
         """Whether the index has an object that it should not."""
         objects = self._view.objects
-        by_digest = f"WHERE {finds('o.digest', '?1')}"
         found = [
             *objects.with_ids(purged.ids).values(),
-            *(stored for d in purged.digests for stored in objects.select(by_digest, [d])),
+            *(stored for d in purged.digests for stored in objects.all_with_digest(digest_text(d))),
         ]
         return not all(map(self.is_permanent, found))
 

@@ -76,7 +76,7 @@ _LOOKUPS = {
         f"groups_by_{field}": f"groups (substr({field}, 1, 6))"
         for field in ("workload", "operation", "protocol", "environment", "model")
     },
-    "runs_by_group": "runs (grp)",
+    "runs_by_group": "runs (grp, source_native, value)",
     "runs_by_time": "runs (observed)",
     "runs_by_contender": "runs (substr(contender, 1, 6))",
 }

@@ -1,0 +1,117 @@
+"""`purge`: a root removes objects for good.
+
+The command only signs a statement. What follows is what any store does when it comes to trust a
+purge, and is finished by the next command if it is cut off: see `storage/erasing.py`.
+"""
+
+from collections.abc import Iterator
+
+import attrs
+
+from kstore.evidence.keys import PrivateKeySource, load_private_key
+from kstore.evidence.signing import UnsignedStatement, require_maintainer, sign_and_store
+from kstore.maintenance.purge_plan import PurgePlan, Selection, plan_purge
+from kstore.model.errors import InputError, StoreError
+from kstore.model.statement import StatementType
+from kstore.storage.index.objects import StoredObject
+from kstore.storage.purged import EVERY_VARIANT, ONE_VARIANT
+from kstore.storage.repository import Repository
+
+_OBJECTS_A_STATEMENT = 2000
+"""This many ids and digests stay within the size limit of a statement."""
+_SHORTEST_TEXT = 6
+
+
+@attrs.frozen(kw_only=True)
+class PurgeItem:
+    """One object that a purge takes or keeps. A manifest has one for each of its variants."""
+
+    digest: str
+    id: str
+    kind: str
+    name: str | None
+    why: str | None = None
+    """How an object that is kept is related to those that are purged."""
+
+
+@attrs.frozen(kw_only=True)
+class Purge:
+    objects: tuple[PurgeItem, ...]
+    """What was removed, or in a dry run would be."""
+    kept: tuple[PurgeItem, ...]
+    """Related objects that stay, and may hold the same secret."""
+    dry_run: bool
+    statements: tuple[str, ...] = ()
+    """The digests of the statements that were signed."""
+    needs_seal: bool = False
+
+
+def purge(
+    repository: Repository,
+    selection: Selection,
+    reason: str | None,
+    key: PrivateKeySource | None,
+    dry_run: bool,
+) -> Purge:
+    reason = (reason or "").strip()
+    _check(selection, reason, key is not None, dry_run)
+    private = None if key is None else load_private_key(key)
+    if private is not None:
+        repository.read(lambda view: require_maintainer(view, private))
+    if dry_run or private is None:
+        return _report(repository.read(lambda view: plan_purge(view, selection)), dry_run=True)
+    with repository.exclusive():
+        plan = repository.read(lambda view: plan_purge(view, selection))
+        done = _report(plan, dry_run=False)
+        if plan.taken:
+            signed = sign_and_store(
+                repository, private, StatementType.PURGE, lambda view: _statements(plan, reason)
+            )
+            done = attrs.evolve(done, statements=signed.digests, needs_seal=signed.needs_seal)
+        try:
+            repository.catch_up()
+        except StoreError as error:
+            raise type(error)(
+                f"the purge is signed, but the store's files still hold the objects: {error}; "
+                "mend that, and run `kstore gc`"
+            ) from error
+    return done
+
+
+def _check(selection: Selection, reason: str, has_key: bool, dry_run: bool) -> None:
+    text = selection.text
+    if not (selection.revs or selection.terms or selection.variants or text is not None):
+        raise InputError("name what to purge: a REV, --matching, --variant or --containing")
+    if not all(term.strip() for term in selection.terms):
+        raise InputError("an empty term would match every run")
+    if text is not None and len(text) < _SHORTEST_TEXT:
+        raise InputError(f"the text to look for needs at least {_SHORTEST_TEXT} characters")
+    if text and text in reason:
+        raise InputError("the reason is kept for ever, so it must not hold the text to be purged")
+    if not dry_run and not (reason and has_key):
+        raise InputError("a purge needs a --reason and a root's --key; a dry run needs neither")
+
+
+def _statements(plan: PurgePlan, reason: str) -> Iterator[UnsignedStatement]:
+    for scope in (EVERY_VARIANT, ONE_VARIANT):
+        objects = [stored for stored, own_scope in plan.taken.items() if own_scope == scope]
+        for start in range(0, len(objects), _OBJECTS_A_STATEMENT):
+            part = objects[start : start + _OBJECTS_A_STATEMENT]
+            yield UnsignedStatement(
+                list(dict.fromkeys(stored.digest for stored in part)),
+                {"reason": reason, "objects": [stored.id.hex() for stored in part], "scope": scope},
+            )
+
+
+def _report(plan: PurgePlan, dry_run: bool) -> Purge:
+    return Purge(
+        objects=tuple(map(_item, plan.taken)),
+        kept=tuple(_item(stored, why) for stored, why in plan.kept.items()),
+        dry_run=dry_run,
+    )
+
+
+def _item(stored: StoredObject, why: str | None = None) -> PurgeItem:
+    return PurgeItem(
+        digest=stored.digest, id=stored.id.hex(), kind=stored.kind, name=stored.name, why=why
+    )

@@ -1,0 +1,128 @@
+"""Decides what a purge takes, and finds what it leaves that its user should know of."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from kstore.maintenance.text_search import objects_containing
+from kstore.model.digests import ObjectType, short
+from kstore.model.errors import InputError, NotFoundError, abridge
+from kstore.model.kinds import BLOB, STATEMENT
+from kstore.model.statement import StatementType
+from kstore.model.text import count
+from kstore.queries.listings import matching_rows
+from kstore.queries.resolve import resolve_object
+from kstore.storage.index.objects import StoredObject
+from kstore.storage.purged import EVERY_VARIANT, ONE_VARIANT, is_permanent
+from kstore.storage.snapshot import Snapshot
+
+_digests_in = re.compile(rb"sha256:[0-9a-f]{64}").findall
+
+
+class Selection(NamedTuple):
+    """What the user named."""
+
+    revs: Sequence[str]
+    terms: Sequence[str]
+    variants: Sequence[str]
+    text: str | None
+    keep_files: bool
+
+
+class PurgePlan(NamedTuple):
+    taken: dict[StoredObject, str]
+    """The objects that go, each with the scope of its purge."""
+    kept: dict[StoredObject, str]
+    """The objects that stay although they are related to those, each with the relation."""
+
+
+def plan_purge(view: Snapshot, selection: Selection) -> PurgePlan:
+    taken = dict.fromkeys((_variant(view, given) for given in selection.variants), ONE_VARIANT)
+    digests = list(_named_digests(view, selection))
+    for stored, in_metadata in objects_containing(view, selection.text) if selection.text else ():
+        if in_metadata:
+            taken[stored] = ONE_VARIANT
+        else:
+            digests.append(stored.digest)
+    for digest in digests:
+        taken |= dict.fromkeys(view.objects.all_with_digest(digest), EVERY_VARIANT)
+    for stored in taken:
+        if why := _why_permanent(view, stored):
+            raise InputError(f"{short(stored.digest)} is {why}, and cannot be purged")
+
+    kept: dict[StoredObject, str] = {}
+    for stored, others in _referred_to(view, taken).items():
+        if stored.kind != BLOB:
+            if not others:
+                kept[stored] = "only purged objects refer to it"
+        elif others:
+            kept[stored] = f"a file that {count(others, 'other manifest')} also came with"
+        elif selection.keep_files or _why_permanent(view, stored):
+            kept[stored] = "a file that only purged objects came with"
+        else:
+            taken[stored] = EVERY_VARIANT
+    for stored in _statements_about(view, taken):
+        if stored not in taken and not _why_permanent(view, stored):
+            kept[stored] = "a statement about a purged object"
+    return PurgePlan(taken, kept)
+
+
+def _named_digests(view: Snapshot, selection: Selection) -> Iterator[str]:
+    for rev in selection.revs:
+        try:
+            yield resolve_object(view, rev).digest
+        except NotFoundError:
+            # Naming it again is how a purge that was cut off is finished.
+            prefix = re.fullmatch("(?:sha256:)?([0-9a-f]{4,64})", rev)
+            if not (prefix and view.purges.explain(prefix[1])):
+                raise
+    if selection.terms:
+        rows = matching_rows(view, selection.terms, None)
+        if not rows:
+            raise NotFoundError(f"nothing matches {abridge(' '.join(selection.terms))!r}")
+        yield from (row.digest for row in rows)
+
+
+def _variant(view: Snapshot, given: str) -> StoredObject:
+    is_id = re.fullmatch("[0-9a-f]{12,64}", given)
+    found = view.objects.with_id_prefix(given) if is_id else []
+    if len(found) != 1 or found[0].type != ObjectType.MANIFEST:
+        raise NotFoundError(
+            f"{abridge(given)!r} is not the id of one variant of a manifest; "
+            "`kstore purge REV --dry-run` lists the ids"
+        )
+    return found[0]
+
+
+def _why_permanent(view: Snapshot, stored: StoredObject) -> str | None:
+    if view.purges.is_permanent(stored):
+        return f"a root's {view.statements.in_envelope(stored.seq)[0].type}"
+    roots = frozenset(view.authority.roots)
+    about = view.statements.mentioning(stored.digest) if stored.kind == BLOB else []
+    if any(s.type == StatementType.SEAL and is_permanent(s, roots) for s in about):
+        return "the list of a root's seal"
+    return None
+
+
+def _referred_to(view: Snapshot, taken: Iterable[StoredObject]) -> dict[StoredObject, int]:
+    """What the taken manifests name, each with the number of other manifests that name it too."""
+    manifests = sorted(stored for stored in taken if stored.type == ObjectType.MANIFEST)
+    named = {digest for stored in manifests for digest in _digests_in(view.data(stored))}
+    related = [
+        stored
+        for digest in sorted(named)
+        for stored in view.objects.all_with_digest(digest.decode())
+        if stored not in taken
+    ]
+    others: Counter[bytes] = Counter()
+    for stored in view.objects.every() if related else ():
+        if stored.type == ObjectType.MANIFEST and stored not in taken:
+            others.update(named.intersection(_digests_in(view.data(stored))))
+    return {stored: others[stored.digest.encode()] for stored in related}
+
+
+def _statements_about(view: Snapshot, taken: dict[StoredObject, str]) -> Iterator[StoredObject]:
+    gone = {stored.digest for stored, scope in taken.items() if scope == EVERY_VARIANT}
+    for digest in sorted({s.digest for found in gone for s in view.statements.mentioning(found)}):
+        yield from view.objects.with_digest(digest, STATEMENT)

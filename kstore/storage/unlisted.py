@@ -1,0 +1,34 @@
+"""Reads a pack that no head describes, as far as it can be read."""
+
+from collections.abc import Callable, Iterator
+
+from kstore.model.errors import DamagedError
+from kstore.storage.block_walk import CheckedBlock
+from kstore.storage.checking import check_blocks
+from kstore.storage.entry import Entry
+from kstore.storage.files import Files
+from kstore.storage.pack import Block
+from kstore.storage.pack_reader import PackReader
+from kstore.storage.salvage import scan_blocks
+
+
+class UnlistedPack:
+    """Raises FileNotFoundError if the file has gone."""
+
+    def __init__(self, files: Files, path: str) -> None:
+        self.reader = PackReader(lambda name, offset, length: files.read(path, offset, length))
+        name = path.rpartition("/")[2]
+        try:
+            self.blocks = self.reader.table(self.reader.describe(name, files.stat(path)[0]))
+            self.has_table = True
+        except DamagedError:
+            self.blocks = list(scan_blocks(name, files.read(path)))
+            self.has_table = False
+
+    def checked(self) -> Iterator[CheckedBlock]:
+        return check_blocks(self.blocks, self.reader)
+
+    def entries(self, is_wanted: Callable[[Block], bool]) -> Iterator[tuple[Block, Entry]]:
+        """The valid objects of the wanted blocks."""
+        for block, found, _ in check_blocks(filter(is_wanted, self.blocks), self.reader):
+            yield from ((block, entry) for entry in found if isinstance(entry, Entry))
