@@ -10,7 +10,7 @@ import attrs
 
 from kstore.evidence.keys import PrivateKeySource, load_private_key
 from kstore.evidence.signing import UnsignedStatement, require_maintainer, sign_and_store
-from kstore.maintenance.purge_plan import PurgePlan, Selection, plan_purge
+from kstore.maintenance.purge_plan import PurgePlan, PurgeRequest, plan_purge
 from kstore.model.errors import InputError, StoreError
 from kstore.model.statement import StatementType
 from kstore.storage.index.objects import StoredObject
@@ -48,20 +48,20 @@ class Purge:
 
 def purge(
     repository: Repository,
-    selection: Selection,
+    request: PurgeRequest,
     reason: str | None,
     key: PrivateKeySource | None,
     dry_run: bool,
 ) -> Purge:
     reason = (reason or "").strip()
-    _check(selection, reason, key is not None, dry_run)
+    _check(request, reason, key is not None, dry_run)
     private = None if key is None else load_private_key(key)
     if private is not None:
         repository.read(lambda view: require_maintainer(view, private))
     if dry_run or private is None:
-        return _report(repository.read(lambda view: plan_purge(view, selection)), dry_run=True)
+        return _report(repository.read(lambda view: plan_purge(view, request)), dry_run=True)
     with repository.exclusive():
-        plan = repository.read(lambda view: plan_purge(view, selection))
+        plan = repository.read(lambda view: plan_purge(view, request))
         done = _report(plan, dry_run=False)
         if plan.taken:
             signed = sign_and_store(
@@ -78,11 +78,11 @@ def purge(
     return done
 
 
-def _check(selection: Selection, reason: str, has_key: bool, dry_run: bool) -> None:
-    text = selection.text
-    if not (selection.revs or selection.terms or selection.variants or text is not None):
+def _check(request: PurgeRequest, reason: str, has_key: bool, dry_run: bool) -> None:
+    text = request.text
+    if not (request.revs or request.terms or request.variants or text is not None):
         raise InputError("name what to purge: a REV, --matching, --variant or --containing")
-    if not all(term.strip() for term in selection.terms):
+    if not all(term.strip() for term in request.terms):
         raise InputError("an empty term would match every run")
     if text is not None and len(text) < _SHORTEST_TEXT:
         raise InputError(f"the text to look for needs at least {_SHORTEST_TEXT} characters")

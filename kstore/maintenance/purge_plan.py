@@ -20,7 +20,7 @@ from kstore.storage.snapshot import Snapshot
 _digests_in = re.compile(rb"sha256:[0-9a-f]{64}").findall
 
 
-class Selection(NamedTuple):
+class PurgeRequest(NamedTuple):
     """What the user named."""
 
     revs: Sequence[str]
@@ -37,16 +37,21 @@ class PurgePlan(NamedTuple):
     """The objects that stay although they are related to those, each with the relation."""
 
 
-def plan_purge(view: Snapshot, selection: Selection) -> PurgePlan:
-    taken = dict.fromkeys((_variant(view, given) for given in selection.variants), ONE_VARIANT)
-    digests = list(_named_digests(view, selection))
-    for stored, in_metadata in objects_containing(view, selection.text) if selection.text else ():
+def plan_purge(view: Snapshot, request: PurgeRequest) -> PurgePlan:
+    taken = dict.fromkeys((_variant(view, given) for given in request.variants), ONE_VARIANT)
+    named = list(_named_objects(view, request))
+    for stored, in_metadata in objects_containing(view, request.text) if request.text else ():
         if in_metadata:
             taken[stored] = ONE_VARIANT
         else:
-            digests.append(stored.digest)
-    for digest in digests:
-        taken |= dict.fromkeys(view.objects.all_with_digest(digest), EVERY_VARIANT)
+            named.append(stored)
+    for stored in named:
+        # A blob can hold the very bytes that a manifest's digest covers. It then goes with the
+        # manifest, but the manifest does not go with it.
+        if stored.type == ObjectType.MANIFEST:
+            taken |= dict.fromkeys(view.objects.all_with_digest(stored.digest), EVERY_VARIANT)
+        else:
+            taken.setdefault(stored, ONE_VARIANT)
     for stored in taken:
         if why := _why_permanent(view, stored):
             raise InputError(f"{short(stored.digest)} is {why}, and cannot be purged")
@@ -58,30 +63,31 @@ def plan_purge(view: Snapshot, selection: Selection) -> PurgePlan:
                 kept[stored] = "only purged objects refer to it"
         elif others:
             kept[stored] = f"a file that {count(others, 'other manifest')} also came with"
-        elif selection.keep_files or _why_permanent(view, stored):
+        elif request.keep_files or _why_permanent(view, stored):
             kept[stored] = "a file that only purged objects came with"
         else:
-            taken[stored] = EVERY_VARIANT
+            taken[stored] = ONE_VARIANT
     for stored in _statements_about(view, taken):
         if stored not in taken and not _why_permanent(view, stored):
             kept[stored] = "a statement about a purged object"
-    return PurgePlan(taken, kept)
+    # Files come first, since they are the likeliest to hold a secret.
+    return PurgePlan(taken, dict(sorted(kept.items(), key=lambda item: item[0].kind != BLOB)))
 
 
-def _named_digests(view: Snapshot, selection: Selection) -> Iterator[str]:
-    for rev in selection.revs:
+def _named_objects(view: Snapshot, request: PurgeRequest) -> Iterator[StoredObject]:
+    for rev in request.revs:
         try:
-            yield resolve_object(view, rev).digest
+            yield resolve_object(view, rev)
         except NotFoundError:
             # Naming it again is how a purge that was cut off is finished.
             prefix = re.fullmatch("(?:sha256:)?([0-9a-f]{4,64})", rev)
             if not (prefix and view.purges.explain(prefix[1])):
                 raise
-    if selection.terms:
-        rows = matching_rows(view, selection.terms, None)
+    if request.terms:
+        rows = matching_rows(view, request.terms, None)
         if not rows:
-            raise NotFoundError(f"nothing matches {abridge(' '.join(selection.terms))!r}")
-        yield from (row.digest for row in rows)
+            raise NotFoundError(f"nothing matches {abridge(' '.join(request.terms))!r}")
+        yield from filter(None, (view.objects.shown_variant(row.digest) for row in rows))
 
 
 def _variant(view: Snapshot, given: str) -> StoredObject:
@@ -123,6 +129,10 @@ def _referred_to(view: Snapshot, taken: Iterable[StoredObject]) -> dict[StoredOb
 
 
 def _statements_about(view: Snapshot, taken: dict[StoredObject, str]) -> Iterator[StoredObject]:
-    gone = {stored.digest for stored, scope in taken.items() if scope == EVERY_VARIANT}
+    gone = {
+        stored.digest
+        for stored, scope in taken.items()
+        if scope == EVERY_VARIANT or stored.type != ObjectType.MANIFEST
+    }
     for digest in sorted({s.digest for found in gone for s in view.statements.mentioning(found)}):
         yield from view.objects.with_digest(digest, STATEMENT)

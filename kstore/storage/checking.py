@@ -18,7 +18,6 @@ from kstore.rules.runs import names_its_source, run_facts
 from kstore.storage.batches import BlockEntries
 from kstore.storage.block_walk import CheckedBlock, Rejected, walk_blocks
 from kstore.storage.entry import Entry
-from kstore.storage.index.words import words_of
 from kstore.storage.pack import Block
 from kstore.storage.pack_reader import PackReader, split_block
 
@@ -40,7 +39,6 @@ def manifest_entry(value: Json, for_index: bool = True) -> Entry:
         data,
         kind,
         value["metadata"]["name"],
-        words_of(value) if for_index else None,
         names_its_source(value),
         run_facts(value) if kind in RUN_KINDS else None,
         workload_facts(value["spec"]) if for_index and kind in WORKLOAD_KINDS else None,

@@ -8,9 +8,6 @@ from kstore.model.statement import Statement
 from kstore.rules.groups import WorkloadFacts
 from kstore.rules.runs import RunFacts
 
-Words = tuple[str, str, str, str, str]
-"""A manifest's searchable text, by column: text, gpu, op, source, label."""
-
 
 class Entry(NamedTuple):
     type: ObjectType
@@ -20,7 +17,6 @@ class Entry(NamedTuple):
     """The stored bytes. Empty for a blob, which is streamed."""
     kind: str
     name: str | None = None
-    words: Words | None = None
     names_source: bool = False
     run: RunFacts | None = None
     workload: WorkloadFacts | None = None

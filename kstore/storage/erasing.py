@@ -9,12 +9,9 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from kstore.model.digests import ObjectType
-from kstore.model.errors import DamagedError
-from kstore.storage.checking import check_blocks
 from kstore.storage.entry import Entry
 from kstore.storage.folder import SET_ASIDE, PackFolder
-from kstore.storage.pack import PACKS, Block
-from kstore.storage.pack_reader import PackReader
+from kstore.storage.pack import PACKS
 from kstore.storage.purged import Purged
 from kstore.storage.unfinished import unfinished_packs, unmark
 from kstore.storage.unlisted import UnlistedPack

@@ -1,15 +1,17 @@
-"""Checking, repairing and tidying a store."""
+"""Checking, repairing, tidying and purging a store."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, overload
 
-from kstore.model.errors import InputError
-from kstore.store.base import StoreBase, StrPath
+from kstore.store.base import StoreBase, StrPath, flattened
 
 if TYPE_CHECKING:
+    from kstore.evidence.keys import PrivateKeySource
     from kstore.evidence.run_verification import RunVerification
     from kstore.maintenance.collection import Collected
+    from kstore.maintenance.purge import Purge
     from kstore.maintenance.repair import Repaired, RepairedVerification
     from kstore.maintenance.verification import Verification
 
@@ -41,24 +43,17 @@ class Maintaining(StoreBase):
         What is wrong is returned, not raised. `require` is the level that the run must reach.
         With `repair`, the method of that name is given `remote` and `accept_loss` first.
         """
-        if repair and (run is not None or quick):
-            raise InputError(
-                "a repair checks the whole store in full; it takes no run and is not quick"
-            )
-        if not repair and (remote is not None or accept_loss):
-            raise InputError("a remote and accept_loss belong to a repair; give repair=True")
-        if run is not None:
-            return self._verify_run(run, require)
-        if require is not None:
-            raise InputError("a required level applies to one run; name the run")
-        from kstore.maintenance.verification import verify_store
+        from kstore.maintenance.verifying import verify
 
-        if not repair:
-            return verify_store(self._repository, quick)
-        from kstore.maintenance.repair import RepairedVerification
-
-        repaired = self.repair(remote, accept_loss=accept_loss)
-        return RepairedVerification.of(verify_store(self._repository, quick), repaired)
+        return verify(
+            self._repository,
+            run,
+            quick=quick,
+            require=require,
+            repair=repair,
+            remote=remote,
+            accept_loss=accept_loss,
+        )
 
     def repair(self, remote: StrPath | None = None, *, accept_loss: bool = False) -> Repaired:
         """Rewrites damaged packs with what can be salvaged or fetched, and rebuilds a lost head.
@@ -75,12 +70,27 @@ class Maintaining(StoreBase):
 
         return collect(self._repository)
 
-    def _verify_run(self, run: str, require: str | None) -> RunVerification:
-        from kstore.evidence.run_verification import verify_run
-        from kstore.queries.resolve import resolve_run
-        from kstore.rules.levels import level_named
+    def purge(
+        self,
+        *revs: str | Iterable[str],
+        reason: str | None = None,
+        key: PrivateKeySource | None = None,
+        matching: str | Iterable[str] = (),
+        containing: str | None = None,
+        variants: str | Iterable[str] = (),
+        keep_files: bool = False,
+        dry_run: bool = False,
+    ) -> Purge:
+        """As a root, removes objects for good. A dry run needs no reason or key.
 
-        level = None if require is None else level_named(require)
-        return self._repository.read(
-            lambda view: verify_run(view, resolve_run(view, run), level), whole=False
+        It takes the `revs`, the runs `matching` all terms, every object `containing` a text, and
+        single `variants` by their ids. Unless `keep_files` is set, the blobs that only these
+        manifests name go too.
+        """
+        from kstore.maintenance.purge import purge
+        from kstore.maintenance.purge_plan import PurgeRequest
+
+        request = PurgeRequest(
+            flattened(revs), flattened([matching]), flattened([variants]), containing, keep_files
         )
+        return purge(self._repository, request, reason, key, dry_run)

@@ -62,7 +62,7 @@ class IndexAudit:
         rows = self._db.execute(_OBJECTS + _IN_RANGE, (first, end - 1)).fetchall()
         expected = [
             (id_, digest, KIND_CODES[kind], name, name_hash(name or ""), names_source)
-            for _, id_, digest, _, kind, name, _, names_source, _, _, _, _ in entries
+            for _, id_, digest, _, kind, name, names_source, _, _, _, _ in entries
         ]
         if [row[:-1] for row in rows] != expected:
             return False

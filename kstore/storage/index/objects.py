@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from kstore.model.digests import ObjectType, digest_bytes, digest_text
 from kstore.model.kinds import BLOB, STATEMENT
+from kstore.model.source_notes import NOTE_NAMES
 from kstore.storage.index.schema import (
     KIND_CODES,
     KINDS,
@@ -124,7 +125,9 @@ class Objects:
     def count_by_kind(self) -> tuple[dict[str, int], int]:
         """The distinct digests of each kind, and the number of further variants."""
         rows = self._db.execute(
-            "SELECT kind, count(*), count(variant_of) FROM objects GROUP BY kind"
+            "SELECT kind, count(*), count(variant_of) FROM objects"
+            " WHERE NOT (kind = ? AND name GLOB ?) GROUP BY kind",
+            [KIND_CODES["DataSource"], NOTE_NAMES],
         ).fetchall()
         return {KINDS[kind]: total - more for kind, total, more in rows}, sum(
             row[2] for row in rows

@@ -8,7 +8,7 @@ from kstore.model.digests import digest_text, short
 from kstore.model.kinds import STATEMENT
 from kstore.model.statement import StatementType
 from kstore.storage.index.objects import StoredObject
-from kstore.storage.index.schema import prefix_range
+from kstore.storage.index.schema import prefix_range, starts_with
 from kstore.storage.purged import Purged, is_permanent
 
 if TYPE_CHECKING:
@@ -86,12 +86,15 @@ class Purges:
 
     def explain(self, hex_prefix: str) -> str | None:
         """Says why an object is absent, if its digest starts so and a trusted purge removed it."""
-        _, _, lowest, highest = prefix_range(hex_prefix)
-        query = "SELECT hash FROM purged WHERE is_digest AND hash BETWEEN ? AND ? LIMIT 1"
-        for (digest,) in self._db.execute(query, [lowest, highest]).fetchall():
-            for statement in self._view.statements.mentioning(digest_text(digest)):
-                if statement.type == StatementType.PURGE and self._view.authority.trusts(statement):
-                    return f"{short(statement.subject)} was purged: {statement.predicate['reason']}"
+        rows = self._db.execute(
+            "SELECT t.seq, m.digest FROM mentions m JOIN statements t USING (seq)"
+            f" WHERE {starts_with('m.digest')} AND +t.type = ?",
+            [*prefix_range(hex_prefix), StatementType.PURGE],
+        )
+        for seq, digest in rows.fetchall():
+            purge = self._view.statements.in_envelope(seq)[0]
+            if self._view.authority.trusts(purge):
+                return f"{short(digest.hex())} was purged: {purge.predicate['reason']}"
         return None
 
     def _held(self, purged: Purged) -> bool:

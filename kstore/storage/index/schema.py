@@ -15,8 +15,9 @@ PREFIX_BYTES = 6
 """Hashes are indexed by their start, which halves the index. Every hit is then confirmed."""
 
 _TABLES = """
-CREATE TABLE reflects (head BLOB, roots TEXT, purge_work INTEGER);
-INSERT INTO reflects VALUES (x'', '', 0);
+-- The table `words` is made when it is first filled, and has the manifests up to `words_through`.
+CREATE TABLE reflects (head BLOB, roots TEXT, purge_work INTEGER, words_through INTEGER);
+INSERT INTO reflects VALUES (x'', '', 0, 0);
 -- The ids and the digests that trusted purges name.
 CREATE TABLE purged (hash BLOB, is_digest INTEGER);
 -- Purged objects that listed packs still hold.
@@ -39,10 +40,6 @@ CREATE TABLE objects (
 -- Every variant of the manifests that stand for a project's revisions.
 CREATE TABLE revisions (seq INTEGER PRIMARY KEY);
 CREATE TABLE preferred (seq INTEGER PRIMARY KEY, variant INTEGER, name TEXT);
-CREATE VIRTUAL TABLE words USING fts5(
-    text, gpu, op, source, label, content='', detail=column, columnsize=0
-);
-INSERT INTO words (words, rank) VALUES ('hashsize', 16777216);
 CREATE TABLE groups (
     id INTEGER PRIMARY KEY, pending_id BLOB, key BLOB, stated_better TEXT, benchmark TEXT,
     operation BLOB, workload BLOB, measure TEXT, protocol BLOB, environment BLOB, model BLOB,
@@ -56,6 +53,12 @@ CREATE TABLE runs (
 );
 CREATE TABLE statements (seq INTEGER PRIMARY KEY, type TEXT, signer TEXT, predicate BLOB);
 CREATE INDEX statements_by_type ON statements (type, signer);
+CREATE INDEX statements_by_ref ON statements (json_extract(CAST(predicate AS TEXT), '$.name'))
+    WHERE type = 'ref';
+-- The trusted updates of refs that no trusted update replaces.
+CREATE TABLE current_refs (name TEXT, seq INTEGER, PRIMARY KEY (name, seq)) WITHOUT ROWID;
+-- Updates that a trusted one replaces, directly or through others, present or not.
+CREATE TABLE replaced_refs (name TEXT, digest TEXT, PRIMARY KEY (name, digest)) WITHOUT ROWID;
 CREATE TABLE mentions (seq INTEGER, subject BLOB, digest BLOB);
 CREATE INDEX mentions_by_statement ON mentions (seq);
 CREATE INDEX mentions_by_digest ON mentions (substr(digest, 1, 6));
