@@ -38,6 +38,26 @@ class PurgePlan(NamedTuple):
 
 
 def plan_purge(view: Snapshot, request: PurgeRequest) -> PurgePlan:
+    taken = _requested(view, request)
+    kept: dict[StoredObject, str] = {}
+    for stored, others in _referred_to(view, taken).items():
+        if stored.kind != BLOB:
+            if not others:
+                kept[stored] = "only purged objects refer to it"
+        elif others:
+            kept[stored] = f"a file that {count(others, 'other manifest')} also came with"
+        elif request.keep_files or _why_permanent(view, stored):
+            kept[stored] = "a file that only purged objects came with"
+        else:
+            taken[stored] = ONE_VARIANT
+    for stored in _statements_about(view, taken):
+        if stored not in taken and not _why_permanent(view, stored):
+            kept[stored] = "a statement about a purged object"
+    # Files come first, since they are the likeliest to hold a secret.
+    return PurgePlan(taken, dict(sorted(kept.items(), key=lambda item: item[0].kind != BLOB)))
+
+
+def _requested(view: Snapshot, request: PurgeRequest) -> dict[StoredObject, str]:
     taken = dict.fromkeys((_variant(view, given) for given in request.variants), ONE_VARIANT)
     named = list(_named_objects(view, request))
     for stored, in_metadata in objects_containing(view, request.text) if request.text else ():
@@ -55,23 +75,7 @@ def plan_purge(view: Snapshot, request: PurgeRequest) -> PurgePlan:
     for stored in taken:
         if why := _why_permanent(view, stored):
             raise InputError(f"{short(stored.digest)} is {why}, and cannot be purged")
-
-    kept: dict[StoredObject, str] = {}
-    for stored, others in _referred_to(view, taken).items():
-        if stored.kind != BLOB:
-            if not others:
-                kept[stored] = "only purged objects refer to it"
-        elif others:
-            kept[stored] = f"a file that {count(others, 'other manifest')} also came with"
-        elif request.keep_files or _why_permanent(view, stored):
-            kept[stored] = "a file that only purged objects came with"
-        else:
-            taken[stored] = ONE_VARIANT
-    for stored in _statements_about(view, taken):
-        if stored not in taken and not _why_permanent(view, stored):
-            kept[stored] = "a statement about a purged object"
-    # Files come first, since they are the likeliest to hold a secret.
-    return PurgePlan(taken, dict(sorted(kept.items(), key=lambda item: item[0].kind != BLOB)))
+    return taken
 
 
 def _named_objects(view: Snapshot, request: PurgeRequest) -> Iterator[StoredObject]:

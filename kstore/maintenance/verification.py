@@ -1,11 +1,14 @@
 """`verify`: checks a whole store, and names all that is wrong with it."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import attrs
 
 from kstore.evidence.run_verification import Incomplete
+from kstore.maintenance.adoption import forgotten_packs
 from kstore.model.errors import DamagedError
+from kstore.model.text import count
 from kstore.storage.block_walk import Rejected, hash_blocks
 from kstore.storage.head import Head
 from kstore.storage.index.audit import IndexAudit, dangling_references
@@ -24,6 +27,8 @@ class Verification:
     packs: int = 0
     index_rebuilt: bool = False
     """The index disagreed with the packs. It is only a cache, so that is not a problem."""
+    unlisted: tuple[str, ...] = ()
+    """The packs that the head has forgotten. Each is also among the problems."""
 
 
 def verify_store(repository: Repository, quick: bool) -> Verification:
@@ -38,23 +43,28 @@ def verify_store(repository: Repository, quick: bool) -> Verification:
             return found
 
 
-def _verify(repository: Repository, head: Head, quick: bool) -> Verification:
+def _verify(repository: Repository, head: Head, quick: bool) -> Verification | None:
+    """Returns None if the head has changed before the check could start."""
     problems: list[str] = []
-    blocks = [block for pack in head.packs for block in _check_pack(repository, pack, problems)]
     incomplete: tuple[Incomplete, ...] = ()
     index_rebuilt = False
     if quick:
-        problems += _check_hashes(repository, blocks)
+        problems += _check_hashes(repository, _check_packs(repository, head, problems))
     else:
-        found, index_agrees = repository.read(
-            lambda view: _check_objects(repository, view, blocks), whole=False
-        )
-        problems += found
+        checked = repository.read(partial(_check_objects, repository, head), whole=False)
+        if checked is None:
+            return None
+        problems, index_agrees = checked
         if not index_agrees and not problems:
             repository.drop_index()
             index_rebuilt = True
         dangling = repository.read(dangling_references, whole=False)
         incomplete = tuple(Incomplete(*row) for row in dangling)
+    forgotten = forgotten_packs(repository)
+    problems += (
+        f"{path} is not listed in the head, and holds {count(n, 'object')} that the store lacks"
+        for path, n in forgotten.items()
+    )
     return Verification(
         ok=not problems,
         problems=tuple(problems),
@@ -62,7 +72,12 @@ def _verify(repository: Repository, head: Head, quick: bool) -> Verification:
         objects=sum(pack.objects for pack in head.packs),
         packs=len(head.packs),
         index_rebuilt=index_rebuilt,
+        unlisted=tuple(forgotten),
     )
+
+
+def _check_packs(repository: Repository, head: Head, problems: list[str]) -> list[Block]:
+    return [block for pack in head.packs for block in _check_pack(repository, pack, problems)]
 
 
 def _check_pack(repository: Repository, pack: PackRef, problems: list[str]) -> list[Block]:
@@ -90,11 +105,18 @@ def _check_hashes(repository: Repository, blocks: list[Block]) -> Iterator[str]:
 
 
 def _check_objects(
-    repository: Repository, view: Snapshot, blocks: list[Block]
-) -> tuple[list[str], bool]:
+    repository: Repository, head: Head, view: Snapshot
+) -> tuple[list[str], bool] | None:
     from kstore.storage.checking import Detail, check_blocks
 
-    problems, audit = [], IndexAudit(view)
+    if view.head != head:
+        return None
+    problems: list[str] = []
+    blocks, audit = _check_packs(repository, head, problems), IndexAudit(view)
+    if purged := view.purges.passed_over():
+        problems.append(
+            f"the packs still hold {count(len(purged), 'purged object')}, which `kstore gc` removes"
+        )
     for done, (block, found, damage) in enumerate(
         check_blocks(blocks, view.reader.reading_ahead(), repository.workers, Detail.FOR_AUDIT), 1
     ):

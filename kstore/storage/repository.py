@@ -28,7 +28,7 @@ from kstore.storage.index.database import (
 from kstore.storage.index.purges import PurgeWork
 from kstore.storage.index.upkeep import Upkeep, is_current, stamp
 from kstore.storage.roots import read_roots
-from kstore.storage.snapshot import Snapshot
+from kstore.storage.snapshot import Snapshot, WordsMissingError
 from kstore.system.locks import thread_lock
 
 if TYPE_CHECKING:
@@ -112,6 +112,8 @@ class Repository:
                         if whole:
                             view.require_whole()
                         return work(view)
+                except WordsMissingError:
+                    self._index_words()
                 except DamagedError:
                     # A purge or a repair may have taken a pack away, and so changed the head.
                     if self.folder.head_bytes() == head_bytes:
@@ -165,6 +167,18 @@ class Repository:
                 yield
             except sqlite3.Error as error:
                 raise StoreError(f"{self.files.location}/{INDEX}: {error}") from error
+
+    def _index_words(self) -> None:
+        from kstore.storage.index.word_index import index_words
+
+        with self.steady():
+            try:
+                with self._upkeep.changing(self._caught_up()) as view:
+                    index_words(view, self.workers, self.progress)
+            except sqlite3.DatabaseError as error:
+                if self._database.is_private:
+                    raise
+                self._upkeep.recover(error)
 
     def _write(self, work: Callable[["Transaction"], T], dry_run: bool) -> T:
         from kstore.storage.transaction import Transaction, stage_in_memory

@@ -17,7 +17,7 @@ class SharedView(NamedTuple):
     """What a worker needs to see the same snapshot. It is valid until that read ends."""
 
     store: Path
-    index: Path
+    index_copy: Path
     head: Head
     roots: tuple[PublicKey, ...]
 
@@ -33,5 +33,5 @@ class SharedView(NamedTuple):
         return cls(store, index, view.head, view.roots)
 
     def view(self) -> Snapshot:
-        db = sqlite3.connect(self.index.as_uri() + "?immutable=1", uri=True)
+        db = sqlite3.connect(self.index_copy.as_uri() + "?immutable=1", uri=True)
         return Snapshot(db, self.head, self.roots, PackFolder(LocalFiles(self.store)).reader)

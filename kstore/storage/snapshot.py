@@ -28,6 +28,10 @@ if TYPE_CHECKING:
 _CACHED_BLOCKS = 256
 
 
+class WordsMissingError(Exception):
+    """Asks `Repository.read` to complete the word index, and to do the work once more."""
+
+
 class Snapshot:
     """Valid only inside `Repository.read` or `Repository.write`."""
 
@@ -37,6 +41,7 @@ class Snapshot:
         self.db, self.head, self.roots, self.reader = db, head, roots, reader
         self.objects, self.runs = Objects(db), Runs(db)
         self.groups, self.statements = Groups(db), Statements(db)
+        self.is_writing = False
         self.cleanup = ExitStack()
         """What is to be undone when the read ends."""
         self._blocks: dict[int, list[bytes]] = {}
@@ -60,11 +65,22 @@ class Snapshot:
 
         return Observations(self.db)
 
-    @cached_property
+    @property
     def search(self) -> "Search":
+        """Asking for this has the word index completed first."""
         from kstore.storage.index.search import Search
 
-        return Search(self.db)
+        if self.words_indexed() < self.objects.last_seq():
+            if not self.is_writing:
+                raise WordsMissingError
+            from kstore.storage.index.word_index import index_words
+
+            index_words(self)
+        return Search(self)
+
+    def words_indexed(self) -> int:
+        """The `seq` up to which manifests are in the word index."""
+        return int(self.db.execute("SELECT words_through FROM reflects").fetchone()[0])
 
     @property
     def root_fingerprints(self) -> list[str]:

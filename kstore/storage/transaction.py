@@ -32,6 +32,7 @@ class Transaction:
 
     def __init__(self, view: Snapshot, target: PackFolder) -> None:
         self._view = view
+        view.is_writing = True
         self._loader = Loader(view)
         self._seen = IdSet()
         self._intact: dict[int, bool] = {}

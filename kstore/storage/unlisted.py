@@ -1,10 +1,9 @@
 """Reads a pack that no head describes, as far as it can be read."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from kstore.model.errors import DamagedError
 from kstore.storage.block_walk import CheckedBlock
-from kstore.storage.checking import check_blocks
 from kstore.storage.entry import Entry
 from kstore.storage.files import Files
 from kstore.storage.pack import Block
@@ -26,9 +25,14 @@ class UnlistedPack:
             self.has_table = False
 
     def checked(self) -> Iterator[CheckedBlock]:
-        return check_blocks(self.blocks, self.reader)
+        return self._check(self.blocks)
 
     def entries(self, is_wanted: Callable[[Block], bool]) -> Iterator[tuple[Block, Entry]]:
         """The valid objects of the wanted blocks."""
-        for block, found, _ in check_blocks(filter(is_wanted, self.blocks), self.reader):
+        for block, found, _ in self._check(filter(is_wanted, self.blocks)):
             yield from ((block, entry) for entry in found if isinstance(entry, Entry))
+
+    def _check(self, blocks: Iterable[Block]) -> Iterator[CheckedBlock]:
+        from kstore.storage.checking import check_blocks
+
+        return check_blocks(blocks, self.reader)

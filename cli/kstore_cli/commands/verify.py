@@ -76,6 +76,8 @@ def _repair_lines(repaired: "kstore.Repaired") -> Iterator[str]:
         yield f"Replaced {count(repaired.packs, 'damaged pack')}."
     if repaired.fetched:
         yield f"Fetched {count(repaired.fetched, 'object')}."
+    if repaired.adopted:
+        yield f"Adopted {count(repaired.adopted, 'object')} from packs that the head did not list."
     yield from repaired.unrecovered
     yield from (f"Kept the damaged file as {place}." for place in repaired.set_aside)
 
@@ -96,6 +98,8 @@ def _store_lines(found: "kstore.Verification", advice: str) -> Iterator[str]:
             f"OK: {count(found.objects, 'object')} in {count(found.packs, 'pack')}.", fg="green"
         )
     else:
+        if len(found.unlisted) == len(found.problems):
+            advice = "`kstore verify --repair` adopts those objects."
         yield output.styled(f"DAMAGED: {count(len(found.problems), 'problem')}. {advice}", fg="red")
 
 

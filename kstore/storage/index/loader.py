@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 
 from kstore.model.canonical import canonical_bytes
 from kstore.model.digests import digest_bytes
+from kstore.model.statement import StatementType
 from kstore.storage.entry import Entry
 from kstore.storage.index import objects, schema
 from kstore.storage.index.derived import find_keys, link_variants
 from kstore.storage.index.group_maker import GroupMaker
 from kstore.storage.index.schema import KIND_CODES, finds, name_hash
 from kstore.storage.index.standing import update_standing
+from kstore.storage.index.word_index import index_words
 from kstore.storage.pack import Block
 
 if TYPE_CHECKING:
@@ -22,8 +24,9 @@ Placed = tuple[Entry, int, int]
 """An entry, its block's number, and its slot in the block."""
 
 _FEWEST_TO_SIFT = 5000
+_MOST_WITH_WORDS = 2000
+"""A larger load leaves its words to the first search."""
 _INSERT_OBJECT = "INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)"
-_INSERT_WORDS = "INSERT INTO words (rowid, text, gpu, op, source, label) VALUES (?, ?, ?, ?, ?, ?)"
 _INSERT_RUN = "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), nullif(?, ''), ?, ?)"
 
 
@@ -46,22 +49,9 @@ class Loader:
 
     def insert(self, placed: Iterable[Placed]) -> None:
         # sqlite3 binds bytes, booleans and None five times slower than bytearray, int and str.
-        object_rows, word_rows, run_rows, blocks, starts = [], [], [], [], []
+        object_rows, run_rows, blocks, starts = [], [], [], []
         for seq, (entry, block, slot) in enumerate(placed, self._next_seq):
-            (
-                _,
-                object_id,
-                digest,
-                _,
-                kind,
-                name,
-                words,
-                names_source,
-                run,
-                workload,
-                statements,
-                _,
-            ) = entry
+            _, object_id, digest, _, kind, name, names_source, run, workload, statements, _ = entry
             if entry.is_revision:
                 self._db.execute("INSERT INTO revisions VALUES (?)", [seq])
             blocks.append(block)
@@ -79,8 +69,6 @@ class Loader:
                     +names_source,
                 )
             )
-            if words is not None:
-                word_rows.append((seq, *words))
             if workload is not None:
                 self._groups.note_workload(digest, workload)
             if run is not None:
@@ -119,7 +107,6 @@ class Loader:
         self._digest_starts.frombytes(b"".join(starts))
         self._objects_in_block.update(blocks)
         self._db.executemany(_INSERT_OBJECT, object_rows)
-        self._db.executemany(_INSERT_WORDS, word_rows)
         self._db.executemany(_INSERT_RUN, run_rows)
 
     def move(self, stored: objects.StoredObject, block: int, slot: int) -> None:
@@ -165,6 +152,8 @@ class Loader:
             self._db.execute(f"DELETE FROM missing WHERE EXISTS ({held})")
             variants = link_variants(self._db, self._possible_variants())
             find_keys(self._view)
+            if self._next_seq - self._view.words_indexed() <= _MOST_WITH_WORDS:
+                index_words(self._view)
         if self._next_seq > self._first_seq or roots_changed:
             update_standing(
                 self._view, self._view.root_fingerprints, 0 if roots_changed else self._first_seq
@@ -191,8 +180,9 @@ class Loader:
     def _insert_statement(self, seq: int, entry: Entry) -> None:
         self._has_new_statements = True
         first = entry.statements[0]
-        row = [seq, first.type, first.signer, canonical_bytes(first.predicate)]
-        self._db.execute("INSERT INTO statements VALUES (?, ?, ?, ?)", row)
+        ref_name = first.predicate["name"] if first.type == StatementType.REF else None
+        row = [seq, first.type, first.signer, canonical_bytes(first.predicate), ref_name]
+        self._db.execute("INSERT INTO statements VALUES (?, ?, ?, ?, ?)", row)
         self._db.executemany(
             "INSERT INTO mentions VALUES (?, ?, ?)",
             [

@@ -17,7 +17,7 @@ PREFIX_BYTES = 6
 _TABLES = """
 -- The table `words` is made when it is first filled, and has the manifests up to `words_through`.
 CREATE TABLE reflects (head BLOB, roots TEXT, purge_work INTEGER, words_through INTEGER);
-INSERT INTO reflects VALUES (x'', '', 0, 0);
+INSERT INTO reflects VALUES (x'', '', 0, -1);
 -- The ids and the digests that trusted purges name.
 CREATE TABLE purged (hash BLOB, is_digest INTEGER);
 -- Purged objects that listed packs still hold.
@@ -51,10 +51,11 @@ CREATE TABLE runs (
     observed INTEGER, value NUMERIC, unit TEXT, low NUMERIC, high NUMERIC, source_native INTEGER,
     has_raw_evidence INTEGER
 );
-CREATE TABLE statements (seq INTEGER PRIMARY KEY, type TEXT, signer TEXT, predicate BLOB);
+CREATE TABLE statements (
+    seq INTEGER PRIMARY KEY, type TEXT, signer TEXT, predicate BLOB, ref_name TEXT
+);
 CREATE INDEX statements_by_type ON statements (type, signer);
-CREATE INDEX statements_by_ref ON statements (json_extract(CAST(predicate AS TEXT), '$.name'))
-    WHERE type = 'ref';
+CREATE INDEX statements_by_ref ON statements (ref_name) WHERE ref_name IS NOT NULL;
 -- The trusted updates of refs that no trusted update replaces.
 CREATE TABLE current_refs (name TEXT, seq INTEGER, PRIMARY KEY (name, seq)) WITHOUT ROWID;
 -- Updates that a trusted one replaces, directly or through others, present or not.

@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from kstore.storage.snapshot import Snapshot
 
 _COLUMNS = ", ".join(WORD_COLUMNS)
-_CREATE = (
-    f"CREATE VIRTUAL TABLE words USING fts5({_COLUMNS}, content='', detail=column, columnsize=0)"
-)
+_CREATE = f"""
+CREATE VIRTUAL TABLE words USING fts5({_COLUMNS}, content='', detail=column, columnsize=0)
+"""
 _INSERT = f"INSERT INTO words (rowid, {_COLUMNS}) VALUES (?{', ?' * len(WORD_COLUMNS)})"
 _BLOCKS_A_TASK = 16
 
