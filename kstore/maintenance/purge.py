@@ -50,7 +50,7 @@ def purge(
     repository: Repository,
     request: PurgeRequest,
     reason: str | None,
-    key: PrivateKeySource | None,
+    key: "PrivateKeySource | None",
     dry_run: bool,
 ) -> Purge:
     reason = (reason or "").strip()

@@ -59,3 +59,56 @@ def test_a_paused_export_does_not_block_a_writer(store):
         other.add(make.runs(1, 3))
         other.gc()
     assert len(list(paused)) >= 2
+
+
+@pytest.mark.parametrize("writer", ["thread", "process"])
+def test_a_slow_read_blocks_no_write_and_keeps_its_view_through_merges(store, writer):
+    store.add(make.runs(3, 100))
+    (blob,) = store.add_blob(b"log").digests
+    attempts = []
+
+    def write():
+        if writer == "process":
+            command = [sys.executable, "-c", _WRITER, store.path, "0"]
+            subprocess.run(command, cwd=REPOSITORY, check=True, capture_output=True, timeout=120)
+        else:
+            for run in make.runs(15):
+                store.add(run)
+        store.gc()
+        return len(store.log())
+
+    def slow_read(view):
+        attempts.append(view)
+        with ThreadPoolExecutor(1) as other:
+            assert other.submit(write).result() == 18
+        stored = list(view.objects.every())
+        assert b"".join(view.blob_chunks(stored.pop())) == b"log"
+        return [view.parsed(run) for run in stored]
+
+    assert store._repository.read(slow_read) == make.runs(3, 100)
+    assert len(attempts) == 1
+    verification = store.verify()
+    assert (verification.ok, verification.index_rebuilt) == (True, False)
+    assert store.cat(blob) == b"log"
+
+
+def test_verify_blocks_no_write(tmp_path):
+    def progress(task, done, total):
+        if task == "Verifying" and not added:
+            with ThreadPoolExecutor(1) as other:
+                added.append(other.submit(store.add, make.run("meanwhile")).result().added)
+
+    added = []
+    with Store.init(tmp_path, progress=progress) as store:
+        store.add(make.runs(3))
+        assert (store.verify().ok, added) == (True, [1])
+
+
+def test_a_bulk_load_leaves_its_words_to_the_first_search(store, monkeypatch):
+    monkeypatch.setattr("kstore.storage.index.loader._MOST_WITH_WORDS", 5)
+    for first in (0, 10):
+        store.add(make.runs(10, first))
+        assert store._repository.read(lambda view: view.words_indexed()) < first + 10
+        assert [row.name for row in store.query(f"run-{first + 7}")] == [f"run-{first + 7}"]
+    store.add(make.run("small"))
+    assert store._repository.read(lambda view: view.words_indexed()) == 21

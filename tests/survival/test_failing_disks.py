@@ -12,9 +12,13 @@ from kstore import Store
 from tests.support import manifests as make
 from tests.support.damage import flip_byte
 from tests.survival.disk import FailingDisk, VolatileDisk, before_each_call, restore
+from tests.survival.traces import files_holding
 
 _OLD, _NEW = make.runs(3), make.runs(2, 3)
 _BEFORE, _AFTER = ({run["metadata"]["name"] for run in runs} for runs in (_OLD, _OLD + _NEW))
+_SECRET, _ROOT = "ghpsecret4711token", kstore.PrivateKey.generate()
+_LEAK = make.run(_SECRET, 1)
+_LEAK_DIGEST = kstore.manifest_digest(_LEAK)
 
 # `subject` has three packs, so that one more sets off a merge. `source` has all five runs.
 _COMMANDS = {
@@ -24,6 +28,7 @@ _COMMANDS = {
     "pull": lambda subject, source: subject.pull(source.path),
     "push": lambda subject, source: source.push(subject.path),
     "repair": lambda subject, source: subject.repair(source.path),
+    "purge": lambda subject, source: subject.purge(_LEAK_DIGEST, reason="a token", key=_ROOT),
 }
 
 
@@ -31,7 +36,8 @@ class Scene:
     def __init__(self, folder, command):
         self._command, self._pristine, self._work = command, folder / "pristine", folder / "work"
         self.subject = self._work / "subject"
-        self.promised = _BEFORE if command in ("gc", "repair") else _AFTER
+        self.promised = _BEFORE if command in ("gc", "repair", "purge") else _AFTER
+        self.before = _BEFORE | {_SECRET} if command == "purge" else _BEFORE
         with (
             Store.init(self._pristine / "subject") as subject,
             Store.init(self._pristine / "source") as source,
@@ -39,6 +45,10 @@ class Scene:
             source.add(_OLD, _NEW)
             for run in _OLD:
                 subject.add(run)
+            if command == "purge":
+                subject.trust_root(_ROOT)
+                subject.gc()
+                subject.add(_LEAK, make.protocol())
             if command == "add-without-merge":
                 subject.gc()
         if command == "repair":
@@ -58,18 +68,23 @@ class Scene:
     def check(self, subject, acknowledged):
         """The store verifies, holds what was promised, and the command can be run again."""
         if self._command != "repair" or acknowledged:
-            assert _names(subject) in (
-                [self.promised] if acknowledged else [_BEFORE, self.promised]
-            )
+            assert not (acknowledged and files_holding(subject, _SECRET))
+            names = _names(subject)
+            assert names in ([self.promised] if acknowledged else [self.before, self.promised])
+            # The first command after a crash finishes a purge that was signed.
+            assert _SECRET in names or not files_holding(subject, _SECRET)
         self.run(subject)
         assert _names(subject) == self.promised
+        assert not files_holding(subject, _SECRET)
 
 
 def _names(path):
     with Store.open(path) as store:
         names = {row.name for row in store.log()}
         verification = store.verify()
-    assert (verification.problems, verification.index_rebuilt) == ((), False)
+    # The mark on an unfinished pack is not synced, so a loss of power can make it look forgotten.
+    assert len(verification.problems) == (len(verification.unlisted) * (path.name == "crashed"))
+    assert not verification.index_rebuilt
     return names
 
 
