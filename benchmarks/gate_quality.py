@@ -21,7 +21,7 @@ from kstore.importers.formats.gab_json import read_history
 from kstore.importers.quantities import normalised, unit_of
 from kstore.importers.results import Result
 from kstore.rules.noise import step_noise
-from kstore.rules.verdicts import HISTORY_WINDOW, Estimate, Track, Verdict, judge
+from kstore.rules.verdicts import HISTORY_WINDOW, Estimate, MetricValues, Verdict, judge
 
 LEAST_EARLIER = 8
 SLOWDOWN = 1.5
@@ -49,27 +49,29 @@ def read_suites(path: Path) -> list[Suite]:
     ]
 
 
-def track_of(values: Sequence[float | None], better: str = "lower") -> Track:
+def track_of(values: Sequence[float | None], better: str = "lower") -> MetricValues:
     *earlier, base, head = values
-    return Track(Estimate(base), Estimate(head), better, earlier[-HISTORY_WINDOW:], cohort="suite")
+    return MetricValues(
+        Estimate(base), Estimate(head), better, earlier[-HISTORY_WINDOW:], cohort="suite"
+    )
 
 
-def fails(tracks: list[Track]) -> bool:
+def fails(tracks: list[MetricValues]) -> bool:
     judgements, shifts = judge(tracks)
     return any(outcome.verdict is Verdict.REGRESSED for outcome in (*judgements, *shifts))
 
 
-def slowed(track: Track) -> Track:
+def slowed(track: MetricValues) -> MetricValues:
     factor = SLOWDOWN if track.better == "lower" else 1 / SLOWDOWN
     return evolve(track, head=Estimate(track.head.value * factor))
 
 
-def worsening(track: Track) -> float:
+def worsening(track: MetricValues) -> float:
     ratio = track.head.value / track.base.value
     return ratio if track.better == "lower" else 1 / ratio
 
 
-def steps(suite: Suite) -> Iterator[tuple[list[Track], list[int]]]:
+def steps(suite: Suite) -> Iterator[tuple[list[MetricValues], list[int]]]:
     """Each revision against the one before, and which timings have enough history to count."""
     for end in range(2, len(next(iter(suite.values()))) + 1):
         pasts = [(key, v[:end]) for key, v in suite.items() if v[end - 1] and v[end - 2]]

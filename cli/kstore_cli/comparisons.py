@@ -11,12 +11,12 @@ from kstore.model.text import terminal_text
 from kstore_cli import options, output
 from kstore_cli.listing import FORMATS, Listing
 
-_COLOURS = {"regressed": "red", "failed": "red", "improved": "green"}
+_COLOURS = {"regressed": "red", "failed": "red", "accepted": "yellow", "improved": "green"}
 _ROWS_ON_A_SCREEN = 50
 _CSV_FIELDS = (
     *("benchmark", "metric", "unit", "base", "head", "ratio", "verdict"),
     *("basis", "noise", "better", "label", "suite", "variant", "testbed"),
-    *("low", "high", "rounds"),
+    *("low", "high", "rounds", "reason"),
 )
 
 
@@ -86,7 +86,15 @@ class Report(NamedTuple):
 
 
 def terminal_lines(comparison: "kstore.Comparison", every_row: bool = False) -> Iterator[str]:
-    from kstore.history.wording import HEADER, NUMERIC, QUIET, cells_of, context_lines, tally
+    from kstore.history.wording import (
+        HEADER,
+        NUMERIC,
+        QUIET,
+        acceptance_heading,
+        cells_of,
+        context_lines,
+        tally,
+    )
     from kstore_cli.tables import text_table
 
     yield from map(terminal_text, [comparison.summary, *context_lines(comparison)])
@@ -97,6 +105,8 @@ def terminal_lines(comparison: "kstore.Comparison", every_row: bool = False) -> 
     yield from text_table(HEADER, map(cells_of, rows[:shown]), NUMERIC)
     if rows[shown:]:
         yield f"… and {tally(rows[shown:])}; --all shows them"
+    if comparison.to_accept:
+        yield from ("", acceptance_heading(comparison), "", *comparison.to_accept.split("\n"))
 
 
 def csv_lines(comparison: "kstore.Comparison") -> Iterator[str]:

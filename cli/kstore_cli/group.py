@@ -48,6 +48,11 @@ class _Commands(click.Group):
             ctx.exit(2 if isinstance(error, InputError) else 3)
         except KeyboardInterrupt:
             ctx.exit(_INTERRUPTED)
+        except MemoryError:
+            # The message waits until the handler has let go of what filled the memory.
+            pass
+        output.fail("out of memory; give less input at a time, or run it with more memory")
+        raise click.exceptions.Exit(3)
 
 
 @click.group("kstore", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -2,24 +2,29 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from kstore.history.changes import Change, Point, Series
+from kstore.history.series import Change, Point, Series
+from kstore.model.commits import short_revision
 from kstore.model.text import count, terminal_text
-from kstore.model.units import format_quantity
+from kstore.model.units import format_change, format_quantity
 from kstore.rules.noise import middle
-from kstore.system.checkout import short_revision
 
-POINT_FIELDS = ("benchmark", "label", "metric", "unit", "revision", "time", "value", "change")
+POINT_FIELDS = (
+    *("benchmark", "label", "metric", "unit", "revision", "time", "value", "change"),
+    *("project", "branch", "testbed", "suite", "variant", "parameters", "statistic", "status"),
+    "change_since",
+)
 
 MOST_CHARTS = 6
 OVERVIEW: dict[str, Callable[[Series], str]] = {
     "benchmark": lambda series: series.label,
+    "project": lambda series: series.project,
     "metric": lambda series: series.metric or "",
     "revisions": lambda series: f"{len(series.points):,}",
     "newest": lambda series: _value(series.points[-1], series),
     "trend": lambda series: _sparkline(series),
     "last change": lambda series: _last_change(series),
 }
-"""The columns of a table with a line a series, for more than `MOST_CHARTS` of them."""
+"""More than `MOST_CHARTS` series get a line each, with these columns."""
 
 _CHART_ROWS = 8
 _SPARK_COLUMNS = 24
@@ -36,18 +41,24 @@ def charts(found: Sequence[Series], width: int = 80) -> Iterator[str]:
 
 
 def point_rows(found: Sequence[Series]) -> Iterator[list[object]]:
-    """A row of `POINT_FIELDS` for each point."""
+    """Yields a row of `POINT_FIELDS` for each point."""
     for series in found:
-        changes = {change.index: change.verdict.value for change in series.changes}
-        about = [series.benchmark, series.label, series.metric, series.unit]
+        changes = {change.index: change for change in series.changes}
+        what = [series.benchmark, series.label, series.metric, series.unit]
+        where = [series.project, series.branch, series.testbed, series.suite, series.variant]
+        how = [dict(series.parameters), series.statistic]
         for at, point in enumerate(series.points):
-            yield [*about, point.revision, point.time, point.value, changes.get(at)]
+            change = changes.get(at)
+            result = [point.revision, point.time, point.value, change and change.verdict.value]
+            yield [*what, *result, *where, *how, point.status, change and change.previous]
 
 
 def _chart(series: Series, width: int) -> Iterator[str]:
     points = series.points
     direction = "" if series.better == "unknown" else f", {series.better} is better"
-    yield f"{series.label} · {series.metric or 'never measured'}{direction} · {series.testbed}"
+    measure = f"{series.metric or 'never measured'}{direction}"
+    place = " on ".join(filter(None, (series.project, series.branch)))
+    yield " · ".join(filter(None, (series.label, measure, series.testbed, place)))
     columns = _columns(points, width)
     step = min(width // len(columns), 4)
     values = [value for value in columns if value is not None]
@@ -68,7 +79,17 @@ def _chart(series: Series, width: int) -> Iterator[str]:
         before, after = (
             format_quantity(v, series.unit or "") for v in (change.before, change.after)
         )
-        yield f"▲ {_when(points[change.index])}: {before} → {after} ({_size(change)})"
+        yield (
+            f"▲ {change.place} {points[change.index].time[:10]}: "
+            f"{before} → {after} ({_size(change)}){_extent(change)}"
+        )
+
+
+def _extent(change: Change) -> str:
+    if change.commits is not None:
+        return f", in one of {change.commits:,} commits" if change.is_range else ""
+    previous = short_revision(change.previous)
+    return "" if change.is_range else f"; the results before are those of {previous}"
 
 
 def _sparkline(series: Series) -> str:
@@ -77,11 +98,11 @@ def _sparkline(series: Series) -> str:
 
 
 def _last_change(series: Series) -> str:
-    return "".join(f"▲ {short_revision(c.revision)} {_size(c)}" for c in series.changes[-1:])
+    return "".join(f"▲ {c.place} {_size(c)}" for c in series.changes[-1:])
 
 
 def _columns(points: Sequence[Point], width: int) -> list[float | None]:
-    """At most `width` values. Neighbours that must share a column give their median."""
+    """Gives at most `width` values. Neighbours that must share a column give their median."""
     shared: list[list[float]] = [[] for _ in range(min(width, len(points)))]
     for at, point in enumerate(points):
         if point.value is not None:
@@ -106,6 +127,5 @@ def _when(point: Point) -> str:
 
 
 def _size(change: Change) -> str:
-    if change.before <= 0:
-        return change.verdict.value
-    return f"{change.after / change.before - 1:+.0%}, {change.verdict}"
+    size = format_change(change.before, change.after)
+    return ", ".join(filter(None, (size, change.reason or change.verdict)))

@@ -50,23 +50,27 @@ def listing_options(command: Callback) -> Callback:
     return with_listing
 
 
-def key_option(command: Callback) -> Callback:
+def key_option(command: Callback, required: bool = True) -> Callback:
     """Adds --key, and passes the loaded key on as `key`."""
 
     @click.option(
         "--key",
         envvar="KSTORE_KEY",
         metavar="KEY",
-        required=True,
+        required=required,
         show_envvar=True,
         type=PATH,
         help="A private key's path or text. KSTORE_KEY_PASSPHRASE opens an encrypted one.",
     )
     @wraps(command)
-    def with_key(key: str, **others: Any) -> None:
-        command(key=_private_key(key), **others)
+    def with_key(key: str | None, **others: Any) -> None:
+        command(key=None if key is None else _private_key(key), **others)
 
     return with_key
+
+
+def optional_key_option(command: Callback) -> Callback:
+    return key_option(command, required=False)
 
 
 def _private_key(given: str) -> "kstore.PrivateKey":

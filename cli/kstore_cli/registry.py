@@ -15,9 +15,11 @@ SECTIONS = {
         "supersede",
         "relabel",
         "ref",
+        "policy",
+        "purge",
     ),
     "Sync": ("remote", "clone", "pull", "push", "bundle", "seal", "serve"),
-    "Results": ("import", "compare", "history", "site"),
+    "Results": ("import", "compare", "bench", "bisect", "history", "site"),
 }
 NAMES = tuple(name for names in SECTIONS.values() for name in names)
 

@@ -1,106 +1,126 @@
 """Compares two revisions: pairs their series, has them judged, and makes the rows."""
 
-import math
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import NamedTuple, TypedDict, Unpack
 
 import attrs
 
-from kstore.history.comparison import Comparison, ComparisonRow, SuiteShift, geometric_mean
-from kstore.history.lineage import Lineage
-from kstore.history.mismatch import why_nothing_in_common
-from kstore.history.revisions import Revision, RevisionFinder
-from kstore.history.series import Cell, Line, SeriesReader, Subject, subjects
-from kstore.model.errors import InputError, abridge
+from kstore.history.bounds import with_bounds
+from kstore.history.comparison import (
+    Comparison,
+    ComparisonRow,
+    SuiteShift,
+    geometric_mean,
+    ratio_of,
+    row_order,
+)
+from kstore.history.mismatch import statistics_note, why_incomparable, why_nothing_in_common
+from kstore.history.naming import RevisionFinder
+from kstore.history.revisions import Revision
+from kstore.history.subjects import Subject, SubjectSettings, subjects
+from kstore.history.table import Cell, SeriesRow, SeriesTable
+from kstore.model.errors import NothingInCommonError, abridge
+from kstore.model.json_values import JsonObject
+from kstore.model.text import count
 from kstore.rules.estimates import estimate
-from kstore.rules.name_patterns import ByName, Setting, names_of, parse_direction, parse_threshold
-from kstore.rules.verdicts import HISTORY_WINDOW, Estimate, Shift, Track, Verdict, judge
+from kstore.rules.name_patterns import Setting
+from kstore.rules.settings import BenchmarkSettings
+from kstore.rules.verdicts import HISTORY_WINDOW, CohortShift, MetricValues, Verdict, judge
 from kstore.storage.index.observations import Observation
-from kstore.storage.snapshot import Snapshot
-from kstore.system.checkout import Checkout
+from kstore.system.workspace import Workspace
 
 _FARTHEST_BACK = 10 * HISTORY_WINDOW
+
+_Manifests = Mapping[int, tuple[str, JsonObject]]
 
 
 class CompareOptions(TypedDict, total=False):
     threshold: Setting
-    """The least change that matters: `5%`, 0.05, or `PATTERN=20%`."""
+    """This is the least change that matters: `5%`, 0.05, or `PATTERN=20%`."""
     better: Setting
     """A pattern overrides a benchmark's direction; a bare value fills in those that are unknown."""
     base_branch: str | None
     project: str | None
     testbed: str | None
-    checkout: str | PathLike[str] | None
-    """A folder of the project's git checkout. By default, the current one."""
+    checkout: str | PathLike[str] | Workspace | None
+    """This is a folder of the project's git checkout, by default the current one."""
 
 
 class _Pair(NamedTuple):
-    """One row's series, and its runs on each side."""
+    """A pair is one series, with its runs on each side."""
 
-    line: Line
+    series: SeriesRow
     base: Cell | None
     head: Cell | None
 
 
 def compare(
-    view: Snapshot, base: str | None, head: str, **options: Unpack[CompareOptions]
+    table: SeriesTable, base: str | None, head: str, **options: Unpack[CompareOptions]
 ) -> Comparison:
-    checkout, reader = Checkout(options.get("checkout")), SeriesReader(view)
-    finder = RevisionFinder(view, checkout, options.get("project"))
-
-    def lineage(of: Revision) -> Lineage:
-        same_project = [revision for revision in finder.all if revision.project == of.project]
-        return Lineage(same_project, checkout, options.get("base_branch"))
-
-    if base is None:
-        new = finder.one(head)
-        old, choice = lineage(new).base_for(new, reader.overlap_with(new, options.get("testbed")))
-    else:
-        (old, new), choice = finder.pair(base, head), None
-    earlier = lineage(old).earlier(old, new)
-    comparison = compare_revisions(view, old, new, earlier, reader, **options)
-    return attrs.evolve(comparison, base_choice=choice)
+    """Compares the revisions that a user names."""
+    finder = RevisionFinder(table, options.get("project"))
+    old, new = (None, finder.head(head)) if base is None else finder.pair(base, head)
+    comparison = compare_revisions(table, old, new, **options)
+    return attrs.evolve(comparison, notes=(*finder.notes, *comparison.notes))
 
 
 def compare_revisions(
-    view: Snapshot,
+    table: SeriesTable, base: Revision | None, head: Revision, **options: Unpack[CompareOptions]
+) -> Comparison:
+    """Without a base, it takes the one that the head's lineage chooses."""
+    branch, choice, notes = options.get("base_branch"), None, []
+    if base is None:
+        lineage, suits = (
+            table.lineage(head.project),
+            table.overlap_with(head, options.get("testbed")),
+        )
+        base, choice, is_ancestor = lineage.base_for(head, suits, branch)
+        if not is_ancestor and head.parents and base.branches:
+            notes.append("no known ancestor has results, so the base may have changes of its own")
+        if future := [r for r in lineage.followed(branch) if r.is_future and r != head]:
+            notes.append(
+                f"{abridge(future[-1].short_id)} is dated {future[-1].time[:10]}, in the future, "
+                "so it does not count as the newest"
+            )
+    earlier = table.lineage(base.project).earlier(base, head.id, branch)
+    comparison = _judged(table, _evidence(table, base, earlier), base, head, options)
+    comparison = attrs.evolve(comparison, base_choice=choice, notes=(*notes, *comparison.notes))
+    return with_bounds(comparison, table.workspace.settings)
+
+
+def _judged(
+    table: SeriesTable,
+    earlier: list[Revision],
     base: Revision,
     head: Revision,
-    earlier: Sequence[Revision] = (),
-    reader: SeriesReader | None = None,
-    **options: Unpack[CompareOptions],
+    options: CompareOptions,
 ) -> Comparison:
-    """`earlier` is nearest first. A `reader` that is shared between calls saves reading again."""
-    reader = reader or SeriesReader(view)
-    thresholds = ByName(options.get("threshold"), parse_threshold)
-    directions = ByName(options.get("better"), parse_direction)
+    settings = SubjectSettings(
+        table.workspace.settings, options.get("threshold"), options.get("better")
+    )
     aligned_head, notes = _aligned_variants(base, head)
-    revisions = [*_evidence(reader, base, earlier), base, aligned_head]
-    columns = [(r, _runs_on(reader, r, options.get("testbed"))) for r in revisions]
-    pairs = list(_pairs(reader.lines(columns), len(revisions) - 2, len(revisions) - 1))
+    pairs = _pairs(table, [*earlier, base, aligned_head], options.get("testbed"))
     if not any(pair.base and pair.head for pair in pairs):
-        sides = ([p.line for p in pairs if p.base], [p.line for p in pairs if p.head])
-        raise InputError(why_nothing_in_common(reader, base, head, *sides))
-
-    runs = _NewestRuns(view, pairs)
-    rows = [
-        _row(pair, subject, runs, thresholds, directions)
-        for pair, subject in zip(pairs, subjects([pair.line for pair in pairs]), strict=True)
-    ]
-    measured = [at for at, row in enumerate(rows) if None not in (row.base, row.head)]
-    cohorts = {at: _cohort(pairs[at].line, rows[at]) for at in measured}
-    windows = _windows(pairs, cohorts, len(revisions) - 2)
+        sides = ([p.series for p in pairs if p.base], [p.series for p in pairs if p.head])
+        raise NothingInCommonError(why_nothing_in_common(table.reader, base, head, *sides))
+    pairs, not_run = _of_jobs_that_ran(table, pairs, [base, aligned_head])
+    runs = table.manifests(cell.newest for _, *cells in pairs for cell in cells if cell)
+    named = subjects([pair.series for pair in pairs])
+    own = list(map(settings.of, named))
+    rows = [_row(*parts, runs) for parts in zip(pairs, named, own, strict=True)]
+    measured = [at for at, row in enumerate(rows) if row.verdict is Verdict.UNCHANGED]
+    cohorts = {at: _cohort(pairs[at].series, rows[at], own[at]) for at in measured}
+    windows = _windows(pairs, cohorts, len(earlier))
     judgements, shifts = judge(
-        [_track(pairs[at], rows[at], runs, cohorts[at], windows[at]) for at in measured]
+        [_values(pairs[at], own[at], runs, cohorts[at], windows[at]) for at in measured]
     )
     for at, judgement in zip(measured, judgements, strict=True):
         rows[at] = attrs.evolve(rows[at], **attrs.asdict(judgement))
-
-    names = {name for row in rows for name in _names(row)}
-    unused = [*thresholds.unused(names), *directions.unused(names)]
-    notes += [f"the pattern {abridge(pattern)!r} matches no benchmark" for pattern in unused]
+    placings = table.placings([base, aligned_head])
+    newest = [(p.base.newest, p.head.newest) for p in pairs if p.base and p.head]
+    notes += statistics_note([placings[run.group_id].setup for run in side] for side in newest)
     example = {cohort: rows[at] for at, cohort in cohorts.items()}
     return Comparison(
         base=base,
@@ -108,26 +128,9 @@ def compare_revisions(
         earlier=len(set().union(*windows.values())),
         geomean=geometric_mean(rows[at] for at in measured if cohorts[at]) or geometric_mean(rows),
         shifts=tuple(_shift(s, example[s.cohort]) for s in sorted(shifts, key=_shift_order)),
-        notes=tuple(notes),
-        rows=tuple(sorted(rows, key=_row_order)),
+        notes=(*notes, *not_run, *settings.notes(rows)),
+        rows=tuple(sorted(rows, key=row_order)),
     )
-
-
-class _NewestRuns:
-    """The manifest of each cell's newest run."""
-
-    def __init__(self, view: Snapshot, pairs: Sequence[_Pair]) -> None:
-        seqs = [cell.runs[-1].seq for _, *cells in pairs for cell in cells if cell]
-        self._runs = {
-            stored.seq: (stored.digest, view.parsed(stored)["spec"])
-            for stored in view.observations.run_objects(seqs)
-        }
-
-    def digest(self, cell: Cell) -> str:
-        return self._runs[cell.runs[-1].seq][0]
-
-    def estimate(self, cell: Cell) -> Estimate:
-        return estimate(cell.values, self._runs[cell.runs[-1].seq][1])
 
 
 def _aligned_variants(base: Revision, head: Revision) -> tuple[Revision, list[str]]:
@@ -140,94 +143,103 @@ def _aligned_variants(base: Revision, head: Revision) -> tuple[Revision, list[st
     return attrs.evolve(head, variants=dict.fromkeys(head.variants, ours)), [note]
 
 
-def _evidence(reader: SeriesReader, base: Revision, earlier: Sequence[Revision]) -> list[Revision]:
-    """Oldest first, going back until each of the base's testbeds has a full window."""
-    lacking = Counter(dict.fromkeys(reader.environments(base), HISTORY_WINDOW))
+def _evidence(table: SeriesTable, base: Revision, earlier: Sequence[Revision]) -> list[Revision]:
+    """Goes back until each of the base's testbeds has a full window, and lists oldest first."""
+    scopes: dict[frozenset[int], set[Hashable]] = {}
+
+    def testbeds(revision: Revision) -> set[Hashable]:
+        groups = table.groups_of(revision)
+        if groups not in scopes:
+            scopes[groups] = {setup.scope for setup in table.reader.setups(groups)}
+        return scopes[groups]
+
+    lacking = Counter(dict.fromkeys(testbeds(base), HISTORY_WINDOW))
     found = []
     for revision in earlier[:_FARTHEST_BACK]:
-        if lacking and (useful := reader.environments(revision) & lacking.keys()):
+        if lacking and (useful := testbeds(revision) & lacking.keys()):
             found.append(revision)
             lacking -= Counter(useful)
     return found[::-1]
 
 
-def _runs_on(reader: SeriesReader, revision: Revision, testbed: str | None) -> list[Observation]:
-    runs = reader.runs_of(revision)
-    if testbed is None:
-        return runs
-    wanted = {number for number, setup in reader.setups(runs).items() if setup.testbed == testbed}
-    return [run for run in runs if run.group_id in wanted]
+def _pairs(table: SeriesTable, revisions: list[Revision], testbed: str | None) -> list[_Pair]:
+    """The last two revisions are the base and the head."""
+    placings, head = table.placings(revisions), len(revisions) - 1
+    wanted = {group for group, p in placings.items() if testbed in (None, p.setup.testbed)}
+
+    def runs_of(revision: Revision) -> Iterator[Observation]:
+        return (run for run in table.runs_of(revision) if run.group_id in wanted)
+
+    rows = table.rows(revisions, runs_of)
+    pairs = (_Pair(row, row.cells.get(head - 1), row.cells.get(head)) for row in rows)
+    return [pair for pair in pairs if pair.base or pair.head]
 
 
-def _pairs(lines: Sequence[Line], base: int, head: int) -> Iterator[_Pair]:
-    """A failure stands in for each metric of its benchmark, unless a later run passed."""
-    failures = {line.benchmark: line for line in lines if line.measure is None}
+def _of_jobs_that_ran(
+    table: SeriesTable, pairs: list[_Pair], sides: list[Revision]
+) -> tuple[list[_Pair], list[str]]:
+    """A suite or a testbed that the head did not run at all has not lost its benchmarks."""
+    placings = table.placings(sides)
 
-    def cell(line: Line, position: int) -> Cell | None:
-        own = line.cells.get(position)
-        failure = (
-            failures[line.benchmark].cells.get(position) if line.benchmark in failures else None
-        )
-        return failure if failure and (own is None or failure.runs[-1] > own.runs[-1]) else own
+    def job(pair: _Pair, cell: Cell) -> tuple[str | None, ...]:
+        setup = placings[cell.newest.group_id].setup
+        return setup.testbed, setup.stated.suite or setup.stated.tool, pair.series.benchmark[1]
 
-    current = [line for line in lines if base in line.cells or head in line.cells]
-    measured = {line.benchmark for line in current if line.measure}
-    for line in current:
-        if line.measure or line.benchmark not in measured:
-            yield _Pair(line, cell(line, base), cell(line, head))
+    ran = {job(p, cell) for p in pairs if p.head for cell in (p.base, p.head) if cell}
+    kept, absent = [], Counter[tuple[str | None, ...]]()
+    for pair in pairs:
+        if pair.base and job(pair, pair.base) not in ran:
+            absent[job(pair, pair.base)] += 1
+        else:
+            kept.append(pair)
+    return kept, [
+        f"the head did not run {abridge(' '.join(filter(None, suite)))} on {abridge(testbed or '')}"
+        f", so {count(number, 'result')} of the base {'is' if number == 1 else 'are'} left out"
+        for (testbed, *suite), number in absent.items()
+    ]
 
 
 def _row(
-    pair: _Pair,
-    subject: Subject,
-    runs: _NewestRuns,
-    thresholds: ByName[float],
-    directions: ByName[str],
+    pair: _Pair, subject: Subject, settings: BenchmarkSettings, runs: _Manifests
 ) -> ComparisonRow:
-    """With the verdict that it keeps unless both sides have a value."""
+    """A row that has yet to be judged is `unchanged`."""
     _, old, new = pair
     base, head = old.value if old else None, new.value if new else None
-    known = None if subject.better == "unknown" else subject.better
-    better = directions.specific(*_names(subject)) or known or directions.default or "unknown"
+    verdict = Verdict.ADDED if head is not None else Verdict.FAILED if new else Verdict.REMOVED
+    reason = None
+    if old and new and None not in (base, head):
+        reason = why_incomparable(runs[old.newest.seq][1], runs[new.newest.seq][1])
+        verdict = Verdict.INCONCLUSIVE if reason else Verdict.UNCHANGED
     return ComparisonRow(
-        **attrs.asdict(attrs.evolve(subject, better=better), recurse=False),
+        **{**attrs.asdict(subject, recurse=False), "better": settings.better},
         base=base,
         head=head,
-        ratio=_ratio(base, head),
-        verdict=Verdict.ADDED if head is not None else Verdict.FAILED if new else Verdict.REMOVED,
-        threshold=thresholds.get(*_names(subject)),
-        base_status=old.runs[-1].status if old else None,
-        head_status=new.runs[-1].status if new else None,
-        base_run=runs.digest(old) if old else None,
-        head_run=runs.digest(new) if new else None,
+        ratio=None if reason else ratio_of(base, head),
+        verdict=verdict,
+        threshold=settings.threshold,
+        base_status=old.newest.status if old else None,
+        head_status=new.newest.status if new else None,
+        base_run=runs[old.newest.seq][0] if old else None,
+        head_run=runs[new.newest.seq][0] if new else None,
+        reason=reason,
+        group=pair.series.setup.group.ref,
     )
 
 
-def _names(subject: Subject) -> tuple[str, ...]:
-    return (subject.label, *names_of(subject.benchmark, subject.metric, subject.unit))
-
-
-def _ratio(base: float | None, head: float | None) -> float | None:
-    if base is None or head is None:
+def _cohort(series: SeriesRow, row: ComparisonRow, settings: BenchmarkSettings) -> Hashable | None:
+    """A cohort is the timings of one job. A benchmark's second metric is no witness to its host."""
+    if row.better == "unknown" or not row.is_timing or settings.exact:
         return None
-    ratio = 1.0 if base == head else head / base if base else math.inf
-    return ratio if math.isfinite(ratio) else None
-
-
-def _cohort(line: Line, row: ComparisonRow) -> Hashable | None:
-    """Timings that one job measured. A benchmark's own second metric is no witness to its host."""
-    if row.better == "unknown" or not row.is_timing:
-        return None
-    return line.setup.group.basis.environment, line.setup.tool, row.suite, row.variant, row.metric
+    return series.setup.scope, series.setup.stated.tool, row.suite, row.variant, row.metric
 
 
 def _windows(
     pairs: Sequence[_Pair], cohorts: dict[int, Hashable | None], base: int
 ) -> dict[int, list[int]]:
-    """For each row, the positions of the last revisions in which its cohort ran."""
+    """Finds, for each row, the positions of the last revisions in which its cohort ran."""
     ran: dict[Hashable, set[int]] = {}
     for at, cohort in cohorts.items():
-        ran.setdefault(cohort or at, set()).update(pairs[at].line.cells)
+        ran.setdefault(cohort or at, set()).update(pairs[at].series.cells)
     windows = {
         key: sorted(position for position in positions if position < base)[-HISTORY_WINDOW:]
         for key, positions in ran.items()
@@ -235,19 +247,21 @@ def _windows(
     return {at: windows[cohort or at] for at, cohort in cohorts.items()}
 
 
-def _track(
-    pair: _Pair, row: ComparisonRow, runs: _NewestRuns, cohort: Hashable | None, window: list[int]
-) -> Track:
-    line, base, head = pair
-    assert base is not None
-    assert head is not None
-    earlier = [line.cells[at].value if at in line.cells else None for at in window]
-    return Track(
-        runs.estimate(base), runs.estimate(head), row.better, earlier, row.threshold, cohort
-    )
+def _values(
+    pair: _Pair,
+    settings: BenchmarkSettings,
+    runs: _Manifests,
+    cohort: Hashable | None,
+    window: list[int],
+) -> MetricValues:
+    series, *sides = pair
+    base, head = (estimate(c.values, runs[c.newest.seq][1]["spec"]) for c in filter(None, sides))
+    earlier = [series.cells[at].value if at in series.cells else None for at in window]
+    better = settings.better or "unknown"
+    return MetricValues(base, head, better, earlier, settings.threshold, cohort, settings.exact)
 
 
-def _shift(shift: Shift, member: ComparisonRow) -> SuiteShift:
+def _shift(shift: CohortShift, member: ComparisonRow) -> SuiteShift:
     return SuiteShift(
         suite=member.suite,
         testbed=member.testbed,
@@ -259,10 +273,5 @@ def _shift(shift: Shift, member: ComparisonRow) -> SuiteShift:
     )
 
 
-def _shift_order(shift: Shift) -> tuple[bool, float]:
+def _shift_order(shift: CohortShift) -> tuple[bool, float]:
     return shift.verdict is not Verdict.REGRESSED, -shift.factor
-
-
-def _row_order(row: ComparisonRow) -> tuple[int, float, str, str]:
-    size = abs(math.log(row.ratio)) if row.ratio and row.ratio > 0 else math.inf
-    return list(Verdict).index(row.verdict), -size, row.label, row.metric or ""

@@ -1,55 +1,106 @@
-"""`compare` for two result files, by way of a store that lives in memory."""
+"""Tells whether `compare` was given files or revisions, and compares two files."""
 
 import os
-from typing import Unpack
+from collections.abc import Callable
+from contextlib import closing, suppress
+from os.path import exists, isdir, isfile
+from typing import TYPE_CHECKING, Unpack
 
 import attrs
 
-from kstore.history.comparing import CompareOptions, compare_revisions
+from kstore.history.comparing import CompareOptions, compare, compare_revisions
 from kstore.history.comparison import Comparison
-from kstore.history.revisions import list_revisions
-from kstore.importers.files import ResultSource, result_files
-from kstore.importers.importing import import_readings
-from kstore.importers.options import ImportOptions
-from kstore.importers.provenance import holds_history
-from kstore.importers.reading import Readings, read_files
-from kstore.model.errors import InputError
+from kstore.history.table import SeriesTable
+from kstore.model.errors import InputError, NotFoundError
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
+from kstore.system.workspace import Workspace
+
+if TYPE_CHECKING:
+    from kstore.importers.files import ResultSource
+    from kstore.importers.options import ImportOptions
 
 _SIDES = ("base", "head")
+_NOT_TWO_FILES = (
+    "compare takes two files that exist, or revisions; a lone file needs `import` first"
+)
 
 
-def compare_files(
+def compare_sides(
+    repository: Repository,
+    new_scratch: Callable[[], Repository],
+    base: "ResultSource | None",
+    head: "ResultSource | None",
+    reading: "ImportOptions",
+    options: CompareOptions,
+) -> Comparison:
+    workspace = Workspace.at(options.get("checkout"))
+    if head is None:
+        base, head = None, "HEAD" if base is None else base
+
+    def as_revisions(view: Snapshot) -> Comparison:
+        if not isinstance(head, str) or not isinstance(base, str | None):
+            raise InputError(_NOT_TWO_FILES)
+        return compare(SeriesTable(view, workspace), base, head, **options)
+
+    if base is not None and are_files(base, head):
+        if are_folders(base, head):
+            # A project can have folders that are named like its versions or branches.
+            with suppress(NotFoundError):
+                return repository.read(as_revisions)
+        with closing(new_scratch()) as scratch:
+            settings = Workspace.of_settings(workspace.settings)
+            return _compare_files(scratch, settings, (base, head), reading, **options)
+    try:
+        return repository.read(as_revisions)
+    except NotFoundError as error:
+        if any(isinstance(side, str) and isfile(side) for side in (base, head)):  # noqa: PTH113
+            raise NotFoundError(f"{error}\n{_NOT_TWO_FILES}") from None
+        raise
+
+
+def are_files(*sides: object) -> bool:
+    """Text names a revision, unless all sides exist as files or folders."""
+    return all(exists(side) for side in sides if isinstance(side, str))  # noqa: PTH110
+
+
+def are_folders(*sides: object) -> bool:
+    return all(isinstance(side, str) and isdir(side) for side in sides)  # noqa: PTH112
+
+
+def _compare_files(
     scratch: Repository,
-    base: ResultSource,
-    head: ResultSource,
-    reading: ImportOptions,
+    workspace: Workspace,
+    sources: "tuple[ResultSource, ResultSource]",
+    reading: "ImportOptions",
     **options: Unpack[CompareOptions],
 ) -> Comparison:
-    labels = []
-    notes: list[str] = []
-    for side, source in zip(_SIDES, (base, head), strict=True):
+    from kstore.importers.files import result_files
+    from kstore.importers.importing import import_readings
+    from kstore.importers.provenance import holds_history
+    from kstore.importers.reading import read_files
+
+    labels, notes = [], []
+    for side, source in zip(_SIDES, sources, strict=True):
         own: ImportOptions = {**reading, "revision": side, "project": "files"}
+        own |= {"testbed": options.get("testbed"), "better": options.get("better")}
+        own |= {"checkout": workspace, "keep_file": False}
         readings = read_files(list(result_files(source)), own)
-        _refuse_histories(readings)
-        notes += map(str, import_readings(scratch, readings, own, given={}).problems)
+        for found in filter(holds_history, readings.files):
+            raise InputError(
+                f"{found.file.label} holds several revisions; import it, and compare two of them"
+            )
+        imported = import_readings(scratch, readings, own, given={})
+        notes += [*map(str, imported.problems), *imported.notes]
         labels.append(os.fspath(source) if isinstance(source, str | os.PathLike) else side)
 
     def work(view: Snapshot) -> Comparison:
-        by_side = {revision.id: revision for revision in list_revisions(view)}
-        old, new = (
-            attrs.evolve(by_side[side], id=label)
-            for side, label in zip(_SIDES, labels, strict=True)
-        )
-        return compare_revisions(view, old, new, **options)
+        table = SeriesTable(view, workspace)
+        by_side = {revision.id: revision for revision in table.revisions}
+        if missing := [label for s, label in zip(_SIDES, labels, strict=True) if s not in by_side]:
+            raise InputError(f"{missing[0]} holds serving runs, which `kstore rank` compares")
+        old, new = (attrs.evolve(by_side[s], id=n) for s, n in zip(_SIDES, labels, strict=True))
+        return compare_revisions(table, old, new, **options)
 
     comparison = scratch.read(work)
-    return attrs.evolve(comparison, notes=(*notes, *comparison.notes))
-
-
-def _refuse_histories(readings: Readings) -> None:
-    for reading in filter(holds_history, readings.files):
-        raise InputError(
-            f"{reading.file.label} holds several revisions; import it, and compare two of them"
-        )
+    return attrs.evolve(comparison, notes=(*dict.fromkeys(notes), *comparison.notes))

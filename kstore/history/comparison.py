@@ -1,4 +1,4 @@
-"""What `compare` returns."""
+"""Holds what `compare` returns."""
 
 import math
 from collections import Counter
@@ -7,16 +7,16 @@ from collections.abc import Iterable
 import attrs
 
 from kstore.history.revisions import Revision
-from kstore.history.series import Subject
+from kstore.history.subjects import Subject
 from kstore.model.as_json import fields_as_json
 from kstore.model.errors import InputError, abridge
 from kstore.model.json_values import JsonObject
 from kstore.model.text import count
+from kstore.model.units import format_ratio
 from kstore.rules.noise import bounded_exp, mean
 from kstore.rules.runs import PASSING_STATUSES
+from kstore.rules.settings import GATES
 from kstore.rules.verdicts import Basis, Verdict
-
-GATES = ("regression", "failure", "removal", "shift")
 
 
 @attrs.frozen(kw_only=True)
@@ -24,26 +24,30 @@ class ComparisonRow(Subject):
     base: float | None = None
     head: float | None = None
     ratio: float | None = None
-    """Head ÷ base. None if a side is missing, or if only the base is zero."""
+    """This is head ÷ base. It is None if a side is missing, or if only the base is zero."""
     verdict: Verdict
     basis: Basis = Basis.NONE
     noise: float | None = None
-    """The relative change that noise alone could explain."""
+    """Noise alone could explain a relative change of this size."""
     threshold: float | None = None
-    """None unless one was given."""
+    """This is None unless a threshold was given."""
     base_status: str | None = None
     head_status: str | None = None
     base_run: str | None = None
     head_run: str | None = None
-    """The digest of the side's newest run."""
+    """`base_run` and `head_run` are the digests of each side's newest run."""
     low: float | None = None
     high: float | None = None
     """`low` and `high` bound the ratio, where both sides were measured in pairs."""
     rounds: int | None = None
+    reason: str | None = None
+    """This explains a verdict that rests on a budget or an acceptance, or sides that differ."""
+    group: str | None = None
+    """This is the ref of the comparison group of the series' last run."""
 
     @property
     def worsening(self) -> float | None:
-        """The ratio, turned so that above 1 is worse."""
+        """This is the ratio, turned so that above 1 is worse."""
         if self.ratio is None or self.ratio <= 0 or self.better == "unknown":
             return None
         return min(1 / self.ratio, 1e300) if self.better == "higher" else self.ratio
@@ -61,18 +65,20 @@ class SuiteShift:
     testbed: str
     metric: str | None
     factor: float
-    """Above 1 is slower."""
+    """A factor above 1 is slower."""
     moved: int
     total: int
     verdict: Verdict
-    """`inconclusive` unless history shows that the hosts do not vary this much."""
+    """It is `inconclusive` unless history shows that the hosts do not vary this much."""
+
+    def has(self, row: ComparisonRow) -> bool:
+        return (row.suite, row.testbed, row.metric) == (self.suite, self.testbed, self.metric)
 
     def __str__(self) -> str:
-        cause = (
-            "which may be the host or a real change of everything"
-            if self.verdict is Verdict.INCONCLUSIVE
-            else "more than its host has varied before"
-        )
+        cause = {
+            Verdict.INCONCLUSIVE: "which may be the host or a real change of everything",
+            Verdict.ACCEPTED: "which is accepted",
+        }.get(self.verdict, "more than its host has varied before")
         suite = f"suite {abridge(self.suite)}" if self.suite else "suite"
         return (
             f"The whole {suite} moved together ({self.moved:,} of {count(self.total, 'timing')}, "
@@ -85,15 +91,23 @@ class Comparison:
     base: Revision
     head: Revision
     base_choice: str | None = None
-    """How the base was chosen, if it was not given."""
+    """This says how the base was chosen, if it was not given."""
     earlier: int
-    """How many revisions before the base gave evidence of noise."""
+    """This many revisions before the base gave evidence of noise."""
     geomean: float | None
-    """Of the timings, or without any, of all rows. Above 1 is worse."""
+    """This is the mean of the timings, or without any, of all rows. Above 1 is worse."""
     shifts: tuple[SuiteShift, ...]
     notes: tuple[str, ...]
     rows: tuple[ComparisonRow, ...]
-    """By verdict, and then the largest change first."""
+    """The rows are sorted by verdict, and then by the size of the change."""
+    to_accept: str = ""
+    """These lines, added to `settings_file`, accept the slowdowns."""
+    settings_file: str = "kstore.toml"
+
+    @property
+    def is_of_one_revision(self) -> bool:
+        """Tells whether both sides are the same results, which can show no change."""
+        return bool(self.base.variants) and self.base.variants.keys() == self.head.variants.keys()
 
     @property
     def counts(self) -> dict[Verdict, int]:
@@ -101,7 +115,7 @@ class Comparison:
         return {verdict: counted[verdict] for verdict in Verdict}
 
     def fails(self, *gates: str) -> bool:
-        """Whether one of `GATES` says no. By default, `regression`."""
+        """Tells whether one of the gates says no. The default gate is `regression`."""
         counts = self.counts
         broke = any(row.broke for row in self.rows)
         all_slower = any(shift.verdict is Verdict.REGRESSED for shift in self.shifts)
@@ -109,7 +123,7 @@ class Comparison:
             "regression": counts[Verdict.REGRESSED] > 0 or broke or all_slower,
             "failure": counts[Verdict.FAILED] > 0,
             "removal": counts[Verdict.REMOVED] > 0,
-            "shift": any(shift.factor > 1 for shift in self.shifts),
+            "shift": any(s.factor > 1 and s.verdict is not Verdict.ACCEPTED for s in self.shifts),
         }
         for gate in set(gates) - set(GATES):
             raise InputError(f"cannot fail on {abridge(gate)!r}; the gates are {', '.join(GATES)}")
@@ -117,7 +131,9 @@ class Comparison:
 
     @property
     def summary(self) -> str:
-        """One line: the verdict, the geometric mean, and any suite that moved as a whole."""
+        """This line has the verdict, the geometric mean, and any suite that moved as a whole."""
+        if self.is_of_one_revision and not self.fails():
+            return f"Nothing to compare: {abridge(self.head.short_id)} is compared with itself."
         counts = self.counts
         tally = [f"{n:,} {verdict}" for verdict, n in counts.items() if n]
         sentences = [f"{self._outcome()}: {', '.join(tally)}"]
@@ -143,6 +159,20 @@ def geometric_mean(rows: Iterable[ComparisonRow]) -> float | None:
     return bounded_exp(mean(logs)) if logs else None
 
 
+def ratio_of(base: float | None, head: float | None) -> float | None:
+    if base is None or head is None:
+        return None
+    ratio = 1.0 if base == head else head / base if base else math.inf
+    return ratio if math.isfinite(ratio) else None
+
+
+def row_order(row: ComparisonRow) -> tuple[int, float, str, str]:
+    size = abs(math.log(row.ratio)) if row.ratio and row.ratio > 0 else math.inf
+    return list(Verdict).index(row.verdict), -size, row.label, row.metric or ""
+
+
 def _factor(factor: float, worse: str, better: str) -> str:
     size = max(factor, 1 / factor)
-    return "no change" if size < 1.0005 else f"{size:.4g}× {worse if factor > 1 else better}"
+    return (
+        "no change" if size < 1.0005 else f"{format_ratio(size)} {worse if factor > 1 else better}"
+    )

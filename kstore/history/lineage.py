@@ -1,113 +1,202 @@
-"""Which revision a change should be compared with, and which came before that one."""
+"""Decides a project's order of revisions, its default branch, and each change's base."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
 
-from kstore.history.revisions import Revision
-from kstore.model.errors import NotFoundError, abridge
+from kstore.history.commit_graph import CommitGraph, starts
+from kstore.history.revisions import LabelledRevision, Revision
+from kstore.model.commits import (
+    BASE_BRANCH_LABEL,
+    BASE_LABEL,
+    DEFAULT_BRANCH_LABEL,
+    LISTED_DIGITS,
+    UNCOMMITTED_BRANCH,
+)
+from kstore.model.errors import NoBaseError, abridge
+from kstore.model.instants import microseconds
 from kstore.model.text import count
-from kstore.system.checkout import Checkout, is_commit
-
-_USUAL_TRUNKS = ("main", "master", "trunk", "develop")
-
-
-def trunk_of(revisions: Iterable[Revision]) -> str | None:
-    branches = {branch for revision in revisions for branch in revision.branches}
-    return next((name for name in _USUAL_TRUNKS if name in branches), None)
+from kstore.rules.settings import Settings
+from kstore.system.workspace import USUAL_DEFAULT_BRANCHES, Workspace
 
 
-def is_on(revision: Revision, branches: Iterable[str | None]) -> bool:
-    """A revision that names no branch, as in a migrated history, is on every one."""
-    return not revision.branches or not set(revision.branches).isdisjoint(branches)
+class Base(NamedTuple):
+    revision: Revision
+    choice: str
+    """This says how it was chosen."""
+    is_ancestor: bool
+    """A base that was chosen by time may have changes that the head lacks."""
 
 
 class Lineage:
-    """`revisions` are those of one project, oldest first."""
+    """A lineage holds the revisions of one project. It needs no store."""
 
-    def __init__(
-        self, revisions: list[Revision], checkout: Checkout, base_branch: str | None = None
-    ) -> None:
-        self._revisions, self._checkout, self._given_branch = revisions, checkout, base_branch
-        labels = {branch for revision in revisions for branch in revision.branches}
-        if base_branch and base_branch not in labels:
-            base_branch = checkout.branch_name(base_branch)
-        self._branch = (
-            base_branch
-            or checkout.target_branch
-            or trunk_of(revisions)
-            or next(filter(checkout.branch_tip, _USUAL_TRUNKS), _USUAL_TRUNKS[0])
+    def __init__(self, found: Sequence[LabelledRevision], workspace: Workspace) -> None:
+        self._labels = {revision.id: labels for revision, labels in found}
+        self._graph = graph = CommitGraph(self._labels, workspace.checkout)
+        names = {workspace.project, workspace.settings.default_branch} - {None}
+        is_checked_out = any(
+            graph.is_in_git(revision.id) or names & {revision.project, *revision.branches}
+            for revision, _ in found
+        )
+        self._workspace = workspace if is_checked_out else Workspace.of_settings(Settings())
+        self._checkout = self._workspace.checkout
+        by_time = sorted((revision for revision, _ in found), key=time_order)
+        by_node = {graph.node(revision.id): revision for revision in by_time}
+        places = {node: place for place, node in enumerate(by_node)}
+        self.revisions = [by_node[node] for node in graph.ordered(places)]
+        """These are oldest first: by ancestry where it is known, and else by time."""
+        self._positions = {revision.id: at for at, revision in enumerate(self.revisions)}
+        self._lines: dict[tuple[str, str | None], list[Revision]] = {}
+
+    @cached_property
+    def branches(self) -> set[str]:
+        return {branch for revision in self.revisions for branch in revision.branches}
+
+    @cached_property
+    def default_branch(self) -> str:
+        """This is the last one that was stated, else a usual name, else the first one seen."""
+        stated = (self._labels[r.id].get(DEFAULT_BRANCH_LABEL) for r in reversed(self.revisions))
+        unforked = (r for r in self.revisions if BASE_LABEL not in self._labels[r.id])
+        first = (name for r in unforked for name in r.branches if name != UNCOMMITTED_BRANCH)
+        return (
+            self._workspace.settings.default_branch
+            or next(filter(None, stated), None)
+            or self._workspace.default_branch
+            or next((name for name in USUAL_DEFAULT_BRANCHES if name in self.branches), None)
+            or self._workspace.likely_default_branch
+            or next(first, USUAL_DEFAULT_BRANCHES[0])
         )
 
-    def base_for(self, head: Revision, suits: Callable[[Revision], bool]) -> tuple[Revision, str]:
-        """The base, and how it was chosen. One that `suits` the head goes before a nearer one."""
-        commit = self._commit(head)
-        tip = self._checkout.branch_tip(self._given_branch or self._branch)
-        tip = tip or self._checkout.branch_tip(self._branch)
-        fork = commit and tip and self._checkout.merge_base(commit, tip)
-        if fork:
-            nearest = [r for r in self._in_order(self._ancestors(fork)) if r.id != head.id]
-            # A merged pull request's own commits lack what the branch had gained meanwhile.
-            own_line = self._ancestors(fork, first_parents=True)
-            nearest.sort(key=lambda r: r.id not in own_line and not is_on(r, [self._branch]))
-            where = f"the merge base with {self._branch}"
-            base = _first(nearest, suits, f"neither {where} nor an ancestor of it has results")
-            distance = self._checkout.commits_between(base.id, fork)
-            return base, f"{count(distance, 'commit')} before {where}" if distance else where
-        others = self._before(head) if self._branch in head.branches else self._revisions
-        others = [revision for revision in reversed(others) if revision.id != head.id]
-        newest = [revision for revision in others if self._branch in revision.branches]
-        unlabelled = [
-            revision for revision in reversed(self._before(head)) if not revision.branches
-        ]
-        lack = f"no other revision on {abridge(self._branch)} has results"
-        base = _first(newest + unlabelled, suits, lack)
+    def followed(self, branch: str | None = None) -> list[Revision]:
+        """Lists a branch's revisions, oldest first. One that names no branch is on them all."""
+        if branch is None or branch == self.default_branch:
+            return self._line(self.default_branch)
+        return [r for r in self.revisions if not r.branches or branch in r.branches]
+
+    def base_for(
+        self, head: Revision, suits: Callable[[Revision], bool], base_branch: str | None = None
+    ) -> Base:
+        """Chooses the head's base. One that `suits` the head goes before a nearer one."""
+        branch, candidates = (
+            self._base_branch(head.id, base_branch),
+            self.bases(head.id, base_branch),
+        )
+        nearest = next(candidates, None)
+        if nearest is None:
+            raise NoBaseError(
+                f"found no base: no earlier revision on {abridge(branch)} has results; "
+                "pull or import some, or give BASE or --base-branch"
+            )
+        base, is_ancestor = next((c for c in chain([nearest], candidates) if suits(c[0])), nearest)
+        if is_ancestor:
+            return Base(base, self._describe(base, head, branch), True)
         if base.branches:
-            return base, f"the newest results on {self._branch}"
-        return base, "the newest earlier results; they name no branch"
+            return Base(base, f"the newest results on {branch}", False)
+        return Base(base, "the newest earlier results; they name no branch", False)
 
-    def earlier(self, base: Revision, head: Revision) -> list[Revision]:
-        """The revisions whose results show how noisy a benchmark is, nearest first."""
-        on_trunk = self._given_branch or not base.branches or self._branch in base.branches
-        branches = [self._branch] if on_trunk else list(base.branches)
-        by_time = self._before(base)[::-1]
-        if commit := self._commit(base):
-            ancestors = self._in_order(self._ancestors(commit))
-            # Migrated results can be older than the repository, or of commits that were rewritten.
-            older = self._before(ancestors[-1])[::-1] if ancestors else by_time
-            known = {revision.id for revision in ancestors}
-            found = ancestors + [r for r in older if not r.branches and r.id not in known]
-            branches.append(self._branch)
-        else:
-            found = by_time
-        return [r for r in found if r.id not in (base.id, head.id) and is_on(r, branches)]
+    def bases(self, head: str, base_branch: str | None = None) -> Iterator[tuple[Revision, bool]]:
+        """Yields each possible base, best first, and whether it is known to be an ancestor.
 
-    def _commit(self, revision: Revision) -> str | None:
-        """None unless git knows all of its ancestry."""
-        commit = self._checkout.commit(revision.id) if is_commit(revision.id) else None
-        return None if commit is None or self._checkout.is_shallow else commit
-
-    def _ancestors(self, commit: str, first_parents: bool = False) -> dict[str, int]:
-        """The revisions that are the commit or its ancestors, numbered from the nearest."""
-        ids = {revision.id for revision in self._revisions if is_commit(revision.id)}
-        lengths = set(map(len, ids))
-        return {
-            ancestor[:length]: distance
-            for distance, ancestor in enumerate(self._checkout.ancestors(commit, first_parents))
-            for length in lengths
-            if ancestor[:length] in ids
-        }
-
-    def _in_order(self, distances: dict[str, int]) -> list[Revision]:
-        found = (revision for revision in self._revisions if revision.id in distances)
-        return sorted(found, key=lambda revision: distances[revision.id])
-
-    def _before(self, revision: Revision) -> list[Revision]:
-        ids = [known.id for known in self._revisions]
-        return self._revisions[: ids.index(revision.id)] if revision.id in ids else []
-
-
-def _first(candidates: list[Revision], suits: Callable[[Revision], bool], lack: str) -> Revision:
-    if not candidates:
-        raise NotFoundError(
-            f"found no base: {lack}; pull or import some, or give BASE or --base-branch"
+        The head is a revision's id, or the checkout's HEAD commit, which needs no results.
+        """
+        graph, branch = self._graph, self._base_branch(head, base_branch)
+        fork = self._fork(head, branch)
+        before_fork = {fork, *graph.ancestors(fork)} if fork else set()
+        ancestors = (graph.ancestors(graph.node(head)) | before_fork) - {graph.node(head)}
+        line = [r for r in self._line(branch, base_branch) if r.id != head]
+        yield from ((r, True) for r in reversed(line) if graph.node(r.id) in ancestors)
+        # A merged pull request's own commits lack what the branch had gained meanwhile.
+        merged = (before_fork & ancestors).difference(graph.node(r.id) for r in line)
+        yield from ((r, True) for r in reversed(self.revisions) if graph.node(r.id) in merged)
+        end = self._end_of_past(head, branch, fork)
+        has_whole_past = graph.is_in_git(head) and not self._checkout.is_shallow
+        # Migrated results can be older than the repository, or of commits that were rewritten.
+        unrelated = (
+            revision
+            for revision in line
+            if self._positions[revision.id] < end
+            and graph.node(revision.id) not in ancestors
+            and not (revision.is_future or (has_whole_past and graph.is_in_git(revision.id)))
         )
-    return next(filter(suits, candidates), candidates[0])
+        yield from ((r, False) for r in sorted(unrelated, key=lambda r: bool(r.branches))[::-1])
+
+    def earlier(self, base: Revision, head: str, base_branch: str | None = None) -> list[Revision]:
+        """Lists the revisions whose results show how noisy a benchmark is, nearest first."""
+        line = self._line(self._base_branch(head, base_branch), base_branch)
+        if not base_branch and base.branches and all(r.id != base.id for r in line):
+            line = self._line(base.branches[0])
+        end = self._positions.get(base.id, 0)
+        return [r for r in reversed(line) if self._positions[r.id] < end and r.id != head]
+
+    def commits_between(self, earlier: Revision, later: Revision) -> int | None:
+        """Counts the first-parent steps from one revision to another, if they are known."""
+        steps = enumerate(self._graph.first_parents(self._graph.node(later.id)), 1)
+        return next((n for n, node in steps if node == self._graph.node(earlier.id)), None)
+
+    def has_known_parent(self, revision: Revision) -> bool:
+        return any(self._graph.first_parents(self._graph.node(revision.id)))
+
+    def _line(self, branch: str, given: str | None = None) -> list[Revision]:
+        """Lists the revisions that name the branch or none, and the former's first parents."""
+        if (branch, given) not in self._lines:
+            nodes = [self._graph.node(r.id) for r in self.revisions if branch in r.branches]
+            if given or branch != self.default_branch or not nodes:
+                tip = self._checkout.branch_tip(given or branch) or self._checkout.branch_tip(
+                    branch
+                )
+                nodes += starts(self._checkout.first_parents(tip) if tip else ())
+            own = self._graph.own_line(nodes)
+            self._lines[branch, given] = [
+                r for r in self.revisions if not r.branches or self._graph.node(r.id) in own
+            ]
+        return self._lines[branch, given]
+
+    def _base_branch(self, head: str, given: str | None) -> str:
+        if given:
+            return given if given in self.branches else self._checkout.branch_name(given)
+        stored = self._labels.get(head, {}).get(BASE_BRANCH_LABEL)
+        return self._workspace.target_branch(head) or stored or self.default_branch
+
+    def _fork(self, head: str, branch: str) -> str | None:
+        """Finds the node at which the head left the branch."""
+        labels = self._labels.get(head, {})
+        is_stored = branch == labels.get(BASE_BRANCH_LABEL, self.default_branch)
+        found = labels.get(BASE_LABEL, "").split() if is_stored else []
+        if not found and self._graph.is_in_git(head):
+            found = [self._workspace.base_of(self._checkout.commit(head) or head, branch) or ""]
+        return next(filter(None, starts(found)), None)
+
+    def _end_of_past(self, head: str, branch: str, fork: str | None) -> int:
+        """Finds the position from which the branch's revisions are known to be too new."""
+        ends = [len(self.revisions)]
+        if (position := self._positions.get(head)) is not None:
+            revision = self.revisions[position]
+            is_on_branch = branch in revision.branches or not revision.branches
+            ends += [position] * (is_on_branch and not revision.is_future)
+        later = self._graph.children(fork) if fork else set()
+        line = (r for r in self._line(branch) if r.id != head)
+        ends += (self._positions[r.id] for r in line if self._graph.node(r.id) in later)
+        return min(ends)
+
+    def _describe(self, base: Revision, head: Revision, branch: str) -> str:
+        """Says what an ancestor that is the base is to the head."""
+        fork, node = self._fork(head.id, branch), self._graph.node(base.id)
+        if len(head.parents) > 1 and head.parents[0][:LISTED_DIGITS] == node:
+            return "the merge commit's first parent"
+        if fork and fork != self._graph.node(head.id):
+            where = f"the merge base with {branch}"
+            if fork == node:
+                return where
+            ancestors = self._graph.ancestors
+            if distance := len(ancestors(fork) - ancestors(node)) * (node in ancestors(fork)):
+                return f"{count(distance, 'commit')} before {where}"
+        if self.commits_between(base, head) == 1:
+            return "its parent"
+        return f"its nearest ancestor with results on {branch}"
+
+
+def time_order(revision: Revision) -> tuple[bool, int]:
+    """A revision that is dated in the future goes as early as its ancestry allows."""
+    return not revision.is_future, microseconds(revision.time)

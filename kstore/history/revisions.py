@@ -1,38 +1,52 @@
-"""The revisions that have results, and finding the one that a user names."""
+"""Makes the revisions that have results out of their manifests."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import attrs
 
-from kstore.model.digests import digest_text, short
-from kstore.model.errors import AmbiguousError, InputError, NotFoundError, abridge
+from kstore.model.commits import (
+    BRANCH_LABEL,
+    COMMITTED_LABEL,
+    PAIRED_LABEL,
+    PARENTS_LABEL,
+    PROJECT_LABEL,
+    SUBJECT_LABEL,
+    abbreviates,
+    is_commit,
+    short_revision,
+)
+from kstore.model.digests import short
+from kstore.model.errors import InputError
 from kstore.model.instants import microseconds, parse_moment, spell_instant
 from kstore.model.json_values import JsonObject
 from kstore.model.kinds import REVISION_KINDS
-from kstore.queries.resolve import resolve_object
-from kstore.rules.series import BRANCH_LABEL, COMMITTED_LABEL, PROJECT_LABEL
+from kstore.rules.series import future_from
+from kstore.storage.index.observations import Activity
 from kstore.storage.snapshot import Snapshot
-from kstore.system.checkout import Checkout, is_commit, short_revision
 
-_SHORTEST_PREFIX = 4
-_MOST_SUGGESTED = 5
+Manifests = Iterable[tuple[str, JsonObject]]
+"""These are revisions' manifests with their digests, in order of arrival."""
 
 
 @attrs.frozen(kw_only=True)
 class Revision:
-    """One commit or version of a project, with all its variants."""
+    """A revision is one commit or version of a project, with all its variants."""
 
     project: str
     id: str
     repository: str | None = None
     branches: tuple[str, ...] = ()
     time: str
-    """When it was committed if that is known, else when it was first measured."""
+    """This is when it was committed if that is known, and else when it was first measured."""
     runs: int
     variants: Mapping[str, str | None] = attrs.field(hash=False)
-    """The variant that each of its manifests names, by digest."""
+    """This has the variant that each of its manifests names, by digest."""
+    parents: tuple[str, ...] = ()
+    """These are the starts of its parent commits, if they were known at import."""
+    subject: str | None = None
 
     @property
     def short_id(self) -> str:
@@ -42,25 +56,47 @@ class Revision:
     def variant_names(self) -> set[str | None]:
         return set(self.variants.values())
 
+    @property
+    def is_future(self) -> bool:
+        """Tells whether it is dated in the future, so that its time says nothing."""
+        return microseconds(self.time) >= future_from()
+
     def only(self, variant: str | None) -> "Revision":
         kept = {digest: name for digest, name in self.variants.items() if name == variant}
         return attrs.evolve(self, variants=kept)
 
 
-def list_revisions(view: Snapshot) -> list[Revision]:
-    """Oldest first; those of one instant in order of arrival."""
-    manifests: dict[tuple[str, str], list[tuple[str, JsonObject]]] = {}
-    for stored in view.observations.revision_manifests():
-        manifest = view.parsed(stored)
+class LabelledRevision(NamedTuple):
+    revision: Revision
+    labels: Mapping[str, str]
+    """These are the labels of all its manifests. The first to give a label wins."""
+
+
+def stored_revisions(view: Snapshot) -> dict[str, list[LabelledRevision]]:
+    found = view.objects.revision_manifests()
+    return revisions_of(((s.digest, view.parsed(s)) for s in found), view.observations.activity)
+
+
+def revisions_of(
+    manifests: Manifests, activity: Callable[[str], Activity]
+) -> dict[str, list[LabelledRevision]]:
+    """Lists each project's revisions that have runs, in order of arrival."""
+    members: dict[tuple[str, str], list[tuple[str, JsonObject]]] = {}
+    for digest, manifest in manifests:
         project, name, _ = _coordinates(manifest)
-        manifests.setdefault((project, name), []).append((stored.digest, manifest))
-    _join_abbreviated(manifests)
-    found = (_revision(view, *key, members) for key, members in manifests.items())
-    return sorted((r for r in found if r.runs), key=lambda revision: microseconds(revision.time))
+        if PAIRED_LABEL not in manifest["metadata"].get("labels", {}):
+            members.setdefault((project, name), []).append((digest, manifest))
+    _join_abbreviated(members)
+    projects: dict[str, list[LabelledRevision]] = {}
+    for (project, name), own in members.items():
+        found = _revision(project, name, own, activity)
+        if found.revision.runs:
+            projects.setdefault(project, []).append(found)
+    return projects
 
 
 def lone_revision(view: Snapshot, digest: str) -> Revision:
-    """An implementation that belongs to no project, or is absent, as a revision of its own."""
+    """Makes a revision of an implementation that belongs to no project, or is absent."""
     manifest = view.manifest(digest, *REVISION_KINDS)
     name = manifest["metadata"]["name"] if manifest else short(digest)
     activity = view.observations.activity(digest)
@@ -68,84 +104,8 @@ def lone_revision(view: Snapshot, digest: str) -> Revision:
     return Revision(project="", id=name, time=time, runs=activity.runs, variants={digest: None})
 
 
-class RevisionFinder:
-    def __init__(self, view: Snapshot, checkout: Checkout, project: str | None = None) -> None:
-        self._view, self._checkout = view, checkout
-        everything = list_revisions(view)
-        self.all = [revision for revision in everything if project in (None, revision.project)]
-        if everything and not self.all:
-            known = ", ".join(sorted({revision.project for revision in everything}))
-            raise NotFoundError(
-                f"no results of a project {abridge(project or '')!r}; there are: {abridge(known)}"
-            )
-
-    def pair(self, base: str, head: str) -> tuple[Revision, Revision]:
-        """Where a name is in several projects, the project that has both decides."""
-        bases, heads = self._candidates(base), self._candidates(head)
-        shared = {r.project for r in bases} & {r.project for r in heads}
-        bases, heads = (
-            [r for r in side if r.project in shared] if shared else side for side in (bases, heads)
-        )
-        return self._only(base, bases), self._only(head, heads)
-
-    def one(self, name: str) -> Revision:
-        return self._only(name, self._candidates(name))
-
-    def _candidates(self, given: str) -> list[Revision]:
-        name = given.strip().encode(errors="replace").decode()
-        found = self._named(name)
-        stem, _, variant = name.rpartition(":")
-        if not found and stem:
-            found = [r.only(variant) for r in self._named(stem) if variant in r.variant_names]
-        if not found:
-            newest = ", ".join(abridge(r.short_id) for r in self.all[: -_MOST_SUGGESTED - 1 : -1])
-            hint = f"the newest are {newest}" if newest else "add some with `kstore import`"
-            raise NotFoundError(f"no revision {abridge(given)!r} has results; {hint}")
-        return found
-
-    def _named(self, name: str) -> list[Revision]:
-        if self._view.statements.ref_updates(name) and (target := self._stored(name)):
-            return target
-        return (
-            [revision for revision in self.all if revision.id == name]
-            or self._with_commit(name.lower())
-            or self._with_commit(self._checkout.commit(name) or "")
-            or list({r.project: r for r in self.all if name in r.branches}.values())
-            or [r.only(name) for r in self.all if name in r.variant_names]
-            or self._stored(name)
-        )
-
-    def _with_commit(self, prefix: str) -> list[Revision]:
-        if len(prefix) < _SHORTEST_PREFIX:
-            return []
-        commits = (revision for revision in self.all if is_commit(revision.id))
-        return [r for r in commits if r.id.startswith(prefix) or prefix.startswith(r.id)]
-
-    def _stored(self, rev: str) -> list[Revision]:
-        """By a ref, a digest or a manifest's name. A run stands for what it measured."""
-        with suppress(NotFoundError):
-            stored = resolve_object(self._view, rev)
-            run = self._view.runs.with_digest(stored.digest)
-            if run is None and stored.kind not in REVISION_KINDS:
-                raise InputError(f"{abridge(rev)} is a {stored.kind}, not a revision")
-            digest = digest_text(run.contender) if run else stored.digest
-            owners = [r.only(r.variants[digest]) for r in self.all if digest in r.variants]
-            return owners or [lone_revision(self._view, digest)]
-        return []
-
-    def _only(self, name: str, found: list[Revision]) -> Revision:
-        if len(found) > 1:
-            found = [r for r in found if r.project == self._checkout.project] or found
-        if len(found) > 1:
-            raise AmbiguousError(
-                f"{abridge(name)!r} is ambiguous; give more of it, or --project. It could be:",
-                [f"{revision.id}  {revision.project}" for revision in found[:20]],
-            )
-        return found[0]
-
-
 def _coordinates(manifest: JsonObject) -> tuple[str, str, str | None]:
-    """The project, the commit or version, and the variant."""
+    """Finds the project, the commit or version, and the variant."""
     spec, metadata = manifest["spec"], manifest["metadata"]
     if manifest["kind"] == "SourceRevision":
         return spec["project"], spec.get("commit") or spec["version"], spec.get("variant")
@@ -154,41 +114,51 @@ def _coordinates(manifest: JsonObject) -> tuple[str, str, str | None]:
     return (project, name, solution) if name else (project, solution, None)
 
 
-def _join_abbreviated(manifests: dict[tuple[str, str], list[tuple[str, JsonObject]]]) -> None:
+def _join_abbreviated(members: dict[tuple[str, str], list[tuple[str, JsonObject]]]) -> None:
     """A comment's `900c21c` is the commit that another import gave in full."""
-    commits = sorted(key for key in manifests if is_commit(key[1]))
-    for at, (project, commit) in enumerate(commits):
-        longer = [
-            key
-            for key in commits[at + 1 : at + 3]
-            if key[0] == project and key[1].startswith(commit)
-        ]
-        if longer and longer[-1][1].startswith(longer[0][1]):
-            manifests[longer[0]] += manifests.pop((project, commit))
+    alike: dict[tuple[str, str], list[str]] = {}
+    for project, name in members:
+        if is_commit(name):
+            alike.setdefault((project, name[:7]), []).append(name)
+    for (project, _), names in alike.items():
+        wholes = [name for name in names if abbreviates(name, name)]
+        for name in (name for name in names if name not in wholes):
+            meant = [whole for whole in wholes if abbreviates(name, whole)]
+            if len(meant) == 1:
+                members[project, meant[0]] += members.pop((project, name))
 
 
 def _revision(
-    view: Snapshot, project: str, name: str, members: list[tuple[str, JsonObject]]
-) -> Revision:
+    project: str,
+    name: str,
+    members: list[tuple[str, JsonObject]],
+    activity_of: Callable[[str], Activity],
+) -> LabelledRevision:
     variants = {digest: _coordinates(manifest)[2] for digest, manifest in members}
-    activity = {digest: view.observations.activity(digest) for digest in variants}
-    labels = [manifest["metadata"].get("labels", {}) for _, manifest in members]
-    times = _instants(found[COMMITTED_LABEL] for found in labels if COMMITTED_LABEL in found)
+    activity = {digest: activity_of(digest) for digest in variants}
+    each = [manifest["metadata"].get("labels", {}) for _, manifest in members]
+    labels = {key: value for own in reversed(each) for key, value in own.items()}
+    # Where git gave the parents it gave the time too, which is better than a file's.
+    timed = [own for own in each if PARENTS_LABEL in own] or each
+    times = _instants(own[COMMITTED_LABEL] for own in timed if COMMITTED_LABEL in own)
     times = times or [own.first_observed for own in activity.values() if own.runs]
     repositories = (manifest["spec"].get("repository") for _, manifest in members)
-    return Revision(
+    revision = Revision(
         project=project,
         id=name,
         repository=min(filter(None, repositories), default=None),
-        branches=tuple(sorted({found[BRANCH_LABEL] for found in labels if BRANCH_LABEL in found})),
+        branches=tuple(sorted({own[BRANCH_LABEL] for own in each if BRANCH_LABEL in own})),
         time=_instant_at(min(times, default=0)),
         runs=sum(own.runs for own in activity.values()),
         variants={digest: variant for digest, variant in variants.items() if activity[digest].runs},
+        parents=tuple(labels.get(PARENTS_LABEL, "").split()),
+        subject=labels.get(SUBJECT_LABEL),
     )
+    return LabelledRevision(revision, labels)
 
 
 def _instants(texts: Iterable[str]) -> list[int]:
-    """A label can hold anything."""
+    """A label can hold anything, so those that are no time are left out."""
     found = []
     for text in texts:
         with suppress(InputError):

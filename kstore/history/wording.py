@@ -8,7 +8,7 @@ from kstore.history.revisions import Revision
 from kstore.model.errors import abridge
 from kstore.model.instants import parse_moment
 from kstore.model.text import count
-from kstore.model.units import format_number, format_quantity
+from kstore.model.units import format_number, format_quantity, format_ratio
 from kstore.rules.verdicts import Basis, Verdict
 
 HEADER = ("verdict", "benchmark", "metric", "base", "head", "ratio", "evidence")
@@ -22,10 +22,10 @@ def context_lines(comparison: Comparison) -> list[str]:
     base, head = comparison.base, comparison.head
     sides = f"Head {_name(head)} against base {_name(base)}"
     if comparison.base_choice:
-        sides += f" ({comparison.base_choice}), from {base.time[:10]}, {_age(base.time)}"
+        sides += f" ({comparison.base_choice}), from {base.time[:10]}, {_age(base)}"
     if comparison.earlier:
         earlier = count(comparison.earlier, "earlier revision")
-        if any(row.basis is Basis.HISTORY for row in comparison.rows):
+        if any(row.basis in (Basis.HISTORY, Basis.EXACT) for row in comparison.rows):
             sides += f". Noise is known from {earlier}"
         else:
             sides += f". History is too short to show the noise ({earlier})"
@@ -39,12 +39,18 @@ def _name(revision: Revision) -> str:
     return abridge(revision.short_id, 120)
 
 
-def _age(instant: str) -> str:
-    elapsed = datetime.now(UTC) - parse_moment(instant)
+def _age(revision: Revision) -> str:
+    if revision.is_future:
+        return "which is in the future"
+    elapsed = datetime.now(UTC) - parse_moment(revision.time)
     if elapsed.days < 0 or elapsed.total_seconds() < 3600:
         return "less than an hour old"
     amount = count(elapsed.days, "day") if elapsed.days else count(elapsed.seconds // 3600, "hour")
     return f"{amount} old"
+
+
+def acceptance_heading(comparison: Comparison) -> str:
+    return f"To accept a slowdown, add its lines to {comparison.settings_file}:"
 
 
 def cells_of(row: ComparisonRow) -> list[str]:
@@ -54,8 +60,8 @@ def cells_of(row: ComparisonRow) -> list[str]:
         abridge(row.metric or ""),
         _side(row.base, row.unit, row.base_status),
         _side(row.head, row.unit, row.head_status),
-        "" if row.ratio is None else _ratio(row.ratio),
-        _evidence(row),
+        "" if row.ratio is None else format_ratio(row.ratio),
+        evidence_of(row),
     ]
 
 
@@ -63,17 +69,16 @@ def _side(value: float | None, unit: str | None, status: str | None) -> str:
     return status or "" if value is None else abridge(format_quantity(value, unit or ""))
 
 
-def _ratio(ratio: float) -> str:
-    return f"{ratio:.2f}" if 0.1 <= ratio < 1000 else format_number(ratio)
-
-
-def _evidence(row: ComparisonRow) -> str:
+def evidence_of(row: ComparisonRow) -> str:
+    if row.reason:
+        return abridge(row.reason, _LONGEST_LABEL)
     if row.base is None or row.head is None:
         return ""
     if row.better == "unknown":
         return "no direction"
     if row.low is not None and row.high is not None:
-        return f"{_ratio(row.low)} to {_ratio(row.high)} in {count(row.rounds or 0, 'round')}"
+        rounds = count(row.rounds or 0, "round")
+        return f"{format_ratio(row.low)} to {format_ratio(row.high)} in {rounds}"
     if row.noise is not None:
         return f"{row.basis} ±{row.noise:.0%}" if row.noise < 10 else f"{row.basis}, too noisy"
     if row.basis is Basis.THRESHOLD and row.threshold is not None:

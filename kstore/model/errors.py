@@ -20,6 +20,14 @@ class NotFoundError(InputError):
     """A name, digest or ref matches nothing."""
 
 
+class NoBaseError(NotFoundError):
+    """No earlier revision has results to compare a head with."""
+
+
+class NothingInCommonError(InputError):
+    """Two revisions share no benchmark, as when one of them ran on a new testbed."""
+
+
 class AmbiguousError(InputError):
     """A name or prefix matches several things, which `candidates` lists."""
 

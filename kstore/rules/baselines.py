@@ -28,7 +28,7 @@ Costs = Sequence[float | None]
 """One cost a revision, oldest first, ending with the base's and the head's. None is a gap."""
 
 
-class Surprise(NamedTuple):
+class Departure(NamedTuple):
     """How far the head is from what history predicts. The two bounds differ if that is unclear."""
 
     least: float
@@ -46,7 +46,7 @@ class Surprise(NamedTuple):
         return (self.least if change > 0 else -self.most) > max(self.bar, 1e-12)
 
 
-def surprises(suite: Sequence[Costs], tail: float) -> list[Surprise | None]:
+def surprises(suite: Sequence[Costs], tail: float) -> list[Departure | None]:
     """For benchmarks that ran on the same hosts. None where history is too short.
 
     `tail` is the chance of a false alarm that each benchmark is allowed.
@@ -55,7 +55,7 @@ def surprises(suite: Sequence[Costs], tail: float) -> list[Surprise | None]:
     series = _without_host([suite[at] for at in judged])
     noises = moderated([(step_noise(costs[:-1]), _degrees(len(costs) - 1)) for costs in series])
     worse, better = (_fluke_sizes(series, noises, sign, tail) for sign in (1, -1))
-    found: list[Surprise | None] = [None] * len(suite)
+    found: list[Departure | None] = [None] * len(suite)
     for row, at in enumerate(judged):
         surprise = _surprise(series[row], *noises[row], tail)
         fluke = worse[row] if surprise.least > 0 else better[row]
@@ -63,7 +63,7 @@ def surprises(suite: Sequence[Costs], tail: float) -> list[Surprise | None]:
     return found
 
 
-def host_surprise(suite: Sequence[Costs], tail: float) -> Surprise | None:
+def host_surprise(suite: Sequence[Costs], tail: float) -> Departure | None:
     """The same for the movement that the benchmarks have in common."""
     judged = [costs for costs in suite if len(_present(costs)) > LEAST_HISTORY]
     columns = zip(*map(_centred, judged), strict=True)
@@ -73,7 +73,7 @@ def host_surprise(suite: Sequence[Costs], tail: float) -> Surprise | None:
     return _surprise(shifts, step_noise(shifts[:-1]), _degrees(len(shifts) - 1), tail)
 
 
-def _surprise(costs: list[float], noise: float, degrees: float, tail: float) -> Surprise:
+def _surprise(costs: list[float], noise: float, degrees: float, tail: float) -> Departure:
     reach = t_quantile(tail, degrees) * noise
     *past, head = costs
     recent = past[-_LEVEL_WINDOW:]
@@ -81,11 +81,11 @@ def _surprise(costs: list[float], noise: float, degrees: float, tail: float) -> 
     if abs(base - level) <= _OFF_LEVEL * noise:
         # A median of n values has about π/2n times the variance of one.
         widening = math.sqrt(1 + math.pi / (2 * len(recent)))
-        return Surprise(head - level, head - level, reach * widening, _USUAL * noise * widening)
+        return Departure(head - level, head - level, reach * widening, _USUAL * noise * widening)
     # The base left the level. If it did so alone, it is either a fluke or a change that stays.
     other = before if abs(base - before) <= _OFF_LEVEL * noise * math.sqrt(2) else level
     least, most = sorted((head - base, head - other))
-    return Surprise(least, most, reach * math.sqrt(2))
+    return Departure(least, most, reach * math.sqrt(2))
 
 
 def _fluke_sizes(

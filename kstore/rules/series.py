@@ -1,8 +1,13 @@
 """Decides which workloads are one benchmark, so that a series continues across revisions."""
 
 import re
+import time
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import NamedTuple
+
+from kstore.model.commits import BRANCH_LABEL as BRANCH_LABEL
+from kstore.model.commits import COMMITTED_LABEL as COMMITTED_LABEL
+from kstore.model.commits import PROJECT_LABEL as PROJECT_LABEL
 
 UNSTATED_TOOL = "unspecified"
 UNSTATED_STATISTIC = "reported"
@@ -12,11 +17,8 @@ MIGRATED_FAMILY = "github_action_benchmark"
 PAIRED_FAMILY = "kstore_bench"
 """The `comparability.family` of runs that `bench` measured in pairs, which are in no series."""
 
-# The labels of a revision's manifest that place it in a project's history.
-BRANCH_LABEL = "branch"
-COMMITTED_LABEL = "committed_at"
-PROJECT_LABEL = "project"
-
+_CLOCK_ERROR = 24 * 3600
+"""A tool that writes its local time without a zone can be this many seconds ahead."""
 _PROCS = "procs"
 
 
@@ -84,6 +86,24 @@ def _numbers(revisions_of: Mapping[Identity, Collection[Hashable]]) -> dict[Iden
 def stem(name: str) -> str:
     """What the names of identities that could be one benchmark have in common."""
     return re.sub(r"(-[0-9]{1,4}){1,2}$", "", name)
+
+
+def without_count(name: str, parameters: Mapping[str, object]) -> str:
+    """Go's names end in the number of processors, unless that is one."""
+    return name.removesuffix(f"-{parameters[_PROCS]}") if _PROCS in parameters else name
+
+
+def renamed(name: str, renames: Mapping[str, str]) -> str:
+    """Gives a benchmark its newest name. A rename also holds for `NAME-8` and `NAME/case`."""
+    if not renames:
+        return name
+    ends = [len(name), *reversed([found.start() for found in re.finditer(r"/|-[0-9]+$", name)])]
+    return next((renames[name[:end]] + name[end:] for end in ends if name[:end] in renames), name)
+
+
+def future_from() -> int:
+    """Gives the time, in microseconds since 1970, from which a date must be a mistake."""
+    return int(time.time() + _CLOCK_ERROR) * 10**6
 
 
 def _compatible(identity: Identity, others: Iterable[Identity]) -> Iterable[Identity]:

@@ -7,7 +7,7 @@ from statistics import median
 
 from attrs import frozen
 
-from kstore.rules.baselines import LARGE_SUITE, Costs, Surprise, host_surprise, surprises
+from kstore.rules.baselines import LARGE_SUITE, Costs, Departure, host_surprise, surprises
 from kstore.rules.noise import LEAST_PEERS, bounded_exp, robust_deviation, t_quantile
 
 DEFAULT_THRESHOLD = 0.05
@@ -29,6 +29,7 @@ class Verdict(StrEnum):
 
     REGRESSED = "regressed"
     FAILED = "failed"
+    ACCEPTED = "accepted"
     IMPROVED = "improved"
     REMOVED = "removed"
     ADDED = "added"
@@ -44,6 +45,8 @@ class Basis(StrEnum):
     THRESHOLD = "threshold"
     NONE = "none"
     PAIRS = "pairs"
+    EXACT = "exact"
+    BUDGET = "budget"
 
 
 @frozen
@@ -55,7 +58,7 @@ class Estimate:
 
 
 @frozen
-class Track:
+class MetricValues:
     """One metric of one benchmark, measured on both sides."""
 
     base: Estimate
@@ -66,6 +69,8 @@ class Track:
     threshold: float | None = None
     cohort: Hashable | None = None
     """Equal for timings that share their hosts. None for what a host's speed does not affect."""
+    exact: bool | None = None
+    """This is set where the project says whether the metric is free of noise."""
 
 
 @frozen
@@ -77,7 +82,7 @@ class Judgement:
 
 
 @frozen
-class Shift:
+class CohortShift:
     """Most of a cohort moved the same way."""
 
     cohort: Hashable
@@ -89,7 +94,7 @@ class Shift:
     """`inconclusive` unless history shows that the hosts do not vary this much."""
 
 
-def judge(tracks: Sequence[Track]) -> tuple[list[Judgement], list[Shift]]:
+def judge(tracks: Sequence[MetricValues]) -> tuple[list[Judgement], list[CohortShift]]:
     """A judgement for each track, in order, and the cohorts that moved as a whole."""
     cohorts: dict[Hashable, list[int]] = {}
     for position, track in enumerate(tracks):
@@ -116,7 +121,9 @@ def judge(tracks: Sequence[Track]) -> tuple[list[Judgement], list[Shift]]:
     return [judgements[position] for position in range(len(tracks))], shifts
 
 
-def _judge(track: Track, basis: Basis, surprise: Surprise | None, suite_moved: bool) -> Judgement:
+def _judge(
+    track: MetricValues, basis: Basis, surprise: Departure | None, suite_moved: bool
+) -> Judgement:
     change = _change(track)
     if surprise is None:
         return _judge_bare(track, change)
@@ -127,7 +134,7 @@ def _judge(track: Track, basis: Basis, surprise: Surprise | None, suite_moved: b
     return Judgement(verdict, basis, noise)
 
 
-def _judge_bare(track: Track, change: float) -> Judgement:
+def _judge_bare(track: MetricValues, change: float) -> Judgement:
     basis = Basis.NONE if track.threshold is None else Basis.THRESHOLD
     if not _matters(change, track.threshold):
         return Judgement(Verdict.UNCHANGED, basis)
@@ -136,7 +143,7 @@ def _judge_bare(track: Track, change: float) -> Judgement:
     return Judgement(_verdict(track, change), basis)
 
 
-def _judge_around_zero(track: Track) -> Judgement:
+def _judge_around_zero(track: MetricValues) -> Judgement:
     """Without logarithms: reaching, leaving or crossing zero is larger than any threshold."""
     base, head = track.base.value, track.head.value
     size = abs(math.log(-head) - math.log(-base)) if max(base, head) < 0 else math.inf
@@ -149,7 +156,7 @@ def _judge_around_zero(track: Track) -> Judgement:
     return _judge_bare(track, change)
 
 
-def _from_samples(track: Track, between_runs: float, tail: float) -> Surprise | None:
+def _from_samples(track: MetricValues, between_runs: float, tail: float) -> Departure | None:
     sides = [side for side in (track.base, track.head) if side.error is not None]
     if not sides:
         return None
@@ -162,10 +169,10 @@ def _from_samples(track: Track, between_runs: float, tail: float) -> Surprise | 
     )
     change = _change(track)
     degrees = total**2 / doubt if doubt else math.inf
-    return Surprise(change, change, t_quantile(tail, degrees) * math.sqrt(total))
+    return Departure(change, change, t_quantile(tail, degrees) * math.sqrt(total))
 
 
-def _between_runs(cohort: Sequence[Track]) -> float:
+def _between_runs(cohort: Sequence[MetricValues]) -> float:
     """Most of a large suite is unchanged, so the scatter of its changes is noise."""
     if cohort[0].cohort is None:
         return 0.0
@@ -175,21 +182,26 @@ def _between_runs(cohort: Sequence[Track]) -> float:
     return min(max(_BETWEEN_RUNS, scatter), most)
 
 
-def _shift(cohort: Sequence[Track], suite: Sequence[Costs]) -> Shift | None:
+def _shift(cohort: Sequence[MetricValues], suite: Sequence[Costs]) -> CohortShift | None:
     changes = [_change(track) for track in cohort]
     common = median(changes)
     moved = sum(change * common > 0 for change in changes)
     threshold = median(DEFAULT_THRESHOLD if t.threshold is None else t.threshold for t in cohort)
-    together = len(cohort) >= _LEAST_SUITE and moved >= _TOGETHER * len(cohort)
-    if not together or not _matters(common, min(threshold, DEFAULT_THRESHOLD)):
+    if not moves_together(moved, len(cohort)) or not _matters(
+        common, min(threshold, DEFAULT_THRESHOLD)
+    ):
         return None
     verdict, surprise = Verdict.INCONCLUSIVE, host_surprise(suite, _FALSE_ALARMS_A_BENCHMARK)
     if surprise is not None and surprise.confirms(common) and _matters(common, threshold):
         verdict = Verdict.REGRESSED if common > 0 else Verdict.IMPROVED
-    return Shift(cohort[0].cohort, bounded_exp(common), moved, len(cohort), verdict)
+    return CohortShift(cohort[0].cohort, bounded_exp(common), moved, len(cohort), verdict)
 
 
-def _verdict(track: Track, change: float) -> Verdict:
+def moves_together(moved: int, total: int) -> bool:
+    return total >= _LEAST_SUITE and moved >= _TOGETHER * total
+
+
+def _verdict(track: MetricValues, change: float) -> Verdict:
     if track.better not in ("lower", "higher"):
         return Verdict.INCONCLUSIVE
     return Verdict.REGRESSED if change > 0 else Verdict.IMPROVED
@@ -200,24 +212,24 @@ def _matters(change: float, threshold: float | None) -> bool:
     return change != 0 and abs(change) >= least - _ROUNDING
 
 
-def _costs(track: Track) -> Costs:
+def _costs(track: MetricValues) -> Costs:
     values = (*track.earlier, track.base.value, track.head.value)
     return [_sign(track) * math.log(v) if v is not None and v > 0 else None for v in values]
 
 
-def _change(track: Track) -> float:
+def _change(track: MetricValues) -> float:
     return _sign(track) * (math.log(track.head.value) - math.log(track.base.value))
 
 
-def _sign(track: Track) -> int:
+def _sign(track: MetricValues) -> int:
     return -1 if track.better == "higher" else 1
 
 
-def _is_positive(track: Track) -> bool:
+def _is_positive(track: MetricValues) -> bool:
     return track.base.value > 0 and track.head.value > 0
 
 
-def _can_vary(track: Track) -> bool:
+def _can_vary(track: MetricValues) -> bool:
     """Only a timing, or a count that has moved before, is a chance of a false alarm."""
     values = {track.base.value, *track.earlier} - {None}
     return track.better != "unknown" and (track.cohort is not None or len(values) > 1)

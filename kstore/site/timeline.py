@@ -7,30 +7,19 @@ from typing import NamedTuple
 
 from kstore.history.comparing import compare_revisions
 from kstore.history.comparison import Comparison
-from kstore.history.lineage import Lineage, is_on, trunk_of
-from kstore.history.revisions import Revision, list_revisions
-from kstore.history.series import SeriesReader
+from kstore.history.revisions import Revision
+from kstore.history.table import SeriesTable
 from kstore.model.digests import hash_json
 from kstore.model.errors import InputError, NotFoundError
+from kstore.rules.settings import Settings
 from kstore.site import paths
 from kstore.site.paging import Pager
 from kstore.storage.snapshot import Snapshot
-from kstore.system.checkout import Checkout
+from kstore.system.workspace import Workspace
 
 _REVISIONS_A_PAGE = 200
 _BASES_OF_THE_NEWEST = 8
 """All pairs would be too many pages, so only a project's newest revision has further bases."""
-
-
-class _NoCheckout(Checkout):
-    """Pages depend on the store alone, not on the folder or the CI job that builds them."""
-
-    @property
-    def target_branch(self) -> None:
-        return None
-
-    def commit(self, name: str) -> None:
-        return None
 
 
 class Pair(NamedTuple):
@@ -51,8 +40,8 @@ class Pair(NamedTuple):
 
 class Timeline:
     def __init__(self, view: Snapshot) -> None:
-        self._view, self._reader = view, SeriesReader(view)
-        self.revisions = list_revisions(view)[::-1]
+        self.table = SeriesTable(view, Workspace.of_settings(Settings()))
+        self.revisions = self.table.revisions[::-1]
         """Newest first."""
         self._projects: dict[str, list[Revision]] = defaultdict(list)
         self._positions: dict[Revision, int] = {}
@@ -66,19 +55,15 @@ class Timeline:
     @cached_property
     def trunk(self) -> dict[str, Revision]:
         """The revisions that `kstore history` follows, by the digests of their manifests."""
-        found = {}
-        for revisions in self._projects.values():
-            branch = trunk_of(revisions)
-            followed = (r for r in revisions if branch is None or is_on(r, [branch]))
-            found.update({digest: r for r in followed for digest in r.variants})
-        return found
+        followed = (r for lineage in self.table.projects.values() for r in lineage.followed())
+        return {digest: revision for revision in followed for digest in revision.variants}
 
     def pairs(self, head: Revision) -> list[Pair]:
         """The first has the base that `kstore compare` chose while `head` was the newest."""
         project, position = self._projects[head.project], self._positions[head]
         try:
-            base, _ = self._lineage(head).base_for(head, self._reader.overlap_with(head))
-            bases = [base]
+            lineage = self.table.lineage(head.project)
+            bases = [lineage.base_for(head, self.table.overlap_with(head)).revision]
         except NotFoundError:
             bases = project[:position][-1:]
         if head is project[-1]:
@@ -92,15 +77,10 @@ class Timeline:
 
     def compare(self, pair: Pair) -> Comparison | str:
         """The comparison, or why there can be none."""
-        earlier = self._lineage(pair.head).earlier(*pair)
         try:
-            return compare_revisions(self._view, *pair, earlier, self._reader)
+            return compare_revisions(self.table, *pair)
         except InputError as error:
             return str(error)
-
-    def _lineage(self, head: Revision) -> Lineage:
-        """Leaves later revisions out, so that a page stays as it is when they arrive."""
-        return Lineage(self._projects[head.project][: self._positions[head] + 1], _NoCheckout())
 
 
 def _name(revision: Revision) -> str:

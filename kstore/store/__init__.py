@@ -8,13 +8,16 @@ from kstore.store.evidence import Evidence
 from kstore.store.history import History
 from kstore.store.importing import Importing
 from kstore.store.maintaining import Maintaining
+from kstore.store.measuring import Measuring
 from kstore.store.queries import Queries
 from kstore.store.reruns import Reruns
 from kstore.store.serving import Serving
 from kstore.store.trust import Trust
 
 
-class Store(Adding, Queries, Trust, Evidence, Reruns, Importing, History, Maintaining, Serving):
+class Store(
+    Adding, Queries, Trust, Evidence, Reruns, Importing, History, Measuring, Maintaining, Serving
+):
     """A store of benchmark evidence. Make one with `init`, `open`, `find`, `memory` or `clone`.
 
     Each command has a method of its name. None prints or exits, and all that they raise is a

@@ -1,31 +1,33 @@
-"""What a git checkout knows. Without git, or outside a checkout, it knows nothing."""
+"""Asks a git checkout what it knows. Without git, or outside a checkout, it knows nothing."""
 
 import os
 import re
-import subprocess
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
+from hashlib import file_digest, sha256
 from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+from kstore.model.commits import is_commit as is_commit
+from kstore.model.commits import short_revision as short_revision
+from kstore.system.git import GitError, run_git
 
 _TIMEOUT_SECONDS = 60
 _MOST_ANCESTORS = 100_000
-_COMMIT = re.compile(r"[0-9a-f]{7,64}")
 _REMOTE = re.compile(r"(?:[a-z+]+://)?(?:[^@/]*@)?([\w.-]+)(?::[0-9]+/|[:/])([\w./~-]+)", re.ASCII)
-# CI checks out a detached commit, and names the branch in the environment.
-_BRANCH_VARIABLES = ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME", "BUILDKITE_BRANCH")
-_TARGET_VARIABLES = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME")
 
 
-def is_commit(text: str) -> bool:
-    return _COMMIT.fullmatch(text) is not None
-
-
-def short_revision(name: str) -> str:
-    return name[:7] if is_commit(name) else name
+class Commit(NamedTuple):
+    parents: tuple[str, ...]
+    time: datetime | None
+    subject: str
 
 
 def repository_url(remote: str) -> str | None:
-    """Any spelling of a remote as an https URL, without the credentials that CI puts in it."""
+    """Spells any remote as an https URL, without the credentials that CI puts in it."""
     found = _REMOTE.fullmatch(remote[:1000])
     if found is None or "." not in found[1].strip("."):
         return None
@@ -33,88 +35,137 @@ def repository_url(remote: str) -> str | None:
 
 
 class Checkout:
+    """Each question is put to git once, so a checkout does not notice later changes."""
+
     def __init__(self, folder: str | PathLike[str] | None = None) -> None:
         self._folder = folder
-        self._answers: dict[tuple[str, ...], str | None] = {}
+        self._answers: dict[tuple[str, ...], bytes] = {}
+
+    @cached_property
+    def top(self) -> Path | None:
+        found = self._bytes("rev-parse", "--show-toplevel").rstrip(b"\r\n")
+        return Path(os.fsdecode(found)) if found else None
 
     @cached_property
     def head(self) -> str | None:
-        return self._git("rev-parse", "--verify", "--quiet", "HEAD")
+        return self._text("rev-parse", "--verify", "--quiet", "HEAD")
 
     @property
     def branch(self) -> str | None:
-        named = self._git("symbolic-ref", "--quiet", "--short", "HEAD")
-        in_ci = _first_set(_BRANCH_VARIABLES)
-        # A pull request from a fork's `main` is not on ours.
-        is_fork = in_ci is not None and in_ci == _first_set(_TARGET_VARIABLES)
-        return named or (f"fork/{in_ci}" if is_fork else in_ci)
+        named = self._text("symbolic-ref", "--quiet", "HEAD")
+        return named and named.removeprefix("refs/heads/")
 
     @property
-    def target_branch(self) -> str | None:
-        """The branch that a pull request aims at, or else the remote's default branch."""
-        default = self._git("symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD")
-        return _first_set(_TARGET_VARIABLES) or (default and default.removeprefix("origin/"))
+    def default_branch(self) -> str | None:
+        named = self._text("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
+        return named and named.removeprefix("refs/remotes/origin/")
 
     @property
     def repository(self) -> str | None:
-        return repository_url(self._git("config", "--get", "remote.origin.url") or "")
+        return repository_url(self._text("config", "--get", "remote.origin.url") or "")
 
     @property
     def project(self) -> str | None:
-        remote = self.head and self._git("config", "--get", "remote.origin.url")
-        place = remote or self._git("rev-parse", "--show-toplevel") or ""
+        remote = self.head and self._text("config", "--get", "remote.origin.url")
+        place = (remote or str(self.top or "")).replace("\\", "/")
         return place.rstrip("/").removesuffix(".git").rstrip("/").rpartition("/")[2] or None
 
     @property
     def is_shallow(self) -> bool:
-        return self._git("rev-parse", "--is-shallow-repository") == "true"
+        return self._text("rev-parse", "--is-shallow-repository") == "true"
 
     def commit(self, name: str) -> str | None:
         if self.head is None or name.startswith("-"):
             return None
-        return self._git("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+        return self._text("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
 
     def branch_tip(self, branch: str) -> str | None:
         """The remote's tip comes first, because a local copy of a branch is often behind."""
         return self.commit(f"refs/remotes/origin/{branch}") or self.commit(branch)
 
     def branch_name(self, ref: str) -> str:
-        """`origin/main` and `refs/heads/main` as `main`, which is how results name a branch."""
-        remotes = "|".join(map(re.escape, ["origin", *(self._git("remote") or "").split()]))
+        """Turns `origin/main` and `refs/heads/main` into `main`, as results name a branch."""
+        remotes = "|".join(map(re.escape, ["origin", *(self._text("remote") or "").split()]))
         return re.sub(f"^(?:refs/heads|(?:refs/remotes/)?(?:{remotes}))/", "", ref)
 
-    def committed_at(self, commit: str) -> datetime | None:
-        known = self.commit(commit)
-        seconds = known and self._git("log", "-1", "--no-show-signature", "--format=%ct", known)
-        return datetime.fromtimestamp(int(seconds), UTC) if seconds else None
+    def branches_with(self, commit: str) -> list[str]:
+        """Lists the branches, local or the origin's, that have the commit in their history."""
+        places = ("refs/heads", "refs/remotes/origin")
+        refs = self._text("for-each-ref", "--format=%(refname)", "--contains", commit, *places)
+        return sorted(set(map(self.branch_name, (refs or "").split())) - {"HEAD"})
+
+    def read_commit(self, commit: str) -> Commit:
+        """Reads the object itself, which names its parents even in a checkout of depth 1."""
+        header, _, message = (self._text("cat-file", "commit", commit) or "").partition("\n\n")
+        time = None
+        with suppress(IndexError, ValueError, OverflowError, OSError):
+            seconds = re.findall(r"(?m)^committer .* (\d+) \S+$", header)[0]
+            time = datetime.fromtimestamp(int(seconds), UTC)
+        parents = tuple(re.findall(r"(?m)^parent (\w+)$", header))
+        return Commit(parents, time, message.strip().partition("\n")[0])
 
     def merge_base(self, one: str, other: str) -> str | None:
-        return self._git("merge-base", one, other)
+        return self._text("merge-base", one, other)
 
-    def ancestors(self, commit: str, first_parents: bool = False) -> list[str]:
-        """The commit itself, then its ancestors, nearest first."""
-        walk = "--first-parent" if first_parents else "--date-order"
-        return (self._git("rev-list", walk, f"-n{_MOST_ANCESTORS}", commit, "--") or "").split()
+    def first_parents(self, commit: str, most: int = _MOST_ANCESTORS) -> list[str]:
+        """Lists the commit itself, its first parent, that one's first parent, and so on."""
+        return (self._text("rev-list", "--first-parent", f"-n{most}", commit, "--") or "").split()
 
-    def commits_between(self, ancestor: str, commit: str) -> int:
-        return int(self._git("rev-list", "--count", f"{ancestor}..{commit}", "--") or 0)
+    def parents_from(self, commits: Iterable[str]) -> dict[str, list[str]]:
+        """Finds the parents of those of the commits that git has, and of all their ancestors."""
+        wanted = "".join(f"{commit}\n" for commit in commits)
+        if not wanted or self.head is None:
+            return {}
+        # Without --missing, a partial clone would try to fetch the commits that it lacks.
+        walk = ("--parents", "--missing=allow-any", "--ignore-missing", f"-n{_MOST_ANCESTORS}")
+        lines = self._run("rev-list", *walk, "--stdin", stdin=wanted.encode()).decode()
+        return {commit: parents for commit, *parents in map(str.split, lines.splitlines())}
 
-    def _git(self, *arguments: str) -> str | None:
+    def changes(self, ignored: Collection[Path] = ()) -> str | None:
+        """Gives a short hash of the tracked files that differ from HEAD, or None if none does.
+
+        A store's own files do not count, and nor do the `ignored` ones, such as the results.
+        """
+        if self.top is None or self.head is None:
+            return None
+        status = ("status", "--porcelain", "-z", "--untracked-files=no", "--no-renames")
+        records = self._bytes("--no-optional-locks", *status).split(b"\0")
+        paths = {record[3:]: self.top / os.fsdecode(record[3:]) for record in records if record}
+        left_out = set(map(os.path.realpath, ignored))
+        changed = {
+            name: path
+            for name, path in paths.items()
+            if os.path.realpath(path) not in left_out and not _is_in_store(path)
+        }
+        hashed = sha256()
+        for name, path in sorted(changed.items()):
+            hashed.update(name + b"\0")
+            with suppress(OSError), path.open("rb") as file:
+                hashed.update(file_digest(file, "sha256").digest())
+        return hashed.hexdigest()[:7] if changed else None
+
+    def _text(self, *arguments: str) -> str | None:
+        return self._bytes(*arguments).decode(errors="replace").strip() or None
+
+    def _bytes(self, *arguments: str) -> bytes:
         if arguments not in self._answers:
-            try:
-                done = subprocess.run(
-                    ["git", *arguments],
-                    cwd=self._folder,
-                    stdin=subprocess.DEVNULL,
-                    capture_output=True,
-                    timeout=_TIMEOUT_SECONDS,
-                    check=True,
-                )
-                self._answers[arguments] = done.stdout.decode(errors="replace").strip() or None
-            except (OSError, ValueError, subprocess.SubprocessError):
-                self._answers[arguments] = None
+            self._answers[arguments] = self._run(*arguments)
         return self._answers[arguments]
 
+    def _run(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        try:
+            done = run_git(*arguments, folder=self._folder, stdin=stdin, timeout=_TIMEOUT_SECONDS)
+        except GitError:
+            return b""
+        return done.stdout
 
-def _first_set(variables: tuple[str, ...]) -> str | None:
-    return next(filter(None, map(os.environ.get, variables)), None)
+
+class NoCheckout(Checkout):
+    """This stands in where an answer must rest on the store alone."""
+
+    def _run(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        return b""
+
+
+def _is_in_store(path: Path) -> bool:
+    return any((up / "head").is_file() and (up / "packs").is_dir() for up in path.parents[:2])

@@ -104,11 +104,14 @@ def test_folders_do_not_hide_the_revisions_that_they_are_named_like(store, cli, 
         assert json.loads(cli("compare", *sides, "--json").stdout)["rows"][0]["head"] == head
 
 
-def test_a_shallow_checkout_takes_the_base_branchs_newest(store, project, tmp_path, monkeypatch):
+def test_a_shallow_checkout_takes_the_base_branchs_newest_if_it_knows_no_ancestor(
+    store, project, tmp_path, monkeypatch
+):
     measure(store, project)
     project.git("branch", "topic")
     newest = measure(store, project)
     project.git("switch", "topic")
+    project.commit()
     project.commit()
     project.git("clone", "--depth=1", project.folder.as_uri(), tmp_path / "shallow")
     Project(tmp_path / "shallow").git("switch", "--detach")

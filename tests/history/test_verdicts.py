@@ -145,7 +145,7 @@ def test_a_change_that_history_confirms_must_still_pass_the_threshold(store):
 def test_a_suite_that_moves_together_says_so_first(store):
     base, head = (go(**{f"B{n}": time * (n + 1) for n in range(10)}) for time in (100, 130))
     comparison = compared(store, base, head)
-    assert "whole suite moved together (10 of 10 timings, 1.3× slower)" in comparison.summary
+    assert "whole suite moved together (10 of 10 timings, 1.30× slower)" in comparison.summary
     assert (comparison.fails("regression"), comparison.fails("shift")) == (False, True)
 
 

@@ -90,12 +90,12 @@ def test_a_runs_page_names_who_vouches_for_it(contest, folder):
     assert f"runner of lab-a {runner.public.fingerprint}" in text_of(folder / "keys.html")
 
 
-def test_a_branch_is_compared_with_main_as_it_was_then(store, folder):
+def test_a_branch_is_compared_with_the_base_that_compare_chooses(store, folder):
     for day, branch in enumerate(["main", "feature", "main", "main"], 1):
         store.add(results({"parse": 100}, f"v{day}", day=day, branch=branch))
     store.site(folder)
     listed = re.findall(r"Compare (v\d → v\d)", text_of(folder / "revisions" / "index.html"))
-    assert listed == ["v3 → v4", "v1 → v3", "v1 → v2"]
+    assert listed == ["v3 → v4", "v1 → v3", "v4 → v2"]
     headings = {text_of(page)[:7] for page in folder.glob("revisions/*-*.html")}
     assert headings - set(listed) == {"v1 → v4", "v2 → v4"}
 

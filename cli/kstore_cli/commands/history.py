@@ -31,7 +31,7 @@ def command(
     Example:
       kstore history BenchmarkDecode metric:latency
     """
-    from kstore.history.changes import Series
+    from kstore.history.series import Series
     from kstore.model import tables
     from kstore_cli import history_text
 

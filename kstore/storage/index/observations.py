@@ -2,14 +2,14 @@
 
 import sqlite3
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
-from kstore.model.digests import digest_bytes
+from kstore.model.digests import digest_bytes, digest_text
 from kstore.rules.runs import PASSING_STATUSES
 from kstore.storage.index.groups import Group, Groups
 from kstore.storage.index.objects import Objects, StoredObject
-from kstore.storage.index.schema import KIND_CODES, finds
-from kstore.storage.index.words import match_expression
+from kstore.storage.index.schema import finds
 
 _STANDING_RUNS = (
     "FROM runs r LEFT JOIN standing s USING (seq)"
@@ -20,7 +20,7 @@ _LISTED = "IN (SELECT value FROM json_each(?))"
 
 
 class Observation(NamedTuple):
-    """A run that is neither retracted, superseded nor a rerun. Sorts oldest first."""
+    """An observation is a run that is neither retracted, superseded nor a rerun."""
 
     observed: int
     seq: int
@@ -45,15 +45,6 @@ class Observations:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
-    def revision_manifests(self) -> list[StoredObject]:
-        """Lists every variant of SourceRevisions, and of implementations labelled `project`."""
-        clause = (
-            "WHERE o.kind = ? OR (o.kind = ? AND o.seq IN"
-            " (SELECT rowid FROM words WHERE words MATCH ?)) ORDER BY o.seq"
-        )
-        kinds = KIND_CODES["SourceRevision"], KIND_CODES["ImplementationRevision"]
-        return Objects(self._db).select(clause, [*kinds, match_expression("label", "project")])
-
     def activity(self, contender: str) -> Activity:
         query = (
             f"SELECT count(*), coalesce(min(r.observed), 0) {_STANDING_RUNS}"
@@ -67,27 +58,47 @@ class Observations:
         )
         return list(map(Observation._make, rows))
 
+    def groups_of(self, contender: str) -> frozenset[int]:
+        query = f"SELECT group_concat(r.grp) {_STANDING_RUNS} AND {finds('r.contender', '?1')}"
+        (listed,) = self._db.execute(query, [digest_bytes(contender)]).fetchone()
+        return _numbers(listed or "")
+
+    def contenders(self, group_ids: Iterable[int] | None = None) -> list[str]:
+        """Lists the digests of what was measured, in these groups or in any."""
+        query = f"SELECT DISTINCT r.contender {_STANDING_RUNS}"
+        if group_ids is None:
+            rows = self._db.execute(query)
+        else:
+            rows = self._db.execute(f"{query} AND r.grp {_LISTED}", [str(list(group_ids))])
+        return [digest_text(digest) for (digest,) in rows]
+
     def in_groups(self, group_ids: Iterable[int]) -> list[Observation]:
         rows = self._db.execute(f"{_SELECT} AND r.grp {_LISTED}", [str(list(group_ids))])
         return list(map(Observation._make, rows))
 
     def groups_with_ids(self, group_ids: Iterable[int]) -> list[Group]:
-        """Leaves out serving runs' groups, which measure configurations and not revisions."""
+        """Leaves out the groups of serving runs, which measure configurations and not revisions."""
         return Groups(self._db).select(
             f"WHERE g.id {_LISTED} AND g.model IS NULL", [str(list(group_ids))]
         )
 
     def benchmark_names(self) -> dict[int, str]:
-        """By group, for the groups of named workloads."""
+        """Lists the benchmark's name of each group that has a named workload."""
         return dict(
             self._db.execute("SELECT id, benchmark FROM groups WHERE benchmark IS NOT NULL")
         )
 
     def run_objects(self, seqs: Iterable[int]) -> list[StoredObject]:
-        """In order of arrival, in which each block is read once."""
+        """Finds runs in order of arrival, in which each block is read once."""
         return Objects(self._db).select(f"WHERE o.seq {_LISTED} ORDER BY o.seq", [str(list(seqs))])
 
     def runs_of(self, contender: str) -> list[StoredObject]:
-        """Whatever their standing."""
+        """Finds a contender's runs, also those that are retracted or superseded."""
         clause = f"JOIN runs r USING (seq) WHERE {finds('r.contender', '?1')} ORDER BY o.seq"
         return Objects(self._db).select(clause, [digest_bytes(contender)])
+
+
+@lru_cache(64)
+def _numbers(listed: str) -> frozenset[int]:
+    """Most revisions have the same groups, and so share one set."""
+    return frozenset(map(int, filter(None, listed.split(","))))
