@@ -15,6 +15,7 @@ from kstore.storage.snapshot import Snapshot
 @attrs.frozen(kw_only=True)
 class Voided:
     fingerprint: str
+    public_key: str
     is_root: bool
     statements: dict[str, int]
     """How many statements of each type stop counting, also those of the keys in `keys`."""
@@ -48,6 +49,7 @@ def voided_by_revoking(view: Snapshot, revoked: PublicKey, signer: str) -> Voide
         restored += bool(run.retracted or run.superseded) and not (now.retracted or now.superseded)
     return Voided(
         fingerprint=revoked.fingerprint,
+        public_key=revoked.line,
         is_root=revoked.fingerprint in before.roots,
         statements=dict(void.most_common()),
         keys=tuple(

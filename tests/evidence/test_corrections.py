@@ -113,3 +113,49 @@ def test_concurrent_updates_diverge_until_the_ref_is_set_again(board, keys):
 def test_a_ref_name_that_is_malformed_or_would_hide_something_is_refused(board, keys, name):
     with pytest.raises(kstore.InputError):
         board.ref_set(name, "claim", key=keys.root)
+
+
+@pytest.mark.parametrize("remedy", ["retract", "relabel"])
+def test_a_root_can_free_a_name_that_a_stranger_has_taken(board, keys, remedy):
+    published, squatter = board.show("claim").digest, make.run("claim", 1)
+    (digest,) = board.add(squatter).digests
+    with pytest.raises(kstore.AmbiguousError):
+        board.show("claim")
+    if remedy == "retract":
+        board.retract(digest, reason="spam", key=keys.root)
+    else:
+        board.relabel(make.with_metadata(squatter, name="spam"), key=keys.root)
+    assert board.show("claim").digest == board.show("BenchmarkRun/claim").digest == published
+
+
+def test_other_metadata_for_a_known_run_takes_no_name(board):
+    board.add(make.with_metadata(board.show("rival").manifest, name="claim"))
+    assert board.show("claim").row.value == 1000
+
+
+def test_the_verdict_on_a_retracted_run_says_so(board, keys, cli):
+    board.retract("claim", reason="it skips the last row", key=keys.root)
+    assert "retracted" in cli("verify", "claim").stdout.splitlines()[-1]
+    assert cli.json("verify", "claim")["retracted"]
+    required = cli("verify", "claim", "--require", "reported", code=1)
+    assert "retracted" in required.stdout.splitlines()[-1]
+
+
+def test_all_runs_that_match_are_retracted_at_once(board, keys, cli):
+    spam = [make.with_metadata(run, labels={"team": "spam"}) for run in make.runs(3, first=30)]
+    board.add(spam)
+    board.sign("run-30", key=keys.runner)
+    terms = ("--matching", "label:team=spam", "--matching", "not:evidence:verified")
+    arguments = ("retract", *terms, "--reason", "spam", "--key", keys.root.openssh().decode())
+    assert "Retracted 2 runs" in cli(*arguments).stdout
+    assert {row.name for row in board.log() if row.ineligible} == {"run-31", "run-32"}
+    assert "retracted already" in cli(*arguments, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    "terms", [[], [""], ["claim", " "], ["not:"], ["absent"], ["kind:WorkloadCase"]]
+)
+def test_terms_that_are_empty_or_match_no_run_retract_nothing(board, keys, terms):
+    with pytest.raises(kstore.InputError):
+        board.retract(matching=terms, reason="spam", key=keys.root)
+    assert _ranks(board) == {"claim": 1, "rival": 2}

@@ -18,3 +18,13 @@ def grant(signer, runner, operator="lab"):
 
 def revocation(signer, revoked):
     return envelope(signer, "revocation", revoked.public.digest, key=revoked.public.line)
+
+
+def delegation(signer, successor):
+    return envelope(signer, "delegation", successor.public.digest, key=successor.public.line)
+
+
+def retirement(signer, retired):
+    """A root's retirement that keeps nothing."""
+    key = retired.public
+    return envelope(signer, "retirement", key.digest, key=key.line, role="root", list="0" * 64)

@@ -150,7 +150,7 @@ def revoke(
     else:
         output.note("\n".join(voided_lines(voided)))
     if not dry_run:
-        signed = store().trust_revoke(public_key, reason=reason, key=key)
+        signed = store().trust_revoke(voided.public_key, reason=reason, key=key)
         report_signed(signed, "Revoked the key and all that it signed", as_json)
 
 
