@@ -11,7 +11,7 @@ from kstore.model.kinds import API_VERSIONS, REVISION_KINDS, RUN_KINDS
 from kstore.model.statement import Statement, StatementType
 from kstore.queries.resolve import resolve
 from kstore.rules.groups import GROUP_REFS
-from kstore.rules.updates import current_updates, update_target
+from kstore.rules.updates import update_target
 from kstore.storage.index.groups import Group
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
@@ -21,14 +21,14 @@ def set_ref(repository: Repository, name: str, target: str, key: PrivateKeySourc
     _refuse_reserved(name)
 
     def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
-        yield _update(name, *_pointer(view, target), _current(view, name))
+        yield _update(name, *_pointer(view, target), view.statements.current_ref_updates(name))
 
     return sign_and_store(repository, key, StatementType.REF, draft)
 
 
 def delete_ref(repository: Repository, name: str, key: PrivateKeySource) -> Signed:
     def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
-        current = _current(view, name)
+        current = view.statements.current_ref_updates(name)
         last_target = next(filter(None, map(update_target, current)), None)
         if last_target is None:
             raise NotFoundError(f"no ref is named {abridge(name)!r}; list them with `kstore refs`")
@@ -56,10 +56,6 @@ def _pointer(view: Snapshot, target: str) -> tuple[str, str]:
             f"{abridge(target)} is a {found.kind}; a ref points at a group, a run or a revision"
         )
     return found.digest, "run" if found.kind in RUN_KINDS else "revision"
-
-
-def _current(view: Snapshot, name: str) -> list[Statement]:
-    return current_updates(view.statements.ref_updates(name), view.authority)
 
 
 def _update(

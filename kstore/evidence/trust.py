@@ -24,6 +24,8 @@ def pin_root(repository: Repository, source: PublicKeySource) -> PublicKey:
     key = load_public_key(source)
     with repository.exclusive():
         write_roots(repository.files, [*read_roots(repository.files), key])
+        # The new root may have purged something.
+        repository.catch_up()
     return key
 
 
@@ -37,6 +39,7 @@ def remove_root(repository: Repository, source: PublicKeySource) -> PublicKey:
                 "delegate is ended with `kstore trust retire` or `kstore trust revoke`"
             )
         write_roots(repository.files, (root for root in roots if root != key))
+        repository.catch_up()
     return key
 
 

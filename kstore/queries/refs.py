@@ -1,14 +1,12 @@
 """Group refs and named refs."""
 
-from collections import defaultdict
-
 import attrs
 
 from kstore.model.errors import NotFoundError, abridge
-from kstore.model.statement import Statement, StatementType
+from kstore.model.statement import Statement
 from kstore.queries.statement_rows import StatementRow
 from kstore.rules.groups import GROUP_REFS, group_target
-from kstore.rules.updates import current_updates, newest_first, update_target
+from kstore.rules.updates import newest_first, update_target
 from kstore.storage.snapshot import Snapshot
 
 
@@ -27,19 +25,16 @@ class Ref:
 @attrs.frozen(kw_only=True)
 class RefUpdate(StatementRow):
     target: str | None
-    """None for a deletion."""
+    """The digest that the ref was set to, or None for a deletion."""
     current: bool
 
 
 def list_refs(view: Snapshot, prefix: str) -> list[Ref]:
-    """Named refs, then groups' refs, each sorted by name."""
-    updates = defaultdict(list)
-    for update in view.statements.of_type(StatementType.REF):
-        name = update.predicate["name"]
-        if name.startswith(prefix) and not name.startswith(GROUP_REFS):
-            updates[name].append(update)
+    """Lists named refs, then groups' refs, each sorted by name."""
     named = (
-        _named_ref(name, current_updates(updates[name], view.authority)) for name in sorted(updates)
+        _named_ref(name, view.statements.current_ref_updates(name))
+        for name in view.statements.ref_names()
+        if name.startswith(prefix) and not name.startswith(GROUP_REFS)
     )
     names = {
         group_id: name
@@ -59,7 +54,7 @@ def ref_log(view: Snapshot, name: str) -> list[RefUpdate]:
         raise NotFoundError(
             f"no ref was ever named {abridge(name)!r}; list them with `kstore refs`"
         )
-    current = current_updates(updates, view.authority)
+    current = view.statements.current_ref_updates(name)
     return [
         RefUpdate(
             **attrs.asdict(StatementRow.of(update, view.authority), recurse=False),

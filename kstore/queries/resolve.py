@@ -8,7 +8,7 @@ from kstore.model.errors import AmbiguousError, InputError, NotFoundError, abrid
 from kstore.model.kinds import API_VERSIONS, BLOB, RUN_KINDS
 from kstore.model.units import format_quantity
 from kstore.rules.groups import GROUP_REFS, PENDING_REFS
-from kstore.rules.updates import current_updates, update_target
+from kstore.rules.updates import update_target
 from kstore.storage.index.groups import Group
 from kstore.storage.index.objects import StoredObject
 from kstore.storage.index.runs import IndexedRun
@@ -93,7 +93,7 @@ def _refuse_if_hidden(view: Snapshot, rev: str, found: Sequence[Target]) -> None
 def _by_ref(view: Snapshot, name: str) -> Sequence[Target]:
     if name.startswith(GROUP_REFS):
         return _by_key(view, name.removeprefix(PENDING_REFS).removeprefix(GROUP_REFS))
-    current = current_updates(view.statements.ref_updates(name), view.authority)
+    current = view.statements.current_ref_updates(name)
     targets = {update_target(update): update for update in current}
     if len(targets) > 1:
         raise AmbiguousError(
@@ -105,9 +105,8 @@ def _by_ref(view: Snapshot, name: str) -> Sequence[Target]:
             is_group = update.predicate["pointsAt"] == "group"
             found = _by_key(view, target) if is_group else _by_digest(view, target)
             if not found:
-                raise NotFoundError(
-                    f"the ref {name} points at {short(target)}, which is not in this store; pull it"
-                )
+                why = _why_purged(view, target) or "it is not in this store; pull it"
+                raise NotFoundError(f"the ref {name} points at {short(target)}, but {why}")
             return found
     return []
 
@@ -158,12 +157,18 @@ def _only(
     view: Snapshot, rev: str, found: Sequence[Target], what: str = "ref, digest or name"
 ) -> Target:
     if not found:
-        raise NotFoundError(f"no {what} matches {abridge(rev)!r}; search with `kstore query`")
+        no_match = f"no {what} matches {abridge(rev)!r}; search with `kstore query`"
+        raise NotFoundError(_why_purged(view, rev) or no_match)
     if len(found) > 1:
         candidates = sorted(_describe(view, target) for target in found[:_MOST_CANDIDATES])
         more = ["and more"] if len(found) > _MOST_CANDIDATES else []
         raise AmbiguousError(f"{abridge(rev)!r} is ambiguous; it could be:", candidates + more)
     return found[0]
+
+
+def _why_purged(view: Snapshot, rev: str) -> str | None:
+    prefix = _hex_prefix(rev)
+    return view.purges.explain(prefix) if prefix else None
 
 
 def _describe(view: Snapshot, target: Target) -> str:

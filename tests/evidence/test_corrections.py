@@ -1,7 +1,10 @@
+import random
+
 import pytest
 
 import kstore
 from kstore import Store
+from kstore.model.envelope import check_envelope
 from tests.support import manifests as make
 from tests.support.statements import envelope
 
@@ -159,3 +162,18 @@ def test_terms_that_are_empty_or_match_no_run_retract_nothing(board, keys, terms
     with pytest.raises(kstore.InputError):
         board.retract(matching=terms, reason="spam", key=keys.root)
     assert _ranks(board) == {"claim": 1, "rival": 2}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_refs_updates_give_one_answer_in_any_order_of_arrival(board, keys, seed):
+    """Each replaces the one before, and the links in the middle are a stranger's."""
+    updates, replaces = [], []
+    signers = (keys.root, keys.stranger, keys.stranger, keys.root, keys.stranger)
+    for signer, target in zip(signers, ("rival", "rival", "rival", "claim", "rival"), strict=True):
+        fields = {"name": "best", "pointsAt": "run", "replaces": replaces}
+        updates.append(envelope(signer, "ref", board.show(target).digest, **fields))
+        replaces = [check_envelope(updates[-1]).digest]
+    for update in random.Random(seed).sample(updates, len(updates)):
+        board.add(update)
+        assert not board.verify().index_rebuilt
+    assert board.show("best").name == "claim"

@@ -125,8 +125,8 @@ def test_a_retired_runner_keeps_its_past_and_adds_nothing(board, keys):
 
 def test_a_past_too_long_for_one_statement_is_kept_whole(board, keys, monkeypatch):
     monkeypatch.setattr("kstore.evidence.signing.MOST_SUBJECTS", 2)
-    names = [f"run-{n}" for n in range(5)]
-    board.add(make.runs(5))
+    names = [f"run-{n}" for n in range(1, 6)]
+    board.add(make.runs(5, first=1))
     for name in names:
         board.sign(name, key=keys.runner)
     assert len(board.trust_retire(keys.runner, key=keys.root).digests) == 3
@@ -175,7 +175,8 @@ def test_revoking_a_root_first_says_what_it_voids(history, roots, keys, cli, tmp
     settings = {"env": {"KSTORE_KEY": roots.second.openssh().decode()}}
 
     voided = cli.json(*arguments, "--dry-run", **settings)
-    assert voided["statements"] == dict(grant=2, execution=1, retraction=1, ref=1, policy=1, seal=1)
+    once = ("execution", "retraction", "ref", "policy", "seal")
+    assert voided["statements"] == {"grant": 2, **dict.fromkeys(once, 1)}
     assert sorted(voided["keys"]) == sorted(
         key.public.fingerprint for key in (keys.runner, keys.second)
     )

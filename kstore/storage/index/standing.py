@@ -10,6 +10,7 @@ from kstore.rules.evidence import Case, judge
 from kstore.rules.levels import Level
 from kstore.rules.updates import current_updates
 from kstore.storage.index import runs
+from kstore.storage.index.current_refs import follow_ref_updates, refs_are_current
 from kstore.storage.index.schema import finds, finds_manifest
 
 if TYPE_CHECKING:
@@ -44,10 +45,11 @@ def update_standing(view: "Snapshot", roots: list[str], first_seq: int) -> None:
     authority = view.statements.load_authority(roots)
     if not first_seq or _trust_changed(view, authority, first_seq):
         first_seq = 0
-        view.db.execute("DELETE FROM standing")
-        view.db.execute("DELETE FROM preferred")
+        for table in ("standing", "preferred", "current_refs", "replaced_refs"):
+            view.db.execute(f"DELETE FROM {table}")
     if not roots:
         return
+    follow_ref_updates(view, authority, first_seq)
     for digest in _touched(view, first_seq):
         _prefer_variant(view, digest, authority)
         run = view.runs.with_digest(digest)
@@ -62,10 +64,11 @@ def signed_runs(view: "Snapshot") -> Iterator[runs.IndexedRun]:
 
 
 def standing_is_current(view: "Snapshot", authority: Authority) -> bool:
-    """Judges every signed run again, and compares."""
+    """Judges every signed run and every ref again, and compares."""
     judged = signed_runs(view) if authority.roots else ()
     expected = {_standing(view, run, authority) for run in judged}
-    return expected == set(view.db.execute("SELECT * FROM standing"))
+    indexed = set(view.db.execute("SELECT * FROM standing"))
+    return expected == indexed and refs_are_current(view, authority)
 
 
 def _trust_changed(view: "Snapshot", authority: Authority, first_seq: int) -> bool:
