@@ -1,12 +1,14 @@
 """Whatever three stores do, and in whatever order they sync, they end up the same."""
 
 import random
+import shutil
 from itertools import permutations
 
 import pytest
 
 import kstore
 from tests.support import manifests
+from tests.support.effort import EFFORT
 from tests.sync.helpers import fingerprint
 
 
@@ -14,42 +16,87 @@ class Team:
     """Three stores and a mirror, beside a model of which runs each should hold."""
 
     def __init__(self, stores, mirror, root, seed):
-        self.stores, self.mirror, self.root = stores, mirror, root
+        self.stores, self.mirror, self.roots = stores, mirror, [root]
         self.random, self.runner = random.Random(seed), kstore.PrivateKey.generate()
         self.runs = {path: set() for path in [mirror, *(store.path for store in stores)]}
+        self.purged = set()
+        """The runs that any purge names. Whether a store holds one depends on whom it trusts."""
+        self.backups = {}
         for store in stores:
             store.trust_root(root)
             self.add(store)
+            self.back_up(store)
         stores[0].trust_grant(self.runner, operator="lab", key=root)
         self.send(stores[0], mirror)
 
-    def step(self):
-        actions = [
-            self.add,
-            self.sign,
-            self.retract,
-            self.set_ref,
-            self.push,
-            self.pull,
-            self.merge,
-        ]
-        self.random.choice(actions)(self.random.choice(self.stores))
-        for store in self.stores:
-            assert {row.digest for row in store.log()} == self.runs[store.path]
+    def round(self):
+        """Does everything once and syncs often, in a random order and in random stores."""
+        as_root = [self.retract, self.set_ref, self.purge, self.delegate, self.retire]
+        as_root.append(self.set_policy)
+        as_anyone = [self.sign, self.merge, self.back_up, self.restore]
+        actions = [*as_root, *as_anyone, *[self.add, self.push, self.pull] * 3]
+        for action in self.random.sample(actions, len(actions)):
+            store = self.random.choice(self.stores)
+            if not store.log(limit=1):
+                self.add(store)
+            if action not in as_root:
+                action(store)
+            elif store.log(limit=1) and (roots := self.signing_roots(store)):
+                action(store, self.random.choice(roots))
+            for store in self.stores:
+                self.check(store)
+
+    def check(self, store):
+        held = {row.digest for row in store.log()}
+        assert held - self.purged == self.runs[store.path] - self.purged
 
     def add(self, store):
         # Few values under several names, so that stores add the same run and variants of it.
-        run = manifests.run(self.random.choice("ab"), self.random.randrange(1000, 1015))
-        self.runs[store.path].update(store.add(run).digests)
+        run = manifests.run(self.random.choice("ab"), self.random.randrange(1000, 1030))
+        store.add(run)
+        self.runs[store.path].add(kstore.manifest_digest(run))
 
     def sign(self, store):
-        store.sign(self.a_run(store), key=self.runner)
+        if store.log(limit=1):
+            store.sign(self.a_run(store), key=self.runner)
 
-    def retract(self, store):
-        store.retract(self.a_run(store), reason="a bad clock", key=self.root)
+    def retract(self, store, key):
+        store.retract(self.a_run(store), reason="a bad clock", key=key)
 
-    def set_ref(self, store):
-        store.ref_set(self.random.choice(["main", "best"]), self.a_run(store), key=self.root)
+    def set_ref(self, store, key):
+        store.ref_set(self.random.choice(["main", "best"]), self.a_run(store), key=key)
+
+    def purge(self, store, key):
+        digest = self.a_run(store)
+        store.purge(digest, reason="spam", key=key)
+        self.purged.add(digest)
+        assert digest not in {row.digest for row in store.log()}
+
+    def delegate(self, store, key):
+        self.roots.append(kstore.PrivateKey.generate())
+        store.trust_delegate(self.roots[-1], key=key)
+
+    def retire(self, store, key):
+        oldest, *successors = self.signing_roots(store)
+        if successors:
+            store.trust_retire(oldest, key=key)
+
+    def set_policy(self, store, key):
+        level = self.random.choice(["reported", "verified"])
+        store.policy_set(tolerance=f"{self.random.randrange(20)}%", rank_from=level, key=key)
+
+    def back_up(self, store):
+        files = [store.path / "head", *(store.path / "packs").iterdir()]
+        self.backups[store.path] = {f: f.read_bytes() for f in files}, set(self.runs[store.path])
+
+    def restore(self, store):
+        """Puts an old head and its packs back, as `git checkout` does, and leaves `local/`."""
+        files, runs = self.backups[store.path]
+        shutil.rmtree(store.path / "packs")
+        (store.path / "packs").mkdir()
+        for file, data in files.items():
+            file.write_bytes(data)
+        self.runs[store.path] = set(runs)
 
     def push(self, store):
         self.send(store, self.random.choice(list(self.runs)))
@@ -69,27 +116,35 @@ class Team:
         self.runs[store.path] |= self.runs[path]
 
     def a_run(self, store):
-        return self.random.choice(sorted(self.runs[store.path]))
+        return self.random.choice(sorted(row.digest for row in store.log()))
+
+    def signing_roots(self, store):
+        listed = store.trust_list()
+        signing = {key.fingerprint for key in listed if key.role == "root" and not key.retired}
+        return [key for key in self.roots if key.public.fingerprint in signing]
 
 
 def state(store):
     rows = {row.digest: (row.rank, row.evidence, row.ineligible) for row in store.log()}
-    return fingerprint(store), rows, store.refs()
+    return fingerprint(store), rows, store.refs(), store.trust_list(), store.policy_show()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(3 * EFFORT))
 def test_three_stores_always_converge(seed, new_store, folder, root):
     team = Team([new_store(manifests.setup()) for _ in range(3)], folder, root, seed)
-    for _ in range(60):
-        team.step()
-    for move in (team.send, team.receive):
+    for _ in range(4):
+        team.round()
+    # A store may learn only in the first pass that a purge is void, and then sends what it named.
+    for move in (team.send, team.receive) * 2:
         for store in team.stores:
             move(store, folder)
 
     first, *others = map(state, team.stores)
     assert others == [first, first]
-    assert set(first[1]) == team.runs[folder]
-    assert all(store.verify().ok for store in team.stores)
+    assert set(first[1]) - team.purged == team.runs[folder] - team.purged
+    for store in team.stores:
+        found = store.verify()
+        assert (found.ok, found.index_rebuilt) == (True, False)
 
 
 def test_concurrent_updates_of_a_ref_diverge_on_both_sides_until_it_is_set_again(new_store, root):
