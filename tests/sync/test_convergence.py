@@ -112,7 +112,14 @@ class Team:
         self.runs[path] |= self.runs[store.path]
 
     def receive(self, store, path):
-        store.pull(path)
+        try:
+            store.pull(path)
+        except kstore.RemoteError as error:
+            # A store that was restored is an older mirror to the others, and a push mends that.
+            if "rolled back" not in str(error):
+                raise
+            self.send(store, path)
+            store.pull(path)
         self.runs[store.path] |= self.runs[path]
 
     def a_run(self, store):
