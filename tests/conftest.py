@@ -1,13 +1,31 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
 import kstore
-from tests.support import FIXTURES, REPOSITORY
+from tests.support import FIXTURES, REPOSITORY, windows
 from tests.support.needs import lacking
 from tests.support.program import Program
+
+if sys.platform == "win32":
+
+    def pytest_collection_modifyitems(items):
+        for item in items:
+            if reason := windows.reason_to_skip(item.nodeid):
+                item.add_marker(pytest.mark.skip(reason))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call():
+        try:
+            return (yield)
+        except FileNotFoundError as error:
+            windows.skip_if_a_program_is_missing(error)
+            raise
+
+    pytest_runtest_setup = pytest_runtest_call
 
 
 @pytest.fixture(autouse=True)

@@ -3,15 +3,14 @@
 import asyncio
 import logging
 import re
-from collections.abc import Callable
 from functools import partial
 from io import BytesIO
 from itertools import chain
 from tempfile import TemporaryFile
-from typing import IO
+from threading import Event
+from typing import NamedTuple
 
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -23,32 +22,35 @@ from kstore.model.errors import InputError, KstoreError
 from kstore.model.limits import MAX_BLOB_BYTES, MIB
 from kstore.server.access import Rates, Tokens
 from kstore.server.receiving import receive_head, receive_pack
+from kstore.server.requests import range_of, read_body, while_wanted
+from kstore.site.live import LiveSite
+from kstore.storage.abandoning import AbandonedError, stopping_when
 from kstore.storage.head import HEAD, MAX_HEAD_BYTES
 from kstore.storage.pack import PACKS, compressed_bound
 from kstore.storage.repository import Repository
+from kstore.storage.snapshot import Snapshot
 from kstore.sync.protocol import PROTOCOL, PROTOCOL_HEADER, PUSH, head_tag
 from kstore.sync.streams import read_stream
 from kstore.sync.transports.folder import FolderTransport
-from kstore.sync.transports.pace import SLOWEST_BYTES_A_SECOND
-from kstore.sync.transports.settings import NetworkSettings
-
-Pages = Callable[[str], tuple[bytes, str] | None]
-"""Gives the body and the content type for a path without its leading slash."""
 
 _LARGEST_PACK_BYTES = compressed_bound(MAX_BLOB_BYTES) + MIB
-_MOST_UPLOADS = 8
+_MOST_PAGES_AT_ONCE = 2
+_MOST_CHECKS_AT_ONCE = 8
+_NOT_FOUND_PAGE = "404.html"
 _BINARY = "application/octet-stream"
 _LOG = logging.getLogger("kstore.serve")
 
 
-def make_app(
-    repository: Repository,
-    tokens: Tokens,
-    rates: Rates,
-    max_pack_bytes: int | None = None,
-    pages: Pages | None = None,
-) -> ASGIApp:
-    views = _Views(repository, tokens, max_pack_bytes or _LARGEST_PACK_BYTES, pages)
+class ServerSettings(NamedTuple):
+    tokens: Tokens
+    rates: Rates
+    max_pack_bytes: int | None
+    timeout: float
+    title: str | None
+
+
+def make_app(repository: Repository, settings: ServerSettings) -> ASGIApp:
+    views = _Views(repository, settings)
     app = Starlette(
         routes=[
             Route(f"/{HEAD}", views.get_head),
@@ -60,7 +62,7 @@ def make_app(
         ],
         exception_handlers=dict.fromkeys((KstoreError, OSError, ClientDisconnect), _failure),
     )
-    return partial(_front_door, app, rates)
+    return partial(_front_door, app, settings.rates)
 
 
 async def _front_door(
@@ -78,7 +80,7 @@ async def _front_door(
 
 
 def _failure(request: Request, error: Exception) -> Response:
-    if isinstance(error, InputError | ClientDisconnect):
+    if isinstance(error, InputError | ClientDisconnect | AbandonedError):
         return PlainTextResponse(str(error), 422)
     # The cause names the server's own paths, so it goes only to the server's log.
     _LOG.error("%s", error)
@@ -86,15 +88,19 @@ def _failure(request: Request, error: Exception) -> Response:
 
 
 class _Views:
-    """Those that are not `async` run in threads."""
+    """The handlers of requests. Those that are not `async` run in threads.
 
-    def __init__(
-        self, repository: Repository, tokens: Tokens, max_pack_bytes: int, pages: Pages | None
-    ) -> None:
+    Pages, packs and heads each take turns among themselves, so that none holds up another kind.
+    """
+
+    def __init__(self, repository: Repository, settings: ServerSettings) -> None:
         self._repository, self._folder = repository, repository.folder
-        self._tokens, self._max_pack_bytes, self._pages = tokens, max_pack_bytes, pages
-        self._timeout = NetworkSettings().timeout
-        self._uploads = asyncio.Semaphore(_MOST_UPLOADS)
+        self._tokens, self._timeout = settings.tokens, settings.timeout
+        self._max_pack_bytes = settings.max_pack_bytes or _LARGEST_PACK_BYTES
+        self._site = LiveSite()
+        self._drawing = asyncio.Semaphore(_MOST_PAGES_AT_ONCE)
+        self._checking = asyncio.Semaphore(_MOST_CHECKS_AT_ONCE)
+        self._swapping = asyncio.Semaphore()
 
     def get_head(self, request: Request) -> Response:
         data = self._folder.head_bytes()
@@ -113,7 +119,7 @@ class _Views:
         read = partial(self._repository.files.read, f"{PACKS}/{name}")
         try:
             size = self._repository.files.stat(f"{PACKS}/{name}")[0]
-            wanted = _range_of(request, size)
+            wanted = range_of(request, size)
             start, end = wanted or (0, size)
             first = read(start, min(MIB, end - start))
         except FileNotFoundError:
@@ -124,11 +130,19 @@ class _Views:
         chunks = chain([first], read_stream(read, start + len(first), end))
         return StreamingResponse(chunks, 206 if wanted else 200, headers, _BINARY)
 
-    def get_page(self, request: Request) -> Response:
-        page = self._pages(request.path_params["path"]) if self._pages else None
-        if page is None:
+    async def get_page(self, request: Request) -> Response:
+        draw = partial(self._page, request.path_params["path"])
+        return await while_wanted(request, self._drawing, draw)
+
+    def _page(self, path: str, abandoned: Event) -> Response:
+        def draw(view: Snapshot) -> Response:
+            with stopping_when(abandoned, view):
+                for wanted, status in ((path, 200), (_NOT_FOUND_PAGE, 404)):
+                    if page := self._site.page(view, wanted):
+                        return Response(page.body, status, media_type=page.content_type)
             raise HTTPException(404)
-        return Response(page[0], media_type=page[1])
+
+        return self._repository.read(draw)
 
     def may_push(self, request: Request) -> Response:
         self._require_token(request)
@@ -139,10 +153,10 @@ class _Views:
     async def put_pack(self, request: Request) -> Response:
         self._require_token(request)
         name = _pack_name(request)
-        async with self._uploads:
-            with TemporaryFile() as upload:
-                await self._read_body(request, upload, self._max_pack_bytes)
-                await run_in_threadpool(receive_pack, self._repository, name, upload)
+        with TemporaryFile() as upload:
+            await read_body(request, upload, self._max_pack_bytes, self._timeout)
+            receive = partial(receive_pack, self._repository, name, upload)
+            await while_wanted(request, self._checking, receive)
         return Response(status_code=204)
 
     async def put_head(self, request: Request) -> Response:
@@ -150,8 +164,9 @@ class _Views:
         tag, body = request.headers.get("If-Match"), BytesIO()
         if tag is None:
             raise HTTPException(428, "a head is replaced only with If-Match")
-        await self._read_body(request, body, MAX_HEAD_BYTES)
-        if not await run_in_threadpool(receive_head, self._repository, tag, body.getvalue()):
+        await read_body(request, body, MAX_HEAD_BYTES, self._timeout)
+        receive = partial(receive_head, self._repository, tag, body.getvalue())
+        if not await while_wanted(request, self._swapping, receive):
             raise HTTPException(412, "the head has changed")
         return Response(status_code=204)
 
@@ -165,37 +180,9 @@ class _Views:
             fault = "does not know this" if "Authorization" in request.headers else "needs a"
             raise HTTPException(401, f"it {fault} token", {"WWW-Authenticate": "Bearer"})
 
-    async def _read_body(self, request: Request, target: IO[bytes], limit: int) -> None:
-        length = request.headers.get("Content-Length")
-        if length is None or "Transfer-Encoding" in request.headers:
-            raise HTTPException(411)
-        if int(length) > limit:
-            raise HTTPException(413, f"it takes at most {limit:,} bytes here")
-        try:
-            async with asyncio.timeout(self._timeout) as deadline:
-                async for chunk in request.stream():
-                    target.write(chunk)
-                    deadline.reschedule(
-                        (deadline.when() or 0) + len(chunk) / SLOWEST_BYTES_A_SECOND
-                    )
-        except TimeoutError:
-            raise HTTPException(408, headers={"Connection": "close"}) from None
-        target.flush()
-
 
 def _pack_name(request: Request) -> str:
     name: str = request.path_params["name"]
     if not re.fullmatch("[0-9a-f]{64}", name):
         raise HTTPException(404)
     return name
-
-
-def _range_of(request: Request, size: int) -> tuple[int, int] | None:
-    """One `first-last` or `first-` range. HTTP lets a server ignore any other."""
-    parts = re.fullmatch("bytes=([0-9]{1,18})-([0-9]{0,18})", request.headers.get("Range", ""))
-    if parts is None:
-        return None
-    start, end = int(parts[1]), min(int(parts[2] or size) + 1, size)
-    if start >= end:
-        raise HTTPException(416, headers={"Content-Range": f"bytes */{size}"})
-    return start, end

@@ -2,18 +2,19 @@
 
 import socket
 import threading
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Self
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from kstore.model.errors import InputError, StoreError, abridge
 from kstore.server.access import Rates, Tokens
 from kstore.storage.repository import Repository
+from kstore.sync.transports.settings import NetworkSettings
 
 if TYPE_CHECKING:
     import uvicorn
 
 _MOST_CONNECTIONS = 512
-_SHUTDOWN_SECONDS = 5
 
 
 class Server:
@@ -28,10 +29,12 @@ class Server:
 
     def wait(self) -> None:
         """Blocks until the server has stopped."""
-        self._thread.join()
+        while self._thread.is_alive():
+            # On Windows, a wait without a limit does not hear Ctrl-C.
+            self._thread.join(0.5)
 
     def stop(self) -> None:
-        """Asks it to finish the requests under way and stop. Safe in a signal handler."""
+        """Gives the requests under way a second to finish, and stops. Safe in a signal handler."""
         self._server.should_exit = True
 
     def close(self) -> None:
@@ -52,20 +55,26 @@ def start_server(
     tokens: Iterable[str],
     max_pack_bytes: int | None,
     requests_a_second: float,
-    pages: Callable[[str], tuple[bytes, str] | None] | None,
+    title: str | None,
 ) -> Server:
     try:
         import uvicorn
 
-        from kstore.server.app import make_app
+        from kstore.server.app import ServerSettings, make_app
+        from kstore.server.connections import GRACE_SECONDS, TimedConnection
     except ImportError:
         raise InputError("serving needs the `serve` extra: pip install starlette uvicorn") from None
     if not requests_a_second > 0 or (max_pack_bytes is not None and max_pack_bytes < 1):
         raise InputError("the limits on requests and on packs must be positive")
-    with repository.guarded():
-        repository.folder.head()
+    timeout = NetworkSettings().timeout
+    settings = ServerSettings(
+        Tokens(tokens), Rates(requests_a_second), max_pack_bytes, timeout, title
+    )
+    # Left to the first page, building the index would hold up pushes.
+    repository.read(lambda view: None, whole=False)
     config = uvicorn.Config(
-        make_app(repository, Tokens(tokens), Rates(requests_a_second), max_pack_bytes, pages),
+        make_app(repository, settings),
+        http=cast("Any", partial(TimedConnection, timeout=timeout)),
         interface="asgi3",
         lifespan="off",
         ws="none",
@@ -73,7 +82,7 @@ def start_server(
         access_log=False,
         server_header=False,
         limit_concurrency=_MOST_CONNECTIONS,
-        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        timeout_graceful_shutdown=GRACE_SECONDS + 1,
     )
     return Server(uvicorn.Server(config), _listen(*address))
 

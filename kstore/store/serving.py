@@ -21,10 +21,12 @@ class Serving(Pages):
         tokens: str | Iterable[str] = (),
         max_pack_bytes: int | None = None,
         requests_a_second: float = 200,
+        title: str | None = None,
     ) -> Server:
         """Starts serving the store and its pages in a thread, until the `Server` is closed.
 
         Port 0 picks a free one. Only `tokens` may push; each is a token, or `sha256:` and its hash.
+        `title` heads the pages.
         """
         from kstore.server.running import start_server
 
@@ -34,5 +36,5 @@ class Serving(Pages):
             flattened([tokens]),
             max_pack_bytes,
             requests_a_second,
-            self._page,
+            title,
         )

@@ -2,13 +2,15 @@
 
 import os
 import shutil
+import sys
 
 import pytest
 
 
 def lacking(reason):
-    """Skips the test, except under `.ci/run`, which has installed everything."""
-    (pytest.fail if os.environ.get("KSTORE_TEST_STRICT") else pytest.skip)(reason)
+    """Skips the test, except under `.ci/run`, which has installed everything for Linux."""
+    is_strict = os.environ.get("KSTORE_TEST_STRICT") and sys.platform != "win32"
+    (pytest.fail if is_strict else pytest.skip)(reason)
 
 
 def program(name):

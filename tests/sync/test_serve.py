@@ -1,7 +1,9 @@
 """`kstore serve`: what it shows, whom it lets push, and what it refuses."""
 
 import os
+import socket
 import subprocess
+import threading
 from hashlib import sha256
 from http.client import HTTPConnection
 
@@ -10,10 +12,19 @@ import urllib3
 
 import kstore
 from kstore.server.access import Tokens
+from kstore.site.live import LiveSite
 from kstore.storage.head import encode_head
 from tests.support import manifests
 from tests.support.program import KSTORE
-from tests.sync.helpers import TOKEN, add_unchecked, fingerprint, head_of, list_pack
+from tests.sync.helpers import (
+    TOKEN,
+    add_unchecked,
+    damage_block,
+    files_in,
+    fingerprint,
+    head_of,
+    list_pack,
+)
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 
@@ -29,6 +40,37 @@ def put_head(url, head):
 
 def put_pack(url, store, pack):
     return ask("PUT", f"{url}/{pack.path}", (store.path / pack.path).read_bytes(), BEARER)
+
+
+def connection_to(url, start):
+    """A connection that has sent the start of a request."""
+    connection = socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2])))
+    connection.sendall(start.encode())
+    return connection
+
+
+def start_of_upload(path):
+    return (
+        f"PUT /{path} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {TOKEN}\r\n"
+        "Content-Length: 1000\r\n\r\na start"
+    )
+
+
+@pytest.fixture
+def endless_page(monkeypatch):
+    """Makes each page look things up until it is stopped. Gives events for its start and end."""
+    started, stopped = threading.Event(), threading.Event()
+
+    def page(site, view, path):
+        started.set()
+        try:
+            while True:
+                view.objects.all_ids()
+        finally:
+            stopped.set()
+
+    monkeypatch.setattr(LiveSite, "page", page)
+    return started, stopped
 
 
 def test_the_command_serves_on_loopback_and_stops_cleanly(store, tmp_path, new_store):
@@ -169,6 +211,104 @@ def test_an_upload_that_stalls_is_dropped(store, closing, monkeypatch):
     url = closing(store.serve(port=0, tokens=TOKEN)).url
     headers = {**BEARER, "Content-Length": "1000"}
     assert ask("PUT", f"{url}/packs/{'0' * 64}", b"a start", headers).status == 408
+
+
+def test_stalled_uploads_hold_up_no_other_push(served, closing, leaderboard, monkeypatch):
+    for _ in range(20):
+        closing(connection_to(served, start_of_upload(f"packs/{'0' * 64}")))
+    monkeypatch.setenv("KSTORE_TIMEOUT", "10")
+    assert leaderboard.push(served).objects > 0
+
+
+@pytest.mark.parametrize("earlier", ["", "GET /head HTTP/1.1\r\nHost: a\r\n\r\n"])
+@pytest.mark.parametrize("start", ["", "GET /head HTTP/1.1\r\nHo"])
+def test_stalled_headers_are_cut_off(store, closing, monkeypatch, earlier, start):
+    monkeypatch.setenv("KSTORE_TIMEOUT", "0.2")
+    connection = closing(connection_to(closing(store.serve(port=0)).url, earlier))
+    answers = connection.recv(4096) if earlier else b""
+    connection.sendall(start.encode())
+    connection.settimeout(60)
+    answers += connection.makefile("rb").read()
+    assert answers.count(b"200 OK") == bool(earlier)
+
+
+def test_a_slow_page_holds_up_no_push_and_stops_once_it_is_abandoned(
+    endless_page, served, leaderboard, caplog
+):
+    started, stopped = endless_page
+    leaderboard.push(served)
+    visitors = [connection_to(served, "GET / HTTP/1.1\r\nHost: a\r\n\r\n") for _ in range(50)]
+    assert started.wait(60)
+    leaderboard.add(manifests.run("while-drawing"))
+    assert leaderboard.push(served).objects == 1
+    assert not stopped.is_set()
+    for visitor in visitors:
+        visitor.close()
+    assert stopped.wait(60)
+    assert caplog.messages == []
+
+
+def test_stopping_waits_for_no_page_and_no_upload(endless_page, leaderboard, closing):
+    with leaderboard.serve(port=0, tokens=TOKEN) as server:
+        closing(connection_to(server.url, start_of_upload(f"packs/{'0' * 64}")))
+        closing(connection_to(server.url, "GET / HTTP/1.1\r\nHost: a\r\n\r\n"))
+        assert endless_page[0].wait(60)
+    assert endless_page[1].wait(60)
+
+
+def test_the_command_says_that_it_waits_for_a_lock_and_still_stops(store):
+    command = [*KSTORE, "--store", store.path, "serve", "--port", "0"]
+    variables = {**os.environ, "KSTORE_SERVE_TOKENS": TOKEN}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, env=variables, **pipes) as server:
+        try:
+            url = server.stdout.readline().decode().split()[2]
+            with store._repository.exclusive():
+                upload = HTTPConnection(url.removeprefix("http://"))
+                upload.request(
+                    "PUT", "/head", encode_head(head_of(url)), {**BEARER, "If-Match": "*"}
+                )
+                assert b"Waiting for the lock on" in server.stderr.readline()
+                server.terminate()
+                assert server.wait(60) == 0
+                upload.close()
+        finally:
+            server.kill()
+
+
+def test_what_its_root_has_purged_goes_and_stays_gone(served, folder, new_store, root):
+    secret = os.urandom(200)
+    old, maintainer = new_store(manifests.run()), new_store()
+    digest = old.add_blob(secret).digests[0]
+    old.push(served)
+    with kstore.Store.open(folder) as same:
+        same.trust_root(root)
+    maintainer.trust_root(root)
+    maintainer.pull(served)
+    maintainer.purge(digest, reason="a leaked token", key=root)
+    maintainer.push(served)
+    assert not any(secret in data for data in files_in(folder).values())
+    # A client of an earlier release knows nothing of the list of what was purged.
+    packs = head_of(old.path).packs
+    assert [put_pack(served, old, pack).status for pack in packs] == [204, 204]
+    assert put_head(served, head_of(served).swapped([], packs)).status == 204
+    assert not any(secret in data for data in files_in(folder).values())
+    assert fingerprint(old) != fingerprint(maintainer)
+
+
+def test_a_damaged_pack_can_be_replaced_only_by_all_that_it_held(served, folder, new_store, clone):
+    whole, part = new_store(manifests.runs(3)), new_store(manifests.runs(2))
+    whole.push(served)
+    head = head_of(served)
+    replacements = {store: head_of(store.path).packs for store in (whole, part)}
+    for store, (pack,) in replacements.items():
+        put_pack(served, store, pack)
+    assert b"not damaged" in put_head(served, head.swapped(head.packs, replacements[whole])).data
+    damage_block(folder, head.packs[0], 0)
+    assert b"lacks 1 " in put_head(served, head.swapped(head.packs, replacements[part])).data
+    assert put_head(served, head.swapped(head.packs, replacements[whole])).status == 204
+    assert fingerprint(clone(served)) == fingerprint(whole)
+    assert not (folder / head.packs[0].path).exists()
 
 
 def test_rates_are_capped(store, closing):

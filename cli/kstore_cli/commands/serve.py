@@ -1,12 +1,14 @@
 import os
-import signal
 from typing import IO
 
 import click
 
 from kstore.model.limits import MIB
+from kstore.system.stopping import stop_when_told
 from kstore_cli import options, output
 from kstore_cli.session import store
+
+_LONGEST_STOP_SECONDS = 3
 
 
 @click.command("serve")
@@ -23,7 +25,7 @@ from kstore_cli.session import store
     "--tokens",
     "token_file",
     metavar="FILE",
-    type=click.File(errors="replace"),
+    type=click.File(encoding="utf-8-sig", errors="replace"),
     help="Who may push: a token, or sha256: and its hash, on each line.",
 )
 @click.option(
@@ -37,6 +39,7 @@ from kstore_cli.session import store
     metavar="N",
     help="Requests a second from one address.",
 )
+@click.option("--title", metavar="TEXT", help="The title of the pages.")
 @options.json_flag
 def command(
     host: str,
@@ -44,6 +47,7 @@ def command(
     token_file: IO[str] | None,
     max_pack_mib: int | None,
     rate: int,
+    title: str | None,
     as_json: bool,
 ) -> None:
     """Serve the store as a mirror, and its pages, over HTTP.
@@ -59,9 +63,9 @@ def command(
     tokens = [token for line in lines if (token := line.partition("#")[0].strip())]
     limit = max_pack_mib and max_pack_mib * MIB
     with store().serve(
-        host, port, tokens=tokens, max_pack_bytes=limit, requests_a_second=rate
+        host, port, tokens=tokens, max_pack_bytes=limit, requests_a_second=rate, title=title
     ) as server:
-        signal.signal(signal.SIGTERM, lambda number, frame: server.stop())
+        stop_when_told(server.stop, _LONGEST_STOP_SECONDS)
         if as_json:
             output.print_json({"url": server.url, "readOnly": not tokens})
         else:

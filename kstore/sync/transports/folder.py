@@ -10,6 +10,7 @@ from kstore.storage.files import Files, LocalFiles, system_errors, write_file, w
 from kstore.storage.folder import PackFolder
 from kstore.storage.head import HEAD, MAX_HEAD_BYTES
 from kstore.storage.pack import PACKS, PackRef
+from kstore.storage.unfinished import mark_unfinished, unfinished_packs, unmark
 from kstore.sync.errors import BadPackError, quoted
 from kstore.sync.transports.base import (
     Content,
@@ -88,6 +89,7 @@ class FolderTransport(WritableTransport):
 
     def write_pack(self, pack: PackRef, content: Content) -> None:
         with self._errors():
+            mark_unfinished(self._files, pack.name)
             write_stream(self._files, pack.path, content())
 
     def swap_head(self, expected: HeadFile | None, data: bytes) -> bool:
@@ -103,7 +105,13 @@ class FolderTransport(WritableTransport):
                         f"{self.url}: {pack.path} was deleted before it was listed; push again"
                     ) from None
             write_file(self._files, HEAD, data)
+            listed = {pack.name for pack in packs_of(data)}
+            unmark(self._files, unfinished_packs(self._files) & listed)
             return True
+
+    def remove_pack(self, pack: PackRef) -> None:
+        super().remove_pack(pack)
+        unmark(self._files, [pack.name])
 
     def write_file(self, path: str, data: bytes) -> None:
         with self._errors():
