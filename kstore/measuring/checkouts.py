@@ -11,8 +11,9 @@ from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
-from kstore.model.errors import InputError, NotFoundError, abridge
+from kstore.model.errors import InputError, NotFoundError
 from kstore.system.git import GitOutcome, run_git
+from kstore.system.scratch_git import ScratchRepository, git_settings
 
 REPOSITORY_VARIABLES = (
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"),
@@ -25,7 +26,6 @@ _SETTINGS = (
     *("core.sparseCheckout=false", "index.sparse=false", "submodule.recurse=false"),
 )
 _SUBMODULE_MODE = "160000"
-_ACCESS_SETTINGS = ("http.", "credential.", "url.", "protocol.", "core.sshcommand", "core.askpass")
 
 
 class SourceRepository:
@@ -80,15 +80,17 @@ class SourceRepository:
     def git(
         self, *arguments: str, stdin: str = "", check: bool = True, **variables: str
     ) -> GitOutcome:
-        inherited = {k: v for k, v in os.environ.items() if k not in REPOSITORY_VARIABLES}
-        place = {"GIT_DIR": str(self._git_folder), "GIT_WORK_TREE": str(self.top)}
         return run_git(
             *("--no-optional-locks", *(word for s in _SETTINGS for word in ("-c", s)), *arguments),
             folder=self.top,
             stdin=os.fsencode(stdin),
-            environment=inherited | place | variables,
+            environment=self._environment() | variables,
             check=check,
         )
+
+    def _environment(self) -> dict[str, str]:
+        inherited = {k: v for k, v in os.environ.items() if k not in REPOSITORY_VARIABLES}
+        return inherited | {"GIT_DIR": str(self._git_folder), "GIT_WORK_TREE": str(self.top)}
 
     @cached_property
     def _common_folder(self) -> Path:
@@ -118,18 +120,16 @@ class SourceRepository:
 
     def _fetch(self, commit: str, own: "SourceRepository") -> None:
         """Fetching into the user's repository would change its depth."""
-        listed = (entry.partition("\n") for entry in _fields(self.git("config", "--list", "-z")))
-        access = [(key, value) for key, _, value in listed if key.startswith(_ACCESS_SETTINGS)]
-        # The environment keeps a token out of the list of processes, and out of the checkout.
-        variables = {"GIT_CONFIG_COUNT": str(len(access)), "GIT_CONFIG_NOSYSTEM": "1"}
-        variables["GIT_CONFIG_GLOBAL"] = os.devnull
-        for number, (key, value) in enumerate(access):
-            variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        fetch = ("fetch", "--quiet", "--depth=1", "--no-tags", "--no-auto-gc", "origin", commit)
-        fetched = own.git(*fetch, stdin="", check=False, **variables) if self._origin else None
-        if fetched is None or fetched.code:
-            cause = f"cannot be fetched: {fetched.reason}" if fetched else "has no remote `origin`"
-            raise NotFoundError(f"the commit {commit} is not in {self.top}, and {cause}")
+        missing = f"the commit {commit} is not in {self.top}"
+        if not self._origin:
+            raise NotFoundError(f"{missing}, which has no remote `origin` to fetch it from")
+        settings = git_settings(self.top, self._environment())
+        scratch = ScratchRepository(own._git_folder, settings, os.environ)
+        flags = ("--quiet", "--depth=1", "--no-tags")
+        fetched = scratch.run("fetch", *flags, "origin", commit, check=False)
+        if fetched.code:
+            raise NotFoundError(f"{missing}, and cannot be fetched: {fetched.reason}")
+        own.git("config", "core.bare", "false")
 
     def _check_out_submodules(
         self, own: "SourceRepository", changes: Mapping[str, bool]
@@ -181,7 +181,7 @@ class SourceRepository:
             elif nested := self._nested(path):
                 head = nested.git("rev-parse", "--verify", "--quiet", "HEAD", check=False).text
                 absent = nested.check_out(head, copy, nested.changes()) if head else ["."]
-                yield from (abridge(f"{path}/{inner}".removesuffix("/.")) for inner in absent)
+                yield from (f"{path}/{inner}".removesuffix("/.") for inner in absent)
 
 
 def _fields(outcome: GitOutcome) -> list[str]:

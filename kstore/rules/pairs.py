@@ -4,18 +4,19 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kstore.rules.noise import bounded_exp, deviation, mean, t_quantile
+from kstore.rules.noise import bounded_exp, deviation, mean, middle, robust_deviation, t_quantile
 from kstore.rules.verdicts import DEFAULT_THRESHOLD, Verdict
 
 Pair = tuple[float, float]
 """The base's value and the head's, from one round."""
 
 LEAST_PAIRS = 3
-LAST_LOOK_RISK = 0.01
+LAST_LOOK_RISK = 0.011
 """The chance of a false alarm in a suite that is allowed when the rounds or the time run out."""
 
-_EARLY_LOOKS_RISK = 0.005
+_EARLY_LOOKS_RISK = 0.003
 _FIRST_LOOK = 6
+_OUTLIER_DEVIATIONS = 3
 _NARROWEST_NEEDED = 0.0025
 _ROUNDING = 1e-12
 
@@ -95,7 +96,7 @@ def _paired_change(pairs: Sequence[Pair], tail: float) -> PairedChange:
         base, head = pair
         return math.log(head) - math.log(base) if is_logarithm else head / scale - base / scale
 
-    cut = _trimmed(len(pairs))
+    cut = _trimmed([*map(change, pairs)])
     kept = sorted(pairs, key=change)[cut : len(pairs) - cut]
     changes = [change(pair) for pair in kept]
     base, head = (_typical(side, is_logarithm) for side in zip(*kept, strict=True))
@@ -109,12 +110,14 @@ def _paired_change(pairs: Sequence[Pair], tail: float) -> PairedChange:
     return PairedChange(base, head, size, margin, is_logarithm)
 
 
-def _trimmed(count: int) -> int:
-    """How many pairs are left out at each end: a fifth, and fewer while there are few.
+def _trimmed(changes: Sequence[float]) -> int:
+    """How many pairs are left out at each end: enough for the outliers, up to a fifth.
 
-    Among few pairs, the rest could agree by chance, as on a host that has two speeds.
+    Among few pairs it is fewer, since the rest could agree by chance on a host with two speeds.
     """
-    return max(min(count // 5, (count - 4) // 4), 0)
+    centre, reach = middle(changes), _OUTLIER_DEVIATIONS * robust_deviation(changes)
+    outliers = max(sum(sign * (one - centre) > reach for one in changes) for sign in (1, -1))
+    return max(min(outliers, len(changes) // 5, len(changes) // 4 - 1), 0)
 
 
 def _typical(values: Sequence[float], is_logarithm: bool) -> float:
