@@ -29,6 +29,7 @@ from kstore.measuring.options import plan_from
 from kstore.measuring.rounds import PairedRounds
 from kstore.rules.noise import robust_deviation, t_quantile
 from kstore.rules.pairs import LAST_LOOK_RISK, Pair
+from kstore.rules.settings import Settings
 from kstore.rules.verdicts import DEFAULT_THRESHOLD
 
 ROUNDS = 20
@@ -131,7 +132,7 @@ def decide(
 ) -> tuple[list[bool], int]:
     """Gives rounds to the code that decides. Returns what it called regressed, and its rounds."""
     names, origin = list(map(str, range(len(slowdowns)))), Origin("replay")
-    plan = plan_from({"command": "replay", "threshold": thresholds(names, slowdowns)}, "")
+    plan = plan_from({"command": "replay", "threshold": thresholds(names, slowdowns)}, Settings())
 
     def run_pair(head_first: bool) -> tuple[list[Result], ...]:
         return tuple(

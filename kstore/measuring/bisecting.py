@@ -1,10 +1,11 @@
 """`bisect`: builds and measures the commits that the search for a culprit asks for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import attrs
 
 from kstore.history.comparison import Comparison, ComparisonRow
+from kstore.history.table import SeriesTable
 from kstore.measuring.options import BenchOptions
 from kstore.measuring.pairing import PairedComparison, Pairing
 from kstore.measuring.rounds import Criteria
@@ -12,18 +13,16 @@ from kstore.measuring.search import Bracket, CulpritSearch, size_of
 from kstore.measuring.session import MeasuringSession
 from kstore.measuring.sides import Side, SideError, Target
 from kstore.measuring.stored import stored_values
+from kstore.model.commits import short_revision
 from kstore.model.errors import InputError, abridge
 from kstore.model.progress import Progress
 from kstore.model.text import count
 from kstore.model.units import format_ratio
-from kstore.rules.name_patterns import ByName, parse_threshold
 from kstore.rules.verdicts import Verdict
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
-from kstore.system.checkout import short_revision
 
 _MORE_ROUNDS = 4
-_CHECKOUTS_KEPT = 5
 _MOST_OF_THE_CHANGE = 0.7
 
 
@@ -71,7 +70,7 @@ def bisect(
     commits = _MeasuredCommits(session)
     good, bad = session.commit(good), session.commit(bad)
     commits.require_ancestor(good, bad)
-    with session.workspace:
+    with session.runner:
         overall, row, notes = commits.measure_ends(good, bad)
 
         def outcome(culprits: list[str], confirmation: Comparison | None) -> Bisection:
@@ -92,7 +91,9 @@ def bisect(
             return outcome([], None)
 
         def stored(view: Snapshot) -> Mapping[str, float]:
-            return stored_values(view, row, [good, *commits.between(good, bad)], options)
+            return stored_values(
+                SeriesTable(view, session.workspace), row, {good, *commits.between(good, bad)}
+            )
 
         search = CulpritSearch(commits, Bracket(good, bad, row))
         try:
@@ -109,7 +110,7 @@ def bisect(
         )
     paired = commits.measured[found.good, found.bad]
     confirmation = session.finished(paired, repository if keep else None)
-    return outcome(commits.between(found.good, found.bad), confirmation)
+    return outcome(commits.between(found.good, found.bad, search.cleared), confirmation)
 
 
 class _MeasuredCommits:
@@ -139,10 +140,16 @@ class _MeasuredCommits:
         more = f"{count(len(others), 'other result')} moved too; --benchmark NAME:METRIC picks one"
         return paired.comparison, row, [more] if moved and others else []
 
-    def measure(self, base: str, head: str, threshold: float) -> ComparisonRow | None:
+    def measure(
+        self, base: str, head: str, threshold: float, needed_later: Sequence[str]
+    ) -> ComparisonRow | None:
         if base in self.skipped or head in self.skipped:
             return None
-        criteria = self._criteria._replace(thresholds=ByName(threshold, parse_threshold))
+        # A build can fill gigabytes, so only the checkouts that are still needed stay.
+        needed = {base, head, *needed_later}
+        self._sides = {commit: side for commit, side in self._sides.items() if commit in needed}
+        self._session.runner.keep_only([*self._sides.values()])
+        criteria = self._criteria._replace(threshold=threshold)
         try:
             (judged,) = self._paired(base, head, criteria).judged
         except SideError as error:
@@ -180,8 +187,11 @@ class _MeasuredCommits:
         forks = [(self._session.checkout.merge_base(parent, other), other) for other in others]
         return [(fork, other) for fork, other in forks if fork and fork != other]
 
-    def between(self, ancestor: str, commit: str) -> list[str]:
-        return self._lines("rev-list", "--topo-order", "--reverse", f"{ancestor}..{commit}")
+    def between(self, ancestor: str, commit: str, cleared: Sequence[str] = ()) -> list[str]:
+        """Lists the commits that `commit` has and the others lack, oldest first."""
+        return self._lines(
+            "rev-list", "--topo-order", "--reverse", commit, "--not", ancestor, *cleared
+        )
 
     def subjects(self, commits: list[str]) -> list[str]:
         asked = ("log", "--no-walk=unsorted", "--no-show-signature", "--format=:%s", "--stdin")
@@ -196,7 +206,7 @@ class _MeasuredCommits:
         session, most = self._session, self._session.plan.most_rounds
         sides = self._side(base), self._side(head)
         for rounds in (most, most * _MORE_ROUNDS) if most else (None,):
-            pairing = Pairing(session.workspace, *sides, criteria)
+            pairing = Pairing(session.runner, *sides, criteria)
             pairing.measure(rounds)
             paired = session.report(pairing)
             if self._followed:
@@ -209,15 +219,9 @@ class _MeasuredCommits:
         return paired
 
     def _side(self, commit: str) -> Side:
-        """Only the checkouts that were used last stay, since a build can fill gigabytes."""
-        space = self._session.workspace
-        side = self._sides.pop(commit, None)
-        self._sides = dict([*self._sides.items()][1 - _CHECKOUTS_KEPT :])
-        if side is None:
-            space.keep_only([*self._sides.values()])
-            side = space.build(Target(commit))
-        self._sides[commit] = side
-        return side
+        if commit not in self._sides:
+            self._sides[commit] = self._session.runner.build(Target(commit))
+        return self._sides[commit]
 
 
 def _require_pairs(paired: PairedComparison) -> None:

@@ -17,6 +17,7 @@ from kstore.measuring.options import MeasuringPlan
 from kstore.measuring.pairing import PairedComparison
 from kstore.model.as_json import as_json
 from kstore.model.canonical import canonical_bytes
+from kstore.model.commits import PAIRED_LABEL, short_revision
 from kstore.model.digests import short
 from kstore.model.errors import StoreError
 from kstore.model.instants import now
@@ -26,7 +27,6 @@ from kstore.rules.series import PAIRED_FAMILY
 from kstore.storage.blobs import Blob
 from kstore.storage.repository import Repository
 from kstore.storage.transaction import Transaction
-from kstore.system.checkout import short_revision
 from kstore.system.commands import spell_command
 
 _WORKLOAD = "paired comparison"
@@ -87,7 +87,7 @@ def _range(paired: PairedComparison) -> JsonObject:
     project = paired.comparison.head.project
     title = f"{project} {'..'.join(map(short_revision, commits))}{ending}"
     spec = {"project": project, "version": "..".join(commits) + ending}
-    return manifest_of("SourceRevision", manifests.metadata(title), spec)
+    return manifest_of("SourceRevision", manifests.metadata(title, {PAIRED_LABEL: "true"}), spec)
 
 
 def _workload() -> JsonObject:

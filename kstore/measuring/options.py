@@ -3,16 +3,18 @@
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from os import PathLike
 from typing import NamedTuple, TypedDict
 
-from kstore.importers.formats import format_named
+from kstore.history.subjects import SubjectSettings
+from kstore.importers.detection import format_named
 from kstore.importers.options import ImportOptions
 from kstore.measuring.rounds import Criteria
 from kstore.model.errors import InputError, abridge
-from kstore.rules.name_patterns import ByName, Setting, parse_direction, parse_threshold
+from kstore.rules.name_patterns import Setting
+from kstore.rules.settings import Settings
 from kstore.system.processes import Command
 
 _DEFAULT_MAX_TIME = "10m"
@@ -65,12 +67,18 @@ class MeasuringPlan(NamedTuple):
     criteria: Criteria
 
 
-def plan_from(options: BenchOptions, subfolder: str) -> MeasuringPlan:
-    """Refuses a wrong option before anything is built."""
+def plan_from(options: BenchOptions, settings: Settings, subfolder: str = "") -> MeasuringPlan:
+    """Refuses a wrong option before anything is built.
+
+    Commands that are given run in `subfolder`, and those of the settings at the top.
+    """
     given, build, rounds = options.get("command"), options.get("build"), options.get("rounds")
-    if not given:
+    command = given if isinstance(given, str) else [os.fspath(word) for word in given or ()]
+    run = Step(command, subfolder) if command else Step(settings.command or "", "")
+    building = Step(settings.build or "", "") if build is None else Step(build, subfolder)
+    if not run.command:
         raise InputError(
-            "give the command that measures, after `--` or as `command` in kstore.toml"
+            f"give the command that measures, after `--` or as `command` in {settings.file}"
         )
     if rounds is not None and rounds < 1:
         raise InputError(f"cannot measure {rounds} rounds; give at least 1")
@@ -78,20 +86,35 @@ def plan_from(options: BenchOptions, subfolder: str) -> MeasuringPlan:
         format_named(name)
     patterns, max_time = options.get("benchmark") or (), options.get("max_time")
     return MeasuringPlan(
-        run=Step(given if isinstance(given, str) else [os.fspath(w) for w in given], subfolder),
-        build=Step(build, subfolder) if build else None,
+        run=run,
+        build=building if building.command else None,
         times_command=options.get("time", False),
         together=options.get("together", False),
         most_rounds=rounds,
         seconds=parse_duration(_DEFAULT_MAX_TIME if max_time is None else max_time),
-        reading={"format": name, "unit": options.get("unit"), "better": options.get("better")},
+        reading={
+            "format": name,
+            "unit": options.get("unit"),
+            "better": _directions(options, settings),
+        },
         criteria=Criteria(
-            ByName(options.get("threshold"), parse_threshold),
-            ByName(options.get("better"), parse_direction),
+            SubjectSettings(settings, options.get("threshold"), options.get("better")),
+            settings.renamed,
             (patterns,) if isinstance(patterns, str) else tuple(patterns),
             options.get("testbed") or "local",
         ),
     )
+
+
+def _directions(options: BenchOptions, settings: Settings) -> list[str]:
+    """Some formats cannot be read without a direction, which the settings may have."""
+    given = options.get("better") or ()
+    if isinstance(given, Mapping):
+        given = [f"{pattern}={better}" for pattern, better in given.items()]
+    filed = [
+        f"{pattern}={own.better}" for pattern, own in settings.benchmarks.items() if own.better
+    ]
+    return [*filed, *([str(given)] if isinstance(given, str | float | int) else given)]
 
 
 def parse_duration(given: str | float | timedelta) -> float:

@@ -9,9 +9,8 @@ from kstore.history.comparison import Comparison, geometric_mean
 from kstore.history.revisions import Revision
 from kstore.importers.results import Result
 from kstore.measuring.rounds import Criteria, JudgedRow, PairedRounds
-from kstore.measuring.row_parts import names
 from kstore.measuring.same_code import same_code_warnings
-from kstore.measuring.sides import Side, SideError, Target, Workspace
+from kstore.measuring.sides import Side, SideError, SideRunner, Target
 from kstore.model.errors import InputError, abridge, suggest
 from kstore.model.text import count
 from kstore.rules.pairs import LEAST_PAIRS
@@ -36,14 +35,14 @@ class PairedComparison(NamedTuple):
 class Pairing:
     """One measurement of two sides. What it has found stays readable if it is interrupted."""
 
-    def __init__(self, space: Workspace, base: Side, head: Side, criteria: Criteria) -> None:
+    def __init__(self, runner: SideRunner, base: Side, head: Side, criteria: Criteria) -> None:
         self.rounds = PairedRounds(criteria)
-        self._space, self._base, self._head, self._criteria = space, base, head, criteria
+        self._runner, self._base, self._head, self._criteria = runner, base, head, criteria
         self._random = Random()
         self._cores = pinnable_cores()
-        wanted = space.plan.together and self._cores
+        wanted = runner.plan.together and self._cores
         self._core = self._random.choice(self._cores) if wanted else None
-        self._deadline = time.monotonic() + space.plan.seconds
+        self._deadline = time.monotonic() + runner.plan.seconds
         self._most_rounds: int | None = None
         self._timed_out: Side | None = None
         self._interrupted = False
@@ -59,7 +58,7 @@ class Pairing:
         if self._timed_out and not self.rounds.head_first:
             target = self._timed_out.target
             raise SideError(
-                f"the time ({self._space.plan.seconds:g} s) was up while {target} ran, before the "
+                f"the time ({self._runner.plan.seconds:g} s) was up while {target} ran, before the "
                 "first pair was measured; --max-time gives more",
                 target.commit,
             )
@@ -96,21 +95,21 @@ class Pairing:
 
     def _warm_up(self, side: Side) -> bool:
         """The first run fills caches. It is alone and unpinned, and so shows the cores it uses."""
-        space = self._space
+        runner = self._runner
         if not side.is_warm:
-            space.progress(f"Warming up {side.target}", 0, None)
+            runner.progress(f"Warming up {side.target}", 0, None)
             if self._run([side]) is None:
                 return False
             side.is_warm = True
             started = time.monotonic()
-            for warning in same_code_warnings(side, space.plan.run, space.source.top):
+            for warning in same_code_warnings(side, runner.plan.run, runner.source.top):
                 side.note(warning)
             self._deadline += time.monotonic() - started
         return True
 
     def _run_pair(self, head_first: bool) -> tuple[list[Result], list[Result]] | None:
         task = f"Measuring {self._head.target} against {self._base.target}"
-        self._space.progress(task, len(self.rounds.head_first), self._most_rounds)
+        self._runner.progress(task, len(self.rounds.head_first), self._most_rounds)
         order = [self._head, self._base] if head_first else [self._base, self._head]
         results: list[list[Result]] = []
         for sides in [[side] for side in order] if self._core is None else [order]:
@@ -120,7 +119,7 @@ class Pairing:
         return (results[1], results[0]) if head_first else (results[0], results[1])
 
     def _run(self, sides: list[Side], core: int | None = None) -> list[list[Result]] | None:
-        results = self._space.run(sides, self._deadline, core)
+        results = self._runner.run(sides, self._deadline, core)
         self._timed_out = sides[0] if results is None else None
         return results
 
@@ -130,11 +129,8 @@ class Pairing:
         if flaky := self.rounds.flaky():
             yield f"failed in some rounds only: {_listed(flaky)}"
         yield from self._notes_on_stopping(judged)
-        known = {name for one in judged for name in names(one.row)}
-        criteria = self._criteria
-        for setting in () if criteria.patterns else (criteria.thresholds, criteria.directions):
-            for pattern in setting.unused(known):
-                yield f"the pattern {abridge(pattern)!r} matches no benchmark"
+        if not self._criteria.patterns and not self._criteria.chooses:
+            yield from self._criteria.settings.notes(one.row for one in judged)
 
     def _notes_on_sharing(self) -> Iterator[str]:
         if self._core is not None:
@@ -144,7 +140,7 @@ class Pairing:
                     "ran alone; --together gives it one, and is right only for single-threaded work"
                 )
             yield "the sides shared one core, which inflates their times; only the ratios count"
-        elif self._space.plan.together:
+        elif self._runner.plan.together:
             yield "this system cannot pin processes to a core, so the sides ran in turn"
 
     def _notes_on_stopping(self, judged: Sequence[JudgedRow]) -> Iterator[str]:

@@ -2,19 +2,20 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from random import Random
 from typing import NamedTuple
 
 import attrs
 
-from kstore.history.comparison import ComparisonRow
+from kstore.history.comparison import ComparisonRow, ratio_of, row_order
+from kstore.history.subjects import SubjectSettings, distinct_labels, pattern_names
 from kstore.importers.results import PASSED, Result
-from kstore.measuring.row_parts import distinct_labels, names, ratio_of, row_order
-from kstore.rules.name_patterns import ByName, matches
+from kstore.rules.name_patterns import matches
 from kstore.rules.noise import bounded_exp, middle
 from kstore.rules.pairs import LAST_LOOK_RISK, Pair, PairedChange, early_look_risk, paired_changes
+from kstore.rules.series import renamed
 from kstore.rules.verdicts import Basis, Verdict
 
 RunPair = Callable[[bool], tuple[Sequence[Result], Sequence[Result]] | None]
@@ -27,12 +28,13 @@ It gives None when the time is up.
 class Criteria(NamedTuple):
     """Which benchmarks are judged, and how."""
 
-    thresholds: ByName[float]
-    directions: ByName[str]
+    settings: SubjectSettings
+    renames: Mapping[str, str]
     patterns: tuple[str, ...]
     testbed: str
     chooses: Callable[[ComparisonRow], bool] | None = None
-    """A test that takes the patterns' place."""
+    threshold: float | None = None
+    """These two take the place of the patterns and of the settings' thresholds."""
 
 
 class _Benchmark(NamedTuple):
@@ -55,7 +57,8 @@ class _Metric(NamedTuple):
 class _SideResults:
     """All that one side has reported."""
 
-    def __init__(self) -> None:
+    def __init__(self, renames: Mapping[str, str]) -> None:
+        self._renames = renames
         self.values: dict[_Metric, dict[int, float]] = defaultdict(dict)
         """Each metric's values, by round."""
         self.failures: dict[_Benchmark, str] = {}
@@ -64,7 +67,8 @@ class _SideResults:
         repeats = defaultdict(list)
         for result in results:
             origin, parameters = result.origin, tuple(sorted(result.parameters.items()))
-            benchmark = _Benchmark(result.name, origin.suite, origin.variant, parameters)
+            name = renamed(result.name, self._renames)
+            benchmark = _Benchmark(name, origin.suite, origin.variant, parameters)
             if result.status != PASSED or result.value is None:
                 self.failures[benchmark] = result.status
                 continue
@@ -91,7 +95,7 @@ class PairedRounds:
         self.head_first: list[bool] = []
         """For each finished round, whether the head started first."""
         self._criteria = criteria
-        self._base, self._head = _SideResults(), _SideResults()
+        self._base, self._head = _SideResults(criteria.renames), _SideResults(criteria.renames)
         self._risk = LAST_LOOK_RISK
 
     def run(self, run_pair: RunPair, most_rounds: int | None, random: Random) -> None:
@@ -196,17 +200,17 @@ class PairedRounds:
             better=metric.better,
             verdict=Verdict.INCONCLUSIVE,
         )
-        return attrs.evolve(
-            row,
-            better=criteria.directions.specific(*names(row)) or row.better,
-            threshold=criteria.thresholds.get(*names(row)),
-        )
+        own = criteria.settings.of(row)
+        threshold = own.threshold if criteria.threshold is None else criteria.threshold
+        return attrs.evolve(row, better=own.better or row.better, threshold=threshold)
 
     def _is_chosen(self, row: ComparisonRow) -> bool:
         if self._criteria.chooses:
             return self._criteria.chooses(row)
         patterns = self._criteria.patterns
-        return not patterns or any(matches(p, name) for p in patterns for name in names(row))
+        return not patterns or any(
+            matches(p, name) for p in patterns for name in pattern_names(row)
+        )
 
 
 def _paired(row: ComparisonRow, change: PairedChange, rounds: int) -> ComparisonRow:

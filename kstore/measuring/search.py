@@ -15,17 +15,16 @@ _MOST_HALF_STEP = 2.0
 class Commits(Protocol):
     """The history that is searched."""
 
-    def measure(self, base: str, head: str, threshold: float) -> ComparisonRow | None:
-        """The benchmark's row, or None if one of the commits cannot be measured."""
+    def measure(
+        self, base: str, head: str, threshold: float, needed_later: Sequence[str]
+    ) -> ComparisonRow | None:
+        """Gives the benchmark's row, or None if one of the commits cannot be measured."""
 
     def path(self, ancestor: str, commit: str) -> list[str]:
         """A chain of parents and children, from the ancestor to the commit."""
 
     def merged(self, parent: str, commit: str) -> list[tuple[str, str]]:
         """For each other parent of a merge, where its branch left `parent`, and that parent."""
-
-    def between(self, ancestor: str, commit: str) -> list[str]:
-        """All commits that `commit` has and the ancestor lacks, oldest first."""
 
 
 class Bracket(NamedTuple):
@@ -40,7 +39,10 @@ class CulpritSearch:
     def __init__(self, commits: Commits, whole: Bracket) -> None:
         self.suspected = (whole.good, whole.bad)
         """The ends of the span that has been reached so far."""
+        self.cleared: list[str] = []
+        """These are the tips of merged branches that were shown not to move the benchmark."""
         self.stored_results_misled = False
+        self._decided: set[tuple[str, str]] = set()
         self._commits, self._whole = commits, whole
         # A commit counts as bad once it has gone half of the way.
         self._half = math.expm1(min(size_of(whole.row) / 2, _MOST_HALF_STEP))
@@ -66,7 +68,7 @@ class CulpritSearch:
         skipped: list[int] = []
         spans = []
         while (middle := _next_position(low, high, skipped)) is not None:
-            row = self._commits.measure(start.good, path[middle], self._half)
+            row = self._commits.measure(start.good, path[middle], self._half, self.suspected)
             if row is None:
                 skipped.append(middle)
                 continue
@@ -79,7 +81,9 @@ class CulpritSearch:
         return next(filter(None, confirmed), start)
 
     def _confirmed(self, good: str, bad: str, threshold: float) -> Bracket | None:
-        row = self._commits.measure(good, bad, threshold)
+        row = self._commits.measure(good, bad, threshold, self.suspected)
+        if row is not None and row.verdict is not Verdict.INCONCLUSIVE:
+            self._decided.add((good, bad))
         if row is None or row.verdict not in _CHANGED or not self._goes_the_same_way(row):
             return None
         return Bracket(good, bad, row)
@@ -89,8 +93,12 @@ class CulpritSearch:
         *_, parent, merge = self._commits.path(bracket.good, bracket.bad)
         if parent != bracket.good:
             return None
-        branches = self._commits.merged(parent, merge)
-        return next(filter(None, (self._confirmed(*ends, self._least) for ends in branches)), None)
+        for fork, tip in self._commits.merged(parent, merge):
+            if branch := self._confirmed(fork, tip, self._least):
+                return branch
+            if (fork, tip) in self._decided:
+                self.cleared.append(tip)
+        return None
 
     def _from_stored(self, path: Sequence[str], stored: Mapping[str, float]) -> Bracket | None:
         """Stored results come from other hosts, so the span that they point at is measured."""

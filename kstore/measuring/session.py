@@ -7,28 +7,28 @@ from kstore.measuring.checkouts import SourceRepository
 from kstore.measuring.keeping import keep_pairs
 from kstore.measuring.options import BenchOptions, plan_from
 from kstore.measuring.pairing import PairedComparison, Pairing
-from kstore.measuring.sides import WORKING_TREE, Target, Workspace
+from kstore.measuring.sides import WORKING_TREE, SideRunner, Target
+from kstore.model.commits import is_whole_commit
 from kstore.model.errors import NotFoundError, abridge
 from kstore.model.instants import now, spell_instant
 from kstore.model.progress import Progress
 from kstore.storage.repository import Repository
-from kstore.system.checkout import Checkout, is_commit
-
-_WHOLE_COMMIT_LENGTHS = (40, 64)
+from kstore.system.workspace import Workspace
 
 
 class MeasuringSession:
     def __init__(self, options: BenchOptions, progress: Progress) -> None:
         self.options = options
         self.source, subfolder = SourceRepository.around(options.get("checkout"))
-        self.checkout = Checkout(self.source.top)
-        self.plan = plan_from(options, subfolder)
-        self.workspace = Workspace(self.source, self.plan, progress)
+        self.workspace = Workspace.at(options.get("checkout"))
+        self.checkout = self.workspace.checkout
+        self.plan = plan_from(options, self.workspace.settings, subfolder)
+        self.runner = SideRunner(self.source, self.plan, progress)
 
     def commit(self, name: str) -> str:
         """A whole commit id need not be here yet, since checking it out fetches it."""
         found = self.checkout.commit(name) or self.checkout.branch_tip(name)
-        if found is None and is_commit(name) and len(name) in _WHOLE_COMMIT_LENGTHS:
+        if found is None and is_whole_commit(name):
             return name
         if found is None:
             hint = "; this clone is shallow, so fetch it, or give its whole commit id"
@@ -41,15 +41,15 @@ class MeasuringSession:
         return pairing.report(self._revision)
 
     def finished(self, paired: PairedComparison, repository: Repository | None) -> Comparison:
-        """The comparison, after its pairs have been kept in the store if there is one."""
+        """Gives the comparison, after its pairs have been kept in the store if there is one."""
         if repository is None:
             return paired.comparison
         return keep_pairs(repository, paired, self.plan, self.options.get("testbed"))
 
     def _revision(self, target: Target) -> Revision:
-        committed = None if target.changes else self.checkout.committed_at(target.commit)
+        committed = None if target.changes else self.checkout.read_commit(target.commit).time
         return Revision(
-            project=self.options.get("project") or self.checkout.project or DEFAULT_PROJECT,
+            project=self.options.get("project") or self.workspace.project or DEFAULT_PROJECT,
             id=WORKING_TREE if target.changes else target.commit,
             repository=self.checkout.repository,
             time=spell_instant(committed) if committed else now(),

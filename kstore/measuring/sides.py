@@ -16,9 +16,9 @@ from kstore.importers.reading import read_files
 from kstore.importers.results import Origin, Result
 from kstore.measuring.checkouts import REPOSITORY_VARIABLES, SourceRepository
 from kstore.measuring.options import MeasuringPlan, Step
+from kstore.model.commits import short_revision
 from kstore.model.errors import InputError, StoreError, abridge
 from kstore.model.progress import Progress
-from kstore.system.checkout import short_revision
 from kstore.system.commands import CommandError, Finished, Launch, run_commands, spell_command
 from kstore.system.processes import shell_line
 from kstore.system.signals import uninterrupted
@@ -89,7 +89,7 @@ class Side:
         return SideError("\n".join(lines), self.target.commit)
 
 
-class Workspace:
+class SideRunner:
     """Holds the sides' temporary folders, and removes them when its block ends."""
 
     def __init__(self, source: SourceRepository, plan: MeasuringPlan, progress: Progress) -> None:

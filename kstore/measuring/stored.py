@@ -1,23 +1,30 @@
 """Reads a benchmark's stored results, which give `bisect` a place to start."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Collection
 
-from kstore.history.changes import history
 from kstore.history.comparison import ComparisonRow
-from kstore.measuring.options import BenchOptions
-from kstore.model.errors import InputError
-from kstore.storage.snapshot import Snapshot
+from kstore.history.subjects import Subject, subjects
+from kstore.history.table import SeriesTable
+from kstore.rules.series import without_count
 
 
 def stored_values(
-    view: Snapshot, row: ComparisonRow, commits: Sequence[str], options: BenchOptions
+    table: SeriesTable, row: ComparisonRow, commits: Collection[str]
 ) -> dict[str, float]:
-    """The values, by commit, of the benchmark's series that covers most of the commits."""
-    wanted, found = set(commits), []
-    with suppress(InputError):
-        for series in history(view, [row.benchmark], project=options.get("project")):
-            if (series.metric, series.unit) == (row.metric, row.unit):
-                points = (point for point in series.points if point.revision in wanted)
-                found.append({p.revision: p.value for p in points if p.value is not None})
+    """Gives the values, by commit, of the benchmark's series that covers most of the commits."""
+    found = []
+    for lineage in table.projects.values():
+        revisions = [revision for revision in lineage.revisions if revision.id in commits]
+        rows = table.rows(revisions) if revisions else []
+        for series, subject in zip(rows, subjects(rows), strict=True):
+            if _measured(subject) == _measured(row):
+                values = ((revisions[at].id, cell.value) for at, cell in series.cells.items())
+                found.append({commit: value for commit, value in values if value is not None})
     return max(found, key=len, default={})
+
+
+def _measured(subject: Subject) -> tuple[object, ...]:
+    """The number of processors is left out, because it tells only the host."""
+    parameters = {key: value for key, value in subject.parameters.items() if key != "procs"}
+    name = without_count(subject.benchmark, subject.parameters)
+    return name, parameters, subject.metric, subject.unit

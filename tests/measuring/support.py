@@ -46,7 +46,11 @@ class Project:
     def everything(self):
         """Each file with its content and its time, including all of git's own."""
         files = (Path(folder, name) for folder, _, names in os.walk(self.top) for name in names)
-        return {file: (file.read_bytes(), file.stat().st_mtime_ns) for file in files}
+        return {
+            # Git touches an object that it borrows, to save it from being pruned.
+            file: (file.read_bytes(), "objects" in file.parts or file.stat().st_mtime_ns)
+            for file in files
+        }
 
 
 def verdicts(comparison):

@@ -9,6 +9,7 @@ from kstore.importers.results import Origin, Result
 from kstore.measuring.options import plan_from
 from kstore.measuring.rounds import PairedRounds
 from kstore.measuring.search import Bracket, CulpritSearch
+from kstore.rules.settings import Settings
 from tests.measuring.support import BENCH
 
 _BUILD = 'git rev-parse HEAD >> "$BENCH_LOG.built"; test ! -e broken'
@@ -125,8 +126,8 @@ def test_it_says_when_other_commits_moved_the_benchmark_too(project, bisect):
 
 
 def test_it_measures_more_where_a_step_is_unclear(project, bisect):
-    noise = '$(( $(wc -l < "$BENCH_LOG") * 7919 % 13 ))'
-    commits = _history(project, [100, 130])
+    noise = '$(( $(wc -l < "$BENCH_LOG") * 7919 % 47 ))'
+    commits = _history(project, [100, 160])
     command = f'sh bench.sh | {{ read n c v u; echo "$n 1 $((v + {noise})) $u"; }}'
     found = bisect(*commits, command=command)
     assert found.culprits == (commits[1],)
@@ -153,12 +154,14 @@ class _NoisyHistory:
     def __init__(self, costs, deviation, rng):
         self.costs, self.deviation, self.rng = costs, deviation, rng
 
-    def measure(self, base, head, threshold):
+    def measure(self, base, head, threshold, needed_later=()):
         def results(commit):
             value = self.costs[commit] * math.exp(self.rng.gauss(0, self.deviation))
             return [Result("A", Origin("test"), value, "ns", better="lower")]
 
-        rounds = PairedRounds(plan_from({"command": "none", "threshold": threshold}, "").criteria)
+        rounds = PairedRounds(
+            plan_from({"command": "none", "threshold": threshold}, Settings()).criteria
+        )
         rounds.run(lambda head_first: (results(base), results(head)), 80, self.rng)
         return rounds.judged()[0].row
 

@@ -73,7 +73,7 @@ def test_ctrl_c_leaves_nothing_behind_and_reports_what_is_known(busy, tmp_path, 
     assert busy.everything() == before
     if number == signal.SIGINT:
         report = json.loads(printed)
-        assert [(r["verdict"], r["rounds"]) for r in report["rows"]][0] == ("regressed", 4)
+        assert (report["rows"][0]["verdict"], report["rows"][0]["rounds"]) == ("regressed", 4)
         assert "interrupted after 4 rounds" in report["notes"]
 
 
@@ -87,9 +87,8 @@ def test_the_head_has_the_working_trees_changes_but_no_ignored_files(project, be
     (project.top / "kept").chmod(0o755)
     kstore.Store.init().close()
     listing = tmp_path / "listing"
-    bench(
-        build=f"{{ find . -name .git -prune -o ! -type d -print; find kept -perm -100; }} >{listing}"
-    )
+    find = "find . -name .git -prune -o ! -type d -print; find kept -perm -100"
+    bench(build=f"({find}) > {listing}")
     assert sorted(listing.read_text(encoding="utf-8").splitlines()) == [
         *("./.gitignore", "./bench.sh", "./costs", "./kept", "./moved", "./new folder/ü", "kept")
     ]
@@ -147,7 +146,7 @@ def test_a_shallow_clone_fetches_the_base_with_its_credentials_and_stays_shallow
     project.commit(_SLOWER)
     project.git("push", "-q", bare := bare_repository(tmp_path / "bare.git"), "feature")
     with git_over_http(bare) as url:
-        header = f"http.extraheader={authorization(READER)}"
+        header = f"http.extraheader=Authorization: {authorization(READER)}"
         project.git("clone", "-q", "--depth=1", "-b", "feature", "-c", header, url, clone.top)
         before = clone.everything()
         found = bench(base, checkout=clone.top, build="git log && git status")

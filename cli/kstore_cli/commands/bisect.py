@@ -4,8 +4,8 @@ from typing import Any
 import click
 
 import kstore
+from kstore.model.commits import short_revision
 from kstore.model.text import count
-from kstore.system.checkout import short_revision
 from kstore_cli import output
 from kstore_cli.comparisons import Report, judging_options, report_options
 from kstore_cli.measuring import MeasuringCommand, measuring_options, measuring_store
