@@ -239,7 +239,7 @@ def test_the_pairs_are_evidence_that_can_be_signed_and_is_in_no_series_or_rank(p
     digest = store.bench(command=BENCH, rounds=3).rows[0].head_run
     root, runner = kstore.PrivateKey.generate(), kstore.PrivateKey.generate()
     store.trust_root(root.public)
-    store.trust_grant(runner.public, key=root)
+    store.trust_grant(runner.public, operator="lab", key=root)
     store.sign(digest, key=runner)
     run = store.show(digest)
     assert (run.evidence, run.rank, store.verify().ok) == ("verified", None, True)
