@@ -15,7 +15,16 @@ from kstore.rules.series import renamed, stem
 from kstore.storage.index.observations import Observation
 
 _MOST_HINTS = 3
-_ABOUT_RUNS = ("label", "status", "evidence", "disputed", "observed", "latency", "revision")
+_ABOUT_RUNS = (
+    "label",
+    "status",
+    "evidence",
+    "disputed",
+    "observed",
+    "latency",
+    "revision",
+    "project",
+)
 """These filters choose runs within a series. The others choose whole series."""
 
 

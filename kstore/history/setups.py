@@ -69,7 +69,10 @@ class SetupReader:
         identities = [_identity(setup) for setup in setups]
         revisions_of: dict[Identity, set[int]] = {}
         for setup, identity in zip(setups, identities, strict=True):
-            revisions_of.setdefault(identity, set()).update(seen_at[setup.group.id])
+            # Go may leave the count out of a failure's name, which is no second count.
+            is_failure = setup.stated.measure == NO_METRIC
+            own = revisions_of.setdefault(identity, set())
+            own.update(() if is_failure else seen_at[setup.group.id])
         numbers = join(revisions_of)
         found = [
             Placing(setup, numbers[identity], _measure(setup.stated.measure))

@@ -74,16 +74,15 @@ class Workspace:
             return named
         if is_head and job.branch and not job.branches:
             return job.branch
-        tips = (
-            checkout.branch_tip(default or ""),
-            not is_foreign and checkout.commit(default or ""),
-        )
-        if any(commit in checkout.first_parents(tip) for tip in tips if tip):
+        tips = [sha for sha, branch in job.branches.items() if branch == default]
+        refs = [f"refs/remotes/origin/{default}", *([] if named else [f"refs/heads/{default}"])]
+        tips += filter(None, map(checkout.commit, refs if default else ()))
+        if any(commit in checkout.first_parents(tip) for tip in tips):
             return default
         others = [name for name in checkout.branches_with(commit) if name != default]
         if others:
             return others[0]
-        is_elsewhere = is_foreign or job.branches or (any(tips) and not checkout.is_shallow)
+        is_elsewhere = job.branches or (tips and not checkout.is_shallow)
         return _DETACHED if is_elsewhere else None
 
     def base_of(self, commit: str, branch: str | None) -> str | None:
