@@ -171,6 +171,44 @@ class TestEveryWritableTransport:
         assert clone(writable).cat(digest) == data
 
 
+@pytest.mark.parametrize("writable", ["folder", "bucket", "branch"], indirect=True)
+class TestEveryTransportThatTakesFiles:
+    def test_files_are_written_replaced_listed_and_removed(self, writable, store):
+        store.push(writable)
+        with open_transport(writable) as transport:
+            for path, data in (
+                ("a/kept", b"old"),
+                ("a/kept", b"newer"),
+                ("a/gone", b""),
+                ("a/b/c", b""),
+            ):
+                transport.write_file(path, data)
+                transport.flush()
+            transport.remove_file("a/gone")
+            transport.remove_file("a/never-there")
+            transport.flush()
+        with open_transport(writable) as transport:
+            transport.prefetch(["a/kept", "a/gone"])
+            assert [file.name for file in transport.list_files("a")] == ["kept"]
+            assert transport.list_files("absent") == []
+            assert transport.read_file("a/kept", 5) == b"newer"
+            assert transport.read_file("a/kept", 2) == b"new"
+            assert transport.read_file("a/gone", 5) is None
+            with pytest.raises(kstore.InputError):
+                transport.write_file("../outside", b"")
+
+    def test_pages_of_an_older_head_are_told_so(self, writable, store):
+        store.push(writable)
+        with open_transport(writable) as transport:
+            head = transport.read_head()
+            assert transport.change_files({"index.html": b"first"}, head)
+            store.add(manifests.run())
+            store.push(writable)
+            assert not transport.change_files({"index.html": b"stale"}, head)
+            assert transport.change_files({"index.html": None}, transport.read_head())
+            assert transport.read_file("index.html", 10) is None
+
+
 def test_a_static_host_takes_no_push(host, folder, store):
     store.push(folder)
     with pytest.raises(kstore.RemoteError, match="read-only"):

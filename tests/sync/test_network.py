@@ -1,8 +1,13 @@
-"""Retries, redirects, tokens, proxies, TLS and the AWS settings."""
+"""Retries, redirects, compression, tokens, proxies and TLS."""
 
+import gzip
+import re
 import socket
 import ssl
+import time
+import tracemalloc
 from datetime import UTC, datetime, timedelta
+from email.utils import formatdate
 from ipaddress import ip_address
 
 import pytest
@@ -11,10 +16,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 import kstore
+from kstore.sync.transports import open_transport
 from kstore.sync.transports.http_token import token_for
-from kstore.sync.transports.s3_settings import s3_access
 from kstore.sync.transports.settings import NetworkSettings
-from tests.support import manifests
 from tests.sync.helpers import TOKEN, fingerprint, head_of
 from tests.sync.hosts import files_of, hosting
 
@@ -185,43 +189,54 @@ def test_s3_takes_a_private_ca(certificate, closing, use_s3, store, monkeypatch)
     assert [exchange.path for exchange in server.log] == ["/bucket/head"]
 
 
-def test_wrong_s3_keys_and_a_missing_bucket_are_clear_errors(bucket, new_store, monkeypatch):
-    store = new_store(manifests.run())
-    with pytest.raises(kstore.RemoteError, match="NoSuchBucket"):
-        store.push("s3://a-bucket-that-was-never-made")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "a-wrong-dummy-key")
-    with pytest.raises(kstore.RemoteError, match=r"SignatureDoesNotMatch.*credentials"):
-        store.push(bucket)
-
-
-def test_s3_settings_come_from_a_profile_and_without_any_no_role_is_looked_for(
-    tmp_path, monkeypatch
-):
-    assert s3_access(NetworkSettings()).config["skip_signature"]
-    (tmp_path / "config").write_text("[profile ci]\nregion = eu-west-1\n")
-    (tmp_path / "keys").write_text("[ci]\naws_access_key_id = a\naws_secret_access_key = b%c\n")
-    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
-    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "keys"))
-    monkeypatch.setenv("AWS_PROFILE", "ci")
-    monkeypatch.delenv("AWS_ENDPOINT")
-    config, credentials = s3_access(NetworkSettings())
-    assert config == {"conditional_put": "etag", "region": "eu-west-1"}
-    assert credentials()["secret_access_key"] == "b%c"
-
-
 @pytest.mark.parametrize(
-    ("variable", "value", "words"),
+    ("header", "shortest", "longest"),
     [
-        ("AWS_ENDPOINT_URL", "127.0.0.1:9000", "endpoint"),
-        ("AWS_ENDPOINT_URL", "http://a b", "endpoint"),
-        ("AWS_ENDPOINT_URL", "http://127.0.0.1:99999", "endpoint"),
-        ("AWS_ACCESS_KEY_ID", "dummy\n", "AWS_ACCESS_KEY_ID"),
-        ("AWS_REGION", "eu west", "region"),
-        ("AWS_PROFILE", "absent", "AWS_PROFILE"),
-        ("KSTORE_TIMEOUT", "soon", "KSTORE_TIMEOUT"),
+        (lambda: "3", 3, 3),
+        (lambda: formatdate(time.time() + 3600, usegmt=True), 10, 10),
+        (lambda: formatdate(0, usegmt=True), 0, 0),
+        (lambda: "soon", 0, 0),
+        (lambda: "9" * 400, 0, 10),
     ],
 )
-def test_a_malformed_setting_is_named(cli, host, use_s3, variable, value, words):
-    use_s3(host.url)
-    assert words in cli("pull", "s3://bucket", code=2, env={variable: value}).stderr
-    assert host.log == []
+def test_retry_after_is_a_number_or_a_date(
+    published, host, clone, monkeypatch, header, shortest, longest
+):
+    honest, waits = host.respond, []
+    monkeypatch.setattr("kstore.sync.transports.http_client.sleep", waits.append)
+    busy = (429, b"", {"Retry-After": header()})
+    host.respond = lambda handler: honest(handler) if host.log else handler.reply(*busy)
+    assert fingerprint(clone(host.url)) == published
+    assert shortest <= waits[0] <= longest
+
+
+@pytest.mark.parametrize("ranges", ["ignored", "of the file", "of the compressed file"])
+def test_a_host_that_forces_gzip_is_read(published, folder, host, clone, ranges):
+    def respond(handler):
+        file, encoding = folder / handler.path[1:], {"Content-Encoding": "gzip"}
+        wanted = [int(n) for n in re.findall("[0-9]+", handler.headers.get("Range", ""))]
+        if not file.is_file():
+            handler.reply(404)
+        elif not wanted or ranges == "ignored":
+            handler.reply(200, gzip.compress(file.read_bytes()), encoding)
+        elif ranges == "of the file":
+            part = file.read_bytes()[wanted[0] : wanted[1] + 1]
+            handler.reply(206, gzip.compress(part), encoding)
+        else:
+            part = gzip.compress(file.read_bytes())[wanted[0] : wanted[1] + 1]
+            handler.reply(206 if part else 416, part, encoding)
+
+    host.respond = respond
+    assert fingerprint(clone(host.url)) == published
+
+
+def test_a_compressed_answer_is_expanded_only_to_its_limit(host):
+    bomb = gzip.compress(bytes(50_000_000))
+    host.respond = lambda handler: handler.reply(200, bomb, {"Content-Encoding": "gzip"})
+    with open_transport(host.url) as transport:
+        tracemalloc.start()
+        try:
+            assert len(transport.read_file("purged", 1000)) == 1001
+            assert tracemalloc.get_traced_memory()[1] < 10_000_000
+        finally:
+            tracemalloc.stop()

@@ -4,10 +4,10 @@ Retries and redirects are followed here rather than by urllib3, which reads to i
 a response that it passes over.
 """
 
-import time
 from collections.abc import Mapping
 from functools import partial
 from io import BytesIO
+from time import sleep
 from typing import IO, NamedTuple
 from urllib.parse import unquote, urljoin
 
@@ -35,6 +35,7 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 _LONGEST_RETRY_AFTER_SECONDS = 10
 _ERROR_BYTES = 2 * KIB
 _MOST_BYTES_IN_MEMORY = 8 * MIB
+_TOKEN_HEADERS = ("authorization", "private-token", "job-token")
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
@@ -45,6 +46,10 @@ class Request(NamedTuple):
     limits: Mapping[int, int] = {}
     """The longest body that is expected, by status. One byte more is read."""
     body: Content | None = None
+
+    @property
+    def has_token(self) -> bool:
+        return any(name.lower() in _TOKEN_HEADERS for name in self.headers)
 
 
 class Reply(NamedTuple):
@@ -65,7 +70,7 @@ class HttpClient:
 
     def send(self, request: Request) -> Reply:
         """Follows redirects only for a plain read, so a token goes nowhere but to its own URL."""
-        may_move = request.method == "GET" and "Authorization" not in request.headers
+        may_move = request.method == "GET" and not request.has_token
         first_url = request.url
         for _ in range(_MOST_REDIRECTS + 1):
             reply = self._send_until_answered(request, first_url)
@@ -92,7 +97,7 @@ class HttpClient:
             else:
                 if reply.status not in _BUSY or attempt == _ATTEMPTS:
                     return reply
-                time.sleep(_retry_after(reply))
+                sleep(_retry_after(reply))
             pause(attempt)
 
     def _exchange(self, request: Request, pace: Pace) -> Reply:
@@ -128,7 +133,7 @@ class HttpClient:
 
     def _pool(self, request: Request) -> urllib3.PoolManager:
         # A proxy would see a token that is not inside TLS.
-        is_exposed = "Authorization" in request.headers and request.url.startswith("http:")
+        is_exposed = request.has_token and request.url.startswith("http:")
         proxy = None if is_exposed else _proxy_for(request.url, self._settings)
         if proxy not in self._pools:
             self._pools[proxy] = _new_pool(proxy, self._settings)
