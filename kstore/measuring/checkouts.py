@@ -8,7 +8,6 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from os import PathLike
 from pathlib import Path
 
 from kstore.model.errors import InputError, NotFoundError
@@ -35,11 +34,10 @@ class SourceRepository:
         self._git_folder, self.top = git_folder, top
 
     @classmethod
-    def around(cls, folder: str | PathLike[str] | None) -> tuple["SourceRepository", str]:
+    def around(cls, folder: Path) -> tuple["SourceRepository", str]:
         """The repository that holds a folder, and the folder's path from its top."""
-        place = Path(folder or ".")
         asked = ("--absolute-git-dir", "--show-toplevel", "--show-prefix")
-        found = run_git("-C", str(place), "rev-parse", *asked, check=False)
+        found = run_git("-C", str(folder), "rev-parse", *asked, check=False)
         if found.code:
             raise InputError(
                 f"measuring needs a git checkout to take revisions from: {found.reason}"

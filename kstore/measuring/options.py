@@ -11,11 +11,13 @@ from typing import NamedTuple, TypedDict
 from kstore.history.subjects import SubjectSettings
 from kstore.importers.detection import format_named
 from kstore.importers.options import ImportOptions
+from kstore.measuring.checkouts import REPOSITORY_VARIABLES
 from kstore.measuring.rounds import Criteria
 from kstore.model.errors import InputError, abridge
 from kstore.rules.name_patterns import Setting
 from kstore.rules.settings import Settings
 from kstore.system.processes import Command
+from kstore.system.workspace import Workspace
 
 _DEFAULT_MAX_TIME = "10m"
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
@@ -44,7 +46,9 @@ class BenchOptions(TypedDict, total=False):
     base_branch: str | None
     project: str | None
     testbed: str | None
-    checkout: str | PathLike[str] | None
+    hidden_variables: Sequence[str]
+    """These variables, such as a token's, are removed from the commands' environment."""
+    checkout: Workspace | str | PathLike[str] | None
     """The folder of the git checkout in which the commands run. By default, the current one."""
 
 
@@ -53,7 +57,8 @@ class Step(NamedTuple):
 
     command: Command
     subfolder: str
-    """The folder, from the top of a checkout."""
+    """This is the folder's path from the top of a checkout."""
+    hidden_variables: Sequence[str]
 
 
 class MeasuringPlan(NamedTuple):
@@ -74,8 +79,13 @@ def plan_from(options: BenchOptions, settings: Settings, subfolder: str = "") ->
     """
     given, build, rounds = options.get("command"), options.get("build"), options.get("rounds")
     command = given if isinstance(given, str) else [os.fspath(word) for word in given or ()]
-    run = Step(command, subfolder) if command else Step(settings.command or "", "")
-    building = Step(settings.build or "", "") if build is None else Step(build, subfolder)
+    hidden = (*REPOSITORY_VARIABLES, *options.get("hidden_variables", ()))
+    run = Step(command or settings.command or "", subfolder if command else "", hidden)
+    building = (
+        Step(build, subfolder, hidden)
+        if build is not None
+        else Step(settings.build or "", "", hidden)
+    )
     if not run.command:
         raise InputError(
             f"give the command that measures, after `--` or as `command` in {settings.file}"

@@ -19,9 +19,9 @@ from kstore.system.workspace import Workspace
 class MeasuringSession:
     def __init__(self, options: BenchOptions, progress: Progress) -> None:
         self.options = options
-        self.source, subfolder = SourceRepository.around(options.get("checkout"))
         self.workspace = Workspace.at(options.get("checkout"))
         self.checkout = self.workspace.checkout
+        self.source, subfolder = SourceRepository.around(self.workspace.folder)
         self.plan = plan_from(options, self.workspace.settings, subfolder)
         self.runner = SideRunner(self.source, self.plan, progress)
 

@@ -14,7 +14,7 @@ from kstore.importers.files import ResultFile, result_files
 from kstore.importers.provenance import holds_history
 from kstore.importers.reading import read_files
 from kstore.importers.results import Origin, Result
-from kstore.measuring.checkouts import REPOSITORY_VARIABLES, SourceRepository
+from kstore.measuring.checkouts import SourceRepository
 from kstore.measuring.options import MeasuringPlan, Step
 from kstore.model.commits import short_revision
 from kstore.model.errors import InputError, StoreError, abridge
@@ -78,7 +78,7 @@ class Side:
             if isinstance(step.command, str)
             else [word.replace(_OUT, out) for word in step.command]
         )
-        return Launch(command, folder, {**dict.fromkeys(REPOSITORY_VARIABLES), "PWD": str(folder)})
+        return Launch(command, folder, {**dict.fromkeys(step.hidden_variables), "PWD": str(folder)})
 
     def error(self, verb: str, step: Step, cause: str, finished: Finished) -> SideError:
         command = abridge(spell_command(step.command), 200)

@@ -11,6 +11,13 @@ from tests.measuring.support import BENCH, verdicts
 from tests.support.needs import lacking
 
 _SLOWER = {"costs": "A 150\nB 200\n"}
+_SETTINGS = """
+build = "cp bench.sh built.sh"
+command = "sh built.sh"
+renamed = { BenchmarkOld = "BenchmarkNew" }
+benchmarks = { BenchmarkB = { threshold = "60%" }, BenchmarkD = { budget = "9 ns" } }
+accepted = [{ benchmark = "BenchmarkC", up-to = "25 ns", reason = "checks bounds" }]
+"""
 _DRIFTING = """
 echo "$PWD" >> "$BENCH_LOG"
 run=$(wc -l < "$BENCH_LOG")
@@ -137,6 +144,29 @@ def test_a_side_that_fails_is_named_with_its_output(project, bench, options, mes
 def test_wrong_usage_is_refused_before_anything_is_built(project, cli, arguments, message):
     stderr = cli("bench", *arguments, code=2).stderr
     assert (message in stderr, "Building" in stderr) == (True, False), stderr
+
+
+def test_commands_get_no_key_and_no_hidden_variable(project, bench, monkeypatch):
+    for name in ("KSTORE_KEY", "COMMENT_TOKEN"):
+        monkeypatch.setenv(name, "secret")
+    check = '[ -z "$KSTORE_KEY$COMMENT_TOKEN" ]'
+    assert bench(build=check, command=check, time=True, hidden_variables=["COMMENT_TOKEN"]).rows
+
+
+def test_the_projects_settings_apply_and_flags_win(project, bench, monkeypatch):
+    project.commit({"kstore.toml": _SETTINGS, "costs": "Old 100\nB 200\nC 10\nD 10\n", "sub/x": ""})
+    project.write({"costs": "New 150\nB 300\nC 20\nD 10\n"})
+    monkeypatch.chdir("sub")
+    expected = {"New": "regressed", "B": "unchanged", "C": "accepted", "D": "regressed"}
+    assert verdicts(bench(command=None)) == expected
+    assert verdicts(bench(command=None, threshold="10%"))["B"] == "regressed"
+
+
+def test_inflated_times_are_not_held_against_a_budget(project, bench, pinning):
+    project.commit({"kstore.toml": _SETTINGS, "costs": "D 10\n"})
+    found = bench(together=True)
+    assert not found.fails()
+    assert _noted(found, "budgets and accepted slowdowns are not applied")
 
 
 def test_outside_a_checkout_it_says_so(bench, tmp_path):
