@@ -5,11 +5,14 @@ from typing import TYPE_CHECKING
 
 from kstore.model.digests import short
 from kstore.model.errors import abridge
+from kstore.model.text import count
 from kstore.queries.rows import RunRow
+from kstore_cli import output
 from kstore_cli.listing import Columns, Listing
 
 if TYPE_CHECKING:
     from kstore.queries.placement import Placement
+    from kstore.queries.terms_to_drop import TermToDrop
 
 _WIDEST_NAME = 60
 _MOST_DIFFERENCES = 8
@@ -34,6 +37,11 @@ RUN_COLUMNS: Columns[RunRow] = {
 
 def show_runs(listing: Listing, rows: list[RunRow], empty: str) -> None:
     listing.show(RunRow, rows, RUN_COLUMNS, right=("value", "rank"), empty=empty)
+
+
+def note_terms_to_drop(found: list["TermToDrop"], noun: str) -> None:
+    for terms, matches in found:
+        output.note(f"Drop {' and '.join(terms)} to find {count(matches, noun)}.")
 
 
 def placement_lines(placement: "Placement") -> Iterator[str]:

@@ -33,6 +33,8 @@ class Added:
     """How many of the added manifests gave a known digest other metadata."""
     sources: int = 0
     """New credit notices of data sources, which `added` leaves out."""
+    purged: int = 0
+    """How many objects were left out, because a maintainer has purged them from this store."""
     ignored_retractions: tuple[str, ...] = ()
     """The runs that an export marks as retracted. Only a maintainer's signature retracts."""
     ignored_supersessions: tuple[str, ...] = ()
@@ -49,7 +51,7 @@ class Added:
         return [digest_text(packed[start : start + HASH_BYTES]) for start in starts]
 
     def __json__(self) -> JsonObject:
-        members = ("added", "existing", "variants", "sources", "placements")
+        members = ("added", "existing", "variants", "sources", "purged", "placements")
         return {
             **{name: as_json(getattr(self, name)) for name in members},
             "ignoredRetractions": list(self.ignored_retractions),
@@ -80,24 +82,28 @@ def add_blobs(repository: Repository, sources: Iterable["BlobSources"], dry_run:
     with ExitStack() as cleanup:
         blobs = list(load_blobs(sources, cleanup))
         outcomes = repository.write(lambda t: list(map(t.add_blob, blobs)), dry_run=dry_run)
+    kept = (b.raw_digest for b, got in zip(blobs, outcomes, strict=True) if got != Outcome.PURGED)
     return Added(
         added=outcomes.count(Outcome.ADDED),
         existing=outcomes.count(Outcome.EXISTING),
-        packed_digests=b"".join(blob.raw_digest for blob in blobs),
+        purged=outcomes.count(Outcome.PURGED),
+        packed_digests=b"".join(kept),
     )
 
 
 class _Tally:
     def __init__(self) -> None:
-        self._added = self._sources = 0
+        self._added = self._sources = self._purged = 0
         self._digests = bytearray()
         self._runs: dict[bytes, None] = {}
         self._corrected: dict[str, dict[str, None]] = {"retracted": {}, "supersedes": {}}
 
     def count(self, entries: list[Entry], outcomes: list[Outcome]) -> None:
-        added, repeated = Outcome.ADDED, Outcome.REPEATED
+        added, repeated, purged = Outcome.ADDED, Outcome.REPEATED, Outcome.PURGED
         for entry, outcome in zip(entries, outcomes, strict=True):
-            if entry.kind == "DataSource":
+            if outcome is purged:
+                self._purged += 1
+            elif entry.kind == "DataSource":
                 note = parse_note_name(entry.name or "")
                 if note is None:
                     self._sources += outcome is added
@@ -118,6 +124,7 @@ class _Tally:
             existing=len(self._digests) // HASH_BYTES - self._added,
             variants=transaction.variants,
             sources=self._sources,
+            purged=self._purged,
             ignored_retractions=tuple(self._corrected["retracted"]),
             ignored_supersessions=tuple(self._corrected["supersedes"]),
             placements=placements(view, runs, transaction.last_older_group),

@@ -1,6 +1,6 @@
 """`show`: all that a store knows about one object."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 import attrs
@@ -9,12 +9,15 @@ from kstore.model.as_json import fields_as_json
 from kstore.model.digests import digest_text
 from kstore.model.json_values import JsonObject
 from kstore.model.kinds import BLOB, REFERENCES, RUN_KINDS, STATEMENT, artifacts, references
-from kstore.queries.leaderboard import leader
+from kstore.queries.front_runners import lead_over
+from kstore.queries.group_facts import FactsReader, GroupFacts
+from kstore.queries.provenance import CodeOrigin, code_origin, note_about
 from kstore.queries.rows import RowMaker, RunRow
 from kstore.queries.statement_rows import StatementRow
 from kstore.rules.direction import Better
 from kstore.rules.evidence import Reason, judge
 from kstore.rules.levels import Level
+from kstore.rules.runs import Quantity
 from kstore.storage.index.groups import Group
 from kstore.storage.index.objects import StoredObject
 from kstore.storage.index.standing import load_case
@@ -57,6 +60,32 @@ class Dossier:
     """Why the run has its evidence level."""
     rerun_of: str | None = None
     reruns: tuple[RunRow, ...] = ()
+    runner_up: RunRow | None = None
+    """The second run of its group's leaderboard."""
+    lead: float | None = None
+    """For the leader or its group, how many times better it is than the runner-up."""
+    facts: GroupFacts | None = None
+    """What its group measures, and on which hardware."""
+    origin: CodeOrigin | None = None
+    """Where the measured code comes from."""
+    retracted_by_source: bool = False
+    """Whether a catalog export marked the run as retracted, which does not unrank it."""
+
+    @property
+    def license(self) -> str | None:
+        return self.origin.license if self.origin else None
+
+    @property
+    def url(self) -> str | None:
+        return self.origin.url if self.origin else None
+
+    @property
+    def configuration(self) -> str | None:
+        return self.row.configuration if self.row else None
+
+    @property
+    def metrics(self) -> Mapping[str, Quantity]:
+        return self.row.metrics if self.row else {}
 
     @property
     def rank(self) -> int | None:
@@ -120,7 +149,7 @@ class Dossier:
 
     def __json__(self) -> JsonObject:
         members = fields_as_json(self)
-        return {**(members.pop("row") or {}), **members}
+        return {**(members.pop("row") or {}), **members, "license": self.license, "url": self.url}
 
 
 def dossier(view: Snapshot, target: StoredObject | Group, maker: RowMaker | None = None) -> Dossier:
@@ -142,13 +171,28 @@ def dossier(view: Snapshot, target: StoredObject | Group, maker: RowMaker | None
 def _group_dossier(view: Snapshot, group: Group, maker: RowMaker) -> Dossier:
     view.require_whole()
     unit = next(view.runs.newest([group.id], 1)).unit
-    first = leader(view, maker, group, unit)
-    return Dossier(
+    found = Dossier(
         digest=group.key or digest_text(group.pending_id),
         kind="Group",
         name=group.ref,
-        leader=first and maker.row(first),
+    )
+    return _with_group(view, found, group, unit, maker)
+
+
+def _with_group(
+    view: Snapshot, found: Dossier, group: Group, unit: str | None, maker: RowMaker
+) -> Dossier:
+    leader, runner_up = (*maker.front(group, unit), None, None)[:2]
+    lead = None
+    if leader and runner_up and (found.row is None or found.digest == leader.digest):
+        lead = lead_over(leader.value, runner_up.value, leader.better)
+    return attrs.evolve(
+        found,
+        leader=leader,
+        runner_up=runner_up,
+        lead=lead,
         ranked=maker.count_ranked(group, unit),
+        facts=FactsReader(view).facts(group),
     )
 
 
@@ -175,20 +219,22 @@ def _with_standing(view: Snapshot, found: Dossier, maker: RowMaker) -> Dossier:
     run = view.runs.with_digest(found.digest)
     assert run is not None
     group, case = maker.group(run.group_id), load_case(view, run)
-    first, judgement = leader(view, maker, group, run.unit), judge(case, view.authority)
+    judgement = judge(case, view.authority)
     rerun_digests = dict.fromkeys(
         s.subject for s in found.statements if s.type == "rerun" and s.subject != found.digest
     )
     reruns = (view.runs.with_digest(digest) for digest in rerun_digests)
-    return attrs.evolve(
+    assert found.manifest is not None
+    found = attrs.evolve(
         found,
         row=maker.row(run),
-        leader=first and maker.row(first),
-        ranked=maker.count_ranked(group, run.unit),
+        origin=code_origin(view, found.manifest),
+        retracted_by_source=note_about(view, found.digest, "retracted") is not None,
         reasons=judgement.reasons,
         rerun_of=judgement.rerun_of,
         reruns=tuple(maker.rows(filter(None, reruns))),
     )
+    return _with_group(view, found, group, run.unit, maker)
 
 
 def related_manifests(view: Snapshot, manifest: JsonObject) -> Iterator[tuple[str, JsonObject]]:

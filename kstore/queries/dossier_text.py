@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kstore.model.digests import short
-from kstore.model.json_values import Json, JsonObject
+from kstore.model.json_values import JsonObject
 from kstore.model.kinds import references
 from kstore.model.text import count
-from kstore.model.units import format_number, format_quantity
+from kstore.model.units import format_number, format_quantity, format_ratio
 from kstore.queries.dossier import Dossier
+from kstore.queries.manifest_text import Line, authors_of, flatten, title_of, workload_summary
 from kstore.queries.standing_text import distance_to, reason_text
 
-Line = tuple[str, str]
-"""A label, which may be empty, and its text."""
+__all__ = ["Line", "RunText", "Section", "authors_of", "flatten", "title_of", "workload_summary"]
 
 _TIMING_ORDER = ("median", "mean", "minimum", "p05", "p95", "maximum", "mad")
 
@@ -47,19 +47,38 @@ class RunText:
         else:
             place = f"Rank {row.rank} of {ranked} in its comparison group"
         kind = ["source-native comparison"] if self._native else []
+        kind += ["retracted by its source"] * self._dossier.retracted_by_source
         return " · ".join([place, *kind, f"observed {self._spec['observedAt'][:10]}"])
 
     @property
     def against_leader(self) -> str | None:
         row, leader = self._row, self._dossier.leader
-        if leader is None or row.rank is None or leader.digest == row.digest:
+        if leader is None or row.rank is None:
             return None
+        if leader.digest == row.digest:
+            return self._margin()
         distance = (
             f"tied with the leader's {leader.quantity}"
             if row.rank == 1
             else distance_to(row, leader)
         )
         return f"{distance} (#1 {leader.name})"
+
+    def _margin(self) -> str | None:
+        second, lead = self._dossier.runner_up, self._dossier.lead
+        if second is None:
+            return None
+        if second.rank == 1:
+            return f"tied with {second.quantity} (#1 {second.name})"
+        margin = f"{format_ratio(lead)} better than" if lead else "ahead of"
+        return f"{margin} the runner-up's {second.quantity} (#2 {second.name})"
+
+    @property
+    def corrections(self) -> list[str]:
+        """What a reader must know before relying on the run."""
+        stated = {"RETRACTED": "Retracted", "SUPERSEDED": "Superseded"}
+        found = [stated[code] for code in self._row.ineligible if code in stated]
+        return found + ["Retracted by its source"] * self._dossier.retracted_by_source
 
     @property
     def highlights(self) -> str | None:
@@ -79,6 +98,7 @@ class RunText:
     @property
     def citation(self) -> str:
         parts = (
+            *self.corrections,
             self.title,
             self.measurement,
             self._source_name(),
@@ -109,6 +129,7 @@ class RunText:
             ]
         sections = [
             Section("Identity", [(label, text) for label, text in self._identity() if text]),
+            Section("Code", list(self._code())),
             Section("Correctness", list(self._correctness())),
             Section("Workload", list(self._workload())),
             Section("Measurements", list(self._measurements())),
@@ -150,7 +171,7 @@ class RunText:
         )
         yield (
             "workload",
-            workload_summary(related["workload"])
+            self._workload_title(related["workload"])
             if "workload" in related
             else self._absent("workload"),
         )
@@ -166,6 +187,25 @@ class RunText:
         yield "description", metadata.get("description", "")
         yield from ((f"label {key}", value) for key, value in metadata.get("labels", {}).items())
         yield "digest", self._dossier.digest
+
+    def _workload_title(self, workload: JsonObject) -> str:
+        facts = self._dossier.facts
+        return facts.title if facts and self._row.metrics else workload_summary(workload)
+
+    def _code(self) -> Iterator[Line]:
+        origin, role = self._dossier.origin, self._dossier.related.get("implementation", {})
+        # An ordinary benchmark's revision has no licence to state, and needs no "unknown".
+        if origin is None or (role.get("kind") == "SourceRevision" and not origin.links):
+            return
+        yield "licence", origin.license or "unknown"
+        spec = self._related_spec("implementation")
+        entry = "::".join(filter(None, map(spec.get("callable", {}).get, ("path", "symbol"))))
+        stated = {"language": origin.language, "entry": entry or None}
+        yield from flatten({**stated, "file": spec.get("source", {}).get("fileName")})
+        if origin.copy_license not in (None, origin.license):
+            yield "the source's copy", f"is offered under {origin.copy_license}"
+        yield from (("install", recipe) for recipe in origin.install)
+        yield from ((f"link to the {link.of}", link.url) for link in origin.links)
 
     def _correctness(self) -> Iterator[Line]:
         status = self._spec["status"]
@@ -183,6 +223,14 @@ class RunText:
             yield "benchmark", self._native["benchmark"]
         for name, tensor in spec.get("tensors", {}).items():
             yield name, f"{tensor['dtype']} {tensor['shape']}"
+        if operation and not spec.get("tensors"):
+            for given in operation["spec"]["inputs"]:
+                if tensor := given.get("tensor"):
+                    shape = ", ".join(map(str, tensor["shape"]))
+                    yield given["name"], f"{tensor['dtype']} [{shape}]"
+        if operation and self._dossier.facts:
+            yield from ((f"axes {k}", str(v)) for k, v in self._dossier.facts.axes.items())
+            spec = {name: value for name, value in spec.items() if name != "axes"}
         told = ("operationSpecDigest", "tensors", "cases", "correctness", "aggregation")
         yield from flatten({name: value for name, value in spec.items() if name not in told})
         yield from flatten(spec.get("correctness", {}))
@@ -231,41 +279,9 @@ class RunText:
 
     def _credit(self) -> Iterator[Line]:
         notice = self._related_spec("source")
-        yield from flatten(
-            {key: notice.get(key) for key in ("name", "attribution", "license", "terms", "url")}
-        )
+        labels = {"license": "licence of the data"}
+        told = ("name", "attribution", "license", "terms", "url")
+        yield from flatten({labels.get(key, key): notice.get(key) for key in told})
         yield from (
             ("link", link["url"]) for link in self._manifest["metadata"].get("sourceRefs", ())
         )
-
-
-def flatten(value: Json, label: str = "") -> Iterator[Line]:
-    """A line for each field that has a value, labelled by its path."""
-    if isinstance(value, dict):
-        for key, member in value.items():
-            yield from flatten(member, f"{label} {key}".strip())
-    elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
-        for position, item in enumerate(value, 1):
-            yield from flatten(item, f"{label} {position}")
-    elif isinstance(value, list):
-        yield label, ", ".join(map(str, value))
-    elif value is not None:
-        yield label, str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def title_of(manifest: JsonObject) -> str:
-    title: str = manifest["metadata"].get("title") or manifest["metadata"]["name"]
-    return title
-
-
-def authors_of(manifest: JsonObject) -> str:
-    authors = manifest["metadata"].get("authors", ())
-    return ", ".join(author.get("name") or author.get("github", "") for author in authors)
-
-
-def workload_summary(workload: JsonObject) -> str:
-    spec = workload["spec"]
-    if workload["kind"] == "WorkloadSuite":
-        aggregation = f"{spec['aggregation']['statistic']} {spec['aggregation']['metric']}"
-        return f"suite of {count(len(spec['cases']), 'case')} · {aggregation}"
-    return title_of(workload)

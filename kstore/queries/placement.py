@@ -2,7 +2,6 @@
 
 import attrs
 
-from kstore.queries.leaderboard import leader
 from kstore.queries.rows import RowMaker, RunRow
 from kstore.storage.index.groups import Group
 from kstore.storage.snapshot import Snapshot
@@ -27,14 +26,13 @@ def placements(view: Snapshot, digests: list[str], last_older_group: int) -> tup
     maker, found = RowMaker(view), []
     for run in filter(None, (view.runs.with_digest(digest) for digest in digests)):
         group = maker.group(run.group_id)
-        first = leader(view, maker, group, run.unit)
         opens_group = group.id > last_older_group and run.value is not None
         nearest, fields = _nearest(view, group, last_older_group) if opens_group else (None, ())
         found.append(
             Placement(
                 run=maker.row(run),
                 ranked=maker.count_ranked(group, run.unit),
-                leader=first and maker.row(first),
+                leader=maker.leader(group, run.unit),
                 opens_group=opens_group,
                 nearest_group=nearest,
                 differences=fields,

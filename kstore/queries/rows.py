@@ -1,17 +1,23 @@
 """Run rows: what every listing says about a run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import NamedTuple
 
 import attrs
 
-from kstore.model.digests import short
+from kstore.model.digests import digest_text, short
 from kstore.model.units import format_quantity
+from kstore.queries.front_runners import ranked_runs
 from kstore.rules.direction import Better
 from kstore.rules.levels import Level
 from kstore.rules.ranking import ineligibility, ranks
+from kstore.rules.runs import Quantity, serving_metrics
 from kstore.storage.index.groups import Group
 from kstore.storage.index.runs import IndexedRun
 from kstore.storage.snapshot import Snapshot
+
+_LARGE_GROUP = 100
 
 
 @attrs.frozen(kw_only=True)
@@ -24,7 +30,7 @@ class RunRow:
     status: str | None = None
     observed_at: str | None = None
     comparison_key: str | None = None
-    """None while the run's workload is absent."""
+    """The key is None while the run's workload is absent."""
     group: str | None = None
     """The group's ref, which exists even then."""
     benchmark: str | None = None
@@ -38,6 +44,10 @@ class RunRow:
     evidence: Level | None = None
     disputed: bool = False
     ineligible: tuple[str, ...] = ()
+    configuration: str | None = None
+    """A serving run's stack and settings, on one line."""
+    metrics: Mapping[str, Quantity] = attrs.field(factory=dict, hash=False)
+    """All measurements of a serving run, by `metric:statistic`."""
 
     @property
     def quantity(self) -> str:
@@ -50,71 +60,129 @@ class RunRow:
         return short((self.group or "").rpartition("/")[2])
 
 
+class _RankTable(NamedTuple):
+    rank_of: dict[float, int]
+    runs: int
+
+
+RankTables = dict[tuple[bytes, str | None], _RankTable]
+"""The ranks of a group's values, by the group's id and the unit."""
+
+
 class RowMaker:
     """Makes rows, and works out each group's ranks once."""
 
-    def __init__(self, view: Snapshot) -> None:
-        self.leaders: dict[tuple[int, str | None], IndexedRun | None] = {}
-        """By group and unit, as `leaderboard.leader` finds them."""
+    def __init__(
+        self, view: Snapshot, require: Level | None = None, tables: RankTables | None = None
+    ) -> None:
+        """`require` can raise the least level that ranks above what the store's policy says.
+
+        Makers may share their `tables` for as long as the store does not change.
+        """
+        least = view.authority.policy.rank_from
+        self.rank_from = require if require and require.reaches(least) else least
         self._view = view
         self._groups: dict[int, Group] = {}
-        self._ranks: dict[tuple[int, str | None], dict[float, int]] = {}
-        self._counts: dict[tuple[int, str | None], int] = {}
+        self._tables = {} if tables is None else tables
+        self._fronts: dict[tuple[int, str | None], list[RunRow]] = {}
+        self._configurations: dict[bytes, str | None] = {}
 
     def group(self, group_id: int) -> Group:
         if group_id not in self._groups:
             self._groups[group_id] = self._view.groups.with_id(group_id)
         return self._groups[group_id]
 
-    def ranks(self, group: Group, unit: str | None) -> dict[float, int]:
-        """The rank of each eligible value, best first."""
-        if (group.id, unit) not in self._ranks:
-            better = None if group.wrong_reference else group.better(unit)
-            results = self._view.runs.eligible_results(group, unit) if better else []
-            self._ranks[group.id, unit] = ranks(results, better or "lower")
-            self._counts[group.id, unit] = len(results)
-        return self._ranks[group.id, unit]
+    def load_groups(self, group_ids: Iterable[int]) -> None:
+        """Reads many groups at once, which is faster than one at a time."""
+        self._groups.update((group.id, group) for group in self._view.groups.with_ids(group_ids))
 
     def count_ranked(self, group: Group, unit: str | None) -> int:
-        self.ranks(group, unit)
-        return self._counts[group.id, unit]
+        return self._table(group, unit).runs
 
-    def row(self, run: IndexedRun) -> RunRow:
+    def forget_small_groups(self) -> None:
+        """Frees the ranks that are quick to work out again, for a long listing."""
+        for key in [key for key, table in self._tables.items() if table.runs < _LARGE_GROUP]:
+            del self._tables[key]
+        self._groups.clear()
+        self._configurations.clear()
+
+    def _table(self, group: Group, unit: str | None) -> _RankTable:
+        if (group.pending_id, unit) not in self._tables:
+            better = None if group.wrong_reference else group.better(unit)
+            results = (
+                self._view.runs.eligible_results(group, unit, self.rank_from) if better else []
+            )
+            table = _RankTable(ranks(results, better or "lower"), len(results))
+            self._tables[group.pending_id, unit] = table
+        return self._tables[group.pending_id, unit]
+
+    def front(self, group: Group, unit: str | None) -> list[RunRow]:
+        """The first two runs of the leaderboard, found without building it."""
+        if (group.id, unit) not in self._fronts:
+            first = islice(ranked_runs(self._view, group, unit, self.rank_from), 2)
+            self._fronts[group.id, unit] = [self.row(run, rank) for rank, run in first]
+        return self._fronts[group.id, unit]
+
+    def leader(self, group: Group, unit: str | None) -> RunRow | None:
+        return next(iter(self.front(group, unit)), None)
+
+    def why_ineligible(self, run: IndexedRun, group: Group) -> tuple[str, ...]:
+        better, is_wrong = group.better(run.unit), run.has_wrong_reference(group)
+        return ineligibility(run, better, is_wrong, self.rank_from)
+
+    def row(self, run: IndexedRun, rank: int | None = None) -> RunRow:
+        """Giving the `rank`, where it is known, saves ranking the whole group."""
         group = self.group(run.group_id)
-        reasons = why_ineligible(run, group)
-        rank = None if reasons or run.value is None else self.ranks(group, run.unit)[run.value]
-        return make_row(run, group, reasons, rank)
+        reasons = self.why_ineligible(run, group)
+        if rank is None and not reasons and run.value is not None:
+            rank = self._table(group, run.unit).rank_of[run.value]
+        return self.make(run, group, reasons, rank)
 
     def rows(self, found: Iterable[IndexedRun]) -> list[RunRow]:
         return [self.row(run) for run in found]
 
+    def make(
+        self, run: IndexedRun, group: Group, reasons: tuple[str, ...], rank: int | None
+    ) -> RunRow:
+        metric, statistic = group.basis.ranked_on
+        is_serving = group.basis.model is not None
+        return RunRow(
+            digest=run.digest,
+            kind=group.basis.run_kind,
+            name=run.name,
+            status=run.status,
+            observed_at=run.observed_at,
+            comparison_key=group.key,
+            group=group.ref,
+            benchmark=group.benchmark,
+            metric=metric,
+            statistic=statistic,
+            unit=run.unit,
+            value=run.value,
+            interval=None if run.low is None or run.high is None else (run.low, run.high),
+            better=group.better(run.unit),
+            rank=rank,
+            evidence=run.level,
+            disputed=bool(run.disputed),
+            ineligible=reasons,
+            configuration=self.configuration(run) if is_serving else None,
+            metrics=self.metrics(run) if is_serving else {},
+        )
 
-def why_ineligible(run: IndexedRun, group: Group) -> tuple[str, ...]:
-    return ineligibility(run, group.better(run.unit), run.has_wrong_reference(group))
+    def metrics(self, serving_run: IndexedRun) -> dict[str, Quantity]:
+        manifest = self._view.manifest(serving_run.digest)
+        assert manifest is not None
+        return serving_metrics(manifest["spec"])
 
+    def configuration(self, serving_run: IndexedRun) -> str | None:
+        from kstore.queries.manifest_text import configuration_summary
 
-def make_row(run: IndexedRun, group: Group, reasons: tuple[str, ...], rank: int | None) -> RunRow:
-    metric, statistic = group.basis.ranked_on
-    return RunRow(
-        digest=run.digest,
-        kind=group.basis.run_kind,
-        name=run.name,
-        status=run.status,
-        observed_at=run.observed_at,
-        comparison_key=group.key,
-        group=group.ref,
-        benchmark=group.benchmark,
-        metric=metric,
-        statistic=statistic,
-        unit=run.unit,
-        value=run.value,
-        interval=None if run.low is None or run.high is None else (run.low, run.high),
-        better=group.better(run.unit),
-        rank=rank,
-        evidence=run.level,
-        disputed=bool(run.disputed),
-        ineligible=reasons,
-    )
+        digest, view = serving_run.contender, self._view
+        if digest not in self._configurations:
+            found = view.manifest(digest_text(digest), "ServingConfiguration")
+            stack = found and view.manifest(found["spec"]["stackDigest"], "ServingStackRevision")
+            self._configurations[digest] = configuration_summary(found, stack) if found else None
+        return self._configurations[digest]
 
 
 def sql_limit(limit: int | None) -> int:

@@ -1,11 +1,8 @@
 """What the manifest of an implementation or a revision says about whose work it is."""
 
-import re
-
+from kstore.model.commits import PROJECT_LABEL, abbreviates
 from kstore.model.json_values import JsonObject
-from kstore.rules.series import PROJECT_LABEL
 
-_WHOLE_COMMIT = 40
 _SHORTEST_PREFIX = 4
 
 
@@ -28,10 +25,7 @@ def is_revision(contender: JsonObject, asked: str) -> bool:
     if asked == fields.get("version") or asked.lower() == commit:
         return True
     shorter, longer = sorted((asked.lower(), commit), key=len)
-    # Build numbers such as 20260102 and 2026010202 look like a commit and its prefix.
-    is_commit = len(longer) >= _WHOLE_COMMIT or not longer.isdigit()
-    is_hex = re.fullmatch("[0-9a-f]+", longer) is not None
-    return is_hex and is_commit and len(shorter) >= _SHORTEST_PREFIX and longer.startswith(shorter)
+    return len(shorter) >= _SHORTEST_PREFIX and abbreviates(shorter, longer)
 
 
 def license_of(contender: JsonObject) -> str | None:

@@ -9,7 +9,13 @@ from kstore.model.instants import microseconds, parse_moment, spell_instant
 from kstore.model.kinds import API_VERSIONS
 from kstore.model.units import NANOSECONDS_IN
 from kstore.rules.levels import level_named
-from kstore.rules.spellings import architecture_named, dtype_named, language_named, words_in
+from kstore.rules.spellings import (
+    architecture_named,
+    dtype_named,
+    known_dtype,
+    language_named,
+    words_in,
+)
 from kstore.rules.workloads import parse_shape, spell_shape
 
 MOST_TERMS = 50
@@ -69,6 +75,9 @@ def _split(text: str) -> list[str]:
         return [text]
     if match := re.fullmatch(rf"(?is)({_ONE_WORD})\s+(.+)", text):
         return [match[1], *_split(match[2])]
+    *start, last = text.split() or [""]
+    if start and text.lower().startswith("gpu:") and known_dtype(last):
+        return [*_split(" ".join(start)), last]
     return [part.strip() for part in re.split(rf"(?<!\S)({_AXIS})(?!\S)", text)]
 
 

@@ -35,6 +35,11 @@ class GroupBasis(NamedTuple):
         return parts[0], parts[1]
 
 
+class Quantity(NamedTuple):
+    value: float
+    unit: str
+
+
 class RunFacts(NamedTuple):
     basis: GroupBasis
     contender: str
@@ -122,6 +127,15 @@ def _serving_facts(spec: JsonObject) -> RunFacts:
 
 def metric_name(measurement: JsonObject) -> str:
     return f"{measurement['metric']}·{measurement['statistic']}"
+
+
+def serving_metrics(spec: JsonObject) -> dict[str, Quantity]:
+    """A serving run's measurements by `metric:statistic`, in the order of its metric set."""
+    found: dict[str, Quantity] = {}
+    for measured in sorted(spec["measurements"], key=metric_name):
+        name = f"{measured['metric']}:{measured['statistic']}"
+        found.setdefault(name, Quantity(measured["value"], measured["unit"]))
+    return found
 
 
 def names_its_source(manifest: JsonObject) -> bool:

@@ -18,15 +18,15 @@ class Case(NamedTuple):
     shapes: Mapping[str, Shape]
     """The shapes of the input tensors, by name, as far as they are known."""
 
-    def axis(self, name: str) -> AxisValue | None:
+    def axis_named(self, name: str) -> str | None:
         """Finds `M` by `m`, unless the case has both."""
         if name in self.axes:
-            return self.axes[name]
-        return next((v for key, v in self.axes.items() if key.lower() == name.lower()), None)
+            return name
+        return next((key for key in self.axes if key.lower() == name.lower()), None)
 
     def has_axis(self, name: str, asked: str) -> bool:
-        found = self.axis(name)
-        return found is not None and comparable(found) == comparable(asked)
+        axis = self.axis_named(name)
+        return axis is not None and comparable(self.axes[axis]) == comparable(asked)
 
 
 def cases_of(workload: JsonObject | None, operation: JsonObject | None) -> list[Case]:

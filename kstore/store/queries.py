@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from kstore.store.base import StoreBase, flattened
+from kstore.store.base import StoreBase, StrPath, flattened
 
 if TYPE_CHECKING:
     from kstore.model.json_values import JsonObject
+    from kstore.queries.best import BestRow
     from kstore.queries.diff import Diff
     from kstore.queries.dossier import Dossier
+    from kstore.queries.group_facts import GroupFacts
     from kstore.queries.refs import Ref, RefUpdate
     from kstore.queries.rows import RunRow
+    from kstore.queries.standings import Standing
     from kstore.queries.status import Status
+    from kstore.queries.terms_to_drop import TermToDrop
     from kstore.storage.snapshot import Snapshot
 
 
@@ -55,26 +59,72 @@ class Queries(StoreBase):
         given = flattened(terms)
         return self._repository.read(lambda view: matching_rows(view, given, limit))
 
+    def iter_query(self, *terms: str | Iterable[str]) -> Iterator[RunRow]:
+        """The rows of `query`, made a page at a time. No lock is held between pages."""
+        from kstore.queries.paging import paged_rows
+
+        return paged_rows(self._repository, flattened(terms))
+
+    def best(self, *terms: str | Iterable[str], limit: int | None = None) -> list[BestRow]:
+        """The leader of each group that fits: exact fits, then near ones with what differs."""
+        from kstore.queries.best import best
+
+        given = flattened(terms)
+        return self._repository.read(lambda view: best(view, given, limit))
+
+    def score(
+        self,
+        *terms: str | Iterable[str],
+        baseline: str | None = None,
+        checkout: StrPath | None = None,
+    ) -> list[Standing]:
+        """Each contender's wins over the matching groups, and its speed-ups over a baseline."""
+        from kstore.history.scoring import score
+        from kstore.history.table import SeriesTable
+        from kstore.system.workspace import Workspace
+
+        given, workspace = flattened(terms), Workspace.at(checkout)
+        return self._repository.read(lambda v: score(SeriesTable(v, workspace), given, baseline))
+
+    def terms_to_drop(self, *terms: str | Iterable[str], best: bool = False) -> list[TermToDrop]:
+        """For a query that finds no run, or with `best` no exact fit: the terms in the way."""
+        from kstore.queries.terms_to_drop import terms_to_drop
+
+        given = flattened(terms)
+        return self._repository.read(lambda view: terms_to_drop(view, given, best))
+
     def rank(
         self,
         group: str,
         *,
         require: str | None = None,
         metric: str | None = None,
+        where: str | Iterable[str] = (),
+        pareto: bool = False,
         limit: int | None = None,
     ) -> list[RunRow]:
         """A group's leaderboard, then its ineligible runs.
 
-        `require` is the lowest evidence level that may rank. `metric` picks a serving metric.
+        `require` is the lowest evidence level that may rank. `metric` picks a serving metric,
+        `where` bounds such as `ttft_ms:p99<=500`, and `pareto` keeps the runs that none beats.
         """
         from kstore.queries.leaderboard import leaderboard
         from kstore.queries.resolve import resolve_group
         from kstore.rules.levels import level_named
 
-        level = None if require is None else level_named(require)
+        level, bounds = None if require is None else level_named(require), flattened([where])
         return self._repository.read(
-            lambda view: leaderboard(view, resolve_group(view, group), level, metric, limit)
+            lambda view: leaderboard(
+                view, resolve_group(view, group), level, metric, limit, bounds, pareto
+            )
         )
+
+    def describe(self, group: str) -> GroupFacts:
+        """What a group measures: its title, hardware, dtypes, axes and shapes."""
+        from kstore.queries.group_facts import FactsReader
+        from kstore.queries.resolve import resolve_group
+
+        return self._repository.read(lambda v: FactsReader(v).facts(resolve_group(v, group)))
 
     def refs(self, prefix: str = "") -> list[Ref]:
         """Named refs, then groups' refs."""

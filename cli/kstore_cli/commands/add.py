@@ -27,19 +27,17 @@ def command(paths: tuple[str, ...], blob: bool, dry_run: bool, as_json: bool) ->
     Example:
       kstore add fixtures/leaderboard
     """
-    if blob:
-        added = store().add_blob(*options.sources(paths), dry_run=dry_run)
-        counts = {"added": added.added, "existing": added.existing}
-        if as_json:
-            output.print_json({**counts, "digest": added.digests[0], "digests": added.digests})
-        else:
-            output.say_all(added.digests)
-        return
-    added = store().add(*options.sources(paths), dry_run=dry_run)
-    if as_json:
+    added = (store().add_blob if blob else store().add)(*options.sources(paths), dry_run=dry_run)
+    if blob and as_json:
+        counts = {"added": added.added, "existing": added.existing, "purged": added.purged}
+        first = next(iter(added.digests), None)
+        output.print_json({**counts, "digest": first, "digests": added.digests})
+    elif as_json:
         output.print_json(added)
     else:
-        output.say_all(_summary(added, dry_run))
+        output.say_all(added.digests if blob else _summary(added, dry_run))
+    if added.purged:
+        output.note(f"Left out {count(added.purged, 'object')} that a maintainer has purged.")
     _note_ignored(added.ignored_retractions, "retracted", "retract")
     _note_ignored(added.ignored_supersessions, "superseding another", "supersede")
 

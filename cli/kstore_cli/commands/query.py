@@ -16,6 +16,8 @@ def command(terms: tuple[str, ...], listing: Listing) -> None:
       gpu:B200  op:rmsnorm  source:sol-execbench  label:worker=x
       status:passed  status:failed  evidence:verified  disputed:true
       since:2026-07-01  until:2026-07-31  latency:<1ms  metric:latency
+      dtype:bf16  shape:2048x4096  tokens=2048  arch:sm_100  lang:triton
+      license:mit  model:llama2-70b  project:codec  revision:ID  not:TERM
       kind:ExecutionEnvironment (for manifests that are not runs)
 
     Values match whole words, in any case.
@@ -24,6 +26,9 @@ def command(terms: tuple[str, ...], listing: Listing) -> None:
     Example:
       kstore query op:rmsnorm 'latency:<1ms'
     """
-    from kstore_cli.run_columns import show_runs
+    from kstore_cli.run_columns import note_terms_to_drop, show_runs
 
-    show_runs(listing, store().query(terms, limit=listing.rows_wanted), empty="Nothing matches.")
+    rows = store().query(terms, limit=listing.rows_wanted)
+    show_runs(listing, rows, empty="Nothing matches.")
+    if not rows and listing.limit != 0 and listing.format == "table":
+        note_terms_to_drop(store().terms_to_drop(terms), "run")

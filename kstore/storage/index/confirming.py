@@ -7,11 +7,11 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
+from kstore.model.commits import PROJECT_LABEL
 from kstore.model.digests import digest_text
 from kstore.model.json_values import JsonObject
 from kstore.model.kinds import REVISION_KINDS, WORKLOAD_KINDS
 from kstore.rules.contenders import is_revision, project_of
-from kstore.rules.series import PROJECT_LABEL
 from kstore.rules.spellings import names_model, words_in
 from kstore.rules.workloads import Case, cases_of, comparable, parse_shape
 from kstore.storage.index.schema import finds, finds_manifest, kind_codes, start_of

@@ -1,7 +1,7 @@
 """Finds comparison groups in the index."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -88,6 +88,9 @@ class Groups:
         if not found:
             raise sqlite3.DatabaseError("a run's group is not in the index")
         return found[0]
+
+    def with_ids(self, group_ids: Iterable[int]) -> list[Group]:
+        return self.select("WHERE g.id IN (SELECT value FROM json_each(?))", [str(list(group_ids))])
 
     def with_key_prefix(self, hex_prefix: str, limit: int) -> list[Group]:
         return self.select(

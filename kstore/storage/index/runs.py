@@ -2,21 +2,23 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from kstore.model.digests import digest_bytes, digest_text
 from kstore.model.kinds import REVISION_KINDS
+from kstore.rules.direction import Better
 from kstore.rules.levels import LEVELS, Level
 from kstore.rules.ranking import Result
-from kstore.rules.runs import PASSING_STATUSES, GroupBasis, RunFacts
+from kstore.rules.runs import NO_METRIC, PASSING_STATUSES, GroupBasis, RunFacts
 from kstore.storage.index.groups import Group
 from kstore.storage.index.schema import KINDS, finds, finds_manifest, kind_codes
 
-FROM = f"""
-FROM runs r JOIN objects o USING (seq)
+_STANDING = f"""
 LEFT JOIN standing s USING (seq)
 LEFT JOIN objects c ON {finds_manifest("c", "r.contender")}
 """
+FROM = f"FROM runs r JOIN objects o USING (seq) {_STANDING}"
 STRENGTH = "max(coalesce(s.vouched, 0), r.has_raw_evidence AND coalesce(c.names_source, 0))"
 NEWEST_FIRST = "ORDER BY r.observed DESC, o.digest"
 
@@ -105,8 +107,12 @@ class Runs:
         """One member, for what all runs of a group have in common."""
         return next(self.select("WHERE r.grp = ? LIMIT 1", [group_id]))
 
-    def with_value(self, group_id: int, low: float, high: float) -> Iterator[IndexedRun]:
-        return self.select("WHERE r.grp = ? AND r.value BETWEEN ? AND ?", [group_id, low, high])
+    def units(self, group: Group) -> list[str | None]:
+        """Only a serving group's runs can differ in the unit of their primary measurement."""
+        if group.basis.model is None:
+            return [None if group.basis.measure == NO_METRIC else group.basis.measure.split(":")[2]]
+        query = "SELECT DISTINCT unit FROM runs WHERE grp = ? ORDER BY unit"
+        return [unit for (unit,) in self._db.execute(query, [group.id])]
 
     def of_contender(self, digest: str, limit: int = -1) -> Iterator[IndexedRun]:
         """The runs of one implementation or revision, newest first."""
@@ -117,18 +123,51 @@ class Runs:
         where = "" if group_ids is None else f"WHERE r.grp IN ({', '.join('?' * len(group_ids))})"
         return self.select(f"{where} {NEWEST_FIRST} LIMIT ?", [*(group_ids or ()), limit])
 
-    def eligible_results(self, group: Group, unit: str | None) -> list[Result]:
-        """What ranking needs of a group's eligible runs, for a tenth of the cost of whole rows.
+    def eligible_results(self, group: Group, unit: str | None, rank_from: Level) -> list[Result]:
+        """What ranking needs of a group's eligible runs, for a tenth of the cost of whole rows."""
+        return self._results(group, unit, rank_from, "")
 
-        This is `rules.ranking.ineligibility` in SQL. A test holds the two together.
-        """
-        expected = kind_codes(_CONTENDER_KINDS[group.basis.run_kind])
+    def best_results(
+        self,
+        group: Group,
+        unit: str | None,
+        rank_from: Level,
+        source_native: int,
+        better: Better,
+        limit: int,
+    ) -> list[Result]:
+        """The best eligible results among those with, or those without, `sourceNative`."""
+        order = "r.value DESC" if better == "higher" else "r.value"
+        more = f"AND r.source_native = {source_native:d} ORDER BY {order} LIMIT {limit:d}"
+        return self._results(group, unit, rank_from, more)
+
+    def tied(
+        self, group: Group, unit: str | None, rank_from: Level, low: float, high: float
+    ) -> Iterator[IndexedRun]:
+        """The eligible runs with values from `low` to `high`, in the order that lists a tie."""
+        return self.select(
+            f"WHERE {_eligible(group.basis.run_kind, rank_from)} AND r.source_native IN (0, 1)"
+            f" AND r.value BETWEEN ? AND ? ORDER BY {STRENGTH} DESC, r.observed DESC, o.digest",
+            [group.id, unit, low, high],
+        )
+
+    def _results(self, group: Group, unit: str | None, rank_from: Level, more: str) -> list[Result]:
         return self._db.execute(
-            "SELECT r.value, r.low, r.high, r.source_native FROM runs r"
-            " LEFT JOIN standing s USING (seq)"
-            " WHERE r.grp = ? AND r.unit = ? AND r.status IN (?, ?)"
-            " AND NOT coalesce(s.retracted OR s.superseded OR s.is_rerun, 0)"
-            " AND NOT EXISTS (SELECT 1 FROM objects c"
-            f" WHERE {finds_manifest('c', 'r.contender')} AND c.kind NOT IN {expected})",
-            [group.id, unit, *PASSING_STATUSES],
+            f"SELECT r.value, r.low, r.high, r.source_native FROM runs r {_STANDING}"
+            f" WHERE {_eligible(group.basis.run_kind, rank_from)} {more}",
+            [group.id, unit],
         ).fetchall()
+
+
+@cache
+def _eligible(run_kind: str, rank_from: Level) -> str:
+    """This is `rules.ranking.ineligibility` in SQL, and a test holds the two together.
+
+    Its parameters are the group's id and the unit.
+    """
+    return (
+        f"r.grp = ? AND r.unit = ? AND r.status IN {PASSING_STATUSES}"
+        " AND NOT coalesce(s.retracted OR s.superseded OR s.is_rerun, 0)"
+        f" AND coalesce(c.kind IN {kind_codes(_CONTENDER_KINDS[run_kind])}, 1)"
+        f" AND {STRENGTH} >= {rank_from.strength}"
+    )

@@ -9,7 +9,13 @@ from kstore.model.source_notes import NOTE_NAMES
 from kstore.model.units import NANOSECONDS_IN
 from kstore.rules.query import Term, plain_words
 from kstore.rules.runs import PASSING_STATUSES
-from kstore.rules.spellings import UNKNOWN, known_architecture, known_dtype, operation_spellings
+from kstore.rules.spellings import (
+    UNKNOWN,
+    known_architecture,
+    known_dtype,
+    language_named,
+    operation_spellings,
+)
 from kstore.rules.workloads import parse_shape
 from kstore.storage.index import objects, runs
 from kstore.storage.index.schema import KIND_CODES, finds, kind_codes
@@ -55,7 +61,7 @@ class Search:
 
     def __init__(self, view: "Snapshot") -> None:
         self._view = view
-        self._db = getattr(view, "db", view)
+        self._db = view.db
 
     def matching_runs(self, terms: Sequence[Term], limit: int) -> Iterator[runs.IndexedRun]:
         """Newest first."""
@@ -63,11 +69,11 @@ class Search:
         clause = f"{query.where(terms)} {runs.NEWEST_FIRST} LIMIT {query.bind(limit)}"
         return runs.Runs(self._db).select(clause, query.values)
 
-    def matching_seqs(self, terms: Sequence[Term]) -> Iterator[int]:
+    def matching_digests(self, terms: Sequence[Term]) -> Iterator[bytes]:
         """Newest first, for a caller that takes the runs a page at a time."""
         query = _Query(self._view)
-        sql = f"SELECT r.seq {runs.FROM} {query.where(terms)} {runs.NEWEST_FIRST}"
-        return (seq for (seq,) in self._db.execute(sql, query.values))
+        sql = f"SELECT o.digest {runs.FROM} {query.where(terms)} {runs.NEWEST_FIRST}"
+        return (digest for (digest,) in self._db.execute(sql, query.values))
 
     def count_runs(self, terms: Sequence[Term]) -> int:
         query = _Query(self._view)
@@ -102,7 +108,7 @@ class Search:
         return objects.Objects(self._db).select(f"{clause} LIMIT {query.bind(limit)}", query.values)
 
     def occurs(self, term: Term) -> bool:
-        """Whether any manifest has the words of a `gpu` or `operation` term."""
+        """Whether any manifest has the term's words."""
         query = _Query(self._view)
         hits = query.hits(_expression(term.filter, str(term.value)), "1")
         return bool(self._db.execute(f"SELECT EXISTS {hits}", query.values).fetchone()[0])
@@ -136,6 +142,9 @@ class _Query:
         if name == "text":
             # Each plain word may be found in a different manifest.
             return " AND ".join(map(self._plain_word, plain_words(term)))
+        if name == "word":
+            as_language = self._condition(Term("lang", language_named(value)))
+            return f"({self._plain_word(value)} OR {as_language})"
         if name == "dtype":
             return self._has_dtype(value)
         if name in ("lang", "license") and value == UNKNOWN:

@@ -1,0 +1,222 @@
+"""What a group measures and on what: its operation, hardware, dtypes and axes, and its title."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import attrs
+
+from kstore.model.digests import short
+from kstore.model.json_values import JsonObject
+from kstore.model.kinds import WORKLOAD_KINDS
+from kstore.model.text import count
+from kstore.queries.manifest_text import flatten, title_of
+from kstore.rules.spellings import UNKNOWN, architecture_of
+from kstore.rules.workloads import AxisValue, Case, Shape, cases_of, constant_axes, dtypes_in
+from kstore.storage.index.groups import Group
+from kstore.storage.snapshot import Snapshot
+
+_REMEMBERED = 4096
+
+
+@attrs.frozen(kw_only=True)
+class GroupFacts:
+    group: str
+    """The group's ref."""
+    title: str
+    """The operation's title, the benchmark's name, or the served model and its scenario."""
+    operation: str
+    """The operation's family, the benchmark's suite, or the served model."""
+    gpu: str | None
+    """The hardware's product name, which for other benchmarks is the processor or the testbed."""
+    gpu_count: int | None
+    architecture: str | None
+    dtypes: tuple[str, ...]
+    """The dtypes of the input tensors, in their usual spelling."""
+    axes: Mapping[str, AxisValue] = attrs.field(hash=False)
+    """The axes or parameters that have one value in all cases, constant axes included."""
+    shapes: Mapping[str, Shape] = attrs.field(hash=False)
+    """The input tensors that have one shape in all cases."""
+    cases: int
+    """More than 1 for a suite."""
+    harness: str
+    measure: str
+
+    @property
+    def hardware(self) -> str:
+        several = f" × {self.gpu_count}" if (self.gpu_count or 1) > 1 else ""
+        return (self.gpu or "") + several
+
+    @property
+    def sizes(self) -> str:
+        """The axes in words, such as `hidden_size=4096, suite of 14 cases`."""
+        suite = [f"suite of {count(self.cases, 'case')}"] * (self.cases > 1)
+        return ", ".join([*(f"{name}={value}" for name, value in self.axes.items()), *suite])
+
+    @property
+    def heading(self) -> str:
+        parts = (self.title, self.sizes, " ".join(self.dtypes), self.hardware)
+        return " · ".join(filter(None, parts))
+
+
+class Inputs(NamedTuple):
+    """The part of a group's facts that is enough to tell whether its sizes fit."""
+
+    title: str
+    operation: str
+    cases: list[Case]
+    fixed: Mapping[str, int]
+    dtypes: list[str]
+
+
+class FactsReader:
+    """Keep one for many groups, which share their operations, protocols and environments."""
+
+    def __init__(self, view: Snapshot) -> None:
+        self._view = view
+        self._manifests: dict[tuple[str | None, tuple[str, ...]], JsonObject | None] = {}
+        self._inputs: dict[int, Inputs] = {}
+
+    def manifest(self, digest: str | None, *kinds: str) -> JsonObject | None:
+        if (digest, kinds) not in self._manifests:
+            if len(self._manifests) >= _REMEMBERED:
+                self._manifests.clear()
+                self._inputs.clear()
+            self._manifests[digest, kinds] = self._view.manifest(digest, *kinds) if digest else None
+        return self._manifests[digest, kinds]
+
+    def spec(self, digest: str | None, *kinds: str) -> JsonObject:
+        """Empty if the manifest is absent."""
+        spec: JsonObject = (self.manifest(digest, *kinds) or {}).get("spec", {})
+        return spec
+
+    def facts(self, group: Group) -> GroupFacts:
+        inputs, hardware = self.inputs(group), self.hardware(group)
+        first, *others = inputs.cases
+        metric, statistic = group.basis.ranked_on
+        architecture = architecture_of(
+            hardware.get("product", ""), hardware.get("architecture", UNKNOWN)
+        )
+        return GroupFacts(
+            group=group.ref,
+            title=inputs.title,
+            operation=inputs.operation,
+            gpu=None if hardware.get("product", UNKNOWN) == UNKNOWN else hardware["product"],
+            gpu_count=hardware.get("count"),
+            architecture=None if architecture == UNKNOWN else architecture,
+            dtypes=tuple(inputs.dtypes),
+            axes={k: v for k, v in first.axes.items() if all(c.axes.get(k) == v for c in others)},
+            shapes={
+                k: v for k, v in first.shapes.items() if all(c.shapes.get(k) == v for c in others)
+            },
+            cases=len(inputs.cases),
+            harness=self._harness(group),
+            measure=f"{statistic} {metric}" if metric else "no measurement",
+        )
+
+    def inputs(self, group: Group) -> Inputs:
+        if group.id not in self._inputs:
+            read = self._serving_inputs if group.basis.model else self._benchmark_inputs
+            self._inputs[group.id] = read(group)
+        return self._inputs[group.id]
+
+    def hardware(self, group: Group) -> JsonObject:
+        """An environment's `hardware`, or a serving topology in the same terms."""
+        if not group.basis.model:
+            environment = self.spec(group.basis.environment, "ExecutionEnvironment")
+            hardware: JsonObject = environment.get("hardware", {})
+            return hardware
+        topology = self._member(group)["topology"]
+        total = int(topology["acceleratorsPerNode"] * topology["nodeCount"])
+        return {"product": topology["acceleratorModel"], "count": total}
+
+    def distinctions(self, groups: Sequence[Group]) -> list[str]:
+        """For each group, what tells it from the others of the same heading. Often nothing."""
+        alike: dict[Hashable, list[int]] = {}
+        for position, group in enumerate(groups):
+            alike.setdefault(self.facts(group).heading, []).append(position)
+        found = [""] * len(groups)
+        for positions in alike.values():
+            if len(positions) > 1:
+                traits = {at: dict(self._traits(groups[at])) for at in positions}
+                for at, words in _told_apart(traits).items():
+                    found[at] = ", ".join(words)
+        return found
+
+    def _benchmark_inputs(self, group: Group) -> Inputs:
+        workload = self.manifest(group.basis.workload, *WORKLOAD_KINDS)
+        if workload is None:
+            stated = self._member(group).get("sourceNative", {}).get("benchmark")
+            title = stated or f"Workload {short(group.basis.workload)}"
+            return Inputs(title, "", [Case({}, {})], {}, [])
+        spec = workload["spec"]
+        operation = self.manifest(spec.get("operationSpecDigest"), "OperationSpec")
+        declared = operation["spec"] if operation else {}
+        return Inputs(
+            spec.get("name") or title_of(operation or workload),
+            declared.get("family") or spec.get("suite", ""),
+            cases_of(spec, declared),
+            constant_axes(declared),
+            dtypes_in(spec) or dtypes_in(declared),
+        )
+
+    def _serving_inputs(self, group: Group) -> Inputs:
+        """Benchmarks that differ only in accuracy share a workload, so its title may mislead."""
+        model = self.spec(group.basis.model, "ModelRevision").get("model", "")
+        if native := self._member(group).get("sourceNative"):
+            title = f"{native['benchmark']} · {native['scenario'].capitalize()}"
+        else:
+            workload = self.manifest(group.basis.workload, "ServingWorkload")
+            scenario = title_of(workload) if workload else f"Workload {short(group.basis.workload)}"
+            title = scenario if model in scenario else f"{model} · {scenario}"
+        return Inputs(title, model, [Case({}, {})], {}, [])
+
+    def _member(self, group: Group) -> JsonObject:
+        return self.spec(self._view.runs.any_in_group(group.id).digest)
+
+    def _harness(self, group: Group) -> str:
+        protocol = self.spec(group.basis.protocol, "BenchmarkProtocol")
+        harness = (self._member(group) if group.basis.model else protocol).get("harness", {})
+        return " ".join(filter(None, map(harness.get, ("name", "version"))))
+
+    def _traits(self, group: Group) -> Iterator[tuple[str, str]]:
+        """Each trait's name and its words, with the most telling first."""
+        basis, facts = group.basis, self.facts(group)
+        yield "harness", facts.harness
+        yield "measure", facts.measure
+        if basis.model:
+            run = self._member(group)
+            stated = {name: run.get(name) for name in ("qualityPolicy", "placement")}
+            setup = {**stated, **run["topology"], "model": facts.operation}
+        else:
+            environment = self.spec(basis.environment, "ExecutionEnvironment")
+            setup = {
+                **environment.get("software", {}),
+                **self.hardware(group),
+                **environment.get("settings", {}),
+                **self.spec(basis.protocol, "BenchmarkProtocol").get("measurement", {}),
+            }
+        yield from ((label, f"{label} {text}") for label, text in flatten(setup))
+        yield "operation", facts.operation
+        workload = self.manifest(basis.workload)
+        yield "workload", f"workload {workload['metadata']['name']}" if workload else ""
+        yield "group", f"group {short(group.ref.rpartition('/')[2])}"
+
+
+def _told_apart(traits: Mapping[int, Mapping[str, str]]) -> dict[int, list[str]]:
+    """Parts the groups by the first trait in which they differ, and then each part further."""
+    last = ("operation", "workload", "group")
+    labels = dict.fromkeys(label for own in traits.values() for label in own if label not in last)
+    found: dict[int, list[str]] = {at: [] for at in traits}
+    undecided = [list(traits)]
+    for label in (*labels, *last):
+        remaining = []
+        for alike in undecided:
+            parts: dict[str, list[int]] = {}
+            for at in alike:
+                parts.setdefault(traits[at].get(label) or f"no {label} stated", []).append(at)
+            for words, part in parts.items():
+                for at in part if len(parts) > 1 else ():
+                    found[at].append(words)
+            remaining += [part for part in parts.values() if len(part) > 1]
+        undecided = remaining
+    return found
