@@ -9,12 +9,14 @@ from kstore.model.errors import InputError, NotFoundError
 from kstore.model.kinds import BLOB, STATEMENT, artifacts
 from kstore.model.statement import StatementType
 from kstore.queries.export import matching_digests, with_references
-from kstore.rules.authority import KEY_STATEMENTS
+from kstore.rules.authority import AUTHORITY_STATEMENTS
 from kstore.storage.files import LocalFiles, system_errors, write_stream
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
 from kstore.sync.outgoing import outgoing_packs
 from kstore.sync.transports.bundle import MAGIC, bundle_chunks
+
+_ALWAYS_BUNDLED = (*AUTHORITY_STATEMENTS, StatementType.PURGE)
 
 
 @attrs.frozen(kw_only=True)
@@ -57,7 +59,7 @@ def _selection(view: Snapshot, terms: Sequence[str]) -> set[bytes]:
     reached: set[str] = set()
     ids: set[bytes] = set()
     blobs: set[str] = set()
-    signed = {s.digest for name in KEY_STATEMENTS for s in view.statements.of_type(name)}
+    signed = {s.digest for name in _ALWAYS_BUNDLED for s in view.statements.of_type(name)}
     while waiting:
         reached |= waiting
         manifests = [found for found in with_references(view, waiting) if found.id not in ids]

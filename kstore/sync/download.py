@@ -1,15 +1,15 @@
 """Parts of a mirror's packs, copied to a temporary file so that no lock waits on a network."""
 
-import os
 from collections.abc import Iterator, Sequence
 from tempfile import TemporaryFile
 from typing import Self
 
 from kstore.model.limits import MIB
 from kstore.model.progress import Progress
-from kstore.storage.pack import HEADER_BYTES, Block
+from kstore.storage.pack import HEADER_BYTES, Block, PackRef
 from kstore.storage.pack_reader import PackReader
 from kstore.sync.mirror import Mirror, PackTable
+from kstore.system.disk import read_at
 
 _REQUEST_BYTES = 8 * MIB
 
@@ -22,25 +22,23 @@ class Download:
         self._file = TemporaryFile()  # noqa: SIM115
         self._starts: dict[str, int] = {}
         self._end = 0
-        self._fetched: set[tuple[str, int]] = set()
+        self._fetched: set[tuple[str, tuple[int, int]]] = set()
         self.reader = PackReader(self._read)
 
-    def fetch(self, table: PackTable, blocks: Sequence[Block]) -> None:
-        """Given every block, it copies the whole pack. Raises BadPackError."""
+    def fetch(self, pack: PackRef, blocks: Sequence[Block]) -> None:
+        """Copies those of a pack's blocks that are not here yet. Raises BadPackError."""
+        self._copy(pack, [(block.offset, block.size) for block in blocks])
+
+    def fetch_whole(self, table: PackTable) -> None:
+        """Copies all of a pack. Raises BadPackError."""
         pack = table.pack
-        if pack.name not in self._starts:
-            self._starts[pack.name] = self._end
-            self._end += pack.size
-            self._write(pack.name, pack.size - pack.table_size, table.data)
-        spans = [(b.offset, b.size) for b in blocks if (b.pack, b.offset) not in self._fetched]
-        if len(blocks) == len(table.blocks):
-            spans.insert(0, (0, HEADER_BYTES))
-        done, total = 0, sum(size for _, size in spans)
-        for offset, length in _requests(spans):
-            self._write(pack.name, offset, self._mirror.read(pack, offset, length))
-            done += length
-            self._progress("Fetching", done, total)
-        self._fetched.update((block.pack, block.offset) for block in blocks)
+        self._copy(pack, [(0, HEADER_BYTES), *((b.offset, b.size) for b in table.blocks)])
+        self._write(pack, pack.size - pack.table_size, table.data)
+
+    def clear(self) -> None:
+        """Gives back the room that the copies take."""
+        self._file.truncate(0)
+        self._starts, self._end, self._fetched = {}, 0, set()
 
     def __enter__(self) -> Self:
         return self
@@ -48,17 +46,29 @@ class Download:
     def __exit__(self, *exception: object) -> None:
         self._file.close()
 
-    def _write(self, name: str, offset: int, data: bytes) -> None:
-        self._file.seek(self._starts[name] + offset)
+    def _copy(self, pack: PackRef, spans: list[tuple[int, int]]) -> None:
+        spans = [span for span in spans if (pack.name, span) not in self._fetched]
+        done, total = 0, sum(size for _, size in spans)
+        for offset, length in joined_spans(spans):
+            self._write(pack, offset, self._mirror.read(pack, offset, length))
+            done += length
+            self._progress("Fetching", done, total)
+        self._fetched.update((pack.name, span) for span in spans)
+
+    def _write(self, pack: PackRef, offset: int, data: bytes) -> None:
+        if pack.name not in self._starts:
+            self._starts[pack.name] = self._end
+            self._end += pack.size
+        self._file.seek(self._starts[pack.name] + offset)
         self._file.write(data)
         self._file.flush()
 
     def _read(self, name: str, offset: int, length: int) -> bytes:
-        return os.pread(self._file.fileno(), length, self._starts[name] + offset)
+        return read_at(self._file.fileno(), self._starts[name] + offset, length)
 
 
-def _requests(spans: Sequence[tuple[int, int]]) -> Iterator[tuple[int, int]]:
-    """Joins neighbouring spans, and splits long ones."""
+def joined_spans(spans: Sequence[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """Makes requests of offsets and lengths: it joins neighbours, and splits long ones."""
     joined: list[list[int]] = []
     for offset, size in spans:
         if joined and joined[-1][1] == offset:

@@ -8,6 +8,14 @@ class BadPackError(RemoteError):
     """One pack is missing or damaged. The others may be fine, and a merge may have replaced it."""
 
 
+class BadHeadError(RemoteError):
+    """The remote's head is damaged, or is some other file."""
+
+
+class NoMirrorError(RemoteError):
+    """The remote answered that it has no head, so nothing has been pushed there."""
+
+
 class UnreachableError(RemoteError):
     """No answer came, so a write may or may not have happened."""
 
@@ -17,5 +25,5 @@ class SealError(RemoteError):
 
 
 def quoted(text: object) -> str:
-    """A remote's words, made fit for one line of a message."""
+    """Makes a remote's words fit for one line of a message."""
     return terminal_text(abridge(str(text).strip(), 400))

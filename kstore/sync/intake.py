@@ -1,9 +1,10 @@
-"""Checks downloaded blocks, and adds their valid objects to a store."""
+"""The last part of a pull, which checks fetched blocks and adds their valid objects."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Set
 from functools import partial
 
-from kstore.model.digests import ObjectType
+from kstore.model.digests import ObjectType, digest_text
+from kstore.model.kinds import REVISION_KINDS
 from kstore.model.limits import MIB
 from kstore.storage.blobs import Blob
 from kstore.storage.block_walk import Rejected
@@ -13,22 +14,21 @@ from kstore.storage.pack import Block
 from kstore.storage.pack_reader import PackReader
 from kstore.storage.repository import Repository
 from kstore.storage.transaction import Outcome, Transaction
-from kstore.sync.results import Problems
+from kstore.sync.inventory import Inventory
+from kstore.sync.plan import Step
+from kstore.sync.results import Problems, seal_error
 
 _MOST_WASTED_BYTES = 128 * MIB
 """A small pack can expand to terabytes of rubbish, so checking stops after this much of it."""
 
 
 def admit(
-    repository: Repository,
-    transaction: Transaction,
-    blocks: Sequence[Block],
-    reader: PackReader,
-    only: Container[bytes] | None = None,
+    repository: Repository, inventory: Inventory, step: Step, transaction: Transaction
 ) -> tuple[int, Problems]:
-    """Returns how many objects were new, and what was refused. `only` limits both."""
+    """Returns how many objects were new, and what was refused."""
     added, wasted, problems = 0, 0, Problems()
-    checked = check_blocks(blocks, reader, repository.workers, Detail.FOR_INDEX)
+    awaited = set(step.sealed_ids or ())
+    checked = check_blocks(step.blocks, inventory.reader, repository.workers, Detail.FOR_INDEX)
     for done, (block, found, damage) in enumerate(checked, 1):
         if wasted > _MOST_WASTED_BYTES:
             problems.add(f"{block.place} and those after it were not read: too much before was bad")
@@ -36,18 +36,35 @@ def admit(
         known_problems = problems.total
         if damage is not None:
             problems.add(damage)
-        entries = []
-        for item in found:
-            if only is not None and item.id not in only:
-                continue
-            if isinstance(item, Rejected):
-                problems.add(item.reason)
-            else:
-                entries.append(item)
+        entries = _admissible(found, step, problems)
         wasted += block.raw_size if problems.total > known_problems else 0
-        added += _add(transaction, block, entries, reader).count(Outcome.ADDED)
-        repository.progress("Checking", done, len(blocks))
+        added += _add(transaction, block, entries, inventory.reader).count(Outcome.ADDED)
+        if awaited:
+            awaited.difference_update(entry.id for entry in entries)
+        repository.progress("Checking", done, len(step.blocks))
+    # A run must not get in while the retraction that was sealed with it is unreadable.
+    if awaited and any(transaction.view().objects.lacking(awaited)):
+        problems.extend(inventory.problems)
+        raise seal_error(inventory.mirror.url, "sealed objects are damaged there", problems)
     return added, problems
+
+
+def _admissible(found: list[Entry | Rejected], step: Step, problems: Problems) -> list[Entry]:
+    entries = []
+    for item in found:
+        if step.sealed_ids is not None and item.id not in step.sealed_ids:
+            continue
+        if isinstance(item, Rejected):
+            problems.add(item.reason)
+        elif step.contenders is None or _concerns(item, step.contenders):
+            entries.append(item)
+    return entries
+
+
+def _concerns(entry: Entry, contenders: Set[str]) -> bool:
+    if entry.kind in REVISION_KINDS:
+        return digest_text(entry.digest) in contenders
+    return entry.run is None or entry.run.contender in contenders
 
 
 def _add(

@@ -1,7 +1,8 @@
-"""All that a mirror's tables list at one moment, and the fetching of chosen objects from it."""
+"""What a mirror's packs hold, and the fetching of chosen blocks from them."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import groupby
 from typing import TypeVar
 
 from kstore.model.digests import ObjectType
@@ -21,56 +22,84 @@ class _MergedMeanwhileError(Exception):
 
 
 class Inventory:
-    """A damaged pack is left out, and named in `problems`."""
+    """Reads tables as they are needed. A damaged pack is left out, and named in `problems`."""
 
     def __init__(self, mirror: Mirror, download: Download, state: MirrorState | None) -> None:
-        self.url, self.head, self.reader = mirror.url, mirror.head, download.reader
+        """With a state, large tables are kept for the next time."""
+        self.mirror, self.download, self.reader = mirror, download, download.reader
+        self.packs = mirror.head.packs
         self.problems = Problems()
-        self._mirror, self._download = mirror, download
-        self._tables: dict[PackRef, PackTable] = {}
-        for pack in self.head.packs:
-            try:
-                self._tables[pack] = mirror.table(pack, state)
-            except BadPackError as error:
-                self._leave_out(pack, error)
+        self._state = state
+        self._tables: dict[str, PackTable] = {}
+        self._damaged: set[str] = set()
+
+    def following_merges(self, work: Callable[[], T]) -> T:
+        """Runs `work`, and again with the new `packs` whenever a merge takes one from under it."""
+        while True:
+            self.packs = self.mirror.head.packs
+            with suppress(_MergedMeanwhileError):
+                return work()
+
+    @contextmanager
+    def _reading(self, pack: PackRef) -> Iterator[None]:
+        """Ends the block early if the pack turns out to be missing or damaged."""
+        try:
+            yield
+        except BadPackError as error:
+            self.restart_if_dropped(pack)
+            self._damaged.add(pack.name)
+            self.problems.add(error)
+
+    def restart_if_dropped(self, pack: PackRef) -> None:
+        if self.mirror.has_dropped(pack):
+            raise _MergedMeanwhileError
+
+    def blocks_of(self, pack: PackRef) -> list[Block]:
+        if pack.name not in self._tables and pack.name not in self._damaged:
+            with self._reading(pack):
+                self._tables[pack.name] = self.mirror.table(pack, self._state)
+        return [] if pack.name in self._damaged else self._tables[pack.name].blocks
 
     def blocks(self) -> Iterator[Block]:
-        return (block for table in self._tables.values() for block in table.blocks)
+        self.prefetch(pack for pack in self.packs if pack.name not in self._tables)
+        return (block for pack in self.packs for block in self.blocks_of(pack))
 
-    def fetch(self, is_wanted: Callable[[Block], bool]) -> list[Block]:
-        """The blocks that `reader` can now read. They have yet to be checked."""
-        fetched = []
-        for table in list(self._tables.values()):
-            blocks = list(filter(is_wanted, table.blocks))
-            try:
-                if blocks:
-                    self._download.fetch(table, blocks)
-                fetched += blocks
-            except BadPackError as error:
-                self._leave_out(table.pack, error)
+    def prefetch(self, packs: Iterable[PackRef]) -> None:
+        self.mirror.transport.prefetch([pack.path for pack in packs])
+
+    def fetch(self, blocks: Iterable[Block] | Callable[[Block], bool]) -> list[Block]:
+        """Returns the blocks that `reader` can now read. They have yet to be checked."""
+        if callable(blocks):
+            blocks = filter(blocks, self.blocks())
+        packs, fetched = {pack.name: pack for pack in self.packs}, []
+        for name, members in groupby(list(blocks), lambda block: block.pack):
+            wanted, table = list(members), self._tables.get(name)
+            with self._reading(packs[name]):
+                if table and len(wanted) == len(table.blocks):
+                    self.download.fetch_whole(table)
+                else:
+                    self.download.fetch(packs[name], wanted)
+                fetched += wanted
         return fetched
 
     def blob(self, block: Block) -> bytes | None:
-        """A blob's content, unless it is damaged."""
+        """Returns a blob's content, unless it is damaged."""
         with suppress(DamagedError):
-            if block.type == ObjectType.BLOB and self.fetch(lambda other: other is block):
-                # Hashed before it is kept, since a false one could expand to a gigabyte.
+            if block.type == ObjectType.BLOB and self.fetch([block]):
+                # It is hashed before it is kept, since a false one could expand to a gigabyte.
                 for _ in self.reader.blob_chunks(block):
                     pass
                 return b"".join(self.reader.blob_chunks(block))
         return None
 
-    def _leave_out(self, pack: PackRef, error: BadPackError) -> None:
-        if self._mirror.has_dropped(pack):
-            raise _MergedMeanwhileError
-        self._tables.pop(pack, None)
-        self.problems.add(error)
+    def clear(self) -> None:
+        """Lets go of the tables and the blocks that have been read."""
+        self._tables.clear()
+        self.download.clear()
 
 
 def with_offer(
     mirror: Mirror, download: Download, state: MirrorState | None, work: Callable[[Inventory], T]
 ) -> T:
-    """Runs `work` again whenever a merge takes a pack from under it."""
-    while True:
-        with suppress(_MergedMeanwhileError):
-            return work(Inventory(mirror, download, state))
+    inventory = Inventory(mirror, download, state)
+    return inventory.following_merges(lambda: work(inventory))

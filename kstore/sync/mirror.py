@@ -7,12 +7,12 @@ from kstore.model.errors import DamagedError, RemoteError
 from kstore.storage.head import HEAD, Head, decode_head
 from kstore.storage.pack import Block, PackRef
 from kstore.storage.pack_reader import PackReader
-from kstore.sync.errors import BadPackError
+from kstore.sync.errors import BadHeadError, BadPackError, NoMirrorError
 from kstore.sync.mirror_state import MirrorState
-from kstore.sync.transports.base import HeadFile, Transport
+from kstore.sync.transports.base import HeadFile, ListedFile, Transport
 
 _MOST_BAD_PACKS = 100
-"""Bounds the chase of a mirror that lists packs without end, and has none of them."""
+"""A mirror could list new packs without end and have none of them, so a reader gives up."""
 
 
 class PackTable(NamedTuple):
@@ -52,7 +52,7 @@ class Mirror:
         return data
 
     def table(self, pack: PackRef, state: MirrorState | None = None) -> PackTable:
-        """With a state, a large table is fetched only once."""
+        """Reads a pack's table. With a state, a large table is fetched only once."""
         if state and (kept := state.kept_table(pack)):
             with suppress(BadPackError):
                 return _decoded_table(pack, kept)
@@ -63,16 +63,23 @@ class Mirror:
 
     def _decoded(self, head_file: HeadFile | None) -> tuple[HeadFile, Head]:
         if head_file is None:
-            raise RemoteError(f"{self.url}: no mirror is there (it has no head); check the address")
+            raise NoMirrorError(
+                f"{self.url}: no mirror is there (it has no head); check the address"
+            )
         try:
             return head_file, decode_head(head_file.data, f"{self.url}/{HEAD}")
         except DamagedError as error:
             is_page = head_file.data.lstrip()[:1] == b"<"
-            raise RemoteError(f"{error}{': it looks like a web page' if is_page else ''}") from None
+            raise BadHeadError(
+                f"{error}{': it looks like a web page' if is_page else ''}"
+            ) from None
 
 
 def current_mirror(transport: Transport, state: MirrorState) -> Mirror:
-    """Refuses an older head. The state comes first, or a rival pull could make ours look old."""
+    """Reads the head, and refuses one that is older than the state remembers.
+
+    The state must be loaded first, or a rival pull could make this head look old.
+    """
     mirror = Mirror(transport)
     newest = state.newest_counter(mirror.head)
     if mirror.head.counter < newest:
@@ -82,6 +89,16 @@ def current_mirror(transport: Transport, state: MirrorState) -> Mirror:
             "or use `kstore remote remove` to forget what it showed"
         )
     return mirror
+
+
+def describe_pack(transport: Transport, file: ListedFile) -> PackRef:
+    """Works out the head's entry for a pack that is not listed. Raises BadPackError."""
+    unknown = PackRef(file.name, file.size, 0, 0)
+    reader = PackReader(lambda name, offset, length: transport.read_range(unknown, offset, length))
+    try:
+        return reader.describe(file.name, file.size)
+    except DamagedError as error:
+        raise BadPackError(str(error)) from None
 
 
 def _decoded_table(pack: PackRef, data: bytes) -> PackTable:

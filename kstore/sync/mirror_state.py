@@ -14,6 +14,7 @@ from kstore.storage.files import LOCAL, Files, write_file
 from kstore.storage.head import Head
 from kstore.storage.pack import PackRef
 from kstore.storage.repository import Repository
+from kstore.sync.holdings import Holdings, decode_holdings, growth_since
 from kstore.sync.transports.base import Transport
 
 _STATE = "state.json"
@@ -26,39 +27,48 @@ class MirrorState:
     ) -> None:
         self._repository, self._files, self._read_only = repository, repository.files, read_only
         self._folder, self._endpoint = _folder_for(transport.url), transport.endpoint
-        self.store_id, self.counter = "", 0
-        """Of the newest head that the mirror has shown."""
+        self._store_id, self._counter = "", 0
+        """The id and the counter of the newest head that the mirror has shown."""
         self.seen: set[str] = set()
-        """The mirror's packs whose every object is durable here."""
+        """The names of the mirror's packs whose every object is durable here."""
+        self.seen_but_purged: dict[str, str] = {}
+        """The packs that lack only purged objects here, each with the purges' fingerprint."""
         self.uploads: list[PackRef] = []
-        """Packs that a push began to write, and has not seen listed."""
+        """The packs that a push began to write, and has not seen listed."""
         self.is_probed = False
         self.sealed_basis = ""
-        """The head and the roots with which a sealed pull last succeeded."""
+        """The packs, the roots and the purges with which a sealed pull last succeeded."""
         self.unsealed = 0
         """How many objects that pull left out."""
+        self.cleaned_of = ""
+        """The fingerprint of the purges of which a push last finished cleaning the mirror."""
+        self.clean: set[str] = set()
+        """The packs in which that push found nothing purged."""
+        self._holdings: Holdings = ()
         self._saved = b""
-        with repository.guarded():
-            own_head = repository.folder.head()
         with suppress(OSError, ValueError, TypeError, KeyError, RecursionError):
-            self._load(own_head)
+            self._load()
+        self._check_holdings()
 
     def newest_counter(self, head: Head) -> int:
-        """The highest counter that the store behind this head has shown."""
-        return max(head.counter, self.counter if head.store_id.hex() == self.store_id else 0)
+        """Returns the highest counter that the store behind this head has shown."""
+        return max(head.counter, self._counter if head.store_id.hex() == self._store_id else 0)
 
     def save(self, head: Head) -> None:
-        """`head` is the mirror's, as last read."""
-        self.store_id, self.counter = head.store_id.hex(), self.newest_counter(head)
+        """Writes the state if it has changed. `head` is the mirror's, as it was last read."""
+        self._store_id, self._counter = head.store_id.hex(), self.newest_counter(head)
         listed = {pack.name for pack in head.packs}
         self.seen &= listed
-        if self._read_only or self._state() == self._saved:
+        self.clean &= listed
+        self.seen_but_purged = {n: p for n, p in self.seen_but_purged.items() if n in listed}
+        if self._read_only:
             return
-        with self._repository.guarded(), suppress(OSError):
-            own = self._repository.folder.head()
-            self._write(_STATE, self._state(own=[own.store_id.hex(), own.counter]))
-            self._saved = self._state()
-            _remove_all_but(self._files, self._folder, {_STATE, *listed})
+        self._check_holdings()
+        if (encoded := self._encode()) != self._saved:
+            with self._repository.guarded(), suppress(OSError):
+                self._write(_STATE, encoded)
+                self._saved = encoded
+                _remove_all_but(self._files, self._folder, {_STATE, *listed})
 
     def kept_table(self, pack: PackRef) -> bytes | None:
         with suppress(OSError):
@@ -70,33 +80,45 @@ class MirrorState:
             with suppress(OSError):
                 self._write(pack.name, data)
 
-    def _load(self, own_head: Head) -> None:
-        saved = json.loads(self._files.read(f"{self._folder}/{_STATE}"))
+    def _check_holdings(self) -> None:
+        """Forgets what was seen, unless the store still holds all that it held then."""
+        with self._repository.guarded():
+            self._holdings, added = growth_since(self._holdings, self._repository.folder)
+        if added is None:
+            self.seen, self.seen_but_purged, self.sealed_basis = set(), {}, ""
+
+    def _load(self) -> None:
+        data = self._files.read(f"{self._folder}/{_STATE}")
+        saved = json.loads(data)
         if saved["endpoint"] != self._endpoint:
             return
-        self.store_id, self.counter = str(saved["storeId"]), int(saved["counter"])
+        self._store_id, self._counter = str(saved["storeId"]), int(saved["counter"])
         self.is_probed = saved["probed"] is True
         uploads = (PackRef(bytes.fromhex(name).hex(), *sizes) for name, *sizes in saved["uploads"])
         self.uploads = [pack for pack in uploads if pack.is_plausible()]
-        # A store whose own head was rebuilt or put back may no longer hold what it once did.
-        own_id, own_counter = saved["own"]
-        if own_id == own_head.store_id.hex() and own_counter <= own_head.counter:
-            self.seen, self.sealed_basis = set(saved["seen"]), saved["sealedBasis"]
-            self.unsealed = int(saved.get("unsealed", 0))
-        self._saved = self._state()
+        # A state without holdings ends here, so what it has seen is not believed.
+        self._holdings = decode_holdings(saved["holdings"])
+        self.seen, self.seen_but_purged = set(saved["seen"]), dict(saved["seenButPurged"])
+        self.sealed_basis, self.unsealed = saved["sealedBasis"], int(saved["unsealed"])
+        self.cleaned_of, self.clean = saved["cleanedOf"], set(saved["clean"])
+        self._saved = data
 
-    def _state(self, **more: object) -> bytes:
+    def _encode(self) -> bytes:
         state = {
             "endpoint": self._endpoint,
-            "storeId": self.store_id,
-            "counter": self.counter,
-            "seen": sorted(self.seen),
+            "storeId": self._store_id,
+            "counter": self._counter,
             "uploads": self.uploads,
             "probed": self.is_probed,
+            "holdings": self._holdings,
+            "seen": sorted(self.seen),
+            "seenButPurged": self.seen_but_purged,
             "sealedBasis": self.sealed_basis,
             "unsealed": self.unsealed,
+            "cleanedOf": self.cleaned_of,
+            "clean": sorted(self.clean),
         }
-        return json.dumps(state | more).encode()
+        return json.dumps(state).encode()
 
     def _write(self, name: str, data: bytes) -> None:
         self._files.make_folder(self._folder)
@@ -104,7 +126,7 @@ class MirrorState:
 
 
 def confirm_durable(repository: Repository) -> None:
-    """Objects that are found here may come from a write that failed before its last sync."""
+    """Syncs the head, since a write that added objects may have failed before its last sync."""
     with repository.guarded():
         repository.files.sync_folder("")
 

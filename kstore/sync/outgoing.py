@@ -16,7 +16,7 @@ from kstore.model.limits import MIB
 from kstore.model.progress import Progress
 from kstore.storage.files import LocalFiles
 from kstore.storage.folder import PackFolder
-from kstore.storage.pack import MAX_PACK_BYTES, Block, PackRef
+from kstore.storage.pack import MAX_PACK_BYTES, PACKS, Block, PackRef
 from kstore.storage.pack_reader import PackReader, split_block
 from kstore.storage.pack_writer import PackWriter
 from kstore.storage.repository import Repository
@@ -24,7 +24,7 @@ from kstore.storage.snapshot import Snapshot
 from kstore.sync.streams import read_stream
 
 BATCH_BYTES = MAX_PACK_BYTES - 4 * MIB
-"""How much is packed before it is sent."""
+"""This much is packed before it is sent."""
 
 
 class Outgoing(NamedTuple):
@@ -48,24 +48,29 @@ class Outgoing(NamedTuple):
 @contextmanager
 def scratch_folder() -> Iterator[PackFolder]:
     with TemporaryDirectory(prefix="kstore-") as path:
+        (Path(path) / PACKS).mkdir()
         yield PackFolder(LocalFiles(Path(path)))
 
 
-def outgoing_packs(repository: Repository, wanted: set[bytes]) -> Iterator[Outgoing]:
+def outgoing_packs(
+    repository: Repository, wanted: set[bytes], largest_pack: int = MAX_PACK_BYTES
+) -> Iterator[Outgoing]:
     """Packs the wanted objects in order of arrival, and takes each pack's ids out of `wanted`.
 
     The caller may take out more between packs. No lock is held meanwhile.
     """
     while wanted:
         with scratch_folder() as folder:
-            for pack in repository.read(partial(_write_batch, folder, wanted)):
+            for pack in repository.read(partial(_write_batch, folder, wanted, largest_pack)):
                 outgoing = Outgoing(pack, folder, repository.progress)
                 yield outgoing
                 wanted -= outgoing.ids()
 
 
-def _write_batch(folder: PackFolder, wanted: set[bytes], view: Snapshot) -> list[PackRef]:
-    writer = folder.writer()
+def _write_batch(
+    folder: PackFolder, wanted: set[bytes], largest_pack: int, view: Snapshot
+) -> list[PackRef]:
+    writer = PackWriter(folder.files, pack_bytes=largest_pack)
     with writer.abandoned_on_error():
         _fill(writer, wanted, view)
         return writer.finish()

@@ -1,100 +1,100 @@
-"""Pull: the head, then the tables of unseen packs, then the blocks with objects that are lacking.
+"""A pull plans which blocks it wants, fetches them, and admits their valid objects.
 
-A pull with nothing new ends after the head, so all else is imported only when it is needed.
+A pull with nothing new ends after the head, so the rest is imported only when it is needed.
 """
 
+from functools import partial
+
 from kstore.storage.files import system_errors
-from kstore.storage.pack import Block, PackRef
+from kstore.storage.partial import mark_whole
 from kstore.storage.repository import Repository
-from kstore.sync.errors import BadPackError
-from kstore.sync.mirror import Mirror, PackTable, current_mirror
+from kstore.sync.download import Download
+from kstore.sync.inventory import Inventory
+from kstore.sync.mirror import current_mirror
 from kstore.sync.mirror_state import MirrorState, confirm_durable
-from kstore.sync.results import IncompletePullError, Problems, Pulled
+from kstore.sync.plan import FullPlan, Plan, Recent, Step
+from kstore.sync.remotes import read_remotes
+from kstore.sync.results import IncompletePullError, Pulled
 from kstore.sync.transports.base import Transport
 
 
 def pull(
-    repository: Repository, transport: Transport, *, sealed: bool = False, dry_run: bool = False
+    repository: Repository,
+    transport: Transport,
+    *,
+    sealed: bool = False,
+    recent: Recent | None = None,
+    dry_run: bool = False,
 ) -> Pulled:
     with system_errors(repository.files.location):
         state = MirrorState(repository, transport, read_only=dry_run)
+        sealed = sealed or transport.url in read_remotes(repository).seals
+        plan: Plan
         if sealed:
-            from kstore.sync.sealed_pull import pull_sealed
+            from kstore.sync.seals.plan import SealedPlan
 
-            return pull_sealed(repository, transport, state, dry_run)
-        return _Pull(repository, current_mirror(transport, state), state, dry_run).run()
+            plan = SealedPlan(repository, state, dry_run, transport.url)
+            if recent:
+                plan.notes.append("A seal vouches only for all that it covers, so all was taken.")
+        else:
+            plan = FullPlan(repository, state, dry_run)
+        mirror = current_mirror(transport, state)
+        with Download(mirror, repository.progress) as download, repository.postponing_purges():
+            # A sealed pull reads every table each time, so only it keeps them.
+            inventory = Inventory(mirror, download, state if sealed else None)
+            taken = _Taken(repository, inventory, dry_run)
+            inventory.following_merges(partial(taken.follow, plan))
+        state.save(mirror.head)
+        if not (dry_run or plan.is_partial or inventory.problems.total):
+            mark_whole(repository, mirror.url, mirror.head)
+    pulled = Pulled(
+        remote=mirror.url,
+        objects=taken.added + len(taken.would_add),
+        bytes=transport.received + taken.would_read,
+        sealed=sealed,
+        unsealed=plan.unsealed,
+        partial=plan.is_partial,
+        notes=tuple(plan.notes),
+        dry_run=dry_run,
+    )
+    if inventory.problems.total:
+        raise IncompletePullError(pulled, inventory.problems.lines)
+    return pulled
 
 
-class _Pull:
-    def __init__(
-        self, repository: Repository, mirror: Mirror, state: MirrorState, dry_run: bool
-    ) -> None:
-        self._repository, self._mirror, self._ledger = repository, mirror, state
-        self._dry_run = dry_run
-        self._problems = Problems()
-        self._added = 0
-        self._would_add: set[bytes] = set()
-        self._would_read = 0
+class _Taken:
+    """Carries out the steps of a plan, and counts what they bring."""
 
-    def run(self) -> Pulled:
-        mirror, tried = self._mirror, set(self._ledger.seen)
-        while pack := next((pack for pack in mirror.head.packs if pack.name not in tried), None):
-            tried.add(pack.name)
-            try:
-                self._take(pack)
-            except BadPackError as error:
-                if not mirror.has_dropped(pack):
-                    self._problems.add(error)
-        self._ledger.save(mirror.head)
-        pulled = Pulled(
-            remote=mirror.url,
-            objects=self._added + len(self._would_add),
-            bytes=mirror.transport.received + self._would_read,
-            dry_run=self._dry_run,
-        )
-        if self._problems.total:
-            raise IncompletePullError(pulled, self._problems.lines)
-        return pulled
+    def __init__(self, repository: Repository, inventory: Inventory, dry_run: bool) -> None:
+        self._repository, self._inventory, self._dry_run = repository, inventory, dry_run
+        self.added = 0
+        self.would_add: set[bytes] = set()
+        self.would_read = 0
 
-    def _take(self, pack: PackRef) -> None:
-        table = self._mirror.table(pack)
-        blocks = self._repository.read(
-            lambda view: [b for b in table.blocks if any(view.objects.lacking(b.ids))],
-            whole=False,
-        )
-        if self._dry_run:
-            self._count(blocks)
-            return
-        if not blocks:
-            confirm_durable(self._repository)
-            self._ledger.seen.add(pack.name)
-            return
-        problems = self._admit(table, blocks)
-        self._problems.extend(problems)
-        if not problems.total:
-            self._ledger.seen.add(pack.name)
-            self._ledger.save(self._mirror.head)
+    def follow(self, plan: Plan) -> None:
+        for step in plan.steps(self._inventory):
+            # Tables do not say what a run measured, so a dry run of such a step reads its blocks.
+            if self._dry_run and step.contenders is None:
+                self._count(step)
+            elif step.blocks:
+                self._take(step)
+            elif not self._dry_run:
+                confirm_durable(self._repository)
 
-    def _admit(self, table: PackTable, blocks: list[Block]) -> Problems:
-        """One transaction a pack, so that an interrupted pull keeps the packs that it finished."""
-        from kstore.sync.download import Download
+    def _take(self, step: Step) -> None:
         from kstore.sync.intake import admit
 
-        repository = self._repository
-        with Download(self._mirror, repository.progress) as download:
-            download.fetch(table, blocks)
-            added, problems = repository.write(
-                lambda transaction: admit(repository, transaction, blocks, download.reader)
-            )
-            is_whole = len(blocks) == len(table.blocks)
-            if is_whole and not problems.total and not download.reader.matches_name(table.pack):
-                problems.add(f"{table.pack.path} is damaged: its checksum does not match its name")
-        self._added += added
-        return problems
+        repository, inventory = self._repository, self._inventory
+        fetched = step._replace(blocks=inventory.fetch(step.blocks))
+        added, problems = repository.write(
+            partial(admit, repository, inventory, fetched), dry_run=self._dry_run
+        )
+        self.added += added
+        inventory.problems.extend(problems)
 
-    def _count(self, blocks: list[Block]) -> None:
-        ids = [object_id for block in blocks for object_id in block.ids]
-        self._would_read += sum(block.size for block in blocks)
-        self._would_add |= self._repository.read(
-            lambda view: set(view.objects.lacking(ids)), whole=False
+    def _count(self, step: Step) -> None:
+        ids = [object_id for block in step.blocks for object_id in block.ids]
+        self.would_read += sum(block.size for block in step.blocks)
+        self.would_add |= step.sealed_ids or self._repository.read(
+            lambda view: set(view.objects.lacking(ids)) - view.purged.ids, whole=False
         )

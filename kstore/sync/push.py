@@ -1,34 +1,41 @@
-"""Push: for each pack of objects that the mirror lacks, write the pack, then swap the head."""
+"""A push writes each pack of objects that the mirror lacks, and then swaps the head."""
 
 from contextlib import suppress
 
 from kstore.model.errors import RemoteError, StoreError
+from kstore.model.kinds import BLOB, REVISION_KINDS, RUN_KINDS
 from kstore.storage.files import system_errors
 from kstore.storage.head import Head, encode_head
-from kstore.storage.pack import PackRef
+from kstore.storage.pack import Block, PackRef
+from kstore.storage.partial import held_contenders, partial_mirrors
 from kstore.storage.repository import Repository
 from kstore.sync.errors import BadPackError, UnreachableError
 from kstore.sync.mirror import Mirror
 from kstore.sync.mirror_state import MirrorState
+from kstore.sync.mirror_writer import MirrorWriter
 from kstore.sync.outgoing import outgoing_packs
+from kstore.sync.purging import MirrorPurges
+from kstore.sync.recent.summaries import UnusableSummaryError, blocks_concerning, read_summaries
 from kstore.sync.results import Problems, Pushed
-from kstore.sync.swapping import change_head
 from kstore.sync.transports.base import HeadFile, Transport, WritableTransport
-from kstore.sync.upkeep import merge_if_due
 
 
 def push(repository: Repository, transport: Transport, *, dry_run: bool = False) -> Pushed:
+    with system_errors(repository.files.location):
+        return _Push(repository, writable(transport), dry_run).run()
+
+
+def writable(transport: Transport) -> WritableTransport:
     if not isinstance(transport, WritableTransport):
         transport.read_head()
         raise RemoteError(f"{transport.url} is read-only; `kstore bundle` writes a new bundle")
-    with system_errors(repository.files.location):
-        return _Push(repository, transport, dry_run).run()
+    return transport
 
 
 class _Push:
     def __init__(self, repository: Repository, transport: WritableTransport, dry_run: bool) -> None:
         self._repository, self._transport, self._dry_run = repository, transport, dry_run
-        self._ledger = MirrorState(repository, transport, read_only=dry_run)
+        self._state = MirrorState(repository, transport, read_only=dry_run)
         self._unsent = repository.read(lambda view: view.objects.all_ids())
         self._counted: set[PackRef] = set()
         """The mirror's packs whose objects have been taken out of `_unsent`."""
@@ -36,15 +43,26 @@ class _Push:
         head_file = self._existing_head()
         self._created = head_file is None
         self._mirror = self._connect(head_file)
+        has_revisions = repository.read(lambda view: bool(view.observations.revision_manifests()))
+        self._writer = MirrorWriter(self._mirror, transport, repository.progress, has_revisions)
+        self._purges = MirrorPurges(repository, self._writer, self._state, self._warnings)
 
     def run(self) -> Pushed:
+        is_partial = bool(partial_mirrors(self._repository))
+        if is_partial and self._created:
+            self._warnings.add("this store holds only recent results, and so does the new mirror")
+        if is_partial or 2 * len(self._unsent) < sum(p.objects for p in self._mirror.head.packs):
+            self._count_by_summaries()
         self._count_new_packs()
-        lacked, size = len(self._unsent), 0
+        self._purges.hold_back(self._unsent)
+        lacked, size, purged = len(self._unsent), 0, 0
         if self._dry_run:
             size = sum(out.pack.size for out in outgoing_packs(self._repository, self._unsent))
         else:
+            self._purges.publish_list()
             self._resume()
             size = self._send()
+            purged = self._purges.clean()
             self._tidy()
         return Pushed(
             remote=self._mirror.url,
@@ -53,6 +71,7 @@ class _Push:
             created=self._created,
             warnings=self._warnings.lines,
             dry_run=self._dry_run,
+            purged=purged,
         )
 
     def _existing_head(self) -> HeadFile | None:
@@ -65,7 +84,7 @@ class _Push:
             return head_file
         raise RemoteError(
             f"{transport.url} has packs but no head, and a new head would hide them; "
-            "run `kstore verify --repair` on it, or push somewhere else"
+            f"run `kstore verify --remote {transport.url} --repair`, or push somewhere else"
         )
 
     def _connect(self, head_file: HeadFile | None) -> Mirror:
@@ -74,29 +93,53 @@ class _Push:
             return Mirror(transport, head_file or HeadFile(empty))
         mirror = head_file and Mirror(transport, head_file)
         transport.prepare()
-        if mirror is None or not self._ledger.is_probed:
+        if mirror is None or not self._state.is_probed:
             transport.probe()
-            self._ledger.is_probed = True
+            self._state.is_probed = True
         if mirror is None:
             # If a rival creates the mirror first, theirs will do.
             with suppress(UnreachableError):
                 transport.swap_head(None, empty)
         return mirror or Mirror(transport)
 
+    def _count_by_summaries(self) -> None:
+        """Reads only the rows that could list what a store holds which is small beside the mirror.
+
+        A wrong summary can only cause an object to be sent twice, which a mirror allows.
+        """
+        mirror, packs = self._mirror, self._mirror.head.packs
+        with suppress(UnusableSummaryError):
+            summaries = read_summaries(mirror, packs)
+            self._count(
+                blocks_concerning(mirror, summaries, self._repository.read(held_contenders))
+            )
+            # Summaries only guess where blobs are, so blobs alone are looked for in every table.
+            if set(self._unsent_kinds().values()) != {BLOB}:
+                self._counted.update(packs)
+
     def _count_new_packs(self) -> None:
         mirror = self._mirror
-        while pack := next((p for p in mirror.head.packs if p not in self._counted), None):
-            self._counted.add(pack)
-            try:
-                for block in mirror.table(pack, self._ledger).blocks:
-                    self._unsent.difference_update(block.ids)
-            except BadPackError as error:
-                if not mirror.has_dropped(pack):
-                    self._warnings.add(error)
+        while packs := [pack for pack in mirror.head.packs if pack not in self._counted]:
+            self._transport.prefetch([pack.path for pack in packs])
+            for pack in (pack for pack in packs if pack in mirror.head.packs):
+                self._counted.add(pack)
+                try:
+                    self._count(mirror.table(pack, self._state).blocks)
+                except BadPackError as error:
+                    if not mirror.has_dropped(pack):
+                        self._warnings.add(f"{error}; `kstore verify --remote` can repair it")
+
+    def _count(self, blocks: list[Block]) -> None:
+        for block in blocks:
+            self._unsent.difference_update(block.ids)
+
+    def _unsent_kinds(self) -> dict[bytes, str]:
+        found = self._repository.read(lambda view: view.objects.with_ids(self._unsent))
+        return {object_id: stored.kind for object_id, stored in found.items()}
 
     def _resume(self) -> None:
         """Lists the packs that an interrupted push had finished writing."""
-        for pack in self._ledger.uploads:
+        for pack in self._state.uploads:
             with suppress(BadPackError):
                 self._list(
                     pack, {i for block in self._mirror.table(pack).blocks for i in block.ids}
@@ -104,51 +147,68 @@ class _Push:
 
     def _send(self) -> int:
         size = 0
-        for outgoing in outgoing_packs(self._repository, self._unsent):
-            self._ledger.uploads = [outgoing.pack]
-            self._ledger.save(self._mirror.head)
-            self._transport.write_pack(outgoing.pack, outgoing.content)
-            self._list(outgoing.pack, outgoing.ids())
-            self._ledger.seen.add(outgoing.pack.name)
-            size += outgoing.pack.size
-        self._ledger.uploads = []
+        if self._transport.keeps_history and self._writer.summarises:
+            # Git fetches whole packs, so what every recent pull needs gets a pack of its own.
+            own = (*RUN_KINDS, *REVISION_KINDS, BLOB)
+            size += self._send_all({i for i, k in self._unsent_kinds().items() if k not in own})
+        while self._unsent:
+            size += self._send_all(self._unsent)
+        self._state.uploads = []
         return size
 
-    def _list(self, pack: PackRef, ids: set[bytes]) -> None:
-        """Returns once the mirror has the objects, in this pack or in others."""
+    def _send_all(self, ids: set[bytes]) -> int:
+        """Stops early if a purge arrives that bears on them."""
+        size = 0
+        for outgoing in outgoing_packs(self._repository, ids, self._transport.largest_pack):
+            self._state.uploads = [outgoing.pack]
+            self._state.save(self._mirror.head)
+            self._writer.send(outgoing)
+            if not self._list(outgoing.pack, outgoing.ids()):
+                break
+            self._state.seen.add(outgoing.pack.name)
+            size += outgoing.pack.size
+        return size
+
+    def _list(self, pack: PackRef, ids: set[bytes]) -> bool:
+        """Sees that the mirror has the objects, in this pack or in others, unless one is purged."""
         mirror = self._mirror
         self._counted.add(pack)
 
         def with_pack() -> Head | None:
             self._count_new_packs()
+            self._purges.hold_back(self._unsent)
             # This also keeps a pack that was listed, merged and deleted from being listed again.
-            if pack in mirror.head.packs or self._unsent.isdisjoint(ids):
-                return None
-            return self._next_head(pack)
+            is_done = pack in mirror.head.packs or self._unsent.isdisjoint(ids)
+            return None if is_done or self._purges.names_any(ids) else self._next_head(pack)
 
-        change_head(mirror, self._transport, with_pack)
-        self._unsent -= ids
+        self._writer.change_head(with_pack)
         if pack not in mirror.head.packs:
             with suppress(RemoteError):
-                self._transport.remove_pack(pack)
+                self._writer.remove(pack)
+            if self._purges.names_any(ids):
+                return False
+        self._unsent -= ids
+        return True
 
     def _tidy(self) -> None:
-        mirror, transport = self._mirror, self._transport
+        mirror, writer = self._mirror, self._writer
 
         def is_behind() -> bool:
-            return mirror.head.counter < self._ledger.newest_counter(mirror.head)
+            return mirror.head.counter < self._state.newest_counter(mirror.head)
 
         if is_behind():
-            change_head(mirror, transport, lambda: self._next_head() if is_behind() else None)
-        if not transport.merges_itself:
-            # The objects are safe by now, and the next push merges what this one could not.
+            writer.change_head(lambda: self._next_head() if is_behind() else None)
+        if not self._transport.merges_itself:
+            # The objects are safe by now, and the next push does what this one could not.
             try:
-                merge_if_due(mirror, transport, self._ledger, self._repository.progress)
+                writer.merge_if_due(self._state.seen)
+                writer.complete_summaries()
             except (StoreError, OSError) as error:
-                self._warnings.add(f"its packs could not be merged: {error}")
-        self._ledger.save(mirror.head)
+                self._warnings.add(f"its packs could not be merged and summarised: {error}")
+        self._transport.flush()
+        self._state.save(mirror.head)
 
     def _next_head(self, *added: PackRef) -> Head:
         """A mirror that was restored from a backup goes past every counter that it has shown."""
         head = self._mirror.head
-        return Head(head.store_id, self._ledger.newest_counter(head) + 1, (*head.packs, *added))
+        return Head(head.store_id, self._state.newest_counter(head) + 1, (*head.packs, *added))

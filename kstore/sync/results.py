@@ -1,10 +1,12 @@
 """What the commands of sync return."""
 
+from shlex import quote
+
 import attrs
 
 from kstore.model.errors import RemoteError
 from kstore.model.text import count
-from kstore.sync.errors import quoted
+from kstore.sync.errors import SealError, quoted
 
 _MOST_NAMED_PROBLEMS = 20
 
@@ -13,31 +15,36 @@ _MOST_NAMED_PROBLEMS = 20
 class Pulled:
     remote: str
     objects: int
-    """How many were new here, or in a dry run would be."""
+    """How many objects were new here, or in a dry run would be."""
     bytes: int
-    """All that was read from the mirror. A dry run adds the blocks that it would read."""
+    """How much was read from the mirror. A dry run adds the blocks that it would read."""
     sealed: bool = False
     unsealed: int = 0
-    """The objects that this pull saw and left out, because no seal covers them."""
+    """How many objects this pull saw and left out, because no seal covers them."""
     dry_run: bool = False
+    partial: bool = False
+    """Whether older results were left on the mirror."""
+    notes: tuple[str, ...] = ()
 
 
 @attrs.frozen(kw_only=True)
 class Pushed:
     remote: str
     objects: int
-    """How many the mirror lacked."""
+    """How many objects the mirror lacked."""
     bytes: int
     """The size of the packs that carried them."""
     created: bool = False
-    """There was no mirror before."""
+    """Whether this push made the mirror."""
     warnings: tuple[str, ...] = ()
-    """Faults in the mirror that did not stop the push."""
+    """What the pusher should know, such as faults in the mirror that did not stop the push."""
     dry_run: bool = False
+    purged: int = 0
+    """How many purged objects were removed from the mirror."""
 
 
 class Problems:
-    """Names the first few, and counts the rest, however many a mirror provokes."""
+    """Names the first few problems and counts the rest, however many a mirror provokes."""
 
     def __init__(self) -> None:
         self.named: list[str] = []
@@ -68,5 +75,13 @@ class IncompletePullError(RemoteError):
     def __str__(self) -> str:
         kept = count(self.pulled.objects, "valid new object")
         outcome = f"it has {kept}" if self.pulled.dry_run else f"kept {kept}"
-        summary = f"{self.pulled.remote} is damaged or holds invalid objects; {outcome}, but not:"
-        return "\n  ".join((summary, *self.problems))
+        summary = f"{self.pulled.remote} is damaged or holds invalid objects; {outcome}"
+        remedy = (
+            "Someone who may push there can mend it from a healthy store, with "
+            f"`kstore verify --remote {quote(self.pulled.remote)} --repair`."
+        )
+        return "\n  ".join((f"{summary}. {remedy} Not taken:", *self.problems))
+
+
+def seal_error(url: str, reason: object, problems: Problems) -> SealError:
+    return SealError("\n  ".join((f"{url}: {reason}; nothing was taken from it", *problems.lines)))

@@ -60,9 +60,10 @@ def in_memory(*runs):
     return store
 
 
+@pytest.mark.parametrize("writable", ["folder", "served", "bucket"], indirect=True)
 def test_a_push_cut_anywhere_leaves_a_valid_mirror_and_sends_no_pack_twice(writable, monkeypatch):
     monkeypatch.setattr(outgoing, "BATCH_BYTES", 1)
-    monkeypatch.setattr("kstore.sync.push.merge_if_due", lambda *arguments: None)
+    monkeypatch.setattr("kstore.sync.push.MirrorWriter.merge_if_due", lambda *arguments: None)
     in_memory().push(writable)
     reader = in_memory()
     for point in count():

@@ -18,6 +18,7 @@ from tests.sync.hosts import hosting
 WRITERS = 16
 
 
+@pytest.mark.parametrize("writable", ["folder", "served", "bucket"], indirect=True)
 def test_sixteen_processes_push_while_one_merges_and_others_pull(writable, new_store, folder):
     writers = [new_store(manifests.runs(3, first=3 * n)) for n in range(WRITERS)]
     merger, readers, done = new_store(), [new_store(), new_store()], threading.Event()

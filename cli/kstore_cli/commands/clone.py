@@ -22,14 +22,22 @@ _MOST_LISTED = 10
     help="Pin this key as a root. May be repeated.",
 )
 @transfers.sealed_flag
+@transfers.recent_option
+@transfers.project_option
 @options.json_flag
 def command(
-    remote: str, directory: str, trust: tuple[str, ...], sealed: bool, as_json: bool
+    remote: str,
+    directory: str,
+    trust: tuple[str, ...],
+    sealed: bool,
+    recent: int | None,
+    project: str | None,
+    as_json: bool,
 ) -> None:
     """Make DIR a store that holds all of a mirror.
 
-    REMOTE is a store's folder, http(s)://..., s3://bucket/prefix or a bundle file, and becomes the
-    remote `origin`. If a clone is cut off, `kstore --store DIR pull` finishes it.
+    REMOTE is a store's folder, http(s)://..., s3://bucket/prefix, git+URL or a bundle file, and
+    becomes `origin`. If a clone is cut off, `kstore --store DIR pull` finishes it.
 
     \b
     Example:
@@ -37,7 +45,14 @@ def command(
     """
     workers, progress = session().workers, session().progress
     with kstore.Store.clone(
-        remote, directory, trust=trust, sealed=sealed, workers=workers, progress=progress
+        remote,
+        directory,
+        trust=trust,
+        sealed=sealed,
+        recent=recent,
+        project=project,
+        workers=workers,
+        progress=progress,
     ) as store:
         pulled, keys = store.cloned, store.untrusted_keys()
     assert pulled is not None
@@ -46,7 +61,7 @@ def command(
     else:
         output.say(f"Cloned {transfers.amount(pulled.objects, pulled.bytes)} into {directory}")
         output.say_all(_untrusted_lines(keys, directory))
-    transfers.note_unsealed(pulled)
+    transfers.note_left_out(pulled)
 
 
 def _untrusted_lines(keys: "list[kstore.UntrustedKey]", directory: str) -> Iterator[str]:

@@ -1,5 +1,6 @@
 import click
 
+from kstore.model.text import count
 from kstore_cli import options, output, transfers
 from kstore_cli.session import store
 
@@ -11,8 +12,9 @@ from kstore_cli.session import store
 def command(remote: str | None, dry_run: bool, as_json: bool) -> None:
     """Give a mirror what it lacks, or make a new mirror.
 
-    REMOTE is a name (by default origin), a folder, s3://bucket/prefix, or the URL of `kstore
-    serve`, for which KSTORE_TOKEN holds TOKEN@HOST[:PORT]. Any number of pushes can run at once.
+    REMOTE is a name (by default origin), a folder, s3://bucket/prefix, git+URL, or the URL of
+    `kstore serve`, for which KSTORE_TOKEN holds TOKEN@HOST[:PORT]. Any number of pushes can run at
+    once. A push also removes from the mirror what this store's roots have purged.
 
     \b
     Example:
@@ -27,5 +29,7 @@ def command(remote: str | None, dry_run: bool, as_json: bool) -> None:
         output.say(f"{verb} {transfers.amount(pushed.objects, pushed.bytes)} to {target}")
     else:
         output.say(f"{pushed.remote} has everything already")
+    if pushed.purged and not as_json:
+        output.say(f"Removed {count(pushed.purged, 'purged object')} from it")
     for warning in pushed.warnings:
         output.note(f"warning: {pushed.remote}: {warning}")

@@ -1,6 +1,6 @@
 """Chains of seals, and the lists of objects that they cover. No I/O happens here."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from kstore.model.digests import HASH_BYTES, short
@@ -42,15 +42,19 @@ class Seal(NamedTuple):
 
 
 Seals = Mapping[str, Seal]
-"""By digest."""
+"""Seals, by their digests."""
 
 
 def encode_list(ids: Iterable[bytes]) -> bytes:
     return _LIST_MAGIC + b"".join(sorted(ids))
 
 
+def split_ids(packed: bytes) -> Iterator[bytes]:
+    return (packed[at : at + HASH_BYTES] for at in range(0, len(packed), HASH_BYTES))
+
+
 def ancestors(starts: Iterable[Seal], seals: Seals) -> set[str]:
-    """The digests of all earlier seals that these name, whoever signed them, present or not."""
+    """Returns the digests of all the seals that these build on, trusted or not, here or not."""
     found: set[str] = set()
     waiting = [digest for seal in starts for digest in seal.previous]
     while waiting:
@@ -62,7 +66,7 @@ def ancestors(starts: Iterable[Seal], seals: Seals) -> set[str]:
 
 
 def newest_seals(candidates: Iterable[Seal], seals: Seals, authority: Authority) -> list[Seal]:
-    """The maintainers' seals that no other of them builds on, the latest first."""
+    """Returns the maintainers' seals that no other of them builds on, the latest first."""
     trusted = [seal for seal in candidates if authority.trusts(seal.statement)]
     built_on = ancestors(trusted, seals)
     tips = (seal for seal in trusted if seal.digest not in built_on)
@@ -70,7 +74,7 @@ def newest_seals(candidates: Iterable[Seal], seals: Seals, authority: Authority)
 
 
 def covered_by(tip: Seal, seals: Seals, read_list: Callable[[bytes], bytes | None]) -> set[bytes]:
-    """The ids of a chain's seals, of their lists, and of all that those list.
+    """Returns the ids of a chain's seals, of their lists, and of all that those list.
 
     `read_list` gives the checked content of a blob by its id, if it is there.
     """
@@ -84,6 +88,5 @@ def covered_by(tip: Seal, seals: Seals, read_list: Callable[[bytes], bytes | Non
             raise SealError(f"the list of seal {short(digest)} is withheld or damaged")
         if not data.startswith(_LIST_MAGIC) or (len(data) - len(_LIST_MAGIC)) % HASH_BYTES:
             raise SealError(f"the list of seal {short(digest)} is malformed, or of a newer format")
-        starts = range(len(_LIST_MAGIC), len(data), HASH_BYTES)
-        covered.update((seal.id, seal.list_id), (data[at : at + HASH_BYTES] for at in starts))
+        covered.update((seal.id, seal.list_id), split_ids(data[len(_LIST_MAGIC) :]))
     return covered

@@ -1,25 +1,33 @@
 """Decides which of a mirror's objects its seals cover.
 
-1. Gather the seals, grants and revocations: those held here, and those on the mirror.
+1. Gather the seals, the purges and the statements about keys, from the store and the mirror.
 2. Take the mirror's newest seals by maintainers. One must not have expired.
 3. That one must be no older than a seal that this store has accepted before.
 4. Follow each chain back, and read its lists.
-5. All that they list must be held here, or be on the mirror.
+5. All that they list must be held here, be on the mirror, or have been purged by a root.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
 from kstore.model.digests import ObjectType, short
+from kstore.model.errors import InputError
+from kstore.model.kinds import BLOB, STATEMENT
 from kstore.model.statement import Statement, StatementType
 from kstore.model.text import count
-from kstore.rules.authority import KEY_STATEMENTS, Authority
+from kstore.rules.authority import Authority
 from kstore.storage.checking import check_blocks
 from kstore.storage.entry import Entry
+from kstore.storage.purged import Purged
+from kstore.storage.repository import Repository
+from kstore.storage.roots import read_roots
+from kstore.storage.snapshot import Snapshot
 from kstore.sync.errors import SealError
 from kstore.sync.inventory import Inventory
+from kstore.sync.purge_list import GOVERNING_TYPES
 from kstore.sync.remotes import Remotes
+from kstore.sync.results import seal_error
 from kstore.sync.seals.chains import Seal, Seals, ancestors, covered_by, newest_seals
 
 
@@ -29,16 +37,39 @@ class Held(NamedTuple):
     roots: Sequence[str]
     ids: set[bytes]
     seals: Seals = MappingProxyType({})
-    key_statements: Sequence[Statement] = ()
+    governing: Sequence[Statement] = ()
+    """The purges, and the statements that decide who is a root."""
     read_list: Callable[[bytes], bytes | None] = lambda list_id: None
 
 
 class Cover(NamedTuple):
     seals: list[Seal]
-    """The newest ones, whose chains these are."""
+    """The newest seals, whose chains were followed."""
     lacking: set[bytes]
-    """What the chains cover and the store lacks."""
+    """The ids that the chains cover and the store lacks."""
     unsealed: int
+
+
+def pinned_roots(repository: Repository) -> list[str]:
+    roots = sorted(key.fingerprint for key in read_roots(repository.files))
+    if not roots:
+        raise InputError(
+            "seals can only be checked against a pinned root; "
+            "give `clone` --trust PUBKEY, or run `kstore trust root PUBKEY`"
+        )
+    return roots
+
+
+def held_seals(view: Snapshot) -> dict[str, Seal]:
+    return {
+        found.digest: Seal(view.objects.with_digest(found.digest, STATEMENT)[0].id, found)
+        for found in view.statements.of_type(StatementType.SEAL)
+    }
+
+
+def held_list(view: Snapshot, list_id: bytes) -> bytes | None:
+    stored = view.objects.with_ids([list_id]).get(list_id)
+    return b"".join(view.blob_chunks(stored)) if stored and stored.kind == BLOB else None
 
 
 def check_seals(inventory: Inventory, held: Held, remotes: Remotes) -> Cover:
@@ -46,13 +77,15 @@ def check_seals(inventory: Inventory, held: Held, remotes: Remotes) -> Cover:
     try:
         return _check(inventory, held, remotes)
     except SealError as error:
-        summary = f"{inventory.url}: {error}; nothing was taken from it"
-        raise SealError("\n  ".join((summary, *inventory.problems.lines))) from None
+        raise seal_error(inventory.mirror.url, error, inventory.problems) from None
 
 
 def _check(inventory: Inventory, held: Held, remotes: Remotes) -> Cover:
     # 1.
-    seals, authority = _gather(inventory, held)
+    new_seals, new_governing = _gather(inventory, held)
+    seals = {**held.seals, **new_seals}
+    governing = [*held.governing, *(s for entry in new_governing for s in entry.statements)]
+    authority = Authority(held.roots, governing)
     statement_blocks = (block for block in inventory.blocks() if block.type == ObjectType.STATEMENT)
     offered = {object_id for block in statement_blocks for object_id in block.ids}
 
@@ -68,7 +101,7 @@ def _check(inventory: Inventory, held: Held, remotes: Remotes) -> Cover:
         )
 
     # 3.
-    _refuse_older(live[0], seals, authority, remotes, inventory.url)
+    _refuse_older(live[0], seals, authority, remotes, inventory.mirror.url)
 
     # 4.
     blobs = {
@@ -86,12 +119,16 @@ def _check(inventory: Inventory, held: Held, remotes: Remotes) -> Cover:
             covered |= covered_by(seal, seals, read_list)
 
     # 5.
+    # The store's own filter judges the statements that may be beyond purging.
+    permanent = {entry.id for entry in new_governing} | {seal.id for seal in new_seals.values()}
+    purged = Purged.of(governing, authority).ids - permanent
+    covered = (covered - purged) | _purges_and_their_signers(new_governing, authority)
     lacking = covered - held.ids
     withheld, unsealed = set(lacking), set()
     for block in inventory.blocks():
         ids = set(block.ids)
         withheld -= ids
-        unsealed |= ids - covered - held.ids
+        unsealed |= ids - covered - held.ids - purged
     if withheld:
         raise SealError(
             f"it withholds {count(len(withheld), 'object')} that its seal covers, "
@@ -100,21 +137,30 @@ def _check(inventory: Inventory, held: Held, remotes: Remotes) -> Cover:
     return Cover(live, lacking, len(unsealed))
 
 
-def _gather(inventory: Inventory, held: Held) -> tuple[Seals, Authority]:
-    seals, key_statements = dict(held.seals), list(held.key_statements)
+def _gather(inventory: Inventory, held: Held) -> tuple[Seals, list[Entry]]:
+    """Returns the seals and the governing statements that the mirror has and the store lacks."""
+    seals, governing = {}, []
     blocks = inventory.fetch(
-        lambda block: block.type == ObjectType.STATEMENT and not held.ids.issuperset(block.ids)
+        block
+        for block in inventory.blocks()
+        if block.type == ObjectType.STATEMENT and not held.ids.issuperset(block.ids)
     )
     for _, found, damage in check_blocks(blocks, inventory.reader):
         if damage is not None:
             inventory.problems.add(damage)
-        for entry in (item for item in found if isinstance(item, Entry)):
+        for entry in (e for e in found if isinstance(e, Entry) and e.id not in held.ids):
             statement = entry.statements[0]
             if statement.type == StatementType.SEAL:
                 seals[statement.digest] = Seal(entry.id, statement)
-            elif statement.type in KEY_STATEMENTS and statement.signer in held.roots:
-                key_statements.append(statement)
-    return seals, Authority(held.roots, key_statements)
+            elif statement.type in GOVERNING_TYPES:
+                governing.append(entry)
+    return seals, governing
+
+
+def _purges_and_their_signers(entries: Iterable[Entry], authority: Authority) -> set[bytes]:
+    """A root's purge is admitted before it is sealed, with the statements that make that root."""
+    trusted = {e.id: e.statements[0].type for e in entries if authority.trusts(e.statements[0])}
+    return set(trusted) if StatementType.PURGE in trusted.values() else set()
 
 
 def _refuse_older(

@@ -1,0 +1,1 @@
+"""Verifies, repairs and tidies a mirror from afar, over any transport."""

@@ -1,0 +1,92 @@
+"""A mirror's `purged` file, which keeps pushers from putting purged objects back.
+
+It holds signed statements, one on a line: the purges, and those that say who is a root. So a pusher
+with roots of its own can judge them, and need not believe the mirror.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from kstore.model.digests import ObjectType
+from kstore.model.errors import FaultyValueError
+from kstore.model.json_values import parse_json
+from kstore.model.kinds import STATEMENT
+from kstore.model.limits import MIB
+from kstore.model.statement import Statement, StatementType
+from kstore.rules.authority import Authority
+from kstore.storage.entry import Entry
+from kstore.storage.purged import Purged
+from kstore.storage.snapshot import Snapshot
+from kstore.sync.protocol import PURGED
+from kstore.sync.transports.base import Transport
+
+_MAX_BYTES = 64 * MIB
+
+GOVERNING_TYPES = (
+    StatementType.PURGE,
+    StatementType.DELEGATION,
+    StatementType.RETIREMENT,
+    StatementType.REVOCATION,
+)
+"""These types of statement decide what is purged."""
+
+
+class PurgeList(NamedTuple):
+    data: bytes
+    entries: list[Entry]
+    """The statements whose signatures hold."""
+    is_sound: bool
+    """Whether the file has nothing else in it."""
+
+
+def governing_statements(view: Snapshot) -> list[Statement]:
+    return [found for name in GOVERNING_TYPES for found in view.statements.of_type(name)]
+
+
+def encode_purge_list(view: Snapshot, listed: Sequence[Entry] = ()) -> bytes:
+    """Returns the `listed` statements and those that the store trusts, or nothing if none purges.
+
+    Other roots' purges stay, since this store may be the stranger. Those of a revoked key go.
+    """
+    authority = view.authority
+    lines = {
+        entry.data
+        for entry in listed
+        if entry.statements[0].type != StatementType.PURGE
+        or entry.statements[0].signer not in authority.revocations
+    }
+    if view.purged or listed:
+        digests = {s.digest for s in governing_statements(view) if authority.trusts(s)}
+        lines |= {view.data(o) for d in digests for o in view.objects.with_digest(d, STATEMENT)}
+    return b"".join(line + b"\n" for line in sorted(lines))
+
+
+def read_purge_list(transport: Transport) -> PurgeList:
+    data = transport.read_file(PURGED, _MAX_BYTES) or b""
+    entries, is_sound = [], len(data) <= _MAX_BYTES
+    for line in data.splitlines():
+        from kstore.storage.checking import statement_entry
+
+        try:
+            entries.append(statement_entry(parse_json(line)))
+        except FaultyValueError:
+            is_sound = False
+    return PurgeList(data, entries, is_sound)
+
+
+def purged_by_list(view: Snapshot, listed: Iterable[Entry]) -> Purged:
+    """Judges a list by the store's roots. A store that has none believes whoever has signed."""
+    statements = [statement for entry in listed for statement in entry.statements]
+    roots = view.root_fingerprints or {statement.signer for statement in statements}
+    if view.roots:
+        statements += governing_statements(view)
+    return Purged.of(statements, Authority(roots, statements))
+
+
+def held_and_purged(view: Snapshot, purged: Purged) -> set[bytes]:
+    """Returns the ids of the store's objects that these purges name, with every variant."""
+    ids = set(view.objects.with_ids(purged.ids))
+    for digest in purged.digests:
+        for first in view.objects.with_prefix(digest.hex(), len(ObjectType)):
+            ids.update(found.id for found in view.objects.with_digest(first.digest, first.kind))
+    return ids

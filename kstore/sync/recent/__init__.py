@@ -1,0 +1,1 @@
+"""Pulling only the newest revisions, by the summaries that a mirror keeps beside its packs."""
