@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from kstore.sync.seals.sealing import Sealed
     from kstore.sync.signers import UntrustedKey
     from kstore.sync.transports.base import Transport
+    from kstore.system.workspace import Workspace
 
 
 class Syncing(StoreBase):
@@ -109,7 +110,7 @@ class Syncing(StoreBase):
         dry_run: bool = False,
         recent: int | None = None,
         project: str | None = None,
-        checkout: StrPath | None = None,
+        checkout: StrPath | Workspace | None = None,
     ) -> Pulled:
         """Adds the objects that a mirror has and this store lacks, each checked as by `add`.
 

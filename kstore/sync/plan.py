@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import partial
 from os import PathLike
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from kstore.model.digests import ObjectType
 from kstore.model.errors import InputError
@@ -14,17 +14,23 @@ from kstore.storage.snapshot import Snapshot
 from kstore.sync.inventory import Inventory
 from kstore.sync.mirror_state import MirrorState
 
+if TYPE_CHECKING:
+    from kstore.system.workspace import Workspace
+
 
 class Recent(NamedTuple):
     """Which revisions a pull of only the recent ones takes."""
 
     revisions: int
     project: str | None
-    checkout: str | PathLike[str] | None
+    checkout: "str | PathLike[str] | Workspace | None"
 
     @classmethod
     def of(
-        cls, revisions: int | None, project: str | None, checkout: str | PathLike[str] | None
+        cls,
+        revisions: int | None,
+        project: str | None,
+        checkout: "str | PathLike[str] | Workspace | None",
     ) -> "Recent | None":
         """Checks a caller's options. Returns None if they ask for everything."""
         if revisions is None and project is not None:

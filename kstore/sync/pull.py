@@ -36,6 +36,10 @@ def pull(
             plan = SealedPlan(repository, state, dry_run, transport.url)
             if recent:
                 plan.notes.append("A seal vouches only for all that it covers, so all was taken.")
+        elif recent:
+            from kstore.sync.recent.plan import RecentPlan
+
+            plan = RecentPlan(repository, state, dry_run, recent)
         else:
             plan = FullPlan(repository, state, dry_run)
         mirror = current_mirror(transport, state)

@@ -43,7 +43,7 @@ class _Push:
         head_file = self._existing_head()
         self._created = head_file is None
         self._mirror = self._connect(head_file)
-        has_revisions = repository.read(lambda view: bool(view.observations.revision_manifests()))
+        has_revisions = repository.read(lambda view: bool(view.objects.revision_manifests()))
         self._writer = MirrorWriter(self._mirror, transport, repository.progress, has_revisions)
         self._purges = MirrorPurges(repository, self._writer, self._state, self._warnings)
 

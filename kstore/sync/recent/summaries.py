@@ -12,8 +12,12 @@ from typing import NamedTuple
 import msgpack
 import zstandard
 
+from kstore.model.commits import PROJECT_LABEL
 from kstore.model.digests import digest_bytes, digest_text
 from kstore.model.errors import DamagedError
+from kstore.model.instants import microseconds
+from kstore.model.json_values import JsonObject
+from kstore.model.kinds import REVISION_KINDS
 from kstore.model.limits import MIB
 from kstore.storage.pack import (
     HEADER_BYTES,
@@ -29,6 +33,9 @@ from kstore.sync.protocol import SUMMARIES
 
 _MAGIC = b"KSTSUMM\n" + (1).to_bytes(4)
 _MAX_BYTES = 64 * MIB
+_INSTANTS = range(
+    microseconds("0001-01-01T00:00Z"), microseconds("9999-12-31T23:59:59.999999Z") + 1
+)
 MALFORMED = (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError)
 
 
@@ -64,6 +71,12 @@ class Summary(NamedTuple):
     first_observed: dict[tuple[str, str], int]
     """When each contender first ran in each environment."""
     stretches: list[Stretch]
+
+
+def is_revision(manifest: JsonObject) -> bool:
+    """Tells whether a valid manifest has a place in a project's history."""
+    kind, labels = manifest["kind"], manifest["metadata"].get("labels", {})
+    return kind == "SourceRevision" or (kind in REVISION_KINDS and PROJECT_LABEL in labels)
 
 
 def summary_path(pack_name: str) -> str:
@@ -159,5 +172,5 @@ def _is_plausible(summary: Summary) -> bool:
     return (
         (offset, rows_offset) == (table_offset, pack.size - TRAILER_BYTES)
         and all(type(data) is bytes for data in summary.revisions)
-        and all(type(time) is int for time in summary.first_observed.values())
+        and all(type(time) is int and time in _INSTANTS for time in summary.first_observed.values())
     )

@@ -12,7 +12,6 @@ from kstore.model.json_values import JsonObject
 from kstore.model.kinds import REVISION_KINDS, RUN_KINDS
 from kstore.model.manifest import check_manifest
 from kstore.rules.runs import run_facts
-from kstore.rules.series import PROJECT_LABEL
 from kstore.storage.pack import (
     TRAILER_BYTES,
     Block,
@@ -20,7 +19,14 @@ from kstore.storage.pack import (
     encode_table,
 )
 from kstore.storage.pack_reader import PackReader, split_block
-from kstore.sync.recent.summaries import MALFORMED, Stretch, Summary, array_header, encode_summary
+from kstore.sync.recent.summaries import (
+    MALFORMED,
+    Stretch,
+    Summary,
+    array_header,
+    encode_summary,
+    is_revision,
+)
 
 
 def summary_of(reader: PackReader, pack: PackRef) -> bytes:
@@ -81,7 +87,7 @@ def _note(manifest: JsonObject, data: bytes, summary: Summary) -> str | None:
     if kind not in REVISION_KINDS:
         return None
     digest = digest_text(check_manifest(manifest)[1])
-    if kind == "SourceRevision" or PROJECT_LABEL in manifest["metadata"].get("labels", {}):
+    if is_revision(manifest):
         summary.revisions.append(data)
     return digest
 

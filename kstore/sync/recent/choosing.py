@@ -1,0 +1,98 @@
+"""Decides from a mirror's summaries which revisions are recent.
+
+The order, the default branch and the base are those that `compare` would find in the whole mirror.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence, Set
+from itertools import islice
+
+from kstore.history.lineage import Lineage
+from kstore.history.revisions import Revision, revisions_of
+from kstore.model.digests import digest_text
+from kstore.model.errors import FaultyValueError
+from kstore.model.json_values import JsonObject, parse_json
+from kstore.model.manifest import check_manifest
+from kstore.storage.index.observations import Activity
+from kstore.storage.snapshot import Snapshot
+from kstore.sync.plan import Recent
+from kstore.sync.recent.summaries import Summary, UnusableSummaryError, is_revision
+from kstore.system.workspace import Workspace
+
+
+class RevisionChooser:
+    def __init__(self, summaries: Sequence[Summary], recent: Recent) -> None:
+        """Raises UnusableSummaryError."""
+        self._recent, self._workspace = recent, Workspace.at(recent.checkout)
+        self._manifests = [found for summary in summaries for found in _revisions_in(summary)]
+        self._first_observed: dict[str, dict[str, int]] = {}
+        """For each contender, this says when it first ran in each environment."""
+        for summary in summaries:
+            for (contender, environment), time in summary.first_observed.items():
+                own = self._first_observed.setdefault(contender, {})
+                own[environment] = min(time, own.get(environment, time))
+        self.projects = sorted(revisions_of(self._manifests, self._activity))
+
+    def contenders(self) -> set[str]:
+        """Returns the digests of the recent revisions' manifests."""
+        return {
+            digest
+            for project, found in revisions_of(self._manifests, self._activity).items()
+            if self._recent.project in (None, project)
+            for revision in self._recent_of(Lineage(found, self._workspace))
+            for digest in revision.variants
+        }
+
+    def discount_void_runs(self, taken: Set[str], view: Snapshot) -> None:
+        """Runs that were retracted or purged are no evidence, so older ones are due instead."""
+        groups = {contender: view.observations.groups_of(contender) for contender in taken}
+        found = view.observations.groups_with_ids(set().union(*groups.values()))
+        environments = {group.id: group.basis.environment for group in found}
+        for contender, own in groups.items():
+            times, standing = self._first_observed[contender], set(map(environments.get, own))
+            self._first_observed[contender] = {e: times[e] for e in times.keys() & standing}
+
+    def _recent_of(self, lineage: Lineage) -> Iterator[Revision]:
+        """Neither other branches nor other testbeds crowd out a testbed's own history."""
+        most, head = self._recent.revisions, self._workspace.checkout.head
+        yield from lineage.revisions[-most:]
+        yield from (revision for revision in lineage.revisions if revision.id == head)
+        yield from self._first_of_each_testbed(reversed(lineage.followed()), most)
+        if head is None:
+            return
+        nearest: dict[str, Revision] = {}
+        for base, _ in lineage.bases(head):
+            nearest = dict.fromkeys(self._environments(base), base) | nearest
+        for environment, base in nearest.items():
+            past = (base, *lineage.earlier(base, head))
+            yield from islice((r for r in past if environment in self._environments(r)), most)
+
+    def _first_of_each_testbed(
+        self, revisions: Iterable[Revision], most: int
+    ) -> Iterator[Revision]:
+        counts = Counter[str]()
+        for revision in revisions:
+            environments = self._environments(revision)
+            if any(counts[environment] < most for environment in environments):
+                yield revision
+            counts.update(environments)
+
+    def _environments(self, revision: Revision) -> set[str]:
+        return {found for digest in revision.variants for found in self._first_observed[digest]}
+
+    def _activity(self, contender: str) -> Activity:
+        """Summaries do not count runs, and only whether there are any matters here."""
+        times = self._first_observed.get(contender, {}).values()
+        return Activity(runs=len(times), first_observed=min(times, default=0))
+
+
+def _revisions_in(summary: Summary) -> Iterator[tuple[str, JsonObject]]:
+    for data in summary.revisions:
+        try:
+            manifest = parse_json(data)
+            _, digest = check_manifest(manifest)
+        except FaultyValueError:
+            raise UnusableSummaryError(summary.pack) from None
+        if not is_revision(manifest):
+            raise UnusableSummaryError(summary.pack)
+        yield digest_text(digest), manifest
