@@ -1,8 +1,8 @@
 """Parts of a mirror's packs, copied to a temporary file so that no lock waits on a network."""
 
 from collections.abc import Iterator, Sequence
-from tempfile import TemporaryFile
-from typing import Self
+from functools import cached_property
+from typing import IO, Self
 
 from kstore.model.limits import MIB
 from kstore.model.progress import Progress
@@ -19,7 +19,6 @@ class Download:
 
     def __init__(self, mirror: Mirror, progress: Progress) -> None:
         self._mirror, self._progress = mirror, progress
-        self._file = TemporaryFile()  # noqa: SIM115
         self._starts: dict[str, int] = {}
         self._end = 0
         self._fetched: set[tuple[str, tuple[int, int]]] = set()
@@ -37,14 +36,21 @@ class Download:
 
     def clear(self) -> None:
         """Gives back the room that the copies take."""
-        self._file.truncate(0)
+        if file := vars(self).pop("_file", None):
+            file.close()
         self._starts, self._end, self._fetched = {}, 0, set()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._file.close()
+        self.clear()
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        from tempfile import TemporaryFile
+
+        return TemporaryFile()
 
     def _copy(self, pack: PackRef, spans: list[tuple[int, int]]) -> None:
         spans = [span for span in spans if (pack.name, span) not in self._fetched]

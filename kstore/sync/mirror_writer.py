@@ -25,6 +25,7 @@ _MOST_UNANSWERED = 3
 _MERGE_ATTEMPTS = 3
 """Only a rival's merge spoils an attempt, and that rival then looks at the head again."""
 _SMALL_PACK_BYTES = 64 * KIB
+_MOST_SMALL_PACKS = 32
 
 
 class MirrorWriter:
@@ -153,6 +154,7 @@ class MirrorWriter:
 
 
 def _due_where_kept(packs: Sequence[PackRef]) -> Sequence[PackRef]:
-    """Git keeps the packs that a merge replaces, so there only small ones are merged, and once."""
+    """Git keeps the packs that a merge replaces, so there only small ones are merged, seldom."""
     small = list(takewhile(lambda pack: pack.size < _SMALL_PACK_BYTES, reversed(packs)))
-    return small[::-1] if sum(pack.size for pack in small) >= 4 * _SMALL_PACK_BYTES else ()
+    is_due = len(small) >= _MOST_SMALL_PACKS or sum(p.size for p in small) >= 4 * _SMALL_PACK_BYTES
+    return small[::-1] if is_due else ()

@@ -90,8 +90,10 @@ def test_a_merge_cut_anywhere_loses_nothing(tmp_path):
             store.add(run)
         was_cut = is_cut(push, store, url, [], point)
         with kstore.Store.open(url) as mirror:
-            assert mirror.verify().ok
+            found = mirror.verify()
+            assert len(found.problems) == len(found.unlisted)
             store.push(url)
+            assert mirror.verify().ok
             assert fingerprint(mirror) == fingerprint(store)
         assert len(head_of(url).packs) == 1
         if not was_cut:
