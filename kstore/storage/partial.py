@@ -1,12 +1,12 @@
 """`local/partial`: the mirrors of which a store has pulled only the recent results."""
 
 import json
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from kstore.model.digests import digest_text
 from kstore.model.errors import StoreError
 from kstore.model.kinds import REVISION_KINDS
-from kstore.storage.files import LOCAL, Files, write_file
+from kstore.storage.files import LOCAL, system_errors, write_file
 from kstore.storage.head import Head
 from kstore.storage.index.schema import kind_codes
 
@@ -16,33 +16,43 @@ if TYPE_CHECKING:
 
 _PATH = f"{LOCAL}/partial"
 
-_Heads = dict[str, tuple[str, int]]
-"""The store id and the counter of each mirror's head, by its URL."""
+
+class _Mark(NamedTuple):
+    """The head of a mirror as a recent pull found it."""
+
+    store_id: str
+    counter: int
+    lacks_revisions: bool
+    """If this is false, only raw files and the results of other projects were left out."""
 
 
 def partial_mirrors(repository: "Repository") -> list[str]:
-    """Returns the URLs of the mirrors that have older results than the store took."""
-    with repository.guarded():
-        return sorted(_read(repository.files))
+    """Returns the URLs of the mirrors that may have more than the store took."""
+    return sorted(_read(repository))
 
 
-def mark_partial(repository: "Repository", url: str, head: Head) -> None:
+def lacks_revisions(repository: "Repository") -> bool:
+    """Tells whether a pull has left out revisions of a project that it took."""
+    return any(mark.lacks_revisions for mark in _read(repository).values())
+
+
+def mark_partial(repository: "Repository", url: str, head: Head, lacks_revisions: bool) -> None:
     with repository.exclusive():
-        _write(
-            repository.files, _read(repository.files) | {url: (head.store_id.hex(), head.counter)}
-        )
+        mark = _Mark(head.store_id.hex(), head.counter, lacks_revisions)
+        _write(repository, _read(repository) | {url: mark})
 
 
 def mark_whole(repository: "Repository", url: str, head: Head) -> None:
     """Records a full pull. It also counts for another address of the same mirror."""
-    if partial_mirrors(repository):
+    if _read(repository):
         with repository.exclusive():
             remaining = {
-                other: (store_id, counter)
-                for other, (store_id, counter) in _read(repository.files).items()
-                if other != url and (store_id != head.store_id.hex() or counter > head.counter)
+                other: mark
+                for other, mark in _read(repository).items()
+                if other != url
+                and (mark.store_id != head.store_id.hex() or mark.counter > head.counter)
             }
-            _write(repository.files, remaining)
+            _write(repository, remaining)
 
 
 def held_contenders(view: "Snapshot") -> set[str]:
@@ -54,18 +64,19 @@ def held_contenders(view: "Snapshot") -> set[str]:
     return {digest_text(digest) for (digest,) in view.db.execute(query)}
 
 
-def _read(files: Files) -> _Heads:
-    try:
-        saved = json.loads(files.read(_PATH))
-        return {url: (str(store_id), int(counter)) for url, (store_id, counter) in saved.items()}
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except (ValueError, TypeError, AttributeError, RecursionError):
-        raise StoreError(
-            f"{files.location}/{_PATH} is damaged; delete it, and run a plain `kstore pull`"
-        ) from None
+def _read(repository: "Repository") -> dict[str, _Mark]:
+    files = repository.files
+    with system_errors(files.location):
+        try:
+            saved = json.loads(files.read(_PATH))
+            return {url: _Mark(str(s), int(c), bool(lacks)) for url, (s, c, lacks) in saved.items()}
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except (ValueError, TypeError, AttributeError, RecursionError):
+            raise StoreError(
+                f"{files.location}/{_PATH} is damaged; delete it, and run a plain `kstore pull`"
+            ) from None
 
 
-def _write(files: Files, heads: _Heads) -> None:
-    files.make_folder(LOCAL)
-    write_file(files, _PATH, json.dumps(heads).encode())
+def _write(repository: "Repository", marks: dict[str, _Mark]) -> None:
+    write_file(repository.files, _PATH, json.dumps(marks).encode())

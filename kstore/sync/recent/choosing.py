@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import islice
 
 from kstore.history.lineage import Lineage
-from kstore.history.revisions import Revision, revisions_of
+from kstore.history.revisions import LabelledRevision, Revision, revisions_of
 from kstore.model.digests import digest_text
 from kstore.model.errors import FaultyValueError
 from kstore.model.json_values import JsonObject, parse_json
@@ -31,26 +31,34 @@ class RevisionChooser:
             for (contender, environment), time in summary.first_observed.items():
                 own = self._first_observed.setdefault(contender, {})
                 own[environment] = min(time, own.get(environment, time))
-        self.projects = sorted(revisions_of(self._manifests, self._activity))
+        self.projects = revisions_of(self._manifests, self._activity)
 
     def contenders(self) -> set[str]:
         """Returns the digests of the recent revisions' manifests."""
-        return {
-            digest
-            for project, found in revisions_of(self._manifests, self._activity).items()
-            if self._recent.project in (None, project)
-            for revision in self._recent_of(Lineage(found, self._workspace))
-            for digest in revision.variants
-        }
+        lineages = (Lineage(found, self._workspace) for found in self._wanted_projects())
+        return {digest for own in lineages for r in self._recent_of(own) for digest in r.variants}
 
-    def discount_void_runs(self, taken: Set[str], view: Snapshot) -> None:
-        """Runs that were retracted or purged are no evidence, so older ones are due instead."""
+    def has_others(self, taken: Set[str]) -> bool:
+        """Tells whether the wanted projects have revisions beside these."""
+        revisions = (found.revision for own in self._wanted_projects() for found in own)
+        return any(not taken >= revision.variants.keys() for revision in revisions)
+
+    def discount_void_runs(self, taken: Set[str], view: Snapshot) -> bool:
+        """Retracted and purged runs are no evidence. Tells whether others may be due instead."""
         groups = {contender: view.observations.groups_of(contender) for contender in taken}
         found = view.observations.groups_with_ids(set().union(*groups.values()))
         environments = {group.id: group.basis.environment for group in found}
+        has_void = False
         for contender, own in groups.items():
             times, standing = self._first_observed[contender], set(map(environments.get, own))
             self._first_observed[contender] = {e: times[e] for e in times.keys() & standing}
+            has_void = has_void or not times.keys() <= standing
+        if has_void:
+            self.projects = revisions_of(self._manifests, self._activity)
+        return has_void
+
+    def _wanted_projects(self) -> list[list[LabelledRevision]]:
+        return [own for name, own in self.projects.items() if self._recent.project in (None, name)]
 
     def _recent_of(self, lineage: Lineage) -> Iterator[Revision]:
         """Neither other branches nor other testbeds crowd out a testbed's own history."""

@@ -43,19 +43,21 @@ class RecentPlan(FullPlan):
         unseen = set(self._unseen(inventory.packs))
         chooser = RevisionChooser(summaries, self._recent)
         if (project := self._recent.project) not in (None, *chooser.projects):
-            known = abridge(", ".join(chooser.projects) or "none")
+            known = abridge(", ".join(sorted(chooser.projects)) or "none")
             self.notes = [f"The mirror has no project {abridge(project or '')!r}; it has: {known}."]
         summaries = [summary for summary in summaries if summary.pack in unseen]
-        taken: set[str] | None = None
-        while (chosen := chooser.contenders() | (taken or set())) != taken:
+        chosen = chooser.contenders()
+        while True:
             blocks = blocks_concerning(mirror, summaries, chosen)
             blocks = [block for block in blocks if block.type != ObjectType.BLOB]
             self.is_partial = True
             if not self._dry_run:
                 # The mark comes first, so that a pull that is cut off leaves it too.
-                mark_partial(repository, mirror.url, mirror.head)
+                mark_partial(repository, mirror.url, mirror.head, chooser.has_others(chosen))
             wanted = repository.read(partial(lacking_blocks, blocks), whole=False)
             yield Step(wanted, contenders=chosen)
-            taken = chosen
-            if not self._dry_run:
-                repository.read(partial(chooser.discount_void_runs, chosen), whole=False)
+            if self._dry_run or not repository.read(
+                partial(chooser.discount_void_runs, chosen), whole=False
+            ):
+                return
+            chosen = chosen | chooser.contenders()
