@@ -1,0 +1,1 @@
+"""The whole CI job: measure, compare with the mirror, report, and publish."""

@@ -1,0 +1,230 @@
+"""The steps of `kstore ci`.
+
+1. Take the result files, or run the project's command.
+2. Pull the recent history, and import the results.
+3. Compare them with their base. Without one, only budgets and failures are judged.
+4. On the default branch, push them, whatever the verdict: they are what that branch measures.
+5. Measure any suspected regression again.
+6. Write the step summary and the comment.
+"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from kstore.ci.hosts import read_host
+from kstore.ci.options import CiOptions, JobStore
+from kstore.ci.project_command import run_benchmarks
+from kstore.ci.report import CiReport, PublishingError, comment_marker, report_markdown
+from kstore.history.comparison import Comparison
+from kstore.importers.files import ResultSource
+from kstore.importers.options import Imported
+from kstore.model.commits import abbreviates, short_revision
+from kstore.model.errors import InputError, NoBaseError, NothingInCommonError, RemoteError, abridge
+from kstore.rules.verdicts import HISTORY_WINDOW, Basis, Verdict
+from kstore.sync.errors import NoMirrorError
+from kstore.sync.transports import normal_url
+from kstore.sync.transports.base import ReadOnlyError
+from kstore.system.workspace import Workspace, uncommitted_revision
+
+_DEFAULT_MIRROR = "git+origin"
+_RECENT_REVISIONS = HISTORY_WINDOW + 2
+_MOST_PROBLEMS = 20
+
+
+class JobRun:
+    """One run of the job, in the current checkout. The store and the folder are its own."""
+
+    def __init__(self, store: JobStore, scratch: Path, options: CiOptions) -> None:
+        self._store, self._scratch, self._options = store, scratch, options
+        self._workspace, self._host = Workspace.at(), read_host(os.environ)
+        self._token = os.environ.get(self._host.token_variable or "", "").strip()
+        top, commit = self._workspace.checkout.top, self._workspace.checkout.head
+        if top is None or commit is None:
+            raise InputError(
+                "`kstore ci` runs in a git checkout, and git finds no commit here; check the "
+                "repository out first, and in a container add it to git's safe.directory"
+            )
+        self._top, self._commit, self._settings = top, commit, self._workspace.settings
+        self._gates = tuple(options.get("fail_on") or ()) or self._settings.fail_on
+        self._testbed = options.get("testbed") or self._host.testbed
+        self._hidden_variables = list(filter(None, [self._host.token_variable]))
+        self._mirror = self._mirror_url()
+        self._warnings: list[str] = []
+
+    def run(self, sources: Sequence[ResultSource]) -> CiReport:
+        # 1 and 2.
+        sources = sources or run_benchmarks(
+            self._settings, self._top, self._scratch, self._hidden_variables
+        )
+        self._pull()
+        imported = self._import(sources)
+        # 3.
+        comparison = self._compare(imported)
+        # 4.
+        pushed, published, failure = False, False, None
+        try:
+            if pushed_wanted := self._should_push(comparison):
+                self._store.push(self._mirror)
+            pushed = pushed_wanted
+        except RemoteError as error:
+            advice = self._host.push_advice if isinstance(error, ReadOnlyError) else ""
+            failure = f"the results were not pushed: {error}{advice and '; '}{advice}"
+        # 5 and 6.
+        report = self._reported(self._remeasured(comparison), imported)
+        try:
+            if pushed and self._settings.site:
+                self._publish_pages()
+                published = True
+        except RemoteError as error:
+            failure = f"the results were pushed, but not the pages: {error}"
+        report = attrs.evolve(
+            report, pushed=pushed, pages_published=published, warnings=tuple(self._warnings)
+        )
+        if failure:
+            raise PublishingError(failure, report)
+        return report
+
+    def _mirror_url(self) -> str:
+        if given := self._options.get("mirror"):
+            return normal_url(given)
+        filed = self._settings.mirror or _DEFAULT_MIRROR
+        # A folder in the settings is relative to their file, wherever the job runs.
+        return normal_url(filed if filed.startswith("git+") or ":" in filed else self._top / filed)
+
+    def _pull(self) -> None:
+        project = self._options.get("project") or self._settings.project
+        try:
+            self._store.pull(self._mirror, recent=_RECENT_REVISIONS, project=project)
+        except NoMirrorError:
+            self._warnings.append(
+                f"there is no mirror at {self._mirror} yet; a job on the default branch makes it"
+            )
+
+    def _import(self, sources: Sequence[ResultSource]) -> Imported:
+        imported = self._store.import_results(
+            *sources,
+            **self._given("project", "suite", "variant", "format", "unit", "better"),
+            testbed=self._testbed,
+            keep_file=self._options.get("keep_file", False),
+            checkout=self._workspace,
+        )
+        self._warnings += [*map(str, imported.problems[:_MOST_PROBLEMS]), *imported.notes]
+        if not imported.added + imported.existing:
+            raise InputError("there are no results: every benchmark was skipped")
+        return imported
+
+    def _compare(self, imported: Imported) -> Comparison:
+        head, testbeds = self._head_among(imported.revisions), imported.testbeds
+        renamed = self._settings.renamed_testbeds
+        options = {
+            **self._given("threshold", "better"),
+            "project": imported.projects[0] if len(imported.projects) == 1 else None,
+            "testbed": renamed.get(testbeds[0], testbeds[0]) if len(testbeds) == 1 else None,
+            "checkout": self._workspace,
+        }
+        try:
+            return self._store.compare(None, head, **options)
+        except NoBaseError:
+            why = "no earlier commit of the base branch has results; its jobs will add them"
+        except NothingInCommonError as error:
+            why = str(error)
+        alone = self._store.compare(head, head, **options)
+        faults = (r for r in alone.rows if r.basis is Basis.BUDGET or r.verdict is Verdict.FAILED)
+        no_base: dict[str, Any] = dict.fromkeys(("base", "ratio", "base_status", "base_run"))
+        return attrs.evolve(
+            alone,
+            rows=tuple(attrs.evolve(row, **no_base) for row in faults),
+            earlier=0,
+            geomean=None,
+            notes=(why, *alone.notes),
+        )
+
+    def _head_among(self, revisions: Sequence[str]) -> str:
+        """Finds the checkout's revision. A file of history may have come with its results."""
+        changed = uncommitted_revision(self._commit, None)
+        for revision in revisions:
+            if abbreviates(revision, self._commit) or revision.startswith(changed):
+                return revision
+        raise InputError(
+            f"there are no results of the checked-out commit {short_revision(self._commit)}: the "
+            f"files say that they are of {abridge(', '.join(revisions[-3:]))}; measure this commit"
+        )
+
+    def _should_push(self, comparison: Comparison) -> bool:
+        workspace, default = self._workspace, self._workspace.likely_default_branch
+        if not self._options.get("push", True) or workspace.job.target_branch:
+            return False
+        if default is None:
+            self._warnings.append(
+                "nothing is pushed, since the default branch is unknown; "
+                f"set `default-branch` in {self._settings.file}"
+            )
+        is_on_default = default is not None and workspace.branch_of(self._commit) == default
+        return is_on_default and abbreviates(comparison.head.id, self._commit)
+
+    def _remeasured(self, comparison: Comparison) -> Comparison:
+        is_gated = self._gates is None or {"regression", "shift"}.intersection(self._gates)
+        if not (self._settings.command and is_gated and comparison.fails("regression", "shift")):
+            return comparison
+        from kstore.ci.remeasuring import remeasured
+
+        options: Any = {
+            **self._given("threshold", "better", "format", "unit", "max_time", "project"),
+            "testbed": self._testbed,
+            "hidden_variables": self._hidden_variables,
+            "checkout": self._top,
+        }
+        return remeasured(comparison, self._settings, options)
+
+    def _reported(self, comparison: Comparison, imported: Imported) -> CiReport:
+        change = self._workspace.job.change
+        head, notes = comparison.head, comparison.notes
+        if head.id in change[1:]:
+            # People know a pull request by its head. The merge commit is on none of its pages.
+            head = attrs.evolve(head, id=change[0])
+        if imported.problems:
+            notes += (f"some results could not be read, such as {imported.problems[0]}",)
+        fields = attrs.asdict(comparison, recurse=False) | {"head": head, "notes": notes}
+        report = CiReport(
+            **fields,
+            ok=self._gates == () or not comparison.fails(*self._gates or ()),
+            results=imported.added + imported.existing,
+            testbeds=imported.testbeds,
+        )
+        job = self._options.get("suite"), self._options.get("variant")
+        text = report_markdown(report, *job)
+        self._write_summary(text)
+        return attrs.evolve(report, commented=self._comment(comment_marker(report, *job), text))
+
+    def _write_summary(self, text: str) -> None:
+        if self._host.summary_file is not None:
+            try:
+                with self._host.summary_file.open("a", encoding="utf-8", newline="") as file:
+                    file.write(f"\n{text}\n")
+            except OSError as error:
+                self._warnings.append(f"the step summary was not written: {error.strerror}")
+
+    def _comment(self, marker: str, text: str) -> bool:
+        """A comment that cannot be written does not fail the job, as with a fork's token."""
+        if self._host.comments is None or not self._options.get("comment", True):
+            return False
+        from kstore.ci.comments import write_comment
+
+        try:
+            write_comment(self._host.comments, self._token, marker, text)
+        except (RemoteError, InputError) as error:
+            self._warnings.append(f"no comment was written: {error}")
+            return False
+        return True
+
+    def _publish_pages(self) -> None:
+        from kstore.ci.publishing import publish_pages
+
+        publish_pages(self._store, self._mirror, self._scratch / "site")
+
+    def _given(self, *names: str) -> dict[str, Any]:
+        return {name: value for name, value in self._options.items() if name in names and value}

@@ -1,0 +1,53 @@
+"""What a caller can say about a CI job, and what the job needs of a store."""
+
+from datetime import timedelta
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Protocol, TypedDict
+
+from kstore.rules.name_patterns import Setting
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from kstore.history.comparison import Comparison
+    from kstore.importers.options import Imported
+
+
+class CiOptions(TypedDict, total=False):
+    """Each option overrides `kstore.toml`."""
+
+    mirror: str | PathLike[str] | None
+    """The history is kept here, by default on the branch `kstore` of the checkout's origin."""
+    testbed: str | None
+    """This names the kind of host. By default it is the runner's system and architecture."""
+    project: str | None
+    suite: str | None
+    variant: str | None
+    format: str | None
+    unit: str | None
+    threshold: Setting
+    better: Setting
+    fail_on: "Sequence[str] | None"
+    """These gates fail the job. The default is `regression`."""
+    max_time: str | float | timedelta | None
+    """A suspected regression is measured again for at most this long."""
+    keep_file: bool
+    """True publishes the result files themselves, which may be whole logs."""
+    push: bool
+    """False leaves the mirror as it is, even on the default branch."""
+    comment: bool
+    """False writes no comment on a pull request."""
+
+
+class JobStore(Protocol):
+    """A job calls these methods of the `Store` that it works in."""
+
+    def pull(self, remote: str, *, recent: int | None = ..., project: str | None = ...) -> Any: ...
+
+    def push(self, remote: str) -> Any: ...
+
+    def import_results(self, *sources: Any, **options: Any) -> "Imported": ...
+
+    def compare(self, base: str | None, head: str, **options: Any) -> "Comparison": ...
+
+    def site(self, directory: "PathLike[str]", *, lean: bool) -> Any: ...

@@ -1,0 +1,99 @@
+"""Settles suspected regressions by measuring both sides again, in pairs on this host."""
+
+from collections.abc import Hashable, Sequence
+
+import attrs
+
+from kstore.history.bounds import with_bounds
+from kstore.history.comparison import Comparison, ComparisonRow, SuiteShift, geometric_mean
+from kstore.measuring.bench import bench
+from kstore.measuring.options import BenchOptions
+from kstore.model.commits import is_commit
+from kstore.model.errors import InputError
+from kstore.model.text import count
+from kstore.rules.series import without_count
+from kstore.rules.settings import Settings
+from kstore.rules.verdicts import Basis, Verdict, moves_together
+
+
+def remeasured(comparison: Comparison, settings: Settings, options: BenchOptions) -> Comparison:
+    """What the pairs cannot settle keeps the verdict that history gave it."""
+    slowed = [s for s in comparison.shifts if s.factor > 1 and s.verdict is not Verdict.ACCEPTED]
+    suspects = [row for row in comparison.rows if _is_suspect(row, slowed)]
+    if not suspects:
+        return comparison
+    try:
+        paired = _measure(comparison, suspects, options)
+    except InputError as error:
+        cause = str(error).partition("\n")[0]
+        return _noting(comparison, f"it could not be measured again, so history decides: {cause}")
+
+    settled = {row: found for row in suspects if (found := _settled(row, paired.rows))}
+    rows = [settled.get(row, row) for row in comparison.rows]
+    left = [row for row in suspects if row not in settled]
+    shifts = (
+        shift
+        for shift in comparison.shifts
+        if shift not in slowed or moves_together(sum(map(shift.has, left)), shift.total)
+    )
+    timings = (row for row in rows if row.is_timing)
+    merged = attrs.evolve(
+        comparison,
+        rows=tuple(rows),
+        shifts=tuple(shifts),
+        geomean=geometric_mean(timings) or geometric_mean(rows),
+    )
+    note = f"measured {count(len(suspects), 'suspected regression')} again, in pairs with the base"
+    if left:
+        note += f"; that left {len(left):,} undecided, for which history decides"
+    # A pattern that matches none of the suspects is not a mistyped one.
+    of_pairs = (text for text in paired.notes if "matches no benchmark" not in text)
+    return _noting(with_bounds(merged, settings), note, *of_pairs)
+
+
+def _is_suspect(row: ComparisonRow, slowed: Sequence[SuiteShift]) -> bool:
+    if row.verdict is Verdict.REGRESSED:
+        return row.basis is not Basis.BUDGET
+    is_slower = row.verdict is Verdict.INCONCLUSIVE and (row.worsening or 0) > 1
+    return is_slower and any(shift.has(row) for shift in slowed)
+
+
+def _measure(
+    comparison: Comparison, suspects: Sequence[ComparisonRow], options: BenchOptions
+) -> Comparison:
+    base, head = comparison.base.id, comparison.head.id
+    if not is_commit(base):
+        raise InputError("the base is not a commit")
+    names = {f"{without_count(row.benchmark, row.parameters)}:{row.metric}" for row in suspects}
+    return bench(base, head if is_commit(head) else None, {**options, "benchmark": sorted(names)})
+
+
+def _settled(suspect: ComparisonRow, paired: Sequence[ComparisonRow]) -> ComparisonRow | None:
+    """Gives the row that replaces the suspect, or None if the pairs do not decide."""
+    namesakes = [row for row in paired if _name(row) == _name(suspect)]
+    if len(namesakes) > 1:
+        namesakes = [row for row in namesakes if row.parameters == suspect.parameters]
+    if len(namesakes) > 1:
+        namesakes = [row for row in namesakes if row.suite == suspect.suite]
+    if len(namesakes) != 1 or namesakes[0].ratio is None:
+        return None
+    (row,) = namesakes
+    if row.verdict is Verdict.INCONCLUSIVE and not _refutes(row, suspect):
+        return None
+    fields = ("base", "head", "ratio", "verdict", "basis", "noise", "low", "high", "rounds")
+    return attrs.evolve(suspect, **{name: getattr(row, name) for name in (*fields, "reason")})
+
+
+def _refutes(row: ComparisonRow, suspect: ComparisonRow) -> bool:
+    """Tells whether the pairs allow that nothing changed, and rule out the suspected ratio."""
+    if row.low is None or row.high is None or suspect.ratio is None:
+        return False
+    return row.low <= 1 <= row.high and not row.low <= suspect.ratio <= row.high
+
+
+def _name(row: ComparisonRow) -> Hashable:
+    return without_count(row.benchmark, row.parameters), row.metric, row.unit
+
+
+def _noting(comparison: Comparison, *notes: str) -> Comparison:
+    return attrs.evolve(comparison, notes=tuple(dict.fromkeys((*notes, *comparison.notes))))
