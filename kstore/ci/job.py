@@ -65,14 +65,16 @@ class JobRun:
         # 3.
         comparison = self._compare(imported)
         # 4.
-        pushed, published, failure = False, False, None
+        pushed, published, failure = self._should_push(comparison), False, None
         try:
-            if pushed_wanted := self._should_push(comparison):
-                self._store.push(self._mirror)
-            pushed = pushed_wanted
+            if pushed:
+                self._warnings += self._store.push(self._mirror).warnings
         except RemoteError as error:
             advice = self._host.push_advice if isinstance(error, ReadOnlyError) else ""
-            failure = f"the results were not pushed: {error}{advice and '; '}{advice}"
+            pushed, failure = (
+                False,
+                f"the results were not pushed: {error}{advice and '; '}{advice}",
+            )
         # 5 and 6.
         report = self._reported(self._remeasured(comparison), imported)
         try:
@@ -98,7 +100,10 @@ class JobRun:
     def _pull(self) -> None:
         project = self._options.get("project") or self._settings.project
         try:
-            self._store.pull(self._mirror, recent=_RECENT_REVISIONS, project=project)
+            pulled = self._store.pull(
+                self._mirror, recent=_RECENT_REVISIONS, project=project, checkout=self._workspace
+            )
+            self._warnings += pulled.notes
         except NoMirrorError:
             self._warnings.append(
                 f"there is no mirror at {self._mirror} yet; a job on the default branch makes it"

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
     from kstore.history.comparison import Comparison
     from kstore.importers.options import Imported
+    from kstore.sync.results import Pulled, Pushed
 
 
 class CiOptions(TypedDict, total=False):
@@ -42,9 +43,16 @@ class CiOptions(TypedDict, total=False):
 class JobStore(Protocol):
     """A job calls these methods of the `Store` that it works in."""
 
-    def pull(self, remote: str, *, recent: int | None = ..., project: str | None = ...) -> Any: ...
+    def pull(
+        self,
+        remote: str,
+        *,
+        recent: int | None = ...,
+        project: str | None = ...,
+        checkout: Any = ...,
+    ) -> "Pulled": ...
 
-    def push(self, remote: str) -> Any: ...
+    def push(self, remote: str) -> "Pushed": ...
 
     def import_results(self, *sources: Any, **options: Any) -> "Imported": ...
 

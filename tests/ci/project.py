@@ -1,0 +1,81 @@
+"""A repository with a bare origin, whose jobs each start from a fresh checkout of depth 1."""
+
+import json
+from contextlib import chdir
+from itertools import count
+from typing import NamedTuple
+
+from tests.support.git_hosts import bare_repository, git
+from tests.support.program import Program
+
+USUAL = {"Decode": 1000, "Encode": 2000}
+
+
+class Job(NamedTuple):
+    commit: str
+    branch: str
+    base: str
+    head: str | None = None
+    """A pull request has this head, and `commit` is its merge with the base."""
+    is_fork: bool = False
+
+
+def results(values):
+    return json.dumps([{"name": name, "unit": "ns", "value": v} for name, v in values.items()])
+
+
+class Project:
+    """Each commit holds the results that measuring it gives, as `bench.json`."""
+
+    def __init__(self, folder, host):
+        self.folder, self.host, self._numbers = folder, host, count()
+        self.origin, self.work = bare_repository(folder / "codec.git"), folder / "work"
+        git(folder, "init", "--quiet", "--initial-branch=main", self.work)
+        self.main = "0" * 40
+
+    def commit(self, values=USUAL, **files):
+        files = {"bench.json": results(values), **{f"{k}.toml": v for k, v in files.items()}}
+        for name, text in files.items():
+            (self.work / name).write_text(text, encoding="utf-8")
+        git(self.work, "add", ".")
+        git(self.work, "commit", "--quiet", "--allow-empty", "-m", f"Change {next(self._numbers)}")
+        return git(self.work, "rev-parse", "HEAD")
+
+    def push(self, values=USUAL, **files):
+        before, self.main = self.main, self.commit(values, **files)
+        git(self.work, "push", "--quiet", self.origin, "main")
+        return Job(self.main, "main", before)
+
+    def propose(self, values, is_fork=False, **files):
+        git(self.work, "checkout", "--quiet", "--detach", "main")
+        head = self.commit(values, **files)
+        tree = f"{head}^{{tree}}"
+        merge = git(self.work, "commit-tree", tree, "-p", self.main, "-p", head, "-m", "Merge")
+        git(self.work, "push", "--quiet", "--force", self.origin, f"{merge}:refs/pull/7/merge")
+        git(self.work, "checkout", "--quiet", "main")
+        return Job(merge, "main" if is_fork else "change", self.main, head, is_fork)
+
+    def check_out(self, job):
+        """Gives the checkout and the job's variables."""
+        self.runner = self.folder / f"job-{next(self._numbers)}"
+        checkout = self.runner / "codec"
+        git(self.folder, "init", "--quiet", checkout)
+        git(checkout, "remote", "add", "origin", self.origin.as_uri())
+        git(checkout, "fetch", "--quiet", "--depth=1", "origin", job.commit)
+        git(checkout, "checkout", "--quiet", *([] if job.head else ["-B", job.branch]), job.commit)
+        return checkout, self.host.variables(job, self.runner)
+
+    def run(self, job, *arguments, files=("bench.json",), code=0, env=None):
+        checkout, variables = self.check_out(job)
+        with chdir(checkout):
+            program = Program(self.runner / "no-store")
+            return program("ci", *files, *arguments, code=code, env=variables | (env or {}))
+
+    @property
+    def summary(self):
+        return (self.runner / "summary.md").read_text(encoding="utf-8")
+
+    @property
+    def mirror(self):
+        """This is the commit that the mirror's branch is at, or empty text."""
+        return git(self.origin, "for-each-ref", "--format=%(objectname)", "refs/heads/kstore")

@@ -1,0 +1,207 @@
+"""`kstore ci`, against real git and stand-ins for the hosts."""
+
+import re
+
+import pytest
+
+import kstore
+from tests.ci.project import USUAL
+from tests.ci.stand_ins import READS, WRITES
+from tests.support.git_hosts import git
+
+_SLOW = {**USUAL, "Decode": 3000}
+
+
+def _verdicts(outcome):
+    return {row["benchmark"]: row["verdict"] for row in outcome.json["rows"]}
+
+
+def _wobbled(values, step):
+    return {name: value + step % 3 * 5 for name, value in values.items()}
+
+
+def test_a_repository_from_its_first_run_to_a_rename(project, host):
+    first = project.run(project.push(), "--json").json
+    assert (first["rows"], first["pushed"], first["regression"]) == ([], True, False)
+    assert "Nothing to compare yet: 2 results" in project.summary
+    for step in range(8):
+        found = project.run(project.push(_wobbled(USUAL, step)), "--json").json
+        assert (found["pushed"], found["earlier"], len(found["rows"])) == (True, step, 2)
+    assert host.comments == []
+
+    slower, mirror = {**USUAL, "Decode": 1300}, project.mirror
+    proposal = project.propose(slower)
+    assert _verdicts(project.run(proposal, "--json", code=1)) == {
+        "Decode": "regressed",
+        "Encode": "unchanged",
+    }
+    (comment,) = host.bodies
+    assert "**Regression" in comment
+    assert f"Head {proposal.head[:7]} against base {proposal.base[:7]}" in comment
+    assert proposal.commit[:7] not in comment
+    assert comment in project.summary
+
+    accepted = re.search(r"(?s)```toml\n(.*)```", comment)[1].replace("say why", "checks bounds")
+    project.run(project.propose(slower, kstore=accepted))
+    (comment,) = host.bodies
+    assert "**No regression" in comment
+    assert "checks bounds" in comment
+    project.run(project.propose({**USUAL, "Decode": 1600}, kstore=accepted), code=1)
+    assert "beyond the accepted" in host.bodies[0]
+    assert project.mirror == mirror
+
+    squashed = project.run(project.push(slower, kstore=accepted), "--json")
+    assert (_verdicts(squashed)["Decode"], squashed.json["pushed"]) == ("accepted", True)
+
+    renamed = '[renamed]\n"Encode" = "Write"\n'
+    for value, verdict, code in ((2600, "regressed", 1), (2000, "unchanged", 0)):
+        proposal = project.propose({"Decode": 1300, "Write": value}, kstore=renamed)
+        outcome = project.run(proposal, "--json", code=code)
+        assert _verdicts(outcome) == {"Decode": "unchanged", "Write": verdict}
+        (comment,) = host.bodies
+        assert f"| {verdict} | Write |" in comment
+
+
+@pytest.mark.parametrize("host", ["github", "gitlab"], indirect=True)
+def test_each_testbed_keeps_one_comment_and_touches_nobody_elses(project, host):
+    project.run(project.push())
+    for number in range(120):
+        host.add(f"Coverage is {number}%", host.own)
+    proposal = project.propose(_SLOW)
+    project.run(proposal, code=1)
+    marker = host.bodies[-1].partition("\n")[0]
+    host.comments[0] |= {"body": f"{marker}\nA copy", host.field: host.stranger}
+    others = host.bodies[:120]
+
+    project.run(proposal, "--testbed", "arm")
+    project.run(project.propose(USUAL))
+    assert host.bodies[:120] == others
+    usual, arm = host.bodies[120:]
+    assert ("**No regression" in usual, "**Nothing to compare yet" in arm) == (True, True)
+
+
+def test_a_fork_reports_in_the_summary_and_pushes_nothing(project, host):
+    project.run(project.push())
+    mirror = project.mirror
+    outcome = project.run(project.propose(_SLOW, is_fork=True), code=1)
+    assert "**Regression" in project.summary
+    assert (host.comments, project.mirror) == ([], mirror)
+    assert "no comment was written: the host answered 403" in outcome.stderr
+    assert READS not in outcome.stdout + outcome.stderr
+
+
+@pytest.mark.parametrize("token", ["", "a-wrong-token", "two\nlines"])
+def test_a_missing_or_wrong_token_costs_only_the_comment(project, token):
+    project.push()
+    outcome = project.run(project.propose(USUAL), env={"GITHUB_TOKEN": token})
+    assert "pull-requests: write" in outcome.stderr
+    assert not re.search("a-wrong-token|two", outcome.stdout + outcome.stderr)
+    assert project.mirror == ""
+
+
+def test_another_branch_is_compared_and_not_pushed(project):
+    project.run(project.push())
+    mirror, job = project.mirror, project.propose(_SLOW)
+    project.run(job._replace(commit=job.head, head=None), code=1)
+    assert project.mirror == mirror
+
+
+def test_a_budget_fails_even_the_first_run_which_is_kept_all_the_same(project):
+    job = project.push(kstore='[benchmarks.Decode]\nbudget = "900 ns"\n')
+    outcome = project.run(job, "--json", code=1)
+    assert (_verdicts(outcome), outcome.json["pushed"]) == ({"Decode": "regressed"}, True)
+    assert "Over budget" in project.summary
+
+
+@pytest.mark.parametrize("files", [(), ("bench.json",), ("absent.json",)])
+def test_no_results_is_a_failure(project, files):
+    project.run(project.push({}), files=files, code=2)
+    assert project.mirror == ""
+
+
+def test_a_mirror_that_cannot_be_read_is_no_first_run(project, tmp_path):
+    project.run(project.push(), "--mirror", f"git+{tmp_path / 'absent.git'}", code=3)
+
+
+def test_a_refused_push_fails_the_job_after_the_report(project):
+    job = project.push()
+    hook = project.origin / "hooks" / "pre-receive"
+    hook.write_text("#!/bin/sh\necho the branch is protected\nexit 1\n", encoding="utf-8")
+    hook.chmod(0o755)
+    outcome = project.run(job, "--json", code=3)
+    assert "the branch is protected" in outcome.stderr
+    assert outcome.json["pushed"] is False
+    assert "Nothing to compare yet" in project.summary
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_raw_logs_are_published_only_if_asked(project, tmp_path, asked):
+    log = tmp_path / "go.txt"
+    log.write_text("connecting with hunter2\nBenchmarkA-8 100 5.0 ns/op\n", encoding="utf-8")
+    mirror = tmp_path / "mirror"
+    project.run(project.push(), "--mirror", mirror, *["--keep-file"] * asked, files=[log])
+    with kstore.Store.clone(mirror, tmp_path / "copy") as copy:
+        assert copy.has_statements_or_blobs() == asked
+
+
+def test_a_name_cannot_become_a_workflow_command_a_mention_or_a_reference(project, host):
+    names = ["::stop-commands::x", "a\n::error::b", "##[error]c", "@octocat", "GH-26", "#12"]
+    project.run(project.push(dict.fromkeys(names, 1000)))
+    proposal = project.propose(dict.fromkeys(names, 3000))
+    for layout in ("table", "csv"):
+        outcome = project.run(proposal, "--format", layout, code=1)
+        assert "octocat" in outcome.stdout
+        assert not re.search(r"(?m)^\s*::|##\[", outcome.stdout + outcome.stderr)
+    outside_code = re.sub(r"(?s)```toml.*```", "", host.bodies[0])
+    assert "octocat" in outside_code
+    assert not re.search(r"@octocat|GH-26|#12", outside_code)
+
+
+@pytest.mark.parametrize(
+    ("values", "verdict", "code"), [(USUAL, "unchanged", 0), (_SLOW, "regressed", 1)]
+)
+def test_a_suspected_regression_is_measured_again(project, tmp_path, values, verdict, code):
+    settings = 'command = "test -z $GITHUB_TOKEN && cat bench.json"\n'
+    project.run(project.push(kstore=settings), files=())
+    # The job's own measurement met a slow moment, whatever the commit does.
+    (tmp_path / "slow.json").write_text(
+        (project.work / "bench.json").read_text().replace("1000", "3000")
+    )
+    proposal = project.propose(values, kstore=settings)
+    outcome = project.run(proposal, "--json", files=[tmp_path / "slow.json"], code=code)
+    assert _verdicts(outcome) == {"Decode": verdict, "Encode": "unchanged"}
+    assert [bool(row["rounds"]) for row in outcome.json["rows"]].count(True) == 1
+    assert "measured 1 suspected regression again" in project.summary
+    assert WRITES not in outcome.stdout + outcome.stderr
+
+
+def test_a_suspicion_that_cannot_be_measured_again_stands(project):
+    project.run(project.push())
+    settings = 'build = "test -f kstore.toml"\ncommand = "cp bench.json {out}"\n'
+    project.run(project.propose(_SLOW, kstore=settings), files=(), code=1)
+    assert "could not be measured again" in project.summary
+
+
+def test_a_failing_command_fails_the_job_with_its_output(project):
+    job = project.push(kstore='command = "echo it broke; exit 4"\n')
+    assert "it broke" in project.run(job, files=(), code=2).stderr.splitlines()[-1]
+
+
+def test_the_pages_are_published_beside_the_mirror_and_other_files_stay(project):
+    settings = 'mirror = "git+origin#gh-pages:bench"\nsite = true\n'
+    job = project.push(kstore=settings)
+    git(project.work, "push", "--quiet", project.origin, "main:gh-pages")
+    assert project.run(job, "--json").json["pagesPublished"]
+    front = git(project.origin, "show", "gh-pages:bench/index.html")
+    project.run(project.push(_wobbled(USUAL, 1)))
+    assert git(project.origin, "show", "gh-pages:bench/index.html") != front
+    files = git(project.origin, "ls-tree", "-r", "--name-only", "gh-pages").split()
+    assert {"bench.json", "bench/head", "bench/assets/site.css"} <= set(files)
+
+
+def test_pages_never_replace_a_file_of_the_users(project):
+    (project.work / "index.html").write_text("ours", encoding="utf-8")
+    job = project.push(kstore='mirror = "git+origin#gh-pages"\nsite = true\n')
+    git(project.work, "push", "--quiet", project.origin, "main:gh-pages")
+    assert "index.html was not written by kstore" in project.run(job, code=3).stderr
+    assert git(project.origin, "show", "gh-pages:index.html") == "ours"
