@@ -9,22 +9,21 @@ import argparse
 import math
 import random
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 
 from attrs import evolve
 
-from kstore.importers.files import ResultFile
-from kstore.importers.formats.gab_json import read_history
-from kstore.importers.quantities import normalised, unit_of
-from kstore.importers.results import Result
+from kstore import Store
 from kstore.rules.noise import step_noise
 from kstore.rules.verdicts import HISTORY_WINDOW, Estimate, MetricValues, Verdict, judge
 
 LEAST_EARLIER = 8
 SLOWDOWN = 1.5
+MOST_SLOWED = 4
 SUITE_SIZE = 1420
 
 Series = list[float | None]
@@ -33,81 +32,77 @@ Suite = dict[tuple[str, str], Series]
 
 
 def read_suites(path: Path) -> list[Suite]:
-    entries: dict[object, dict[object, dict[tuple[str, str], float | None]]] = {}
-    for entry in read_history(ResultFile.open(path)):
-        result = normalised(entry) if isinstance(entry, Result) else None
-        if result is not None and result.unit in ("ns", "ops_s"):
-            origin, better = result.origin, unit_of(entry.unit).better
-            timings = entries.setdefault(origin.suite, {}).setdefault(origin.observed_at, {})
-            timings[result.name, better] = result.value
-    return [
-        {
-            key: [timings.get(key) for timings in suite.values()]
-            for key in dict.fromkeys(key for timings in suite.values() for key in timings)
-        }
-        for suite in entries.values()
-    ]
+    """Imports a history, and reads its timings from the series table."""
+    with Store.memory() as store, TemporaryDirectory() as nowhere:
+        store.import_results(path, checkout=nowhere)
+        timings = [series for series in store.history(checkout=nowhere) if series.is_timing]
+    suites = []
+    for name in dict.fromkeys(series.suite for series in timings):
+        own = [series for series in timings if series.suite == name]
+        points = sorted((point for series in own for point in series.points), key=lambda p: p.time)
+        revisions = dict.fromkeys(point.revision for point in points)
+        suite = {}
+        for series in own:
+            values = {point.revision: point.value for point in series.points}
+            suite[f"{series.label}:{series.metric}", series.better] = [*map(values.get, revisions)]
+        suites.append(suite)
+    return suites
 
 
-def track_of(values: Sequence[float | None], better: str = "lower") -> MetricValues:
+def values_of(values: Sequence[float | None], better: str = "lower") -> MetricValues:
     *earlier, base, head = values
     return MetricValues(
         Estimate(base), Estimate(head), better, earlier[-HISTORY_WINDOW:], cohort="suite"
     )
 
 
-def fails(tracks: list[MetricValues]) -> bool:
-    judgements, shifts = judge(tracks)
+def fails(metrics: list[MetricValues]) -> bool:
+    judgements, shifts = judge(metrics)
     return any(outcome.verdict is Verdict.REGRESSED for outcome in (*judgements, *shifts))
 
 
-def slowed(track: MetricValues) -> MetricValues:
-    factor = SLOWDOWN if track.better == "lower" else 1 / SLOWDOWN
-    return evolve(track, head=Estimate(track.head.value * factor))
+def slowed(metric: MetricValues) -> MetricValues:
+    factor = SLOWDOWN if metric.better == "lower" else 1 / SLOWDOWN
+    return evolve(metric, head=Estimate(metric.head.value * factor))
 
 
-def worsening(track: MetricValues) -> float:
-    ratio = track.head.value / track.base.value
-    return ratio if track.better == "lower" else 1 / ratio
-
-
-def steps(suite: Suite) -> Iterator[tuple[list[MetricValues], list[int]]]:
-    """Each revision against the one before, and which timings have enough history to count."""
-    for end in range(2, len(next(iter(suite.values()))) + 1):
-        pasts = [(key, v[:end]) for key, v in suite.items() if v[end - 1] and v[end - 2]]
-        counted = [
-            at for at, (_, past) in enumerate(pasts) if sum(map(bool, past[:-1])) >= LEAST_EARLIER
-        ]
-        if counted:
-            yield [track_of(past, better) for (_, better), past in pasts], counted
+def is_gone(metric: MetricValues, later: Series) -> bool:
+    """Tells whether one of the next three values is back nearer to the base than to the head."""
+    base, head = math.log(metric.base.value), math.log(metric.head.value)
+    return any(abs(math.log(v) - base) < abs(math.log(v) - head) for v in filter(None, later[:3]))
 
 
 def replay(suites: list[Suite]) -> Counter[str]:
+    """Judges each revision against the one before, as it was and with one timing slowed."""
     tally: Counter[str] = Counter()
-    for tracks, counted in (step for suite in suites for step in steps(suite)):
-        judgements, _ = judge(tracks)
-        tally.update(revisions=1, failed=fails(tracks), all_slowed=fails([*map(slowed, tracks)]))
-        for at in counted:
-            one_slowed = [*tracks[:at], slowed(tracks[at]), *tracks[at + 1 :]]
-            tally.update(
-                steps=1,
-                alarms=judgements[at].verdict is Verdict.REGRESSED,
-                caught=judge(one_slowed)[0][at].verdict is Verdict.REGRESSED,
-                flat_alarms=worsening(tracks[at]) > 1.05,
-                twice_caught=worsening(one_slowed[at]) > 2,
-            )
+    rng = random.Random(1)
+    for suite, end in ((s, end) for s in suites for end in range(2, max(map(len, s.values())) + 1)):
+        own = [(better, v) for (_, better), v in suite.items() if v[end - 1] and v[end - 2]]
+        known = [
+            at for at, (_, v) in enumerate(own) if sum(map(bool, v[: end - 1])) >= LEAST_EARLIER
+        ]
+        if not known:
+            continue
+        metrics = [values_of(values[:end], better) for better, values in own]
+        gone = [is_gone(metric, v[end:]) for metric, (_, v) in zip(metrics, own, strict=True)]
+        judgements, shifts = judge(metrics)
+        alarms = [gone[at] for at, j in enumerate(judgements) if j.verdict is Verdict.REGRESSED]
+        alarms += [2 * sum(gone) > len(gone) for s in shifts if s.verdict is Verdict.REGRESSED]
+        tally.update(comparisons=1, failed=bool(alarms), spikes=any(alarms))
+        tally.update(all_slowed=fails([*map(slowed, metrics)]))
+        for at in rng.sample(known, min(len(known), MOST_SLOWED)):
+            one_slowed = [*metrics[:at], slowed(metrics[at]), *metrics[at + 1 :]]
+            tally.update(slowed=1, caught=judge(one_slowed)[0][at].verdict is Verdict.REGRESSED)
     return tally
 
 
 def report_replay(label: str, tally: Counter[str]) -> None:
-    step, revision = 1 / tally["steps"], 1 / tally["revisions"]
-    print(f"{label}: {tally['steps']:,} steps in {tally['revisions']} comparisons")
-    print(f"  regressed on real steps      {tally['alarms'] * step:6.1%}", end="")
-    print(f"  (a flat 5% gate: {tally['flat_alarms'] * step:.1%})")
-    print(f"  caught one 1.5× slower       {tally['caught'] * step:6.1%}", end="")
-    print(f"  (a 2× gate: {tally['twice_caught'] * step:.1%})")
-    print(f"  real comparisons that fail   {tally['failed'] * revision:6.1%}")
-    print(f"  caught all 1.5× slower       {tally['all_slowed'] * revision:6.1%}")
+    comparisons = tally["comparisons"]
+    print(
+        f"{label}: {comparisons:,} comparisons; {tally['failed'] / comparisons:.1%} fail, "
+        f"{tally['spikes'] / comparisons:.1%} for a spike; one 1.5× slower is caught in "
+        f"{tally['caught'] / tally['slowed']:.1%}, all in {tally['all_slowed'] / comparisons:.1%}"
+    )
 
 
 def residuals(suites: list[Suite]) -> list[list[float]]:
@@ -130,12 +125,12 @@ def simulate(
     factors = []
     for _ in range(trials):
         hosts = [rng.gauss(0, 0.03) for _ in range(earlier + 1)]
-        tracks = [
-            track_of([math.exp(host + noise()) for host in hosts])
+        metrics = [
+            values_of([math.exp(host + noise()) for host in hosts])
             for noise in rng.choices(noises, k=SUITE_SIZE)
         ]
-        passed += not fails(tracks)
-        judgements, _ = judge([*map(slowed, tracks[:10]), *tracks[10:]])
+        passed += not fails(metrics)
+        judgements, _ = judge([*map(slowed, metrics[:10]), *metrics[10:]])
         caught += sum(judgement.verdict is Verdict.REGRESSED for judgement in judgements[:10])
         factors.append(1 + median(judgement.noise for judgement in judgements))
     return passed / trials, caught / trials / 10, median(factors)

@@ -101,8 +101,9 @@ def terminal_lines(comparison: "kstore.Comparison", every_row: bool = False) -> 
     rows = comparison.rows
     changed = sum(row.verdict not in QUIET for row in rows)
     shown = len(rows) if every_row else max(changed, _ROWS_ON_A_SCREEN)
-    yield ""
-    yield from text_table(HEADER, map(cells_of, rows[:shown]), NUMERIC)
+    if rows:
+        yield ""
+        yield from text_table(HEADER, map(cells_of, rows[:shown]), NUMERIC)
     if rows[shown:]:
         yield f"… and {tally(rows[shown:])}; --all shows them"
     if comparison.to_accept:

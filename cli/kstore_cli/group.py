@@ -1,5 +1,6 @@
 """Finds the command, runs it, and turns errors into exit codes."""
 
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -13,6 +14,14 @@ from kstore_cli.session import Session
 _INTERRUPTED = 130
 _REPAIR_HINT = (
     "`kstore verify` lists all damage, and `kstore verify --repair --from REMOTE` mends it"
+)
+_NEED_ALL_RESULTS = (
+    *("show", "log", "query", "rank", "best", "score", "refs", "diff", "status", "verify"),
+    *("export", "history", "bundle", "site", "serve", "retract", "purge", "rerun"),
+)
+_PARTIAL_NOTE = (
+    "note: this store holds only recent results, so ranks, records and histories may be "
+    "incomplete; a plain `kstore pull` takes the rest"
 )
 
 
@@ -40,7 +49,10 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            finally:
+                _note_if_partial(ctx)
         except KstoreError as error:
             output.fail(str(error))
             if isinstance(error, DamagedError):
@@ -53,6 +65,14 @@ class _Commands(click.Group):
             pass
         output.fail("out of memory; give less input at a time, or run it with more memory")
         raise click.exceptions.Exit(3)
+
+
+def _note_if_partial(ctx: click.Context) -> None:
+    session = ctx.obj
+    if ctx.invoked_subcommand in _NEED_ALL_RESULTS and "store" in vars(session):
+        with suppress(KstoreError):
+            if session.store.is_partial:
+                output.note(_PARTIAL_NOTE)
 
 
 @click.group("kstore", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -29,8 +29,8 @@ def say(*lines: str) -> None:
 
 def say_all(lines: Iterable[str]) -> None:
     with _writing():
-        for line in lines:
-            sys.stdout.write(f"{line if isinstance(line, Styled) else terminal_text(line)}\n")
+        for line in map(_inert, lines):
+            sys.stdout.write(f"{line}\n")
 
 
 def write_bytes(chunks: Iterable[bytes]) -> None:
@@ -57,7 +57,7 @@ def note(message: str) -> None:
     """For people, on standard error."""
     _clear_progress()
     for line in message.split("\n"):
-        click.echo(terminal_text(line), err=True)
+        click.echo(_inert(line), err=True)
 
 
 def fail(message: str) -> None:
@@ -66,6 +66,14 @@ def fail(message: str) -> None:
 
 def check_said_no() -> NoReturn:
     raise click.exceptions.Exit(1)
+
+
+def _inert(line: str) -> str:
+    """Keeps a line from being a command to a CI's runner. The escapes leave JSON as it was."""
+    text = line if isinstance(line, Styled) else terminal_text(line)
+    if "::" in text and text.lstrip().startswith("::"):
+        text = text.replace("::", ":\\u003a", 1)
+    return text.replace("##[", "##\\u005b")
 
 
 @contextmanager

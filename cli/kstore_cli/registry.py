@@ -1,25 +1,17 @@
-"""The commands, as `kstore --help` groups them. Each is `command` in the module of its name."""
+"""Lists the commands as `kstore --help` groups them. Each is `command` in its own module."""
 
 SECTIONS = {
+    "Most used": ("ci", "bench", "import", "compare", "best", "show", "site"),
+    "Benchmarks over time": ("history", "bisect"),
     "Store": (
-        *("init", "add", "template", "validate", "digest", "canon", "show", "cat", "log", "query"),
-        *("rank", "refs", "diff", "status", "verify", "export", "gc", "completion"),
+        *("init", "add", "template", "validate", "digest", "canon", "cat", "log", "query", "rank"),
+        *("score", "refs", "diff", "status", "verify", "export", "gc", "completion"),
     ),
     "Evidence": (
-        "key",
-        "trust",
-        "sign",
-        "rerun",
-        "attest",
-        "retract",
-        "supersede",
-        "relabel",
-        "ref",
-        "policy",
-        "purge",
+        *("key", "trust", "policy", "sign", "rerun", "attest", "retract", "supersede", "relabel"),
+        *("ref", "purge"),
     ),
     "Sync": ("remote", "clone", "pull", "push", "bundle", "seal", "serve"),
-    "Results": ("import", "compare", "bench", "bisect", "history", "site"),
 }
 NAMES = tuple(name for names in SECTIONS.values() for name in names)
 

@@ -8,7 +8,7 @@ from kstore.history.revisions import Revision
 from kstore.model.errors import abridge
 from kstore.model.instants import parse_moment
 from kstore.model.text import count
-from kstore.model.units import format_number, format_quantity, format_ratio
+from kstore.model.units import format_number, format_quantity, format_ratio, format_share
 from kstore.rules.verdicts import Basis, Verdict
 
 HEADER = ("verdict", "benchmark", "metric", "base", "head", "ratio", "evidence")
@@ -21,9 +21,11 @@ _MOST_NOTES = 10
 def context_lines(comparison: Comparison) -> list[str]:
     base, head = comparison.base, comparison.head
     sides = f"Head {_name(head)} against base {_name(base)}"
-    if comparison.base_choice:
+    if comparison.is_of_one_revision:
+        sides = f"Results of {_name(head)}"
+    elif comparison.base_choice:
         sides += f" ({comparison.base_choice}), from {base.time[:10]}, {_age(base)}"
-    if comparison.earlier:
+    if comparison.earlier and not comparison.is_of_one_revision:
         earlier = count(comparison.earlier, "earlier revision")
         if any(row.basis in (Basis.HISTORY, Basis.EXACT) for row in comparison.rows):
             sides += f". Noise is known from {earlier}"
@@ -80,7 +82,11 @@ def evidence_of(row: ComparisonRow) -> str:
         rounds = count(row.rounds or 0, "round")
         return f"{format_ratio(row.low)} to {format_ratio(row.high)} in {rounds}"
     if row.noise is not None:
-        return f"{row.basis} ±{row.noise:.0%}" if row.noise < 10 else f"{row.basis}, too noisy"
+        return (
+            f"{row.basis} ±{format_share(row.noise)}"
+            if row.noise < 10
+            else f"{row.basis}, too noisy"
+        )
     if row.basis is Basis.THRESHOLD and row.threshold is not None:
         return f"threshold {format_number(row.threshold * 100)}%"
     return row.basis.value

@@ -3,9 +3,9 @@
 import re
 
 _CONTROL = "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-_MARKDOWN_ACTIVE = r"[\\`*_\[\]<>|~&!$]"
+_MARKDOWN_ACTIVE = r"[\\`*_\[\]<>|~&!$]|%(?=[\w\"])"
 # GitHub turns these into mentions, issue links, emoji and links even when they are escaped.
-_AUTOLINK = r"(?<=[@#:])(?=[\w/+-])|(?<=www)(?=\.)"
+_AUTOLINK = r"(?<=[@#:])(?=[\w/+-])|(?<=www)(?=\.)|(?<=\b[Gg][Hh]-)(?=[0-9])"
 
 
 def terminal_text(text: str) -> str:

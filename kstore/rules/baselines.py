@@ -1,4 +1,4 @@
-"""What a suite's earlier revisions say that each benchmark should measure now.
+"""Predicts from a suite's earlier revisions what each benchmark should measure now.
 
 All values are costs: logarithms, with the sign that makes larger worse.
 """
@@ -11,69 +11,78 @@ from typing import NamedTuple
 from kstore.rules.noise import far_quantile, medians_of_others, moderated, step_noise, t_quantile
 
 LEAST_HISTORY = 5
-"""Results, the base's included, below which history is no evidence of noise."""
+"""With fewer results than this, the base's included, history is no evidence of noise."""
 
 LARGE_SUITE = 100
 
 _LEVEL_WINDOW = 5
-_LARGEST_OWN_FLUKE = math.log(2)
+_LARGEST_OWN_SPIKE = math.log(2)
 _LEAST_SCALE = 0.001
 _USUAL = 2.0
 _OFF_LEVEL = 3.0
 _HOST_TAIL = 0.005
+_LEAST_OF_THE_BAR = 0.75
+"""Whatever the host did, the change from the base must itself reach this share of the bar."""
+_SPIKE_MARGIN = 2.0
+_LARGEST_SHARED_SPIKE = math.log(1.3)
 _SPIKES_SHARE = 0.2
-"""The part of the false alarms that is allowed to each estimate of the largest spike."""
+"""Each estimate of the largest spike is allowed this part of the false alarms."""
 
 Costs = Sequence[float | None]
-"""One cost a revision, oldest first, ending with the base's and the head's. None is a gap."""
+"""There is a cost for each revision, ending with the base's and the head's. None is a gap."""
 
 
 class Departure(NamedTuple):
-    """How far the head is from what history predicts. The two bounds differ if that is unclear."""
+    """This is how far the head is from what history predicts, between two bounds."""
 
     least: float
     most: float
     bar: float
-    """The distance that noise alone can reach."""
+    """Noise alone can reach this distance."""
     usual: float = 0.0
-    """The distance that noise reaches every day."""
+    """Noise reaches this distance every day."""
 
     @property
     def is_usual(self) -> bool:
         return max(abs(self.least), abs(self.most)) <= self.usual
 
     def confirms(self, change: float) -> bool:
-        return (self.least if change > 0 else -self.most) > max(self.bar, 1e-12)
+        return abs(change) > max(self.needed(change), 1e-12)
+
+    def needed(self, change: float) -> float:
+        """Gives the size that a change from the base must exceed for the head to pass the bar."""
+        distance = self.least if change > 0 else -self.most
+        return max(self.bar + abs(change) - distance, _LEAST_OF_THE_BAR * self.bar)
 
 
-def surprises(suite: Sequence[Costs], tail: float) -> list[Departure | None]:
-    """For benchmarks that ran on the same hosts. None where history is too short.
+def departures(suite: Sequence[Costs], tail: float) -> list[Departure | None]:
+    """Judges benchmarks that ran on the same hosts, and gives None where history is too short.
 
     `tail` is the chance of a false alarm that each benchmark is allowed.
     """
     judged = [at for at, costs in enumerate(suite) if len(_present(costs)) > LEAST_HISTORY]
     series = _without_host([suite[at] for at in judged])
     noises = moderated([(step_noise(costs[:-1]), _degrees(len(costs) - 1)) for costs in series])
-    worse, better = (_fluke_sizes(series, noises, sign, tail) for sign in (1, -1))
+    worse, better = (_spike_sizes(series, noises, sign, tail) for sign in (1, -1))
     found: list[Departure | None] = [None] * len(suite)
     for row, at in enumerate(judged):
-        surprise = _surprise(series[row], *noises[row], tail)
-        fluke = worse[row] if surprise.least > 0 else better[row]
-        found[at] = surprise._replace(bar=max(surprise.bar, fluke))
+        departure = _departure(series[row], *noises[row], tail)
+        spike = worse[row] if departure.least > 0 else better[row]
+        found[at] = departure._replace(bar=max(departure.bar, spike))
     return found
 
 
-def host_surprise(suite: Sequence[Costs], tail: float) -> Departure | None:
-    """The same for the movement that the benchmarks have in common."""
+def host_departure(suite: Sequence[Costs], tail: float) -> Departure | None:
+    """Judges the movement that the benchmarks have in common."""
     judged = [costs for costs in suite if len(_present(costs)) > LEAST_HISTORY]
     columns = zip(*map(_centred, judged), strict=True)
     shifts = [median(values) for column in columns if (values := _present(column))]
     if not shifts:
         return None
-    return _surprise(shifts, step_noise(shifts[:-1]), _degrees(len(shifts) - 1), tail)
+    return _departure(shifts, step_noise(shifts[:-1]), _degrees(len(shifts) - 1), tail)
 
 
-def _surprise(costs: list[float], noise: float, degrees: float, tail: float) -> Departure:
+def _departure(costs: list[float], noise: float, degrees: float, tail: float) -> Departure:
     reach = t_quantile(tail, degrees) * noise
     *past, head = costs
     recent = past[-_LEVEL_WINDOW:]
@@ -82,33 +91,37 @@ def _surprise(costs: list[float], noise: float, degrees: float, tail: float) -> 
         # A median of n values has about π/2n times the variance of one.
         widening = math.sqrt(1 + math.pi / (2 * len(recent)))
         return Departure(head - level, head - level, reach * widening, _USUAL * noise * widening)
-    # The base left the level. If it did so alone, it is either a fluke or a change that stays.
+    # The base left the level. If it did so alone, it is either a spike or a change that stays.
     other = before if abs(base - before) <= _OFF_LEVEL * noise * math.sqrt(2) else level
     least, most = sorted((head - base, head - other))
     return Departure(least, most, reach * math.sqrt(2))
 
 
-def _fluke_sizes(
+def _spike_sizes(
     series: list[list[float]], noises: list[tuple[float, float]], sign: int, tail: float
 ) -> list[float]:
     """Shared hosts make spikes far beyond a bell curve. What came and went before is no news."""
-    flukes = [_flukes([sign * cost for cost in costs[:-1]]) for costs in series]
-    sizes = [min(max(own), _LARGEST_OWN_FLUKE) for own in flukes]
+    spikes = [_spikes([sign * cost for cost in costs[:-1]]) for costs in series]
+    sizes = [min(max(own), _LARGEST_OWN_SPIKE) for own in spikes]
+    # A benchmark that has been quiet so far runs on the hosts that made the others spike.
+    upper_quartile = sorted(sizes)[round(0.75 * (len(sizes) - 1))] if sizes else 0.0
+    least = min(_SPIKE_MARGIN * upper_quartile, _LARGEST_SHARED_SPIKE)
+    sizes = [max(size, least) for size in sizes]
     if len(series) < LARGE_SUITE:
         return sizes
     # Some benchmark of a large suite has its first spike in every run, so all learn from each.
     scales = [max(noise, _LEAST_SCALE) for noise, _ in noises]
-    absolute = far_quantile([size for own in flukes for size in own], tail * _SPIKES_SHARE)
+    absolute = far_quantile([size for own in spikes for size in own], tail * _SPIKES_SHARE)
     relative = far_quantile(
-        [size / scale for own, scale in zip(flukes, scales, strict=True) for size in own],
+        [size / scale for own, scale in zip(spikes, scales, strict=True) for size in own],
         tail * _SPIKES_SHARE,
     )
     shared = (min(absolute, relative * scale) for scale in scales)
     return [max(pair) for pair in zip(sizes, shared, strict=True)]
 
 
-def _flukes(past: list[float]) -> list[float]:
-    """How far each value rose above the levels both before and after it."""
+def _spikes(past: list[float]) -> list[float]:
+    """Measures how far each value rose above the levels both before and after it."""
     sizes = []
     for at in range(1, len(past) - 1):
         before, after = past[max(at - _LEVEL_WINDOW, 0) : at], past[at + 1 : at + 1 + _LEVEL_WINDOW]

@@ -1,10 +1,10 @@
-"""Estimates of noise that a few outliers do not ruin."""
+"""Estimates noise in ways that a few outliers do not ruin."""
 
 import math
 from collections.abc import Sequence
 from functools import lru_cache
 from heapq import nlargest
-from itertools import pairwise
+from itertools import groupby, pairwise
 from statistics import NormalDist, median, median_high, median_low
 
 MAD_TO_DEVIATION = 1.4826
@@ -12,6 +12,7 @@ Z_95 = 1.96
 LEAST_PEERS = 8
 _TAIL_VALUES = 20
 _CLIPPED_AT = 3.0
+_LASTING = 3
 _NORMAL_FROM = 200
 
 
@@ -21,18 +22,18 @@ def mean(values: Sequence[float]) -> float:
 
 
 def bounded_exp(logarithm: float) -> float:
-    """Never zero and never an overflow, however absurd the values behind the logarithm."""
+    """The result is never zero and never overflows, however absurd the logarithm."""
     return math.exp(max(min(logarithm, 700), -700))
 
 
 def middle(values: Sequence[float]) -> float:
-    """The median. Unlike `statistics.median`, it is finite if the values are."""
+    """Gives the median. Unlike `statistics.median`, it is finite if the values are."""
     low, high = median_low(values), median_high(values)
     return float(low) if low == high else low / 2 + high / 2
 
 
 def deviation(values: Sequence[float]) -> float:
-    """The sample standard deviation of two or more values."""
+    """Gives the sample standard deviation of two or more values."""
     centre = mean(values)
     return math.hypot(*(value - centre for value in values)) / math.sqrt(len(values) - 1)
 
@@ -43,19 +44,32 @@ def robust_deviation(values: Sequence[float]) -> float:
 
 
 def step_noise(series: Sequence[float]) -> float:
-    """The deviation of one value around its level, from the steps between neighbours.
+    """Estimates the deviation of one value around its level, from the steps between neighbours.
 
     A lasting change is one large step among many, and is clipped like any outlier.
     """
     steps = [abs(after - before) for before, after in pairwise(series)]
     # A coarse clock repeats itself, and then the median step is zero.
-    typical = MAD_TO_DEVIATION * median(steps) or mean(steps)
+    least = min(mean(steps), min(filter(None, steps), default=0.0))
+    typical = MAD_TO_DEVIATION * median(steps) or least
     clipped = (min(step, _CLIPPED_AT * typical) for step in steps)
     return math.hypot(*clipped) / math.sqrt(2 * len(steps))
 
 
+def moves_only_by_lasting_steps(values: Sequence[float]) -> bool:
+    """Tells whether a series mostly repeats itself, and never turned back at once."""
+    levels = [(value, len(list(repeats))) for value, repeats in groupby(values)]
+    turns_back = (
+        length < _LASTING and (value > before) == (value > after)
+        for (before, _), (value, length), (after, _) in zip(
+            levels, levels[1:], levels[2:], strict=False
+        )
+    )
+    return len(values) >= max(2 * len(levels) - 1, _LASTING) and not any(turns_back)
+
+
 def moderated(noises: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
-    """Pairs of a deviation and its degrees of freedom, after each has learnt from the others.
+    """Lets each pair of a deviation and its degrees of freedom learn from the others.
 
     Among many benchmarks some look quiet by luck. The less the estimates differ beyond chance,
     the more the suite's usual noise counts (empirical Bayes, as in a moderated t-test).
@@ -75,7 +89,7 @@ def moderated(noises: Sequence[tuple[float, float]]) -> list[tuple[float, float]
 
 
 def far_quantile(values: Sequence[float], tail: float) -> float:
-    """What is exceeded with a probability too small to count.
+    """Estimates what is exceeded with a probability too small to count.
 
     The largest values are extended as a power law (Hill's estimator), because spikes on shared
     hosts fall off far more slowly than a bell curve.
@@ -88,7 +102,7 @@ def far_quantile(values: Sequence[float], tail: float) -> float:
 
 
 def medians_of_others(values: Sequence[float]) -> list[float]:
-    """For each of two or more values, the median of all the others."""
+    """Gives, for each of two or more values, the median of all the others."""
     order = sorted(range(len(values)), key=values.__getitem__)
     low, high = (len(values) - 2) // 2, (len(values) - 1) // 2
     medians = [0.0] * len(values)

@@ -7,25 +7,33 @@ from statistics import median
 
 from attrs import frozen
 
-from kstore.rules.baselines import LARGE_SUITE, Costs, Departure, host_surprise, surprises
-from kstore.rules.noise import LEAST_PEERS, bounded_exp, robust_deviation, t_quantile
+from kstore.rules.baselines import LARGE_SUITE, Costs, Departure, departures, host_departure
+from kstore.rules.noise import (
+    LEAST_PEERS,
+    bounded_exp,
+    moves_only_by_lasting_steps,
+    robust_deviation,
+    t_quantile,
+)
 
 DEFAULT_THRESHOLD = 0.05
 HISTORY_WINDOW = 30
-"""How many revisions before the base count as evidence."""
+"""This many revisions before the base count as evidence."""
 
 _FALSE_ALARMS_A_SUITE = 0.025
 _FALSE_ALARMS_A_BENCHMARK = 0.01
 _WITHOUT_EVIDENCE = math.log(2)
 _BETWEEN_RUNS = 0.05
-"""The least deviation assumed between two processes, which one process's samples cannot show."""
+"""Two processes are taken to deviate by at least this, which the samples of one cannot show."""
 _LEAST_SUITE = 3
 _TOGETHER = 0.8
 _ROUNDING = 1e-12
+_SCATTER_MARGIN = 1.5
+_FARTHEST_SCATTER = math.log(3)
 
 
 class Verdict(StrEnum):
-    """In the order of a report."""
+    """The verdicts are in the order of a report."""
 
     REGRESSED = "regressed"
     FAILED = "failed"
@@ -38,7 +46,7 @@ class Verdict(StrEnum):
 
 
 class Basis(StrEnum):
-    """The evidence that a verdict rests on."""
+    """A basis is the evidence that a verdict rests on."""
 
     HISTORY = "history"
     SAMPLES = "samples"
@@ -46,6 +54,7 @@ class Basis(StrEnum):
     NONE = "none"
     PAIRS = "pairs"
     EXACT = "exact"
+    SUITE = "suite"
     BUDGET = "budget"
 
 
@@ -53,22 +62,22 @@ class Basis(StrEnum):
 class Estimate:
     value: float
     error: float | None = None
-    """The standard error of the value, in its unit."""
+    """This is the standard error of the value, in its unit."""
     count: int | None = None
 
 
 @frozen
 class MetricValues:
-    """One metric of one benchmark, measured on both sides."""
+    """These are the values of one metric of one benchmark, on both sides and before."""
 
     base: Estimate
     head: Estimate
     better: str = "lower"
     earlier: Sequence[float | None] = ()
-    """A value for each revision before the base, oldest first, aligned within a cohort."""
+    """Each revision before the base has a value here, oldest first, aligned within a cohort."""
     threshold: float | None = None
     cohort: Hashable | None = None
-    """Equal for timings that share their hosts. None for what a host's speed does not affect."""
+    """This is equal for timings that share their hosts, and None for all that is no timing."""
     exact: bool | None = None
     """This is set where the project says whether the metric is free of noise."""
 
@@ -78,7 +87,7 @@ class Judgement:
     verdict: Verdict
     basis: Basis
     noise: float | None = None
-    """The relative change that noise alone could explain."""
+    """Noise alone could explain a relative change of this size."""
 
 
 @frozen
@@ -87,77 +96,118 @@ class CohortShift:
 
     cohort: Hashable
     factor: float
-    """Above 1 is slower."""
+    """A factor above 1 is slower."""
     moved: int
     total: int
     verdict: Verdict
-    """`inconclusive` unless history shows that the hosts do not vary this much."""
+    """It is `inconclusive` unless history shows that the hosts do not vary this much."""
 
 
-def judge(tracks: Sequence[MetricValues]) -> tuple[list[Judgement], list[CohortShift]]:
-    """A judgement for each track, in order, and the cohorts that moved as a whole."""
-    cohorts: dict[Hashable, list[int]] = {}
-    for position, track in enumerate(tracks):
-        alone = track.cohort is None or not _is_positive(track)
-        cohorts.setdefault((None, position) if alone else track.cohort, []).append(position)
-    chances = max(sum(map(_can_vary, tracks)), 1)
-    tail = min(_FALSE_ALARMS_A_BENCHMARK, _FALSE_ALARMS_A_SUITE / chances)
+def judge(metrics: Sequence[MetricValues]) -> tuple[list[Judgement], list[CohortShift]]:
+    """Gives a judgement for each metric, in order, and the cohorts that moved as a whole."""
     judgements: dict[int, Judgement] = {}
+    cohorts: dict[Hashable, list[int]] = {}
+    for position, metric in enumerate(metrics):
+        if _is_exact(metric):
+            judgements[position] = _judge_exact(metric)
+        elif not _is_positive(metric):
+            judgements[position] = _judge_around_zero(metric)
+        else:
+            alone = metric.cohort is None
+            cohorts.setdefault((None, position) if alone else metric.cohort, []).append(position)
+    chances = max(sum(map(_can_vary, metrics)), 1)
+    tail = min(_FALSE_ALARMS_A_BENCHMARK, _FALSE_ALARMS_A_SUITE / chances)
     shifts = []
     for positions in cohorts.values():
-        members = [tracks[position] for position in positions]
-        if not _is_positive(members[0]):
-            judgements[positions[0]] = _judge_around_zero(members[0])
-            continue
-        suite = [_costs(track) for track in members]
-        between_runs = _between_runs(members)
-        shift = _shift(members, suite)
-        for position, track, known in zip(positions, members, surprises(suite, tail), strict=True):
-            surprise = known or _from_samples(track, between_runs, tail)
-            basis = Basis.HISTORY if known else Basis.SAMPLES
-            judgements[position] = _judge(track, basis, surprise, suite_moved=shift is not None)
-        if shift:
-            shifts.append(shift)
-    return [judgements[position] for position in range(len(tracks))], shifts
+        found, shift = _judge_cohort([metrics[position] for position in positions], tail)
+        judgements.update(zip(positions, found, strict=True))
+        shifts += filter(None, [shift])
+    return [judgements[position] for position in range(len(metrics))], shifts
+
+
+def _judge_cohort(
+    cohort: Sequence[MetricValues], tail: float
+) -> tuple[list[Judgement], CohortShift | None]:
+    suite = [_costs(metric) for metric in cohort]
+    between_runs, shift, reach = _between_runs(cohort), _shift(cohort, suite), _scatter(cohort)
+    judgements = []
+    for metric, known in zip(cohort, departures(suite, tail), strict=True):
+        change = _change(metric)
+        basis, departure = Basis.HISTORY, known
+        if departure is None:
+            basis, departure = Basis.SAMPLES, _from_samples(metric, between_runs, tail)
+        if departure is None and metric.threshold is None and reach > _WITHOUT_EVIDENCE:
+            basis, departure = Basis.SUITE, Departure(change, change, reach)
+        judgements.append(
+            _judge_bare(metric, change)
+            if departure is None
+            else _judge(metric, basis, departure, suite_moved=shift is not None)
+        )
+    return judgements, shift
 
 
 def _judge(
-    track: MetricValues, basis: Basis, surprise: Departure | None, suite_moved: bool
+    metric: MetricValues, basis: Basis, departure: Departure, suite_moved: bool
 ) -> Judgement:
-    change = _change(track)
-    if surprise is None:
-        return _judge_bare(track, change)
-    noise = bounded_exp(surprise.bar) - 1
-    if not _matters(change, track.threshold) or (surprise.is_usual and not suite_moved):
+    change = _change(metric)
+    # It is measured in the direction that the value took, so that it can stand beside the ratio.
+    direction = -1 if metric.head.value < metric.base.value else 1
+    noise = abs(bounded_exp(direction * departure.needed(change)) - 1)
+    if not _matters(change, metric.threshold) or (departure.is_usual and not suite_moved):
         return Judgement(Verdict.UNCHANGED, basis, noise)
-    verdict = _verdict(track, change) if surprise.confirms(change) else Verdict.INCONCLUSIVE
+    verdict = _verdict(metric, change) if departure.confirms(change) else Verdict.INCONCLUSIVE
     return Judgement(verdict, basis, noise)
 
 
-def _judge_bare(track: MetricValues, change: float) -> Judgement:
-    basis = Basis.NONE if track.threshold is None else Basis.THRESHOLD
-    if not _matters(change, track.threshold):
+def _judge_bare(metric: MetricValues, change: float) -> Judgement:
+    basis = Basis.NONE if metric.threshold is None else Basis.THRESHOLD
+    if not _matters(change, metric.threshold):
         return Judgement(Verdict.UNCHANGED, basis)
     if basis is Basis.NONE and abs(change) < _WITHOUT_EVIDENCE - _ROUNDING:
         return Judgement(Verdict.INCONCLUSIVE, basis)
-    return Judgement(_verdict(track, change), basis)
+    return Judgement(_verdict(metric, change), basis)
 
 
-def _judge_around_zero(track: MetricValues) -> Judgement:
-    """Without logarithms: reaching, leaving or crossing zero is larger than any threshold."""
-    base, head = track.base.value, track.head.value
-    size = abs(math.log(-head) - math.log(-base)) if max(base, head) < 0 else math.inf
-    change = 0.0 if base == head else math.copysign(size, (head - base) * _sign(track))
-    seen = [base, *(value for value in track.earlier if value is not None)]
+def _judge_exact(metric: MetricValues) -> Judgement:
+    change = _change(metric)
+    matters = _matters(change, metric.threshold)
+    return Judgement(_verdict(metric, change) if matters else Verdict.UNCHANGED, Basis.EXACT)
+
+
+def _is_exact(metric: MetricValues) -> bool:
+    """A size or a count is exact until its history or its own samples show otherwise."""
+    if metric.exact is not None:
+        return metric.exact
+    values = [*(value for value in metric.earlier if value is not None), metric.base.value]
+    varies = metric.cohort is not None or metric.base.error or metric.head.error
+    return not varies and moves_only_by_lasting_steps(values)
+
+
+def _scatter(cohort: Sequence[MetricValues]) -> float:
+    """Estimates how far noise reaches from how far a large suite's changes go both ways."""
+    if len(cohort) < LARGE_SUITE:
+        return 0.0
+    changes = sorted(map(_change, cohort))
+    centre = median(changes)
+    # A few real changes must not pass for noise, so the two largest of each side do not count,
+    # one side cannot count for much more than the other, and the bulk must scatter too.
+    near, far = sorted((centre - changes[2], changes[-3] - centre))
+    bulk = changes[-len(changes) // 10] - changes[len(changes) // 10]
+    return min(_SCATTER_MARGIN * min(far, 2 * near), 8 * bulk, _FARTHEST_SCATTER)
+
+
+def _judge_around_zero(metric: MetricValues) -> Judgement:
+    base, head, change = metric.base.value, metric.head.value, _change(metric)
+    seen = [base, *(value for value in metric.earlier if value is not None)]
     # One earlier change that lasted is no sign of noise; going back and forth is.
     flickers = sum(a != b for a, b in zip(seen[1:], [*seen[2:], base], strict=False)) > 1
-    if flickers and min(seen) <= head <= max(seen) and _matters(change, track.threshold):
+    if flickers and min(seen) <= head <= max(seen) and _matters(change, metric.threshold):
         return Judgement(Verdict.INCONCLUSIVE, Basis.HISTORY)
-    return _judge_bare(track, change)
+    return _judge_bare(metric, change)
 
 
-def _from_samples(track: MetricValues, between_runs: float, tail: float) -> Departure | None:
-    sides = [side for side in (track.base, track.head) if side.error is not None]
+def _from_samples(metric: MetricValues, between_runs: float, tail: float) -> Departure | None:
+    sides = [side for side in (metric.base, metric.head) if side.error is not None]
     if not sides:
         return None
     # If only one side has samples, the other is taken to be as noisy.
@@ -167,7 +217,7 @@ def _from_samples(track: MetricValues, between_runs: float, tail: float) -> Depa
     doubt = sum(
         v**2 / max(s.count - 1, 1) for v, s in zip(variances, sides, strict=True) if s.count
     )
-    change = _change(track)
+    change = _change(metric)
     degrees = total**2 / doubt if doubt else math.inf
     return Departure(change, change, t_quantile(tail, degrees) * math.sqrt(total))
 
@@ -183,7 +233,7 @@ def _between_runs(cohort: Sequence[MetricValues]) -> float:
 
 
 def _shift(cohort: Sequence[MetricValues], suite: Sequence[Costs]) -> CohortShift | None:
-    changes = [_change(track) for track in cohort]
+    changes = [_change(metric) for metric in cohort]
     common = median(changes)
     moved = sum(change * common > 0 for change in changes)
     threshold = median(DEFAULT_THRESHOLD if t.threshold is None else t.threshold for t in cohort)
@@ -191,8 +241,8 @@ def _shift(cohort: Sequence[MetricValues], suite: Sequence[Costs]) -> CohortShif
         common, min(threshold, DEFAULT_THRESHOLD)
     ):
         return None
-    verdict, surprise = Verdict.INCONCLUSIVE, host_surprise(suite, _FALSE_ALARMS_A_BENCHMARK)
-    if surprise is not None and surprise.confirms(common) and _matters(common, threshold):
+    verdict, departure = Verdict.INCONCLUSIVE, host_departure(suite, _FALSE_ALARMS_A_BENCHMARK)
+    if departure is not None and departure.confirms(common) and _matters(common, threshold):
         verdict = Verdict.REGRESSED if common > 0 else Verdict.IMPROVED
     return CohortShift(cohort[0].cohort, bounded_exp(common), moved, len(cohort), verdict)
 
@@ -201,8 +251,8 @@ def moves_together(moved: int, total: int) -> bool:
     return total >= _LEAST_SUITE and moved >= _TOGETHER * total
 
 
-def _verdict(track: MetricValues, change: float) -> Verdict:
-    if track.better not in ("lower", "higher"):
+def _verdict(metric: MetricValues, change: float) -> Verdict:
+    if metric.better not in ("lower", "higher"):
         return Verdict.INCONCLUSIVE
     return Verdict.REGRESSED if change > 0 else Verdict.IMPROVED
 
@@ -212,24 +262,31 @@ def _matters(change: float, threshold: float | None) -> bool:
     return change != 0 and abs(change) >= least - _ROUNDING
 
 
-def _costs(track: MetricValues) -> Costs:
-    values = (*track.earlier, track.base.value, track.head.value)
-    return [_sign(track) * math.log(v) if v is not None and v > 0 else None for v in values]
+def _costs(metric: MetricValues) -> Costs:
+    values = (*metric.earlier, metric.base.value, metric.head.value)
+    return [_sign(metric) * math.log(v) if v is not None and v > 0 else None for v in values]
 
 
-def _change(track: MetricValues) -> float:
-    return _sign(track) * (math.log(track.head.value) - math.log(track.base.value))
+def _change(metric: MetricValues) -> float:
+    """Reaching, leaving or crossing zero is a change larger than any threshold."""
+    base, head = metric.base.value, metric.head.value
+    if base == head:
+        return 0.0
+    same_sign = min(base, head) > 0 or max(base, head) < 0
+    size = abs(math.log(abs(head)) - math.log(abs(base))) if same_sign else math.inf
+    return math.copysign(size, (head - base) * _sign(metric))
 
 
-def _sign(track: MetricValues) -> int:
-    return -1 if track.better == "higher" else 1
+def _sign(metric: MetricValues) -> int:
+    return -1 if metric.better == "higher" else 1
 
 
-def _is_positive(track: MetricValues) -> bool:
-    return track.base.value > 0 and track.head.value > 0
+def _is_positive(metric: MetricValues) -> bool:
+    return metric.base.value > 0 and metric.head.value > 0
 
 
-def _can_vary(track: MetricValues) -> bool:
+def _can_vary(metric: MetricValues) -> bool:
     """Only a timing, or a count that has moved before, is a chance of a false alarm."""
-    values = {track.base.value, *track.earlier} - {None}
-    return track.better != "unknown" and (track.cohort is not None or len(values) > 1)
+    values = {metric.base.value, *metric.earlier} - {None}
+    varies = metric.cohort is not None or len(values) > 1
+    return metric.better != "unknown" and varies and not _is_exact(metric)

@@ -4,6 +4,7 @@ Importing costs more than most commands do, so each method imports what it uses.
 """
 
 from kstore.store.adding import Adding
+from kstore.store.ci import Ci
 from kstore.store.evidence import Evidence
 from kstore.store.history import History
 from kstore.store.importing import Importing
@@ -16,7 +17,17 @@ from kstore.store.trust import Trust
 
 
 class Store(
-    Adding, Queries, Trust, Evidence, Reruns, Importing, History, Measuring, Maintaining, Serving
+    Ci,
+    Adding,
+    Queries,
+    Trust,
+    Evidence,
+    Reruns,
+    Importing,
+    History,
+    Measuring,
+    Maintaining,
+    Serving,
 ):
     """A store of benchmark evidence. Make one with `init`, `open`, `find`, `memory` or `clone`.
 

@@ -6,12 +6,13 @@ from functools import partial
 from benchmarks.gate_quality import read_suites, replay, simulate
 
 
-def test_on_real_histories_alarms_are_rare_and_slowdowns_are_caught(results):
+def test_on_real_histories_spikes_rarely_fail_and_slowdowns_are_caught(results, shared_data):
     paths = [results / "gab-datajs" / f"{name}.data.js" for name in ("gab-2021", "ndnd-go")]
+    paths += sorted(shared_data.glob("histories/*.js"))
     tally = replay([suite for path in paths for suite in read_suites(path)])
-    assert tally["steps"] > 2000
-    assert tally["alarms"] / tally["steps"] <= 0.02
-    assert tally["caught"] / tally["steps"] >= 0.85
+    assert tally["comparisons"] > 1200
+    assert tally["spikes"] / tally["comparisons"] <= 0.03
+    assert tally["caught"] / tally["slowed"] >= 0.85
 
 
 def test_a_large_unchanged_suite_passes_and_a_slowdown_in_it_is_caught():

@@ -37,7 +37,8 @@ def test_the_comment_as_markdown_gives_the_same_rows_and_fits_a_comment(cli, lux
     assert {(row["benchmark"], row["head"], row["base"]) for row in rows} == {
         (name, float(head), float(base)) for name, head, base, _ in lux_table
     }
-    comment = cli("compare", *LUX, "--format", "markdown").stdout
+    assert cli.json("compare", *LUX)["summary"].startswith("No regression")
+    comment = cli("compare", *LUX, "--threshold", "100%", "--format", "markdown").stdout
     assert 60_000 < len(comment.encode()) <= 65_536
     assert re.match(r"\*\*Regression: 1 regressed.*Geometric mean", comment)
     assert comment.index("| regressed |") < comment.index("<details>")
@@ -102,3 +103,14 @@ def test_a_report_claims_history_only_if_a_verdict_used_it(store, cli, tmp_path,
     store.site(tmp_path / "site")
     pages = (page.read_text() for page in (tmp_path / "site").glob("revisions/*-*.html"))
     assert words in next(text for text in pages if f"<h1>v{revisions - 1} → v{revisions}" in text)
+
+
+def test_a_name_is_no_reference_and_no_command_to_a_runner(store, cli):
+    name = "::stop-commands::x ##[error] GH-26 %milestone"
+    for revision, time in (("v1", 1), ("v2", 3)):
+        store.import_results(custom(**{name: (time, "ms")}), revision=revision, better="lower")
+    (row,) = re.findall(r"(?m)^\| regressed.*", cli("compare", "v2", "--format", "markdown").stdout)
+    assert not re.search(r"GH-26|(?<!\\)%milestone", row)
+    printed = cli("history").stdout + cli("compare", "v2", "--json").stdout
+    assert not re.search(r"(?m)^\s*::|##\[", printed)
+    assert cli.json("compare", "v2")["rows"][0]["benchmark"] == name

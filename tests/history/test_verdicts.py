@@ -3,6 +3,8 @@ import random
 import pytest
 
 import kstore
+from kstore.rules.noise import t_quantile
+from kstore.rules.verdicts import Estimate, MetricValues, judge
 from tests.importers.support import commit, custom, data_js, go
 
 
@@ -205,3 +207,70 @@ def test_namesakes_are_labelled_by_what_tells_them_apart(store):
 def test_nothing_in_common_is_an_error_that_says_why(store, base, head, why):
     with pytest.raises(kstore.InputError, match=why):
         store.compare(base, head)
+
+
+def after_values(store, values, unit="B"):
+    entries = [[{"name": "size", "value": value, "unit": unit}] for value in values]
+    store.import_results(data_js(entries, "customSmallerIsBetter"))
+    return store.compare(commit(len(values) - 1)).rows[0]
+
+
+@pytest.mark.parametrize("shrunk", [1, 2, 6])
+def test_a_size_that_has_only_moved_by_lasting_steps_is_exact(store, shrunk):
+    row = after_values(store, [214_400] * 4 + [114_400] * shrunk + [214_400])
+    assert (row.verdict, row.basis) == ("regressed", "exact")
+
+
+def test_a_count_that_flickers_is_not_exact(store):
+    row = after_values(store, [10, 10, 10, 12, 10, 10, 10, 12, 10, 10, 12], "allocs")
+    assert (row.verdict, row.basis) == ("unchanged", "history")
+
+
+@pytest.mark.parametrize(
+    ("scatter", "improved", "verdict"),
+    [(0.2, 0, "inconclusive"), (0.01, 0, "regressed"), (0.01, 30, "regressed")],
+    ids=["noisy", "quiet", "with real improvements"],
+)
+def test_without_history_a_large_suites_scatter_is_evidence(scatter, improved, verdict):
+    rng = random.Random(1)
+    ratios = [2.1, *[0.3] * improved, *(rng.lognormvariate(0, scatter) for _ in range(1000))]
+    judgements, _ = judge([MetricValues(Estimate(1), Estimate(r), cohort="a") for r in ratios])
+    assert judgements[0].verdict == verdict
+
+
+def test_the_noise_that_is_shown_explains_the_verdict():
+    rng, seen = random.Random(2), set()
+    for _ in range(300):
+        hosts = [rng.lognormvariate(0, 0.15) for _ in range(12)]
+        suite = [[host * rng.lognormvariate(0, 0.02) for host in hosts] for _ in range(4)]
+        suite[0][-1] *= rng.lognormvariate(0, 0.3)
+        better = rng.choice(["lower", "higher"])
+        metrics = [
+            MetricValues(Estimate(base), Estimate(head), better, earlier, cohort="a")
+            for *earlier, base, head in suite
+        ]
+        for values, judgement in zip(suite, judge(metrics)[0], strict=True):
+            seen.add(judgement.verdict)
+            if judgement.verdict != "unchanged":
+                is_beyond_noise = abs(values[-1] / values[-2] - 1) > judgement.noise
+                assert is_beyond_noise == (judgement.verdict != "inconclusive")
+    assert seen == {"regressed", "improved", "inconclusive", "unchanged"}
+
+
+@pytest.mark.parametrize("job", ["suite", "testbed"])
+def test_a_job_does_not_report_other_jobs_benchmarks_as_removed(store, job):
+    store.import_results(go(A=1, Gone=1), revision="v1", **{job: "ours"})
+    store.import_results(go(B=1), revision="v1", **{job: "theirs"})
+    store.import_results(go(A=1), revision="v2", **{job: "ours"})
+    comparison = store.compare("v1", "v2")
+    assert [row.benchmark for row in comparison.rows if row.verdict == "removed"] == [
+        "BenchmarkGone-4"
+    ]
+    assert "theirs" in comparison.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("tail", "degrees", "t"), [(1e-5, 2.5, 87.643), (0.025, 1, 12.706), (0.025, 10, 2.2281)]
+)
+def test_students_t_takes_fractional_degrees_of_freedom(tail, degrees, t):
+    assert t_quantile(tail, degrees) == pytest.approx(t, rel=1e-4)

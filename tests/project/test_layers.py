@@ -8,7 +8,7 @@ from tests.support import REPOSITORY
 
 _LAYERS = (
     *("model", "rules", "system", "storage", "queries", "manifests", "importers", "history"),
-    *("evidence", "sync", "maintenance", "site", "server", "measuring", "store"),
+    *("evidence", "sync", "maintenance", "site", "server", "measuring", "ci", "store"),
 )
 _INPUT_AND_OUTPUT = {"os", "pathlib", "sqlite3", "subprocess", "socket", "tempfile", "shutil"}
 
