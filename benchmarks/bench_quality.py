@@ -35,7 +35,9 @@ from kstore.rules.verdicts import DEFAULT_THRESHOLD
 ROUNDS = 20
 REPLAYS = 1000
 PYTHON = [sys.executable, "-S", "-E"]
-NAMES = ("Loop", "Sort", "Dict", "Join", "Calls", "Float")
+CALLS = {"Loop": 2500, "Sort": 500, "Dict": 400, "Join": 300, "Calls": 220, "Float": 1200}
+"""The first and the last take about 0.1 s and get the slowdowns. The others take about 25 ms."""
+NAMES = tuple(CALLS)
 SUITE = """
 import sys, time
 numbers = [n * 7919 % 1009 for n in range(1000)]
@@ -55,7 +57,6 @@ for line in open("work.txt"):
         for _ in range(int(calls)): function()
         print(f"Benchmark{name} 1 {time.perf_counter_ns() - started} ns/op")
 """
-CALLS = 800
 BURSTS = """
 import os, random, time
 parent = os.getppid()
@@ -95,7 +96,7 @@ class Project:
             subprocess.run(["git", *arguments], cwd=folder, check=True)
 
     def slow_down(self, factors: dict[str, float]) -> None:
-        lines = (f"{name} {round(CALLS * factors.get(name, 1)):05}\n" for name in NAMES)
+        lines = (f"{name} {round(CALLS[name] * factors.get(name, 1)):05}\n" for name in NAMES)
         (self.folder / "work.txt").write_text("".join(lines), encoding="utf-8")
 
     def bench(self, names: Sequence[str], **options: object) -> tuple[kstore.Comparison, dict]:
@@ -115,7 +116,7 @@ def thresholds(names: Sequence[str], slowdowns: Sequence[Slowdown]) -> dict[str,
 
 def suite_trial(project: Project, mode: str, slowdowns: Sequence[Slowdown]) -> tuple[list, list]:
     """Whether each benchmark was said to have regressed, and the rounds."""
-    names = random.sample(NAMES, len(NAMES))
+    names = [*random.sample([NAMES[0], NAMES[-1]], 2), *NAMES[1:-1]]
     project.slow_down({name: s.factor for name, s in zip(names, slowdowns, strict=False)})
     found, kept = project.bench(
         NAMES, together=mode == "together", threshold=thresholds(names, slowdowns)
@@ -168,8 +169,10 @@ def measure_suites(project: Project, mode: str, trials: int, saved: Path | None)
         if saved:
             with saved.open("a", encoding="utf-8") as file:
                 print(json.dumps([mode, slowdowns, rounds]), file=file)
-        noise = robust_deviation([math.log(r[-1][1] / r[-1][0]) for t in rounds for r in t])
-        print(f"\n{mode}: {fmean(map(len, rounds)):.1f} rounds; one pair deviates by {noise:.1%}")
+        noise = robust_deviation([math.log(r[0][1] / r[0][0]) for t in rounds for r in t])
+        print(
+            f"\n{mode}: {fmean(map(len, rounds)):.1f} rounds; a long pair deviates by {noise:.1%}"
+        )
         replayed = replay(rounds, slowdowns)
         questions = {str(s): lambda found, n=n: found[n] for n, s in enumerate(slowdowns)}
         for name, answer in (questions or {"unchanged suites that fail": any}).items():
