@@ -1,4 +1,4 @@
-"""What the commands that run benchmarks share: their options, their store and their progress."""
+"""Holds what `bench` and `bisect` share: their options, their store and their progress."""
 
 import sys
 import time
@@ -54,14 +54,14 @@ def measuring_options(command: options.Callback) -> options.Callback:
 
 @contextmanager
 def measuring_store() -> Iterator[tuple["kstore.Store", bool]]:
-    """The user's store or else an empty one, and whether it is the user's."""
+    """Opens the user's store or else an empty one, and says whether it is the user's."""
     from kstore.storage.location import find_store
     from kstore.system.signals import unwinding_when_ended
 
     path: str | Path | None = session().path
     with suppress(kstore.StoreError):
         path = path or find_store(Path())
-    progress: Progress = session().progress if sys.stderr.isatty() else _ProgressLines()
+    progress = _ProgressLines(session().progress if sys.stderr.isatty() else None)
     store = (
         kstore.Store.open(path, progress=progress)
         if path
@@ -72,13 +72,18 @@ def measuring_store() -> Iterator[tuple["kstore.Store", bool]]:
 
 
 class _ProgressLines:
-    """A log cannot show a bar. It gets a line for each task, and now and then the count."""
+    """Each task gets a line. Its count is a bar on a terminal, and now and then a line in a log."""
 
-    def __init__(self) -> None:
-        self._task, self._shown_at = "", 0.0
+    def __init__(self, bar: Progress | None) -> None:
+        self._bar, self._task, self._shown_at = bar, "", 0.0
 
     def __call__(self, task: str, done: int, total: int | None) -> None:
-        if task != self._task or time.monotonic() - self._shown_at > _SECONDS_BETWEEN_LINES:
-            amount = f": {done:,}{f' of {total:,}' if total else ''} done" if done else ""
-            output.note(task + amount)
+        amount = f"  {done:,}{f' of at most {total:,}' if total else ''} done"
+        if task != self._task:
+            output.note(task)
             self._task, self._shown_at = task, time.monotonic()
+        elif self._bar:
+            self._bar(amount, done, total)
+        elif time.monotonic() - self._shown_at > _SECONDS_BETWEEN_LINES:
+            output.note(amount)
+            self._shown_at = time.monotonic()

@@ -54,15 +54,15 @@ def bench(
     if head and changes and new.commit == session.checkout.head:
         notes.append("uncommitted changes are measured only when no HEAD is given")
 
-    interrupted = False
-    with session.runner as runner:
-        pairing = Pairing(runner, runner.build(old), runner.build(new), session.plan.criteria)
-        try:
+    pairing, interrupted = None, False
+    try:
+        with session.runner as runner:
+            pairing = Pairing(runner, runner.build(old), runner.build(new), session.plan.criteria)
             pairing.measure(session.plan.most_rounds)
-        except KeyboardInterrupt:
-            if not pairing.rounds.head_first:
-                raise
-            interrupted = True
+    except KeyboardInterrupt:
+        if pairing is None or not pairing.rounds.head_first:
+            raise
+        interrupted = True
     pairing.require_common_benchmark()
     paired = session.report(pairing)
     bounded = _with_bounds(paired, session.workspace.settings)

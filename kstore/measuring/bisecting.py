@@ -35,18 +35,18 @@ class SkippedCommit:
 @attrs.frozen(kw_only=True)
 class Bisection:
     culprits: tuple[str, ...]
-    """Whole commit ids, oldest first: several if they cannot be told apart, or none."""
+    """These are whole commit ids, oldest first: several if they cannot be told apart, or none."""
     subjects: tuple[str, ...]
-    """The first line of each culprit's message."""
+    """These are the first lines of the culprits' messages."""
     benchmark: str
     confirmed: bool
-    """Whether measuring directly across the culprits showed the change."""
+    """This is true if measuring directly across the culprits showed the change."""
     skipped: tuple[SkippedCommit, ...]
     notes: tuple[str, ...]
     overall: Comparison
-    """BAD against GOOD."""
+    """This compares BAD with GOOD."""
     confirmation: Comparison | None
-    """The last culprit against the commit before the first."""
+    """This compares the last culprit with the commit before the first."""
 
 
 class BisectInterrupted(KeyboardInterrupt):
@@ -114,7 +114,7 @@ def bisect(
 
 
 class _MeasuredCommits:
-    """The user's commits, each built when the search first asks for it."""
+    """Measures the user's commits, and builds each when the search first asks for it."""
 
     def __init__(self, session: MeasuringSession) -> None:
         self.skipped: dict[str, str] = {}
@@ -124,7 +124,7 @@ class _MeasuredCommits:
         self._followed: tuple[object, ...] = ()
 
     def measure_ends(self, good: str, bad: str) -> tuple[Comparison, ComparisonRow, list[str]]:
-        """Also chooses the row to follow: the one that got worse most, or else moved most."""
+        """Measures the ends, and chooses a row to follow: the worst, or else the most improved."""
         paired = self._paired(good, bad, self._criteria)
         rows = [judged.row for judged in paired.judged if judged.pairs]
         if not rows:

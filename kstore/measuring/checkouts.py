@@ -28,14 +28,14 @@ _SUBMODULE_MODE = "160000"
 
 
 class SourceRepository:
-    """The user's repository, or that of one of its submodules."""
+    """A source is the user's repository, or that of one of its submodules."""
 
     def __init__(self, git_folder: Path, top: Path) -> None:
         self._git_folder, self.top = git_folder, top
 
     @classmethod
     def around(cls, folder: Path) -> tuple["SourceRepository", str]:
-        """The repository that holds a folder, and the folder's path from its top."""
+        """Finds the repository that holds a folder, and the folder's path from its top."""
         asked = ("--absolute-git-dir", "--show-toplevel", "--show-prefix")
         found = run_git("-C", str(folder), "rev-parse", *asked, check=False)
         if found.code:
@@ -46,7 +46,7 @@ class SourceRepository:
         return cls(Path(git_folder), Path(top)), subfolder
 
     def changes(self) -> dict[str, bool]:
-        """The paths in which the working tree differs from HEAD, and whether git tracks each."""
+        """Lists the working tree's paths that differ from HEAD, and whether each is tracked."""
         flags = ("--porcelain", "-z", "--no-renames", "-uall", "--ignore-submodules=none")
         entries = _fields(self.git("status", *flags))
         return {entry[3:].rstrip("/"): not entry.startswith("??") for entry in entries}
@@ -92,7 +92,7 @@ class SourceRepository:
 
     @cached_property
     def _common_folder(self) -> Path:
-        """It differs from the git folder in a linked worktree."""
+        """This folder holds the objects. In a linked worktree it is not the git folder."""
         return self.top / _line(self.git("rev-parse", "--git-common-dir"))
 
     @cached_property

@@ -1,4 +1,4 @@
-"""What a caller can say about measuring, and the checked plan that is made of it."""
+"""Holds what a caller can say about measuring, and checks it into a plan."""
 
 import math
 import os
@@ -26,19 +26,19 @@ _DURATION_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(ms|s|min|m|h) ?")
 
 class BenchOptions(TypedDict, total=False):
     command: str | Sequence[str | PathLike[str]] | None
-    """A program and its arguments, or a shell line. It prints results, or writes `{out}`."""
+    """This is a list of words, or a shell line. It prints results, or writes them to `{out}`."""
     build: str | None
-    """A shell line that runs once in each checkout."""
+    """This shell line runs once in each checkout."""
     time: bool
-    """Times the command itself, and ignores what it prints."""
+    """If this is true, the command itself is timed, and what it prints is ignored."""
     together: bool
-    """Runs both sides at once on one core."""
+    """If this is true, both sides run at once on one core."""
     rounds: int | None
-    """The most pairs to measure."""
+    """At most this many pairs are measured."""
     max_time: str | float | timedelta | None
-    """The longest time to measure for, after the builds: `10m`, or seconds."""
+    """Measuring ends this long after the builds: `10m`, or a number of seconds."""
     benchmark: str | Sequence[str] | None
-    """Name patterns. Only the benchmarks that match are judged."""
+    """Only the benchmarks that match one of these name patterns are judged."""
     threshold: Setting
     better: Setting
     format: str | None
@@ -49,11 +49,11 @@ class BenchOptions(TypedDict, total=False):
     hidden_variables: Sequence[str]
     """These variables, such as a token's, are removed from the commands' environment."""
     checkout: Workspace | str | PathLike[str] | None
-    """The folder of the git checkout in which the commands run. By default, the current one."""
+    """Given commands run in each side's copy of this folder, by default the current one."""
 
 
 class Step(NamedTuple):
-    """A command, and where it runs."""
+    """A step is a command that runs in each side's checkout."""
 
     command: Command
     subfolder: str
@@ -128,7 +128,7 @@ def _directions(options: BenchOptions, settings: Settings) -> list[str]:
 
 
 def parse_duration(given: str | float | timedelta) -> float:
-    """`90s`, `10m` or `1h30m` in seconds. A bare number is seconds."""
+    """Reads `90s`, `10m` or `1h30m` as seconds. A bare number is seconds already."""
     text = str(given.total_seconds() if isinstance(given, timedelta) else given).strip()[:100]
     if _DURATION_PART.sub("", text):
         try:

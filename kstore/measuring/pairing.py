@@ -22,7 +22,7 @@ _NAMES_SHOWN = 5
 
 
 class PairedComparison(NamedTuple):
-    """A comparison, and the pairs that it rests on."""
+    """Holds a comparison, and the pairs that it rests on."""
 
     comparison: Comparison
     judged: list[JudgedRow]
@@ -33,7 +33,7 @@ class PairedComparison(NamedTuple):
 
 
 class Pairing:
-    """One measurement of two sides. What it has found stays readable if it is interrupted."""
+    """Measures two sides once. What it has found stays readable if it is interrupted."""
 
     def __init__(self, runner: SideRunner, base: Side, head: Side, criteria: Criteria) -> None:
         self.rounds = PairedRounds(criteria)
@@ -104,6 +104,9 @@ class Pairing:
             started = time.monotonic()
             for warning in same_code_warnings(side, runner.plan.run, runner.source.top):
                 side.note(warning)
+                if side is self._head:
+                    # The report comes only after minutes of measuring that may be in vain.
+                    runner.progress(f"Warning: {warning}", 0, None)
             self._deadline += time.monotonic() - started
         return True
 

@@ -26,7 +26,7 @@ It gives None when the time is up.
 
 
 class Criteria(NamedTuple):
-    """Which benchmarks are judged, and how."""
+    """The criteria say which benchmarks are judged, and how."""
 
     settings: SubjectSettings
     renames: Mapping[str, str]
@@ -45,7 +45,7 @@ class _Benchmark(NamedTuple):
 
 
 class _Metric(NamedTuple):
-    """One metric of one benchmark. A benchmark that only ever failed has one without a name."""
+    """Names one metric of a benchmark. A benchmark that only ever failed has a nameless one."""
 
     benchmark: _Benchmark
     name: str | None = None
@@ -55,12 +55,12 @@ class _Metric(NamedTuple):
 
 
 class _SideResults:
-    """All that one side has reported."""
+    """Holds all that one side has reported."""
 
     def __init__(self, renames: Mapping[str, str]) -> None:
         self._renames = renames
         self.values: dict[_Metric, dict[int, float]] = defaultdict(dict)
-        """Each metric's values, by round."""
+        """These are each metric's values, by round."""
         self.failures: dict[_Benchmark, str] = {}
 
     def add(self, number: int, results: Iterable[Result]) -> None:
@@ -93,7 +93,7 @@ class JudgedRow(NamedTuple):
 class PairedRounds:
     def __init__(self, criteria: Criteria) -> None:
         self.head_first: list[bool] = []
-        """For each finished round, whether the head started first."""
+        """This says for each finished round whether the head started first."""
         self._criteria = criteria
         self._base, self._head = _SideResults(criteria.renames), _SideResults(criteria.renames)
         self._risk = LAST_LOOK_RISK
@@ -115,15 +115,15 @@ class PairedRounds:
                 return
 
     def judged(self) -> list[JudgedRow]:
-        """The rows in a report's order, with the intervals of the look that ended the rounds."""
+        """Gives the rows in a report's order, with the intervals of the last look."""
         return sorted(self._judged(self._risk), key=lambda judged: row_order(judged.row))
 
     def labels(self) -> list[str]:
-        """The labels of all benchmarks, including those that no pattern chose."""
+        """Lists the labels of all benchmarks, including those that no pattern chose."""
         return list(dict.fromkeys(row.label for row in self._blank_rows().values()))
 
     def flaky(self) -> list[str]:
-        """The benchmarks that failed in some rounds and gave a value in others."""
+        """Lists the benchmarks that failed in some rounds and gave a value in others."""
         sides = (self._base, self._head)
         return sorted(
             {

@@ -15,6 +15,8 @@ from kstore.system.commands import run_commands
 _PYTHON = re.compile(r"(python|pypy)[0-9.]*t?(\.exe)?")
 _ASSIGNMENT = re.compile(r"(\w+)=(.*)")
 _PROBE_SECONDS = 30
+_INSTALLED_IN = ("bin", ".bin", "Scripts")
+_OWN_FOLDER = re.compile(r"\$PWD|\$\{PWD\}|\$\(pwd\)")
 # It runs in the user's interpreter, which may be old, and it imports none of the user's code.
 _PROBE = """
 import os, sys
@@ -38,11 +40,13 @@ for name in sorted(names):
 
 def same_code_warnings(side: Side, step: Step, users_top: Path) -> Iterator[str]:
     words = _words(step)
-    for word in words:
+    for position, word in enumerate(words):
         path = Path(word.rpartition("=")[2])
         if path.is_absolute() and path.is_relative_to(users_top):
             inside = path.relative_to(users_top)
-            if os.path.lexists(side.top / inside):
+            # An ignored program is a product of the user's own build, unless it was installed.
+            is_built = position == 0 and path.parent.name not in _INSTALLED_IN
+            if is_built or os.path.lexists(side.top / inside):
                 yield (
                     f"both sides may run the same code: {abridge(str(path), 200)} is in your own "
                     "tree; a relative path would name each side's copy"
@@ -56,7 +60,7 @@ def same_code_warnings(side: Side, step: Step, users_top: Path) -> Iterator[str]
 
 
 def _installed_modules(side: Side, step: Step, words: list[str], users_top: Path) -> list[str]:
-    """The checkout's modules that the command's Python would find somewhere else."""
+    """Lists the checkout's modules that the command's Python would find somewhere else."""
     launch = side.launch(step)
     folder = side.top / step.subfolder
     if not any(
@@ -66,7 +70,7 @@ def _installed_modules(side: Side, step: Step, words: list[str], users_top: Path
     ):
         return []
     assigned = [found for found in map(_ASSIGNMENT.fullmatch, words) if found]
-    variables = {found[1]: found[2] for found in assigned if found[1] == "PYTHONPATH"}
+    variables = {f[1]: _OWN_FOLDER.sub(".", f[2]) for f in assigned if f[1] == "PYTHONPATH"}
     program, *arguments = [w for w in words if w != "env" and not _ASSIGNMENT.fullmatch(w)] or [""]
     python = _interpreter(str(folder / program) if os.sep in program else program)
     if python is None:

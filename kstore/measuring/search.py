@@ -13,7 +13,7 @@ _MOST_HALF_STEP = 2.0
 
 
 class Commits(Protocol):
-    """The history that is searched."""
+    """The search needs these answers about the history."""
 
     def measure(
         self, base: str, head: str, threshold: float, needed_later: Sequence[str]
@@ -21,14 +21,14 @@ class Commits(Protocol):
         """Gives the benchmark's row, or None if one of the commits cannot be measured."""
 
     def path(self, ancestor: str, commit: str) -> list[str]:
-        """A chain of parents and children, from the ancestor to the commit."""
+        """Gives a chain of parents and children, from the ancestor to the commit."""
 
     def merged(self, parent: str, commit: str) -> list[tuple[str, str]]:
-        """For each other parent of a merge, where its branch left `parent`, and that parent."""
+        """Gives for each other parent of a merge where its branch left `parent`, and itself."""
 
 
 class Bracket(NamedTuple):
-    """Two commits between which the benchmark has been shown to move."""
+    """The benchmark has been shown to move between these two commits."""
 
     good: str
     bad: str
@@ -38,7 +38,7 @@ class Bracket(NamedTuple):
 class CulpritSearch:
     def __init__(self, commits: Commits, whole: Bracket) -> None:
         self.suspected = (whole.good, whole.bad)
-        """The ends of the span that has been reached so far."""
+        """These are the ends of the span that has been reached so far."""
         self.cleared: list[str] = []
         """These are the tips of merged branches that were shown not to move the benchmark."""
         self.stored_results_misled = False
@@ -50,7 +50,7 @@ class CulpritSearch:
         self._least = min(DEFAULT_THRESHOLD if given is None else given, self._half)
 
     def run(self, stored: Mapping[str, float]) -> Bracket:
-        """The narrowest bracket that a direct measurement of its two ends confirms."""
+        """Finds the narrowest bracket that a direct measurement of its two ends confirms."""
         bracket = self._whole
         while True:
             path = self._commits.path(bracket.good, bracket.bad)
@@ -123,12 +123,12 @@ class CulpritSearch:
 
 
 def size_of(row: ComparisonRow) -> float:
-    """How far a benchmark moved in either direction, as a logarithm."""
+    """Says how far a benchmark moved in either direction, as a logarithm."""
     return abs(math.log(row.ratio)) if row.ratio is not None and row.ratio > 0 else math.inf
 
 
 def _next_position(low: int, high: int, skipped: Sequence[int]) -> int | None:
-    """The middle of the longest untried stretch, since broken commits tend to be neighbours."""
+    """Halves the longest untried stretch, since broken commits tend to be neighbours."""
     ends = sorted([low, high, *(position for position in skipped if low < position < high)])
     start, end = max(pairwise(ends), key=lambda stretch: stretch[1] - stretch[0])
     return (start + end) // 2 if end - start > 1 else None
@@ -139,7 +139,7 @@ def _rises(row: ComparisonRow) -> bool:
 
 
 def _likeliest_step(values: Sequence[float], whole: ComparisonRow) -> int | None:
-    """How many of the values come before a step like the whole change. None if they show none."""
+    """Counts the values before a step like the whole change, if they show such a step."""
     if min(values) <= 0:
         return None
     logs = [math.log(value) * (1 if _rises(whole) else -1) for value in values]

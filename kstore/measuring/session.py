@@ -1,4 +1,4 @@
-"""What `bench` and `bisect` share: the user's repository, the plan, and comparing two sides."""
+"""Holds what `bench` and `bisect` share: the user's repository, the plan and the sides."""
 
 from kstore.history.comparison import Comparison
 from kstore.history.revisions import Revision

@@ -27,6 +27,8 @@ WORKING_TREE = "working tree"
 
 _OUT = "{out}"
 _LINES_SHOWN = 30
+_BRIEF_SECONDS = 0.05
+_MOST_NOTES = 4
 
 
 class SideError(CommandError):
@@ -38,12 +40,12 @@ class SideError(CommandError):
 
 
 class Target(NamedTuple):
-    """What to check out."""
+    """A target says what to check out."""
 
     commit: str
     role: str = "commit"
     changes: Mapping[str, bool] = {}
-    """The working tree's changes to add, as `SourceRepository.changes` gives them."""
+    """These changes of the working tree are added, as `SourceRepository.changes` gives them."""
 
     def __str__(self) -> str:
         name = WORKING_TREE if self.changes else short_revision(self.commit)
@@ -52,13 +54,13 @@ class Target(NamedTuple):
 
 @define
 class Side:
-    """A target that has been checked out and built."""
+    """A side is a target that has been checked out and built."""
 
     target: Target
     top: Path
     notes: list[str] = field(factory=list)
     cores_used: float | None = None
-    """How many cores the command kept busy on average while it warmed up."""
+    """The command kept this many cores busy on average while it warmed up."""
     is_warm: bool = False
 
     @property
@@ -127,7 +129,7 @@ class SideRunner:
     def run(
         self, sides: Sequence[Side], deadline: float, core: int | None = None
     ) -> list[list[Result]] | None:
-        """Runs the sides at once, and gives the results of each. None if the time ran out."""
+        """Runs the sides at once, and gives the results of each, or None if the time ran out."""
         step = self.plan.run
         for side in sides:
             shutil.rmtree(side.out.parent, ignore_errors=True)
@@ -140,8 +142,8 @@ class SideRunner:
             if finished.failure and not finished.timed_out:
                 cause = finished.failure + self._likely_cause(side, len(sides) > 1)
                 raise side.error("run", step, cause, finished)
-            if not side.is_warm and finished.processor_seconds is not None:
-                side.cores_used = finished.processor_seconds / finished.seconds
+            if not side.is_warm and (used := finished.processor_seconds or 0) > _BRIEF_SECONDS:
+                side.cores_used = used / finished.seconds
         if any(finished.timed_out for finished in every):
             return None
         return [self._results(side, finished) for side, finished in zip(sides, every, strict=True)]
@@ -170,8 +172,9 @@ class SideRunner:
         for reading in readings.files:
             if holds_history(reading):
                 raise side.error("run", step, "gave the results of several revisions", finished)
-            for problem in reading.problems[: 0 if side.is_warm else None]:
-                side.note(f"{side.target}: {problem}")
+            for remark in (*reading.problems, *reading.notes):
+                if len(side.notes) < _MOST_NOTES:
+                    side.note(f"{side.target}: {remark}")
         return [result for reading in readings.files for result in reading.results]
 
     def _likely_cause(self, side: Side, is_shared: bool) -> str:
@@ -183,7 +186,8 @@ class SideRunner:
             if os.path.lexists(theirs) and not os.path.lexists(ours):
                 return (
                     f"; {abridge(word)} is in your folder but not in this checkout, which lacks "
-                    "ignored files and other revisions': build it, or give its absolute path"
+                    "ignored files and other revisions' files. Have --build make it; a tool that "
+                    "both sides may share can be named by its absolute path"
                 )
         return ""
 

@@ -8,11 +8,11 @@ from kstore.rules.noise import bounded_exp, deviation, mean, middle, robust_devi
 from kstore.rules.verdicts import DEFAULT_THRESHOLD, Verdict
 
 Pair = tuple[float, float]
-"""The base's value and the head's, from one round."""
+"""A pair is the base's value and the head's, from one round."""
 
 LEAST_PAIRS = 3
 LAST_LOOK_RISK = 0.011
-"""The chance of a false alarm in a suite that is allowed when the rounds or the time run out."""
+"""A suite has this chance of a false alarm when the rounds or the time run out."""
 
 _EARLY_LOOKS_RISK = 0.003
 _FIRST_LOOK = 6
@@ -22,19 +22,19 @@ _ROUNDING = 1e-12
 
 
 class PairedChange(NamedTuple):
-    """What the pairs say of one benchmark."""
+    """This is what the pairs say of one benchmark."""
 
     base: float
     head: float
     size: float
-    """The logarithm of head ÷ base. If a value is not positive, the difference ÷ the base."""
+    """This is log(head ÷ base), or the relative change if a value is not above 0."""
     margin: float | None
-    """Half the width of the interval around `size`. None if there are too few pairs."""
+    """This is half the width of the interval around `size`, or None if there are too few pairs."""
     is_logarithm: bool
 
     @property
     def ratios(self) -> tuple[float, float] | None:
-        """The ends of the interval of head ÷ base."""
+        """These are the ends of the interval of head ÷ base."""
         if self.margin is None or self.base <= 0:
             return None
         low, high = self.size - self.margin, self.size + self.margin
@@ -45,7 +45,7 @@ class PairedChange(NamedTuple):
         return ratio * bounded_exp(-self.margin), ratio * bounded_exp(min(self.margin, 300))
 
     def is_decided(self, threshold: float | None) -> bool:
-        """Whether the interval lies on one side of the threshold, or is too narrow to matter."""
+        """Tells whether the interval is on one side of the threshold, or too narrow to matter."""
         if self.margin is None:
             return False
         least = self._least(threshold)
@@ -70,7 +70,7 @@ class PairedChange(NamedTuple):
 
 
 def early_look_risk(rounds: int) -> float | None:
-    """The chance of a false alarm that a look after so many rounds may spend. None for no look.
+    """Gives the chance of a false alarm that a look after so many rounds may spend, if one is due.
 
     Looks come after 6, 8, 12, 16, 24, 32… rounds, and together spend a fixed chance.
     """
@@ -88,7 +88,7 @@ def paired_changes(suite: Sequence[Sequence[Pair]], risk: float) -> list[PairedC
 
 
 def _paired_change(pairs: Sequence[Pair], tail: float) -> PairedChange:
-    """A trimmed mean, with the standard error of Tukey and McLaughlin."""
+    """Takes a trimmed mean, with the standard error of Tukey and McLaughlin."""
     is_logarithm = min(map(min, pairs)) > 0
     scale = max(max(map(abs, pair)) for pair in pairs) or 1.0
 
@@ -111,7 +111,7 @@ def _paired_change(pairs: Sequence[Pair], tail: float) -> PairedChange:
 
 
 def _trimmed(changes: Sequence[float]) -> int:
-    """How many pairs are left out at each end: enough for the outliers, up to a fifth.
+    """Says how many pairs are left out at each end: enough for the outliers, up to a fifth.
 
     Among few pairs it is fewer, since the rest could agree by chance on a host with two speeds.
     """
@@ -121,7 +121,7 @@ def _trimmed(changes: Sequence[float]) -> int:
 
 
 def _typical(values: Sequence[float], is_logarithm: bool) -> float:
-    """The mean, geometric for logarithms. A value that never varied stays exact."""
+    """Takes the mean, geometric for logarithms. A value that never varied stays exact."""
     if min(values) == max(values):
         return values[0]
     if is_logarithm:

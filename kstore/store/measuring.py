@@ -1,4 +1,4 @@
-"""Measuring both sides on this machine."""
+"""Offers the commands that measure both sides on this machine."""
 
 from __future__ import annotations
 

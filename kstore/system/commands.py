@@ -26,21 +26,21 @@ class CommandError(InputError):
 
 
 class Launch(NamedTuple):
-    """A command, and how to start it."""
+    """A launch is a command, and how to start it."""
 
     command: Command
     folder: Path | None = None
     variables: Mapping[str, str | None] = {}
-    """Changes to the environment, in which None removes a variable."""
+    """These change the environment. None removes a variable."""
     shows_stderr: bool = False
-    """Whether standard error passes through. Otherwise its end is kept."""
+    """If this is true, standard error passes through. Otherwise its end is kept."""
 
 
 class Finished(NamedTuple):
-    """How a command ended."""
+    """This says how a command ended."""
 
     failure: str | None
-    """What went wrong, as the end of a sentence about the command."""
+    """This says what went wrong, as the end of a sentence about the command."""
     timed_out: bool
     stdout: bytes
     stderr: bytes
@@ -51,7 +51,7 @@ class Finished(NamedTuple):
 def command_output(
     command: Sequence[str], timeout: float | None, variables: Mapping[str, str]
 ) -> bytes:
-    """What the successful command of a rerun prints. Its standard error passes through."""
+    """Gives what the successful command of a rerun prints. Its standard error passes through."""
     (finished,) = run_commands([Launch(command, None, variables, shows_stderr=True)], timeout)
     if finished.failure or not finished.stdout.strip():
         cause = finished.failure or "printed no result"
@@ -94,7 +94,7 @@ def run_commands(
 
 
 class _Running:
-    """A started command. A thread waits for it, so that its end is timed exactly."""
+    """Holds a started command. A thread waits for it, so that its end is timed exactly."""
 
     def __init__(self, launch: Launch, core: int | None, ended: "SimpleQueue[_Running]") -> None:
         if not launch.command:
@@ -135,6 +135,9 @@ class _Running:
     def end(self) -> None:
         if self._tree is not None:
             self._tree.end()
+        if self.has_ended:
+            # The system may now give the process's id to another.
+            self._tree = None
 
     def enforce_limits(self, timeout: float | None) -> None:
         if timeout is not None and time.perf_counter() - self._started > timeout:

@@ -1,4 +1,4 @@
-"""A process with all that it starts: pinning it, waiting for it and ending it, on each system."""
+"""Pins, waits for and ends a process with all that it starts, on each system."""
 
 import os
 import subprocess
@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import IO
 
 Command = str | Sequence[str]
-"""A program and its arguments, or a line for the system's shell."""
+"""A command is a program and its arguments, or a line for the system's shell."""
 
 BUSY_LOOP = "while kill -0 $PPID; do :; done"
-"""A shell line that keeps a core busy, and ends by itself if its parent is killed."""
+"""This shell line keeps a core busy, and ends by itself if its parent is killed."""
 
 
 def pinnable_cores() -> list[int]:
-    """The cores that a process may be pinned to. There are none where the system cannot pin."""
-    with suppress(OSError):
+    """Lists the cores that a process may be pinned to, or none where the system cannot pin."""
+    with suppress(OSError, AttributeError):
         if sys.platform == "linux":
             cores = os.sched_getaffinity(0)
-            # A sandbox may forbid the call.
+            # A sandbox may forbid the call, or a build of Python lack it.
             os.sched_setaffinity(0, cores)
             return sorted(cores)
     return []
@@ -41,14 +41,14 @@ def pinned(core: int | None) -> Iterator[None]:
 
 
 def shell_line(words: Sequence[str]) -> str:
-    """The words, quoted for the system's shell."""
+    """Quotes the words for the system's shell."""
     import shlex
 
     return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
 class ProcessTree:
-    """A command in a process group of its own, which the terminal's Ctrl-C does not reach."""
+    """Starts a command in a process group of its own, out of reach of the terminal's Ctrl-C."""
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class ProcessTree:
             self._job = _WindowsJob(self._process.pid)
 
     def wait(self) -> tuple[int, float | None]:
-        """The exit code, and the seconds of processor time where the system tells them."""
+        """Gives the exit code, and the seconds of processor time where the system tells them."""
         if sys.platform != "win32":
             # A program that ignores SIGCHLD gets no status for its children.
             with suppress(ChildProcessError):

@@ -1,5 +1,7 @@
 import json
+import shutil
 import sys
+import venv
 
 import pytest
 
@@ -217,7 +219,7 @@ def test_the_side_that_ends_last_never_has_the_core_alone(pinning):
 
 def test_together_warns_of_a_side_that_uses_several_cores(project, bench, pinning, monkeypatch):
     def on_two_cores(*arguments):
-        return [f._replace(processor_seconds=2 * f.seconds) for f in run_commands(*arguments)]
+        return [f._replace(seconds=1, processor_seconds=2) for f in run_commands(*arguments)]
 
     assert not _noted(bench(together=True), "several cores")
     monkeypatch.setattr("kstore.measuring.sides.run_commands", on_two_cores)
@@ -239,8 +241,6 @@ def test_time_measures_the_command_itself(project, bench):
 
 
 def test_it_warns_of_an_editable_install(project, bench, tmp_path):
-    import venv
-
     project.commit({"src/codec/__init__.py": "COST = 1", "run.py": "import codec"})
     venv.create(tmp_path / "venv")
     (packages,) = (tmp_path / "venv").glob("lib/*/site-packages")
@@ -253,6 +253,9 @@ def test_it_warns_of_an_editable_install(project, bench, tmp_path):
 
 def test_it_warns_of_a_path_into_the_users_own_tree(project, bench):
     assert _noted(bench(command=["sh", project.top / "bench.sh"]), "both sides may run the same")
+    project.commit({".gitignore": "built"})
+    shutil.copy(shutil.which("sh"), "built")
+    assert _noted(bench(command=[project.top / "built", "bench.sh"]), "both sides may run the same")
 
 
 def test_a_named_head_says_that_it_leaves_uncommitted_changes_out(project, bench):
