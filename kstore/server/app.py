@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import re
-from functools import partial
+from contextlib import suppress
+from functools import lru_cache, partial
 from io import BytesIO
 from itertools import chain
 from tempfile import TemporaryFile
@@ -18,7 +19,7 @@ from starlette.responses import PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from kstore.model.errors import InputError, KstoreError
+from kstore.model.errors import DamagedError, InputError, KstoreError
 from kstore.model.limits import MAX_BLOB_BYTES, MIB
 from kstore.server.access import Rates, Tokens
 from kstore.server.receiving import receive_head, receive_pack
@@ -29,13 +30,17 @@ from kstore.storage.head import HEAD, MAX_HEAD_BYTES
 from kstore.storage.pack import PACKS, compressed_bound
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
-from kstore.sync.protocol import PROTOCOL, PROTOCOL_HEADER, PUSH, head_tag
+from kstore.sync.protocol import PROTOCOL, PROTOCOL_HEADER, PURGED, PUSH, SUMMARIES, head_tag
+from kstore.sync.purge_list import encode_purge_list
+from kstore.sync.recent.summarising import summary_of
 from kstore.sync.streams import read_stream
 from kstore.sync.transports.folder import FolderTransport
 
 _LARGEST_PACK_BYTES = compressed_bound(MAX_BLOB_BYTES) + MIB
 _MOST_PAGES_AT_ONCE = 2
 _MOST_CHECKS_AT_ONCE = 8
+_MOST_KEPT_SUMMARIES = 256
+_FOR_EVER = "max-age=31536000, immutable"
 _NOT_FOUND_PAGE = "404.html"
 _BINARY = "application/octet-stream"
 _LOG = logging.getLogger("kstore.serve")
@@ -57,6 +62,8 @@ def make_app(repository: Repository, settings: ServerSettings) -> ASGIApp:
             Route(f"/{HEAD}", views.put_head, methods=["PUT"]),
             Route(f"/{PACKS}/{{name}}", views.get_pack),
             Route(f"/{PACKS}/{{name}}", views.put_pack, methods=["PUT"]),
+            Route(f"/{SUMMARIES}/{{name}}", views.get_summary),
+            Route(f"/{PURGED}", views.get_purge_list),
             Route(f"/{PUSH}", views.may_push, methods=["POST"]),
             Route("/{path:path}", views.get_page),
         ],
@@ -90,7 +97,7 @@ def _failure(request: Request, error: Exception) -> Response:
 class _Views:
     """The handlers of requests. Those that are not `async` run in threads.
 
-    Pages, packs and heads each take turns among themselves, so that none holds up another kind.
+    Each kind of slow work takes turns with its like, so that it holds up no other kind.
     """
 
     def __init__(self, repository: Repository, settings: ServerSettings) -> None:
@@ -98,6 +105,8 @@ class _Views:
         self._tokens, self._timeout = settings.tokens, settings.timeout
         self._max_pack_bytes = settings.max_pack_bytes or _LARGEST_PACK_BYTES
         self._site = LiveSite()
+        self._summary_of = lru_cache(_MOST_KEPT_SUMMARIES)(partial(summary_of, self._folder.reader))
+        self._summarising = asyncio.Semaphore()
         self._drawing = asyncio.Semaphore(_MOST_PAGES_AT_ONCE)
         self._checking = asyncio.Semaphore(_MOST_CHECKS_AT_ONCE)
         self._swapping = asyncio.Semaphore()
@@ -114,7 +123,7 @@ class _Views:
             raise HTTPException(404)
         headers = {
             "Accept-Ranges": "bytes",
-            "Cache-Control": "max-age=31536000, immutable" if is_listed else "no-store",
+            "Cache-Control": _FOR_EVER if is_listed else "no-store",
         }
         read = partial(self._repository.files.read, f"{PACKS}/{name}")
         try:
@@ -129,6 +138,23 @@ class _Views:
             headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
         chunks = chain([first], read_stream(read, start + len(first), end))
         return StreamingResponse(chunks, 206 if wanted else 200, headers, _BINARY)
+
+    async def get_summary(self, request: Request) -> Response:
+        name = _pack_name(request)
+
+        def summary(abandoned: Event) -> Response:
+            for pack in self._folder.head().packs:
+                with suppress(DamagedError):
+                    if pack.name == name:
+                        data = self._summary_of(pack)
+                        return Response(data, 200, {"Cache-Control": _FOR_EVER}, _BINARY)
+            raise HTTPException(404)
+
+        return await while_wanted(request, self._summarising, summary)
+
+    def get_purge_list(self, request: Request) -> Response:
+        data = self._repository.read(encode_purge_list, whole=False)
+        return Response(data, 200 if data else 404, {"Cache-Control": "no-cache"}, _BINARY)
 
     async def get_page(self, request: Request) -> Response:
         draw = partial(self._page, request.path_params["path"])

@@ -30,7 +30,7 @@ class Handler(BaseHTTPRequestHandler):
             self.rfile.readline()
         self.server.respond(self)
 
-    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = answer  # noqa: N815
+    do_GET = do_HEAD = do_PATCH = do_PUT = do_POST = do_DELETE = answer  # noqa: N815
 
     def reply(self, status, body=b"", headers=None):
         self.server.log.append(Exchange(self.command, self.path, dict(self.headers), len(body)))

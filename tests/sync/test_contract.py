@@ -157,6 +157,7 @@ class TestEveryWritableTransport:
             assert not transport.swap_head(None, folder_at(store.path).head_bytes())
         assert head_of(writable) == head
 
+    @pytest.mark.parametrize("writable", ["folder", "served", "bucket"], indirect=True)
     def test_a_mirror_that_is_only_pushed_to_keeps_few_packs(self, writable, store, clone):
         for run in manifests.runs(24):
             store.add(run)

@@ -1,12 +1,14 @@
 """A git branch as a mirror, against real git over a path, HTTP and SSH."""
 
 import os
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import kstore
+from kstore.storage.head import encode_head
 from kstore.sync.transports import normal_url, open_transport
 from kstore.sync.transports.base import PushRefusedError, ReadOnlyError
 from tests.support import manifests
@@ -132,6 +134,23 @@ def test_sixteen_racing_jobs_all_land(checkout, bare, new_store, clone):
     assert git(bare, "diff", "--name-only", start, "pages", "--", ".", ":!bench") == ""
     listed = {f"bench/{pack.path}" for pack in head_of("git+origin#pages:bench").packs}
     assert set(git(bare, "ls-tree", "--name-only", "pages", "bench/packs/").split()) == listed
+
+
+def test_a_pack_and_its_summary_come_and_go_with_the_head_that_lists_them(
+    branch, bare, leaderboard
+):
+    def changes():
+        lines = git(bare, "show", "--format=", "--name-status", "pages").splitlines()
+        return {re.sub("/[0-9a-f]{64}", "", line) for line in lines}
+
+    leaderboard.push(branch)
+    assert changes() >= {"M\tbench/head", "A\tbench/packs"}
+    with open_transport(branch) as transport:
+        head = head_of(branch)
+        transport.write_file(f"summaries/{head.packs[0].name}", b"")
+        transport.flush()
+        assert transport.swap_head(transport.read_head(), encode_head(head.swapped(head.packs, [])))
+    assert changes() == {"M\tbench/head", "D\tbench/packs", "D\tbench/summaries"}
 
 
 def test_a_commit_by_someone_else_meanwhile_is_kept(checkout, bare, store):

@@ -14,6 +14,9 @@ import kstore
 from kstore.server.access import Tokens
 from kstore.site.live import LiveSite
 from kstore.storage.head import encode_head
+from kstore.storage.pack_reader import PackReader
+from kstore.sync.recent.summarising import summary_of
+from kstore.sync.transports import open_transport
 from tests.support import manifests
 from tests.support.program import KSTORE
 from tests.sync.helpers import (
@@ -293,7 +296,18 @@ def test_what_its_root_has_purged_goes_and_stays_gone(served, folder, new_store,
     assert [put_pack(served, old, pack).status for pack in packs] == [204, 204]
     assert put_head(served, head_of(served).swapped([], packs)).status == 204
     assert not any(secret in data for data in files_in(folder).values())
-    assert fingerprint(old) != fingerprint(maintainer)
+    assert b'"payload"' in ask("GET", f"{served}/purged").data
+    assert old.push(served).objects == 0
+
+
+def test_it_summarises_its_packs_as_a_pusher_would(served, leaderboard):
+    leaderboard.push(served)
+    (pack,) = head_of(served).packs
+    with open_transport(served) as transport:
+        reader = PackReader(lambda name, offset, length: transport.read_range(pack, offset, length))
+        assert transport.read_file(f"summaries/{pack.name}", 10**6) == summary_of(reader, pack)
+        assert transport.read_file(f"summaries/{'0' * 64}", 10**6) is None
+        assert transport.read_file("purged", 10**6) is None
 
 
 def test_a_damaged_pack_can_be_replaced_only_by_all_that_it_held(served, folder, new_store, clone):
