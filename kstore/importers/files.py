@@ -2,79 +2,121 @@
 
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any
 
 import orjson
 
+from kstore.importers import console
 from kstore.importers.nodes import Node
 from kstore.importers.results import Skipped
-from kstore.manifests.decoding import read_text
-from kstore.model.errors import (
-    FaultyValueError,
-    InputError,
-    InvalidInputError,
-    Problem,
-    abridge,
-    spell_path,
-)
+from kstore.manifests.decoding import join_within, utf8_chunks, with_plain_line_ends
+from kstore.manifests.paths import FolderFilter, GivenFile, GivenStream, walk
+from kstore.model.errors import FaultyValueError, InvalidInputError, Problem, abridge, spell_path
 from kstore.model.json_places import line_of
 from kstore.model.json_values import parse_json, plain_json
 from kstore.model.limits import MIB
+from kstore.system.errors import reading
 
 MAX_RESULT_BYTES = 256 * MIB
 MAX_LINE_CHARACTERS = 10_000
-"""Longer lines of a console log are cut, which bounds the work of every pattern."""
+"""A longer line of a log loses its middle, which bounds the work of every pattern."""
 
 ResultSource = str | PathLike[str] | bytes | IO[bytes] | Mapping[str, Any] | Iterable[Any]
 """A path, a file's bytes, an open file, parsed JSON, or several of these."""
 
-_SCRIPT_PREFIX = re.compile(r"\s*window\.BENCHMARK_DATA\s*=")
-_JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*[\[\]{"])')
-_COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}[A-Za-z]")
+_SCRIPT_PREFIX = re.compile(rb"\s*+window\.BENCHMARK_DATA\s*=")
+_JSON_START = re.compile(rb'\s*+(?:\{\s*+["}]|\[\s*+[\[\]{"]|window\.BENCHMARK_DATA\s*=)')
+_JSON_LINES_START = re.compile(rb"\s*+\{[^\n]*\}[ \t]*\n\s*+\{")
+_SUFFIXES = {".json", ".jsonl", ".js", ".txt", ".log", ".out", ".csv", ".tsv", ".md", ".xml"}
+_RESULT_FILES = FolderFilter(
+    lambda name: not _SUFFIXES.isdisjoint(Path(name.lower()).suffixes),
+    f"file of results ({', '.join(sorted(_SUFFIXES))})",
+)
 
 
 class ResultFile:
+    """One file of a tool's. `data` is its bytes as given, and `label` its name in messages."""
+
     def __init__(self, data: bytes, label: str, path: Path | None = None) -> None:
         self.data, self.label, self.path = data, label, path
-        self.text = read_text(io.BytesIO(data), label, MAX_RESULT_BYTES)
         self.found_in_folder = False
+        chunks = utf8_chunks(io.BytesIO(data), label)
+        utf8 = with_plain_line_ends(join_within(chunks, label, MAX_RESULT_BYTES))
+        self._utf8 = data if utf8 == data else utf8
 
     @classmethod
     def open(cls, path: Path) -> "ResultFile":
-        try:
-            with path.open("rb") as stream:
-                return cls(_read_within_limit(stream, str(path)), str(path), path)
-        except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise InvalidInputError.at(str(path), None, f"cannot be read: {cause}") from None
+        with reading(str(path)), path.open("rb") as stream:
+            return cls(_read_within_limit(stream, str(path)), str(path), path)
 
     @cached_property
     def is_json(self) -> bool:
-        return bool(_JSON_START.match(self.text) or _SCRIPT_PREFIX.match(self.text))
+        return bool(_JSON_START.match(self._json_bytes))
+
+    @cached_property
+    def text(self) -> str:
+        """The text without a terminal's colours, a CI service's prefixes and stray bytes."""
+        return console.plain_text(console.without_stray_bytes(self._decoded()))
+
+    @cached_property
+    def stray_line(self) -> int | None:
+        """The first line where a name may have lost a letter that is not UTF-8."""
+        return None if self._utf8.isascii() else console.first_stray_line(self._decoded())
+
+    def mentions(self, *texts: str) -> bool:
+        """Whether any of these occurs. It is far quicker than a look at each line."""
+        return any(text in self.text for text in texts)
 
     @cached_property
     def lines(self) -> list[str]:
-        """Without the colours of a terminal."""
-        plain = _COLOUR.sub("", self.text)
-        return [line[:MAX_LINE_CHARACTERS].rstrip() for line in plain.split("\n")]
+        """Every line of `text`, without its trailing spaces."""
+        lines = [""] * (self.text.count("\n") + 1)
+        for number, line in self.numbered_lines():
+            lines[number - 1] = line
+        return lines
+
+    def numbered_lines(self) -> Iterator[tuple[int, str]]:
+        """Those of `lines` that are not blank, with their numbers."""
+        return ((number, shortened(line.rstrip())) for number, line in self.whole_lines)
+
+    @cached_property
+    def whole_lines(self) -> list[tuple[int, str]]:
+        """Like `numbered_lines`, but with nothing cut off."""
+        text, found, number, position = self.text, [], 1, 0
+        for rest in re.finditer(r"\S[^\n]*", text):
+            start = text.rfind("\n", position, rest.start()) + 1
+            number += text.count("\n", position, start)
+            position = rest.end()
+            found.append((number, text[start:position]))
+        return found
 
     @cached_property
     def json(self) -> Node:
         """The document. JSON Lines reads as a list."""
-        return Node([record.value for record in self.records]) if self._is_lines else self._whole
+        if self._is_lines:
+            return Node([record.value for record in self.records])
+        data = self._json_bytes
+        if prefix := _SCRIPT_PREFIX.match(data):
+            data = b"\n" * prefix[0].count(b"\n") + data[prefix.end() :].rstrip(b"; \t\n")
+        return _parse(data, None)
 
     @cached_property
     def records(self) -> list[Node]:
         """The lines of JSON Lines, the items of a list, or the one object."""
         if not self._is_lines:
-            return list(self._whole) if isinstance(self._whole.value, list) else [self._whole]
-        numbered = enumerate(self.text.split("\n"), 1)
+            return list(self.json) if isinstance(self.json.value, list) else [self.json]
+        numbered = enumerate(self._json_bytes.split(b"\n"), 1)
         return [_parse(line, number) for number, line in numbered if line.strip()]
+
+    def release(self) -> None:
+        """Frees the parsed forms, which are several times the size of the file."""
+        for name in ("text", "lines", "whole_lines", "json", "records"):
+            vars(self).pop(name, None)
 
     def stream(self) -> IO[bytes]:
         """The same bytes under the same name, for another reader."""
@@ -82,13 +124,17 @@ class ResultFile:
         stream.name = self.label
         return stream
 
+    def problem(self, line: int | None, message: str) -> Skipped:
+        """A result that is left out, for this reason. The rest of the file is imported."""
+        return Skipped(Problem(self.label, line, "", message))
+
     def unreadable(self, line: int, text: str) -> Skipped:
         message = f"looks like a result but cannot be read: {abridge(text.strip())!r}"
-        return Skipped(Problem(self.label, line, "", message))
+        return self.problem(line, message)
 
     def incomplete(self, line: int, text: str) -> Skipped:
         message = f"the tool stopped early, so results may be missing: {abridge(text.strip())!r}"
-        return Skipped(Problem(self.label, line, "", message))
+        return self.problem(line, message)
 
     def error(self, message: str, line: int | None = None) -> InvalidInputError:
         return InvalidInputError.at(self.label, line, message)
@@ -101,91 +147,73 @@ class ResultFile:
         except FaultyValueError as error:
             path, message, line = error.faults[0]
             if line is None and path and self.is_json and not self._is_lines:
-                line = line_of(self._json_text, path)
+                text = _SCRIPT_PREFIX.sub(lambda m: b"\n" * m[0].count(b"\n"), self._json_bytes, 1)
+                line = line_of(text.decode(errors="replace"), path)
             raise InvalidInputError.at(self.label, line, message, spell_path(path)) from None
 
-    @cached_property
-    def _json_text(self) -> str:
-        prefix = _SCRIPT_PREFIX.match(self.text)
-        if prefix is None:
-            return self.text
-        return "\n" * prefix[0].count("\n") + self.text[prefix.end() :].rstrip().removesuffix(";")
+    def _decoded(self) -> str:
+        return console.with_symbols_restored(self._utf8.decode(errors="surrogateescape"))
 
     @cached_property
-    def _whole(self) -> Node:
-        return _parse(self._json_text, None)
+    def _json_bytes(self) -> bytes:
+        """JSON that a CI job printed has the log's prefixes too."""
+        return self._utf8 if _JSON_START.match(self._utf8) else self.text.encode()
 
     @cached_property
     def _is_lines(self) -> bool:
-        first, _, rest = self.text.strip().partition("\n")
-        return first.startswith("{") and first.rstrip().endswith("}") and rest.lstrip()[:1] == "{"
+        return bool(_JSON_LINES_START.match(self._json_bytes))
 
 
 def result_files(source: ResultSource) -> Iterator[ResultFile]:
-    if isinstance(source, str | PathLike):
-        yield from _files_at(Path(source))
-    elif isinstance(source, bytes):
-        yield ResultFile(source, "<bytes>")
-    elif hasattr(source, "read"):
-        label = str(getattr(source, "name", "<stream>"))
-        yield ResultFile(_read_within_limit(source, label), label)
-    elif isinstance(source, Mapping):
-        yield _file_of(source)
-    elif isinstance(source, Iterable):
-        items: list[Any] = list(source)
-        if items and all(isinstance(item, Mapping | list) for item in items):
-            yield _file_of(items)
-        else:
-            for item in items:
-                yield from result_files(item)
-    else:
-        raise InputError(f"cannot import a {type(source).__name__}; give a path, bytes or JSON")
-
-
-def _files_at(path: Path) -> Iterator[ResultFile]:
-    if not is_folder(path):
-        yield ResultFile.open(path)
-        return
-    for member in sorted(path.rglob("*")):
-        hidden = any(part.startswith(".") for part in member.relative_to(path).parts)
-        if not hidden and member.is_file() and _RESULT_SUFFIXES.intersection(member.suffixes):
-            file = ResultFile.open(member)
-            file.found_in_folder = True
+    is_iterator = isinstance(source, Iterator) and not hasattr(source, "read")
+    for given in walk(list(source) if is_iterator else source, _RESULT_FILES, _is_document):
+        if isinstance(given, GivenFile):
+            file = ResultFile.open(Path(given.path))
+            file.found_in_folder = given.in_folder
             yield file
+        elif isinstance(given, GivenStream):
+            with reading(given.label):
+                yield ResultFile(_read_within_limit(*given), given.label)
+        else:
+            yield _file_of(given.value)
 
 
-_RESULT_SUFFIXES = {".json", ".jsonl", ".js", ".txt", ".log", ".out", ".csv", ".tsv", ".md"}
+def shortened(line: str) -> str:
+    half = MAX_LINE_CHARACTERS // 2
+    return line if len(line) <= MAX_LINE_CHARACTERS else line[:half] + line[-half:]
 
 
 def is_folder(path: Path) -> bool:
-    try:
+    with suppress(OSError):
         return path.is_dir()
-    except OSError:
-        return False
+    return False
 
 
-def _file_of(value: object) -> ResultFile:
+def _is_document(source: object) -> bool:
+    """A list of objects is one JSON document, and any other list holds several sources."""
+    if isinstance(source, Mapping):
+        return True
+    items = list(source) if isinstance(source, Collection) else []
+    return bool(items) and all(isinstance(item, Mapping | list) for item in items)
+
+
+def _file_of(value: Any) -> ResultFile:
+    document = value if isinstance(value, Mapping) else list(value)
     try:
-        return ResultFile(orjson.dumps(plain_json(value)), "<value>")
+        return ResultFile(orjson.dumps(plain_json(document)), "<value>")
     except orjson.JSONEncodeError as error:
         raise InvalidInputError.at("<value>", None, str(error)) from None
 
 
-def _read_within_limit(stream: Any, label: str) -> bytes:
-    data = bytearray()
-    while chunk := stream.read(MIB):
-        data += chunk.encode(errors="replace") if isinstance(chunk, str) else chunk
-        if len(data) > MAX_RESULT_BYTES:
-            message = f"the file is larger than the limit of {MAX_RESULT_BYTES // MIB} MiB"
-            raise InvalidInputError.at(label, None, message)
-    return bytes(data)
+def _read_within_limit(stream: IO[bytes], label: str) -> bytes:
+    return join_within(iter(partial(stream.read, MIB), b""), label, MAX_RESULT_BYTES)
 
 
-def _parse(text: str, line: int | None) -> Node:
-    # Google Benchmark gives NaN a sign, which no parser expects.
-    data = text.replace('": -NaN', '": NaN').encode()
+def _parse(data: bytes, line: int | None) -> Node:
     try:
-        return Node(parse_json(data, allow_nan=True), (), line)
+        # Google Benchmark gives NaN a sign, which no parser expects.
+        value = parse_json(data.replace(b'": -NaN', b'": NaN'), allow_nan=True, share_text=True)
     except FaultyValueError as error:
         path, message, line_within = error.faults[0]
         raise FaultyValueError.of(path, message, line or line_within) from None
+    return Node(value, (), line)

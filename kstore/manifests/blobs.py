@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, TypeAlias
 
-from kstore.manifests.sources import binary_stream
+from kstore.manifests.paths import GivenFile, GivenStream, walk
 from kstore.model.errors import InputError
 from kstore.model.limits import MIB
 from kstore.storage.blobs import Blob, check_blob_size
@@ -23,22 +23,15 @@ _PRIVATE_KEY_START = rb"(?:\xef\xbb\xbf)?\s*-----BEGIN [A-Z ]*PRIVATE KEY-----"
 
 def load_blobs(sources: Iterable[BlobSources], cleanup: ExitStack) -> Iterator[Blob]:
     """A stream is copied to a temporary file, which lasts as long as `cleanup`."""
-    for source in sources:
-        if isinstance(source, bytes | bytearray | memoryview):
-            yield _unless_secret(Blob.of(bytes(source)))
-        elif isinstance(source, str | os.PathLike):
-            yield _unless_secret(_from_path(source, cleanup))
-        elif hasattr(source, "read"):
-            label = str(getattr(source, "name", "the blob"))
-            yield _unless_secret(_spooled(binary_stream(source), label, cleanup))
-        elif isinstance(source, Iterable):
-            yield from load_blobs(source, cleanup)
-        else:
-            raise InputError(f"cannot read a blob from a {type(source).__name__}")
+    for given in walk(sources, None, is_value=lambda source: False):
+        if isinstance(given, GivenFile):
+            yield _unless_secret(_from_file(given))
+        elif isinstance(given, GivenStream):
+            yield _unless_secret(_spooled(*given, cleanup))
 
 
 def _unless_secret(blob: Blob) -> Blob:
-    """A wide `*` can catch a key file, which could never be taken out of the store again."""
+    """A wide `*` can catch a key file, and whoever has pulled it keeps it."""
     if re.match(_PRIVATE_KEY_START, next(iter(blob.read()), b"")):
         raise InputError(
             f"{blob.label} is a private key, and nothing in a store is secret; leave it out"
@@ -46,13 +39,9 @@ def _unless_secret(blob: Blob) -> Blob:
     return blob
 
 
-def _from_path(source: str | os.PathLike[str], cleanup: ExitStack) -> Blob:
-    path, label = Path(source), os.fspath(source)
-    with reading(label):
-        if not path.is_file():
-            with path.open("rb") as stream:
-                return _spooled(stream, label, cleanup)
-        check_blob_size(path.stat().st_size, label)
+def _from_file(given: GivenFile) -> Blob:
+    path, label = Path(given.path), given.path
+    check_blob_size(given.size, label)
 
     def read() -> Iterator[bytes]:
         with reading(label), path.open("rb") as file:

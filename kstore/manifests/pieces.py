@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from enum import Enum
 from itertools import chain
-from typing import BinaryIO, NamedTuple
+from typing import IO, NamedTuple
 
-from kstore.manifests.decoding import decode_text, join_within, utf8_chunks
+from kstore.manifests.decoding import NOT_UTF8, decode_text, join_within, utf8_chunks
 from kstore.model.errors import InvalidInputError
 from kstore.model.json_places import value_end
 from kstore.model.limits import KIB, MAX_JSON_BYTES, MAX_YAML_BYTES, MIB
@@ -42,7 +42,7 @@ def suffix_of(name: str) -> str:
     return "." + bare.rpartition(".")[2]
 
 
-def file_pieces(stream: BinaryIO, label: str, may_be_unrelated: bool = False) -> Iterator[Piece]:
+def file_pieces(stream: IO[bytes], label: str, may_be_unrelated: bool = False) -> Iterator[Piece]:
     """With `may_be_unrelated`, a file gives nothing unless it is a saved page with a record."""
     chunks, suffix = utf8_chunks(stream, label), suffix_of(label)
     start = _through_first_line(chunks, label)
@@ -55,6 +55,8 @@ def file_pieces(stream: BinaryIO, label: str, may_be_unrelated: bool = False) ->
     elif start.startswith(_OWN_FILE_STARTS):
         message = "this is a bundle or a part of a store; take its objects with `kstore pull`"
         raise InvalidInputError.at(label, None, message)
+    elif b"\0" in start[:4]:
+        raise InvalidInputError.at(label, 1, NOT_UTF8)
     elif not first_line:
         raise InvalidInputError.at(label, 1, "the file is empty")
     elif suffix not in YAML_SUFFIXES and _is_json_lines(start, suffix):

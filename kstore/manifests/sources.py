@@ -1,13 +1,13 @@
 """What `add`, `validate` and `digest` take: paths, folders, bytes, streams, mappings, iterables."""
 
-import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, BinaryIO, NamedTuple, Self, TypeAlias
+from typing import IO, Any, Self, TypeAlias
 
 from kstore.manifests.checks import Checked, check_pieces
+from kstore.manifests.paths import FolderFilter, GivenFile, GivenValue, walk
 from kstore.manifests.pieces import (
     JSON_LINES_SUFFIXES,
     PAGE_SUFFIXES,
@@ -20,7 +20,7 @@ from kstore.manifests.pieces import (
 )
 from kstore.manifests.spool import Spool, Spooled, weight
 from kstore.model.canonical import canonical_json
-from kstore.model.errors import FaultyValueError, InputError, InvalidInputError, Problem
+from kstore.model.errors import FaultyValueError, InvalidInputError, Problem
 from kstore.model.progress import Progress, no_progress
 from kstore.storage.batches import Batch
 from kstore.storage.entry import Entry
@@ -32,13 +32,10 @@ Source: TypeAlias = (
 )
 
 _FOLDER_SUFFIXES = (".json", *JSON_LINES_SUFFIXES, *YAML_SUFFIXES, *PAGE_SUFFIXES)
+_MANIFEST_FILES = FolderFilter(
+    lambda name: suffix_of(name) in _FOLDER_SUFFIXES, "JSON, JSON Lines or YAML file"
+)
 _MOST_REFUSALS = 100
-
-
-class _File(NamedTuple):
-    path: str
-    size: int
-    may_be_unrelated: bool = False
 
 
 class Inputs:
@@ -48,7 +45,7 @@ class Inputs:
     """
 
     def __init__(self, sources: Iterable[Source]) -> None:
-        self._parts: list[_File | Spooled] = []
+        self._parts: list[GivenFile | Spooled] = []
         self._spool = Spool()
         self._values = bytearray()
         self._value_count = self._first_value = 0
@@ -79,7 +76,7 @@ class Inputs:
         for checked in ordered_map(work, self._tasks(progress), workers):
             found_any = found_any or any(checked)
             yield checked
-        files = [part.path for part in self._parts if isinstance(part, _File)]
+        files = [part.path for part in self._parts if isinstance(part, GivenFile)]
         if files and not found_any:
             yield Checked([], [Problem(files[0], None, "", "no manifest was found")])
 
@@ -93,19 +90,17 @@ class Inputs:
             yield from checked.batches
 
     def _gather(self, source: Source) -> None:
-        if isinstance(source, Mapping):
-            self._gather_value(source)
-        elif isinstance(source, str | os.PathLike):
-            self._gather_path(os.fspath(source))
-        elif isinstance(source, bytes | bytearray | memoryview):
-            self._gather_stream(io.BytesIO(source), "<bytes>")
-        elif hasattr(source, "read"):
-            self._gather_stream(binary_stream(source), str(getattr(source, "name", "<stream>")))
-        elif isinstance(source, Iterable):
-            for item in source:
-                self._gather(item)
-        else:
-            raise InputError(f"cannot read manifests from a {type(source).__name__}")
+        for given in walk(source, _MANIFEST_FILES):
+            if isinstance(given, GivenValue):
+                self._gather_value(given.value)
+                continue
+            self._spool_values()
+            if isinstance(given, GivenFile):
+                self._parts.append(given)
+                continue
+            with reading(given.label):
+                for piece in _pieces_or_problems(*given, may_be_unrelated=False):
+                    self._set_aside(piece)
 
     def _gather_value(self, value: Mapping[str, Any]) -> None:
         try:
@@ -118,24 +113,6 @@ class Inputs:
         self._value_count += 1
         if len(self._values) >= PIECE_BYTES:
             self._spool_values()
-
-    def _gather_path(self, name: str) -> None:
-        self._spool_values()
-        path = Path(name)
-        with reading(name):
-            if path.is_dir():
-                self._parts += _files_in(name)
-            elif path.is_file():
-                self._parts.append(_File(name, path.stat().st_size))
-            else:
-                with path.open("rb") as stream:
-                    self._gather_stream(stream, name)
-
-    def _gather_stream(self, stream: BinaryIO, label: str) -> None:
-        self._spool_values()
-        with reading(label):
-            for piece in _pieces_or_problems(stream, label, False):
-                self._set_aside(piece)
 
     def _spool_values(self) -> None:
         if self._values:
@@ -161,12 +138,13 @@ class Inputs:
             done += part.size
         yield task
 
-    def _pieces(self, part: _File | Spooled) -> Iterator[tuple[Piece | Problem, int]]:
+    def _pieces(self, part: GivenFile | Spooled) -> Iterator[tuple[Piece | Problem, int]]:
         if isinstance(part, Spooled):
             yield self._spool.fetch(part), part.size
             return
+        may_be_unrelated = part.in_folder and suffix_of(part.path) in PAGE_SUFFIXES
         with reading(part.path), Path(part.path).open("rb") as stream:
-            for piece in _pieces_or_problems(stream, part.path, part.may_be_unrelated):
+            for piece in _pieces_or_problems(stream, part.path, may_be_unrelated):
                 yield piece, stream.tell()
 
 
@@ -176,36 +154,10 @@ def read_entries(source: Source) -> list[Entry]:
         return [entry for batch in inputs.batches(workers=0) for entry in batch.entries]
 
 
-def binary_stream(source: Any) -> BinaryIO:
-    """The bytes of a stream, which may have been opened as text."""
-    stream: BinaryIO = getattr(source, "buffer", source)
-    if isinstance(stream, io.TextIOBase):
-        return io.BytesIO(source.read().encode(errors="surrogatepass"))
-    return stream
-
-
 def _pieces_or_problems(
-    stream: BinaryIO, label: str, may_be_unrelated: bool
+    stream: IO[bytes], label: str, may_be_unrelated: bool
 ) -> Iterator[Piece | Problem]:
     try:
         yield from file_pieces(stream, label, may_be_unrelated)
     except InvalidInputError as error:
         yield from error.problems
-
-
-def _files_in(folder: str) -> list[_File]:
-    """Hidden files and folders are left out, and so are other files' types."""
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    found = []
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
-            path, suffix = Path(parent, name), suffix_of(name)
-            if suffix in _FOLDER_SUFFIXES and not name.startswith("."):
-                found.append(_File(str(path), path.stat().st_size, suffix in PAGE_SUFFIXES))
-    if not found:
-        raise InputError(f"{folder}: the folder has no JSON, JSON Lines or YAML file")
-    return found

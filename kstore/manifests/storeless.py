@@ -1,6 +1,5 @@
 """`validate`, `digest` and `canon`, which need no store."""
 
-import io
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,8 +9,9 @@ import attrs
 
 from kstore.manifests.checks import locate_json_faults
 from kstore.manifests.decoding import join_within, utf8_chunks
+from kstore.manifests.paths import GivenStream, walk
 from kstore.manifests.pieces import Piece, Syntax
-from kstore.manifests.sources import Inputs, Source, binary_stream
+from kstore.manifests.sources import Inputs, Source
 from kstore.model.canonical import canonical_json
 from kstore.model.digests import digest_text
 from kstore.model.errors import FaultyValueError, InvalidInputError, Problem
@@ -62,15 +62,19 @@ def digest(sources: Iterable[Source], workers: int) -> list[Digested]:
 
 
 def canon(source: str | os.PathLike[str] | bytes | IO[bytes] | Any) -> bytes:
-    if isinstance(source, str | os.PathLike):
-        with reading(os.fspath(source)), Path(source).open("rb") as file:
-            return canon(file)
-    if isinstance(source, bytes | bytearray | memoryview):
-        source = io.BytesIO(source)
-    if not hasattr(source, "read"):
+    is_file = isinstance(source, str | os.PathLike | bytes | bytearray | memoryview)
+    if not is_file and not hasattr(source, "read"):
         return canonical_json(source)
-    label = str(getattr(source, "name", "<bytes>"))
-    data = join_within(utf8_chunks(binary_stream(source), label), label, MAX_JSON_BYTES)
+    sources = walk(source, None)
+    given = next(sources)
+    if isinstance(given, GivenStream):
+        return _canonical_file(*given)
+    with reading(given[0]), Path(given[0]).open("rb") as file:
+        return _canonical_file(file, given[0])
+
+
+def _canonical_file(stream: IO[bytes], label: str) -> bytes:
+    data = join_within(utf8_chunks(stream, label), label, MAX_JSON_BYTES)
     try:
         return canonical_json(parse_json(data))
     except FaultyValueError as error:

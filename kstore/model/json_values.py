@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 import jiter
 
 from kstore.model.errors import FaultyValueError, FieldPath, abridge
+from kstore.model.instants import spell_instant
 from kstore.model.json_places import path_at
 from kstore.model.limits import MAX_NESTING
 
@@ -19,11 +21,17 @@ LONE_SURROGATE = "text holds a lone surrogate, which is not Unicode"
 _PLACE = r"(?s)(.*) at line (\d+) column (\d+)"
 
 
-def parse_json(data: bytes, *, allow_nan: bool = False) -> Json:
-    """Parses one document, refusing duplicate keys, lone surrogates, NaN and infinity."""
+def parse_json(data: bytes, *, allow_nan: bool = False, share_text: bool = False) -> Json:
+    """Parses one document, refusing duplicate keys, lone surrogates, NaN and infinity.
+
+    With `share_text`, equal strings are one object, which saves memory in a large document.
+    """
     try:
         return jiter.from_json(
-            data, allow_inf_nan=allow_nan, catch_duplicate_keys=True, cache_mode="keys"
+            data,
+            allow_inf_nan=allow_nan,
+            catch_duplicate_keys=True,
+            cache_mode="all" if share_text else "keys",
         )
     except ValueError as error:
         raise _syntax_fault(data, str(error)) from None
@@ -54,7 +62,7 @@ def _syntax_fault(data: bytes, report: str) -> FaultyValueError:
 
 
 def plain_json(value: object, path: FieldPath = ()) -> Json:
-    """A copy made of JSON's own types. Refuses what JSON cannot hold, and never coerces."""
+    """A copy made of JSON's own types. It refuses what JSON cannot hold exactly."""
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str):
@@ -64,12 +72,25 @@ def plain_json(value: object, path: FieldPath = ()) -> Json:
     if isinstance(value, float):
         return float(value)
     if not isinstance(value, Mapping | list | tuple):
-        raise FaultyValueError.of(path, f"a {type(value).__name__} is not a JSON value")
+        return plain_json(_equivalent(value, path), path)
     if len(path) >= MAX_NESTING:
         raise FaultyValueError.of(path[:3], TOO_DEEP)
     if isinstance(value, Mapping):
         return {_plain_text(k, path): plain_json(v, (*path, k)) for k, v in value.items()}
     return [plain_json(item, (*path, position)) for position, item in enumerate(value)]
+
+
+def _equivalent(value: Any, path: FieldPath) -> object:
+    """A `datetime` as an instant, and NumPy's numbers and arrays as Python's."""
+    if isinstance(value, datetime):
+        return spell_instant(value)
+    # NumPy gives a time or a duration as a bare count of its own unit, which would mislead.
+    is_numeric = getattr(getattr(value, "dtype", None), "kind", "b") in "biufU"
+    if hasattr(value, "dtype") and hasattr(value, "tolist") and is_numeric:
+        plain = value.tolist()
+        if type(plain) is not type(value):
+            return plain
+    raise FaultyValueError.of(path, f"a {type(value).__name__} is not a JSON value")
 
 
 def _plain_text(text: object, path: FieldPath) -> str:

@@ -291,7 +291,7 @@ def test_how_a_file_was_saved_does_not_matter(store, saved):
         (b'{"results": [\n{"command": "x",\n"mean": "soon"}]}', {}, r":3: results\[0\].mean"),
         (b'{"apiVersion": "kstore/v1"}', {}, "kstore add"),
         (gzip.compress(b"a" * 2**25), {}, "limit"),
-        ("missing.json", {}, "missing.json: cannot be read"),
+        ("missing.json", {}, "missing.json: No such file"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
