@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kstore.evidence.claims import Claim, rerun_result
-from kstore.importers import kernel_manifests, manifests
+from kstore.importers import manifests
 from kstore.importers.batch import Part
-from kstore.importers.detection import detect
+from kstore.importers.claims import Claim, rerun_result
+from kstore.importers.detection import detect, holds_manifests
 from kstore.importers.files import ResultFile
-from kstore.importers.formats.traces import TraceResult
 from kstore.importers.machines import environment_spec
 from kstore.importers.options import ImportOptions
 from kstore.importers.reading import read_files
@@ -28,7 +27,10 @@ class ToolRun(NamedTuple):
 
 
 def is_tool_output(files: Sequence[ResultFile]) -> bool:
-    return not any("apiVersion" in file.text for file in files) and any(map(detect, files))
+    """A file that parses as a tool's output is that, even if it quotes a manifest."""
+    return any(detect(file, strict=False) for file in files) and not any(
+        holds_manifests(file) for file in files if not detect(file, strict=False)
+    )
 
 
 def load_claim(view: Snapshot, digest: str) -> Claim:
@@ -74,10 +76,8 @@ def _manifest(claim: JsonObject, result: Result, output: bytes) -> JsonObject:
         **{field: claim["spec"][field] for field in REFERENCES["BenchmarkRun"]},
         **manifests.measured(result),
         "observedAt": spell_instant(observed) if observed else now(),
-        "evidence": {"logs": kernel_manifests.artifact(output)},
+        "evidence": {"logs": manifests.artifact(output)},
     }
-    if isinstance(result, TraceResult):
-        spec |= kernel_manifests.observed_correctness(result.trace)
     claimed = claim["metadata"]
     metadata = manifests.metadata(
         f"Rerun of {claimed.get('title', claimed['name'])}", name=f"{claimed['name'][:194]}-rerun"

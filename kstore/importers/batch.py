@@ -1,32 +1,34 @@
-"""Everything that one import would add to a store."""
+"""Makes the runs of one import, one at a time, so that a long history needs little memory."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from attrs import evolve
 
-from kstore.importers import kernel_manifests, manifests
-from kstore.importers.formats.traces import TraceResult
+from kstore.importers import manifests
+from kstore.importers.format import Describer
 from kstore.importers.machines import environment_spec, testbed_spec
+from kstore.importers.namesakes import benchmark_of
 from kstore.importers.options import ImportOptions
 from kstore.importers.provenance import UNVERSIONED, Provenance, holds_history
 from kstore.importers.reading import Reading, Readings
-from kstore.importers.results import PASSED, Origin, Result
-from kstore.importers.trace_sets import TraceSet
+from kstore.importers.results import PASSED, Note, Origin, Result
 from kstore.model.canonical import canonical_bytes
+from kstore.model.commits import BRANCH_LABEL
 from kstore.model.digests import digest_text
-from kstore.model.errors import FaultyValueError, abridge, spell_path
+from kstore.model.errors import FaultyValueError, InputError, InvalidInputError, abridge, spell_path
 from kstore.model.instants import spell_instant
 from kstore.model.json_values import JsonObject, plain_json
 from kstore.model.kinds import manifest_of
 from kstore.model.text import count
-from kstore.rules.series import BRANCH_LABEL
 from kstore.storage.blobs import Blob
 from kstore.storage.checking import manifest_entry
 from kstore.storage.entry import Entry
 
 SOURCE_FILE_LABEL = "source_file"
 HARDWARE_LABEL = "hardware"
+SETUP_FIELDS = ("workloadDigest", "protocolDigest", "environmentDigest")
 _UNTITLED = ("package", "procs", "config", "gpu")
 
 
@@ -35,150 +37,219 @@ class Part(NamedTuple):
 
     value: JsonObject
     entry: Entry
+    digest: str
 
     @classmethod
     def of(cls, manifest: JsonObject) -> "Part":
-        value = plain_json(manifest)
-        return cls(value, manifest_entry(value))
+        return cls.of_plain(plain_json(manifest))
 
-    @property
-    def digest(self) -> str:
-        return digest_text(self.entry.digest)
+    @classmethod
+    def of_plain(cls, manifest: JsonObject) -> "Part":
+        entry = manifest_entry(manifest)
+        return cls(manifest, entry, digest_text(entry.digest))
 
 
 class PendingRun(NamedTuple):
     """A run, and what has to be stored with it."""
 
     run: Part
+    contender: Part
+    """The revision, implementation or serving configuration that was measured."""
     parts: tuple[Part, ...]
-    """The first is the revision or implementation."""
     blobs: tuple[Blob, ...]
-    """The first is the imported file."""
+    file: Blob | None
+    is_dated: bool = False
+    """Its time is the file's own, so its digest is the same whenever it is imported."""
+
+
+class _Source(NamedTuple):
+    reading: Reading
+    blob: Blob | None
+    origins: list[Origin]
+    is_history: bool
+
+
+class _Setting(NamedTuple):
+    """What the runs of one origin have in common."""
+
+    origin: Origin
+    protocol: Part
+    environment: Part
+    labels: dict[str, str]
+    observed_at: str | None
+    tool: str
+
+
+class _Benchmark(NamedTuple):
+    """What the runs of one metric of one benchmark have in common."""
+
+    workload: Part
+    title: str
+    slug: str
 
 
 class PendingImport:
-    """`given` holds the caller's own protocol or environment, by kind."""
+    """`given` holds the caller's own protocol or environment, by kind.
+
+    With `like`, which is a run's spec, every run takes that run's workload and setup.
+    """
 
     def __init__(
-        self, readings: Readings, options: ImportOptions, given: Mapping[str, JsonObject]
+        self,
+        readings: Readings,
+        options: ImportOptions,
+        given: Mapping[str, JsonObject],
+        like: JsonObject | None = None,
     ) -> None:
-        self.drafts: list[PendingRun] = []
         self.revisions: dict[str, None] = {}
         self.projects: dict[str, None] = {}
         self.branches: dict[str, None] = {}
         self.testbeds: dict[str, None] = {}
-        self.notes = list(readings.notes)
-        self._options, self._given = options, given
-        self._provenance = Provenance(readings, options)
-        self._traces = TraceSet(readings.companions)
+        self.notes = dict.fromkeys(readings.notes)
+        self._options, self._given, self._like = options, given, like
         self._checked: dict[str, Part] = {}
-        for reading in readings.files:
-            self._add_file(reading)
-        self.notes += getattr(self._provenance, "notes", [])
+        self._benchmarks: dict[Hashable, _Benchmark] = {}
+        self._revision: tuple[Origin, Part] | None = None
+        makers = {reading.format.describer for reading in readings.files}
+        self._describers = {make: make(readings.companions) for make in makers if make}
+        # Asking git can be slow, so it is done before the store is locked.
+        self._provenance = Provenance(readings, options)
+        self._sources = list(map(self._source, readings.files))
 
-    def _add_file(self, reading: Reading) -> None:
+    def runs(self) -> Iterator[PendingRun]:
+        seen: Counter[str] = Counter()
+        for source in self._sources:
+            setting = None
+            for result, origin in zip(source.reading.results, source.origins, strict=True):
+                try:
+                    if setting is None or setting.origin is not origin:
+                        setting = self._setting(origin, source)
+                    pending = self._pending(result, setting, source)
+                except FaultyValueError as error:
+                    path, message, _ = error.faults[0]
+                    message = f"{abridge(result.name)!r}: {spell_path(path)}: {message}"
+                    raise source.reading.file.error(message, result.line) from None
+                if result.origin.observed_at is None and result.status == PASSED:
+                    seen[pending.run.digest] += 1
+                    pending = _as_repetition(pending, seen[pending.run.digest])
+                yield pending
+
+    def _source(self, reading: Reading) -> _Source:
         file, is_history = reading.file, holds_history(reading)
+        notes = list(reading.notes)
         if is_history and self._options.get("revision"):
-            self.notes.append(f"{file.label} holds several revisions, so it keeps their ids")
-        if reading.format.name == "kernelbench-baseline" and not self._options.get("variant"):
-            self.notes.append(
-                f"{file.label} does not say whether it is eager or compiled; --variant does"
-            )
-        source = Blob.of(reading.format.kept(file), file.label)
-        self.notes += reading.notes
-        for result, origin in zip(reading.results, self._provenance.origins(reading), strict=True):
-            try:
-                self.drafts.append(self._draft(result, origin, reading, source))
-            except FaultyValueError as error:
-                path, message, _ = error.faults[0]
-                raise file.error(
-                    f"{abridge(result.name)!r}: {spell_path(path)}: {message}"
-                ) from None
+            notes.append(f"{file.label} holds several revisions, so it keeps their ids")
         unknown = sum(r.better == "unknown" and r.status == PASSED for r in reading.results)
-        if unknown:
-            self.notes.append(
+        if unknown and not self._like:
+            notes.append(
                 f"{file.label}: {count(unknown, 'result')} of unknown direction will not be ranked "
                 "or gated; --better sets one"
             )
+        self.notes |= dict.fromkeys(notes)
+        kept = reading.format.kept(file)
+        blob = Blob.of(kept, file.label) if kept else None
+        return _Source(reading, blob, list(self._provenance.origins(reading)), is_history)
 
-    def _draft(self, result: Result, origin: Origin, reading: Reading, source: Blob) -> PendingRun:
-        if whole := result.whole_run(self._options, {SOURCE_FILE_LABEL: source.digest}):
-            return PendingRun(Part.of(whole[0]), tuple(map(self._check, whole[1:])), (source,))
-        spec = manifests.measured(result)
-        blobs: list[bytes] = []
-        kernel_parts = isinstance(result, TraceResult) and self._kernel(
-            result, origin, reading, blobs
+    def _setting(self, origin: Origin, source: _Source) -> _Setting:
+        # The file's digest stays out of `spec`, so that a file that grows keeps its old runs.
+        labels = {
+            **origin.labels,
+            HARDWARE_LABEL: origin.machine.product,
+            BRANCH_LABEL: origin.branch,
+            SOURCE_FILE_LABEL: source.blob and source.blob.digest,
+        }
+        return _Setting(
+            origin,
+            self._check(self._given.get("BenchmarkProtocol") or manifests.protocol(origin)),
+            self._check(self._given.get("ExecutionEnvironment") or self._environment(origin)),
+            plain_json(manifests.label_texts(labels)),
+            spell_instant(origin.observed_at) if origin.observed_at else None,
+            manifests.slug(origin.tool),
         )
-        contender, workload, *more = kernel_parts or self._named(result, origin)
-        protocol = self._check(self._given.get("BenchmarkProtocol") or manifests.protocol(origin))
-        environment = self._check(self._environment(origin))
-        named = environment.value["metadata"]
-        self.testbeds[named.get("title") or named["name"]] = None
-        self.projects[origin.project or ""] = None
+
+    def _pending(self, result: Result, setting: _Setting, source: _Source) -> PendingRun:
+        if whole := self._whole_run(result, source):
+            return whole
+        spec = manifests.measured(result)
+        own = self._described(result, setting.origin, source.reading)
+        benchmark = self._benchmark(result, setting.origin)
+        contender, parts, blobs = own or (self._source_revision(setting.origin), (), ())
+        setup = (parts[0] if own else benchmark.workload, setting.protocol, setting.environment)
+        spec["implementationDigest"] = contender.digest
+        for name, part in zip(SETUP_FIELDS, setup, strict=True):
+            spec[name] = self._like[name] if self._like else part.digest
+        spec["observedAt"] = setting.observed_at
+        spec["sourceNative"] = {"source": setting.tool, "benchmark": abridge(result.name, 200)}
+        if len(result.samples) > 1:
+            samples = canonical_bytes({"unit": result.unit, "samples": list(result.samples)})
+            spec["evidence"] = {"rawSamples": manifests.artifact(samples)}
+            blobs = (*blobs, Blob.of(samples))
+        described = _run_metadata(result, benchmark, contender, setting.labels)
+        run = Part.of_plain(manifest_of("BenchmarkRun", described, spec))
+        parts = parts[1:] if self._like else (*setup, *parts[1:])
+        is_dated = source.is_history and result.origin.observed_at is not None
+        return PendingRun(run, contender, parts, blobs, source.blob, is_dated)
+
+    def _whole_run(self, result: Result, source: _Source) -> PendingRun | None:
+        labels = {SOURCE_FILE_LABEL: source.blob.digest} if source.blob else {}
+        try:
+            whole = result.whole_run(self._options, labels)
+        except InputError as error:
+            if isinstance(error, InvalidInputError):
+                raise
+            raise source.reading.file.error(str(error), result.line) from None
+        if not whole:
+            return None
+        contender, *parts = map(self._check, whole[1:])
+        return PendingRun(Part.of(whole[0]), contender, tuple(parts), (), source.blob)
+
+    def _described(
+        self, result: Result, origin: Origin, reading: Reading
+    ) -> tuple[Part, tuple[Part, ...], tuple[Blob, ...]] | None:
+        """The contender, the workload with any further parts, and the blobs of the format's own."""
+        if reading.format.describer is None:
+            return None
+        describe: Describer = self._describers[reading.format.describer]
+        # Its source is its revision, so the checkout's commit says nothing about it.
+        origin = evolve(origin, revision=origin.revision if self._options.get("revision") else None)
+        found = describe(result, origin, reading.file)
+        if isinstance(found, Note):
+            self.notes[f"{reading.file.label}: {found.text}"] = None
+            return None
+        self._file_under(origin, origin.revision or origin.variant or "")
+        parts = tuple(map(self._check, (found.workload, *found.others)))
+        return self._check(found.contender), parts, tuple(map(Blob.of, found.blobs))
+
+    def _source_revision(self, origin: Origin) -> Part:
+        if self._revision is None or self._revision[0] is not origin:
+            self._file_under(origin, origin.revision or UNVERSIONED)
+            self.notes |= dict.fromkeys(self._provenance.notes)
+            if origin.revision == UNVERSIONED:
+                note = f"no revision is known, so it is called {UNVERSIONED!r}; --revision sets one"
+                self.notes[note] = None
+            self._revision = origin, self._check(manifests.revision(origin))
+        return self._revision[1]
+
+    def _file_under(self, origin: Origin, revision: str) -> None:
+        self.revisions[revision] = self.projects[origin.project or ""] = None
         if origin.branch:
             self.branches[origin.branch] = None
-        parts = {
-            "implementation": contender,
-            "workload": workload,
-            "protocol": protocol,
-            "environment": environment,
-        }
-        spec |= {f"{role}Digest": part.digest for role, part in parts.items()}
-        spec["observedAt"] = origin.observed_at and spell_instant(origin.observed_at)
-        spec["sourceNative"] = {
-            "source": manifests.slug(origin.tool),
-            "benchmark": abridge(result.name, 200),
-        }
-        if isinstance(result, TraceResult):
-            spec |= kernel_manifests.observed_correctness(result.trace)
-        if len(result.samples) > 1:
-            blobs.append(canonical_bytes({"unit": result.unit, "samples": list(result.samples)}))
-            spec["evidence"] = {"rawSamples": kernel_manifests.artifact(blobs[-1])}
-        # The file's digest stays out of `spec`, so that a file that grows keeps its old runs.
-        described = _run_metadata(result, origin, contender, {SOURCE_FILE_LABEL: source.digest})
-        run = Part.of(manifest_of("BenchmarkRun", described, spec))
-        return PendingRun(run, (*parts.values(), *more), (source, *map(Blob.of, blobs)))
+        named = (self._given.get("ExecutionEnvironment") or self._environment(origin))["metadata"]
+        self.testbeds[named.get("title") or named["name"]] = None
 
-    def _named(self, result: Result, origin: Origin) -> list[Part]:
-        self.revisions[origin.revision or UNVERSIONED] = None
-        if origin.revision == UNVERSIONED:
-            self.notes.append(
-                f"no revision is known, so it is called {UNVERSIONED!r}; --revision sets one"
-            )
-        return [
-            self._check(manifests.revision(origin)),
-            self._check(manifests.workload(result, origin)),
-        ]
-
-    def _kernel(
-        self, result: TraceResult, origin: Origin, reading: Reading, blobs: list[bytes]
-    ) -> list[Part] | None:
-        with reading.file.naming_faults():
-            definition = self._traces.definition(result.trace, reading.file)
-            solution = self._traces.solution(result.trace, reading.file)
-        if definition is None or solution is None:
-            self.notes.append(
-                f"{reading.file.label}: without their definition and solution files, traces are "
-                "known by name only; import those files with it"
-            )
-            return None
-        origin = evolve(origin, revision=origin.revision if self._options.get("revision") else None)
-        self.revisions[origin.revision or origin.variant or ""] = None
-        with definition.file.naming_faults():
-            operation = self._check(kernel_manifests.operation(definition.node))
-            digest = operation.digest
-            workload = kernel_manifests.workload_case(result.trace, definition.node, digest)
-        with solution.file.naming_faults():
-            contender = kernel_manifests.implementation(
-                solution.node, definition.node, digest, origin
-            )
-            blobs.append(kernel_manifests.solution_source(solution.node))
-        blobs.append(kernel_manifests.reference_source(definition.node))
-        return [self._check(contender), self._check(workload), operation]
+    def _benchmark(self, result: Result, origin: Origin) -> _Benchmark:
+        # Python takes 1 and true for one key, and a manifest does not.
+        kinds = tuple(map(type, result.parameters.values()))
+        key = (benchmark_of(result), kinds, result.metric, result.better, origin.suite)
+        if key not in self._benchmarks:
+            settings = (f"{k}={v}" for k, v in result.parameters.items() if k not in _UNTITLED)
+            metric = None if result.metric == "latency" else result.metric
+            title = " ".join(filter(None, (result.name, *settings, metric)))
+            workload = self._check(manifests.workload(result, origin))
+            self._benchmarks[key] = _Benchmark(workload, title, manifests.slug(title, 120))
+        return self._benchmarks[key]
 
     def _environment(self, origin: Origin) -> JsonObject:
-        if "ExecutionEnvironment" in self._given:
-            return self._given["ExecutionEnvironment"]
         testbed = self._options.get("testbed")
         spec = testbed_spec(testbed) if testbed else environment_spec(origin.machine)
         title = testbed or f"{spec['hardware']['product']} host"
@@ -193,16 +264,26 @@ class PendingImport:
 
 
 def _run_metadata(
-    result: Result, origin: Origin, contender: Part, labels: Mapping[str, str]
+    result: Result, benchmark: _Benchmark, contender: Part, labels: dict[str, str]
 ) -> JsonObject:
-    metric = None if result.metric == "latency" else result.metric
-    words = [result.name, *(f"{k}={v}" for k, v in result.parameters.items() if k not in _UNTITLED)]
-    benchmark = " ".join(filter(None, (*words, metric)))
     measured = contender.value["metadata"]
-    host = origin.machine.product
-    described = manifests.metadata(
-        f"{benchmark} · {measured['title']}",
-        {**origin.labels, HARDWARE_LABEL: host, BRANCH_LABEL: origin.branch, **labels},
-        name=f"{manifests.slug(benchmark, 120)}.{manifests.slug(measured['name'], 70)}",
-    )
-    return described | manifests.present(description=abridge(result.message or "", 2000))
+    described: JsonObject = {
+        "name": f"{benchmark.slug}.{manifests.slug(measured['name'], 70)}",
+        "title": abridge(f"{benchmark.title} · {measured['title']}", 200),
+    }
+    if result.labels:
+        labels = plain_json(manifests.label_texts(result.labels)) | labels
+    if labels:
+        described["labels"] = labels
+    if result.message:
+        described["description"] = plain_json(abridge(result.message, 2000))
+    return described
+
+
+def _as_repetition(pending: PendingRun, number: int) -> PendingRun:
+    """Equal results without a time of their own would be one run, and then count only once."""
+    manifest = pending.run.value
+    if number == 1 or "sourceNative" not in manifest["spec"]:
+        return pending
+    manifest["spec"]["sourceNative"]["externalId"] = f"repetition {number}"
+    return pending._replace(run=Part.of_plain(manifest))

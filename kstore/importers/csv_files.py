@@ -1,32 +1,78 @@
 """CSV as tools write it, and as spreadsheets save it again."""
 
 import csv
-import io
+import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from statistics import median_high
-from typing import NamedTuple
 
 from kstore.importers.files import ResultFile
 from kstore.importers.nodes import Node
 from kstore.importers.quantities import parse_number
+from kstore.model.errors import abridge
 
 _DELIMITERS = ",;\t"
 _ROWS_TO_JUDGE_BY = 20
 _LONGEST_PREAMBLE = 100
+_EITHER_MARK = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_NUMBER_WITH = {
+    mark: re.compile(
+        rf"[-+]?(?:[1-9][0-9]{{0,2}}(?:[{groups} '’\xa0\u202f][0-9]{{3}})+|[0-9]*)"
+        rf"(?:[{mark}][0-9]*)?(?:[eE][-+]?[0-9]+)?"
+    )
+    for mark, groups in (".,", ",.")
+}
 
 
-class CsvTable(NamedTuple):
-    header: list[str]
-    rows: Iterator[tuple[int, list[str]]]
-    decimal_comma: bool
+class CsvTable:
+    """The rows under one header."""
 
-    @property
-    def keys(self) -> list[str]:
-        return [title.lower() for title in self.header]
+    def __init__(self, file: ResultFile, delimiter: str, line: int, header: list[str]) -> None:
+        self._file, self.delimiter, self.line, self.header = file, delimiter, line, header
+        self.keys = [title.lower() for title in header]
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Files that were joined repeat their header, which is no row."""
+        width = len(self.header)
+        for line, cells in _rows(self._file, self.delimiter):
+            cells = cells if any(cells[width:]) else cells[:width]
+            if line > self.line and cells != self.header:
+                yield line, cells
 
     def number(self, cell: str) -> float | None:
-        return parse_number(cell.replace(",", ".") if self.decimal_comma else cell)
+        """None for a cell that is no number, or that could be either of two."""
+        cell = cell.replace("−", "-")
+        either = _EITHER_MARK.fullmatch(cell)
+        mark = self._decimal_mark(either[1]) if either else _only_mark(cell)
+        if mark is None:
+            return None
+        return parse_number(re.sub(rf"[^-+0-9eE{mark}]", "", cell).replace(mark, "."))
+
+    def ambiguity(self, cell: str) -> str | None:
+        either = _EITHER_MARK.fullmatch(cell)
+        if either is None or self._decimal_mark(either[1]):
+            return None
+        whole, fraction = cell.split(either[1])
+        return (
+            f"{cell} is ambiguous: it could be {whole}{fraction} or a little over {whole}; "
+            f"write it without a thousands separator, or as {cell}0"
+        )
+
+    def _decimal_mark(self, used: str) -> str | None:
+        """For a number like 1.234 or 1,234, by the table's other numbers and its delimiter."""
+        seen = self._decimal_marks
+        if len(seen) == 1 and (seen, self.delimiter, used) != ({"."}, ";", ","):
+            return next(iter(seen))
+        usual = "," if self.delimiter == ";" else "."
+        return usual if not seen and (used == usual or self.delimiter == ",") else None
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        cells = (cell for _, row in self.rows() for cell in row if not _EITHER_MARK.fullmatch(cell))
+        return {
+            mark for cell in cells if ("." in cell or "," in cell) and (mark := _only_mark(cell))
+        }
 
 
 def has_columns(file: ResultFile, columns: Sequence[str]) -> bool:
@@ -37,41 +83,62 @@ def records(file: ResultFile, columns: Sequence[str]) -> list[Node]:
     """The rows under the header that has these columns, without their empty cells."""
     table = _table_with(file, columns)
     if table is None:
-        raise file.error(f"expected a header with the columns {', '.join(columns)}")
+        nearest = table_of(file)
+        raise file.error(missing_columns(nearest, columns), nearest.line)
     spellings = {column.lower(): column for column in columns}
     titles = [spellings.get(title.lower(), title) for title in table.header]
 
-    def plain(cell: str) -> str:
-        is_number = table.decimal_comma and table.number(cell) is not None
-        return cell.replace(",", ".") if is_number else cell
+    def plain(cell: str, line: int) -> str:
+        if table.delimiter == "," or not ("," in cell or "." in cell):
+            return cell
+        if ambiguity := table.ambiguity(cell):
+            raise file.error(ambiguity, line)
+        number = table.number(cell)
+        return (
+            cell
+            if number is None or number == parse_number(cell.replace(",", "x"))
+            else repr(number)
+        )
 
     return [
-        Node({key: plain(cell) for key, cell in zip(titles, row, strict=False) if cell}, (), line)
-        for line, row in table.rows
+        Node({key: plain(c, line) for key, c in zip(titles, row, strict=False) if c}, (), line)
+        for line, row in table.rows()
     ]
 
 
-def _table_with(file: ResultFile, columns: Sequence[str]) -> CsvTable | None:
-    wanted = set(map(str.lower, columns))
-    for delimiter in _DELIMITERS:
-        rows = _rows(file, delimiter)
-        for _, cells in islice(rows, _LONGEST_PREAMBLE):
-            if wanted.issubset(map(str.lower, cells)):
-                return CsvTable(cells, rows, decimal_comma=delimiter == ";")
-    return None
+def missing_columns(table: CsvTable, columns: Sequence[str]) -> str:
+    missing = [f"`{column}`" for column in columns if column.lower() not in table.keys]
+    subject = f"columns {', '.join(missing)} are" if missing[1:] else f"column {missing[0]} is"
+    return f"the {subject} missing; the header has: {abridge(', '.join(table.header), 200)}"
 
 
 def table_of(file: ResultFile) -> CsvTable:
     """Spreadsheets save with other separators, with title rows, and with empty rows and columns."""
     delimiter = max(_DELIMITERS, key=lambda mark: _usual_width(file, mark))
     least = max(_usual_width(file, delimiter) - 1, 2)
-    rows = _rows(file, delimiter)
-    header = next((cells for _, cells in rows if sum(map(bool, cells)) >= least), [])
-    while header and not header[-1]:
-        header.pop()
-    width = len(header)
-    trimmed = ((line, cells if any(cells[width:]) else cells[:width]) for line, cells in rows)
-    return CsvTable(header, trimmed, decimal_comma=delimiter == ";")
+    rows = islice(_rows(file, delimiter), _LONGEST_PREAMBLE)
+    line, header = next((row for row in rows if sum(map(bool, row[1])) >= least), (1, []))
+    return CsvTable(file, delimiter, line, _without_empty_end(header))
+
+
+def _table_with(file: ResultFile, columns: Sequence[str]) -> CsvTable | None:
+    wanted = set(map(str.lower, columns))
+    for delimiter in _DELIMITERS:
+        for line, cells in islice(_rows(file, delimiter), _LONGEST_PREAMBLE):
+            if wanted.issubset(map(str.lower, cells)):
+                return CsvTable(file, delimiter, line, _without_empty_end(cells))
+    return None
+
+
+def _only_mark(cell: str) -> str | None:
+    """The decimal mark with which the cell is a number."""
+    return next((mark for mark, shape in _NUMBER_WITH.items() if shape.fullmatch(cell)), None)
+
+
+def _without_empty_end(cells: list[str]) -> list[str]:
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
 
 
 def _usual_width(file: ResultFile, delimiter: str) -> int:
@@ -80,11 +147,16 @@ def _usual_width(file: ResultFile, delimiter: str) -> int:
 
 
 def _rows(file: ResultFile, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(file.text), delimiter=delimiter, skipinitialspace=True)
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            if any(cells) and not cells[0].startswith(("# ", "sep=")):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise file.error(f"not a known format, nor valid CSV: {error}", reader.line_num) from None
+    lines = file.whole_lines
+    # A cell stays below the csv module's limit, so that a long line of a log is no error.
+    texts = (f"{text[:100_000]}\n" for _, text in lines)
+    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
+    while True:
+        try:
+            cells = [cell.strip() for cell in next(reader)]
+        except StopIteration:
+            return
+        except csv.Error:
+            cells = ["(a quotation mark that is never closed)"]
+        if any(cells) and not cells[0].startswith(("# ", "sep=")):
+            yield lines[reader.line_num - 1][0], cells

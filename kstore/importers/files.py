@@ -165,8 +165,9 @@ class ResultFile:
 
 
 def result_files(source: ResultSource) -> Iterator[ResultFile]:
-    is_iterator = isinstance(source, Iterator) and not hasattr(source, "read")
-    for given in walk(list(source) if is_iterator else source, _RESULT_FILES, _is_document):
+    if isinstance(source, Iterator) and not hasattr(source, "read"):
+        source = list(source)
+    for given in walk(source, _RESULT_FILES, _is_document):
         if isinstance(given, GivenFile):
             file = ResultFile.open(Path(given.path))
             file.found_in_folder = given.in_folder

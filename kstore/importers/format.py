@@ -1,12 +1,25 @@
 """What kstore has to know about a format in order to recognise and read it."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from operator import attrgetter
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from kstore.importers.files import ResultFile
-from kstore.importers.results import Finding
+from kstore.importers.results import Finding, Note, Origin, Result
+from kstore.model.json_values import JsonObject
+
+
+class Description(NamedTuple):
+    """A result's own manifests, in place of a SourceRevision and a NamedWorkload."""
+
+    contender: JsonObject
+    workload: JsonObject
+    others: Sequence[JsonObject]
+    blobs: Sequence[bytes]
+
+
+Describer = Callable[[Result, Origin, ResultFile], Description | Note]
 
 
 @dataclass(frozen=True)
@@ -32,5 +45,11 @@ class Format:
     """Its values could be anything, so one without a direction is refused, not kept as unknown."""
     is_companion: Callable[[ResultFile], bool] | None = None
     """Whether a JSON file only describes this format's results."""
+    is_named_by_file: bool = False
+    """Only a file's name says what it measured, so the files of one import are suites."""
+    lacks: Callable[[ResultFile], str | None] | None = None
+    """Says what keeps a file that comes close from being in this format."""
+    describer: Callable[[Sequence[ResultFile]], Describer] | None = None
+    """Given an import's companions, for results that are more than a name and parameters."""
     kept: Callable[[ResultFile], bytes] = attrgetter("data")
     """The bytes to store as evidence, for a tool whose files may hold a secret."""

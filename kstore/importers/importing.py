@@ -5,20 +5,23 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from kstore.importers.batch import SOURCE_FILE_LABEL, Part, PendingImport, PendingRun
+from kstore.importers.batch import PendingImport
 from kstore.importers.files import ResultFile
 from kstore.importers.options import Imported, ImportOptions
 from kstore.importers.reading import Readings, read_files
+from kstore.importers.storing import RunWriter
 from kstore.manifests.sources import read_entries
-from kstore.model.canonical import canonical_bytes
 from kstore.model.errors import InputError, abridge
 from kstore.model.json_values import JsonObject, parse_json
+from kstore.model.text import count
 from kstore.queries.resolve import resolve_object
-from kstore.rules.runs import PASSING_STATUSES
-from kstore.rules.series import BRANCH_LABEL
 from kstore.storage.repository import Repository
-from kstore.storage.snapshot import Snapshot
-from kstore.storage.transaction import Transaction
+from kstore.storage.transaction import Outcome, Transaction
+
+_PURGED = (
+    "left out {}, which a maintainer purged from this store or whose file was purged; "
+    "--no-file imports the results of such a file without it"
+)
 
 
 def import_files(
@@ -43,29 +46,34 @@ def import_readings(
     options: ImportOptions,
     given: Mapping[str, JsonObject],
     dry_run: bool = False,
+    like: JsonObject | None = None,
 ) -> Imported:
     """`given` holds the caller's own protocol or environment, by kind."""
-    batch = PendingImport(readings, options, given)
-    drafts = list({draft.run.digest: draft for draft in batch.drafts}.values())
-    repeats = len(batch.drafts) - len(drafts)
-    added = repository.write(
-        lambda transaction: _store(transaction, drafts, options.get("keep_file", True)),
-        dry_run=dry_run,
-    )
-    return Imported(
-        format=", ".join(dict.fromkeys(reading.format.name for reading in readings.files)),
-        added=added,
-        existing=len(drafts) - added,
-        skipped=sum(r.skipped for r in readings.files) + repeats,
-        repeats=sum(r.repeats for r in readings.files) + repeats,
-        failed=sum(draft.run.value["spec"]["status"] not in PASSING_STATUSES for draft in drafts),
-        revisions=tuple(batch.revisions),
-        projects=tuple(batch.projects),
-        branches=tuple(batch.branches),
-        testbeds=tuple(batch.testbeds),
-        problems=tuple(problem for reading in readings.files for problem in reading.problems),
-        notes=tuple(dict.fromkeys(batch.notes)),
-    )
+    batch = PendingImport(readings, options, given, like)
+
+    def work(transaction: Transaction) -> Imported:
+        writer = RunWriter(transaction, options.get("keep_file", True))
+        writer.write(batch.runs())
+        repeats, purged = writer.outcomes[Outcome.REPEATED], writer.outcomes[Outcome.PURGED]
+        problems = (problem for reading in readings.files for problem in reading.problems)
+        return Imported(
+            format=", ".join(dict.fromkeys(reading.format.name for reading in readings.files)),
+            added=writer.outcomes[Outcome.ADDED],
+            existing=writer.outcomes[Outcome.EXISTING],
+            skipped=sum(r.skipped for r in readings.files) + repeats,
+            repeats=sum(r.repeats for r in readings.files) + repeats,
+            failed=writer.failed,
+            purged=purged,
+            revisions=tuple(batch.revisions),
+            projects=tuple(batch.projects),
+            branches=tuple(batch.branches),
+            testbeds=tuple(batch.testbeds),
+            problems=(*readings.problems, *problems),
+            notes=(*batch.notes, *([_PURGED.format(count(purged, "run"))] if purged else [])),
+            placements=writer.placements(of_all=like is not None),
+        )
+
+    return repository.write(work, dry_run=dry_run)
 
 
 def _manifest(
@@ -90,55 +98,3 @@ def _exists(path: str) -> bool:
         return Path(path).exists()
     except OSError:
         return False
-
-
-def _store(transaction: Transaction, drafts: list[PendingRun], keep_file: bool) -> int:
-    """Returns how many of the runs were new."""
-    view = transaction.view()
-    view.require_whole()
-    earlier = _imported_before(view, drafts)
-    new = [
-        draft
-        for draft in drafts
-        if view.objects.shown_variant(draft.run.digest) is None
-        and not (earlier and _sighting(draft.run.value) in earlier)
-    ]
-    # A known revision can arrive on a further branch although all its runs are known.
-    wanted = [*(draft.parts[0] for draft in drafts), *(p for draft in new for p in draft.parts)]
-    parts = {part.entry.id: part for part in wanted}.values()
-    transaction.add([part.entry for part in parts if _adds_something(view, part)])
-    transaction.add([draft.run.entry for draft in new])
-    for blob in {blob.id: blob for draft in new for blob in draft.blobs[not keep_file :]}.values():
-        transaction.add_blob(blob)
-    return len(new)
-
-
-def _imported_before(view: Snapshot, drafts: list[PendingRun]) -> set[bytes]:
-    """A file without a time gets the clock's, so its digests differ from one import to the next."""
-    contenders = {draft.parts[0].digest for draft in drafts}
-    stored = (run for digest in contenders for run in view.observations.runs_of(digest))
-    return {_sighting(view.parsed(run)) for run in stored}
-
-
-def _sighting(run: JsonObject) -> bytes:
-    """The file that a run came from, and all that it says but the time."""
-    file = run["metadata"].get("labels", {}).get(SOURCE_FILE_LABEL)
-    return canonical_bytes([file, {**run["spec"], "observedAt": None}])
-
-
-def _adds_something(view: Snapshot, part: Part) -> bool:
-    """Other metadata for a known manifest is worth a variant if it places the revision better."""
-    stored = view.objects.with_digest(part.digest, part.entry.kind)
-    known = [_labels(view.parsed(variant)) for variant in stored]
-    labels = _labels(part.value)
-    branch = labels.get(BRANCH_LABEL)
-    return (
-        not known
-        or bool(branch and all(own.get(BRANCH_LABEL) != branch for own in known))
-        or bool(set(labels).difference(*known))
-    )
-
-
-def _labels(manifest: JsonObject) -> dict[str, str]:
-    labels: dict[str, str] = manifest["metadata"].get("labels", {})
-    return labels

@@ -4,35 +4,51 @@ import math
 import re
 import unicodedata
 from collections.abc import Mapping
+from functools import lru_cache
 
-from kstore.importers.formats import kernelbench, traces
 from kstore.importers.results import PASSED, Origin, Result
+from kstore.model.commits import (
+    BRANCH_LABEL,
+    COMMITTED_LABEL,
+    DEFAULT_BRANCH_LABEL,
+    PARENTS_LABEL,
+    SUBJECT_LABEL,
+    is_commit,
+    short_revision,
+)
+from kstore.model.digests import digest_of
 from kstore.model.errors import abridge
 from kstore.model.instants import spell_instant
 from kstore.model.json_values import JsonObject
 from kstore.model.kinds import manifest_of
 from kstore.model.limits import MAX_SAFE_INTEGER
 from kstore.rules.noise import deviation
-from kstore.rules.series import BRANCH_LABEL, COMMITTED_LABEL, MIGRATED_FAMILY, UNSTATED_STATISTIC
-from kstore.system.checkout import is_commit, short_revision
-
-KERNEL_TOOLS = (kernelbench.TOOL, *traces.TOOLS)
-"""Tools whose runs KernelIndex publishes. Ours take the same shape, with `timing`."""
+from kstore.rules.series import MIGRATED_FAMILY, UNSTATED_STATISTIC
 
 # A label holds 200 characters.
 _PARENT_DIGITS = 16
 _MOST_PARENTS = 11
 
 
+@lru_cache(maxsize=1024)
 def slug(text: str, limit: int = 100) -> str:
     letters = unicodedata.normalize("NFKD", text[: 4 * limit]).lower()
     return re.sub(r"[^a-z0-9]+", "-", letters)[:limit].strip("-") or "unnamed"
 
 
+def label_texts(labels: Mapping[str, object]) -> dict[str, str]:
+    return {key: abridge(str(value), 200) for key, value in labels.items() if value}
+
+
 def metadata(title: str, labels: Mapping[str, object] = {}, name: str = "") -> JsonObject:
-    stated = {key: abridge(str(value), 200) for key, value in labels.items() if value}
+    stated = label_texts(labels)
     described = {"name": name or slug(title), "title": abridge(title, 200)}
     return {**described, "labels": stated} if stated else described
+
+
+def artifact(data: bytes) -> JsonObject:
+    digest = digest_of(data)
+    return {"uri": f"kstore:{digest}", "digest": digest}
 
 
 def workload(result: Result, origin: Origin) -> JsonObject:
@@ -58,16 +74,16 @@ def revision_labels(origin: Origin) -> dict[str, str | None]:
     return {
         BRANCH_LABEL: origin.branch,
         COMMITTED_LABEL: committed,
-        "parents": " ".join(parents),
-        "subject": origin.subject,
-        "default_branch": origin.default_branch,
+        PARENTS_LABEL: " ".join(parents),
+        SUBJECT_LABEL: origin.subject,
+        DEFAULT_BRANCH_LABEL: origin.default_branch,
         **origin.lineage,
     }
 
 
 def protocol(origin: Origin) -> JsonObject:
     """It leaves out the tool's version and settings, so that an upgrade starts no new series."""
-    statistic = "mean" if origin.tool in KERNEL_TOOLS else UNSTATED_STATISTIC
+    statistic = origin.timing_statistic or UNSTATED_STATISTIC
     spec: JsonObject = {
         "harness": {"name": origin.tool},
         "measurement": {"timer": "harness_reported", "primaryStatistic": statistic},
@@ -80,46 +96,51 @@ def protocol(origin: Origin) -> JsonObject:
 
 def measured(result: Result) -> JsonObject:
     """A run's status and figures."""
+    spec: JsonObject = {"status": result.status}
+    if result.case and result.case.correctness:
+        spec["correctness"] = result.case.correctness
     if result.status != PASSED:
-        return {"status": result.status}
+        return spec
     count = result.count or len(result.samples)
-    spread = {name: value for name, value in result.spread.items() if value is not None}
-    if "std" not in spread and len(result.samples) > 1:
-        spread["std"] = deviation(result.samples)
-    spread = {name: value for name, value in spread.items() if math.isfinite(value)}
+    stated = result.spread
+    if stated.get("std") is None and len(result.samples) > 1:
+        stated = {**stated, "std": deviation(result.samples)}
+    spread = {k: v for k, v in stated.items() if v is not None and math.isfinite(v)}
+    if result.origin.timing_statistic and (timing := _timing(result, spread)):
+        rest = [_measurement(result, "std", spread["std"])] if "std" in spread else []
+        return spec | present(timing=timing | present(samples=count), measurements=rest)
+    primary = _measurement(result, result.statistic, result.value or 0.0)
+    if count:
+        primary["sampleCount"] = count
+    spec["measurements"] = [primary, *(_measurement(result, *figure) for figure in spread.items())]
+    return spec
 
-    def measurement(statistic: str, value: float | None) -> JsonObject:
-        return {
-            "metric": result.metric,
-            "unit": result.unit,
-            "statistic": statistic,
-            "value": value,
-        }
 
-    is_mean_time = (result.metric, result.statistic, result.unit) == ("latency", "mean", "ns")
-    timing = (
-        _timing(result, spread) if is_mean_time and result.origin.tool in KERNEL_TOOLS else None
-    )
-    if timing is not None:
-        rest = [measurement("std", spread["std"])] if "std" in spread else []
-        timing |= present(samples=count)
-        return {"status": PASSED, "timing": timing, **present(measurements=rest)}
-    primary = measurement(result.statistic, result.value) | present(sampleCount=count)
-    others = (measurement(name, value) for name, value in spread.items())
-    return {"status": PASSED, "measurements": [primary, *others]}
+def _measurement(result: Result, statistic: str, value: float) -> JsonObject:
+    # A whole number has the same canonical form either way, and an int is spelled far faster.
+    number = int(value) if value % 1 == 0 and abs(value) <= MAX_SAFE_INTEGER else value
+    return {"metric": result.metric, "unit": result.unit, "statistic": statistic, "value": number}
 
 
 def _timing(result: Result, spread: Mapping[str, float]) -> JsonObject | None:
     """None unless the times are whole nanoseconds, which is all that `timing` can hold."""
+    if (result.metric, result.unit) != ("latency", "ns") or result.statistic not in (
+        "mean",
+        "median",
+    ):
+        return None
     times = {name: spread[name] for name in ("minimum", "maximum") if name in spread}
-    times["mean"] = result.value or 0.0
+    times[result.statistic] = result.value or 0.0
     interval = [round(spread[end]) for end in ("ci95_low", "ci95_high") if end in spread]
     if not all(
         time % 1 == 0 and 0 <= time <= MAX_SAFE_INTEGER for time in (*times.values(), *interval)
     ):
         return None
     latency: JsonObject = {name: int(time) for name, time in times.items()}
-    return {"primaryStatistic": "mean", "latencyNs": latency | present(confidence95=interval)}
+    return {
+        "primaryStatistic": result.statistic,
+        "latencyNs": latency | present(confidence95=interval),
+    }
 
 
 def present(**members: object) -> JsonObject:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
+import orjson
+
 from kstore.model.errors import FaultyValueError, FieldPath, InputError
 from kstore.model.instants import parse_moment
 from kstore.model.json_values import Json
@@ -59,6 +61,14 @@ class Node:
     def optional_text(self) -> str | None:
         """A descriptive field, which is not worth refusing a file for."""
         return str(self.value) or None if isinstance(self.value, str | int | float) else None
+
+    def parameter(self) -> str | float | bool:
+        """A benchmark's setting. A list or an object, such as a shape, becomes its JSON text."""
+        if isinstance(self.value, str | bool):
+            return self.value
+        if isinstance(self.value, int | float):
+            return self.value if abs(self.value) <= MAX_SAFE_INTEGER else str(self.value)
+        return orjson.dumps(self.value, option=orjson.OPT_SORT_KEYS).decode()
 
     def number(self) -> float:
         """May be NaN. Text that spells a number counts, because several tools write it."""

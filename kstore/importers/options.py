@@ -8,7 +8,9 @@ from typing import Any, TypedDict
 from attrs import frozen
 
 from kstore.model.errors import Problem
+from kstore.queries.placement import Placement
 from kstore.rules.name_patterns import Setting
+from kstore.system.workspace import Workspace
 
 
 class ImportOptions(TypedDict, total=False):
@@ -34,7 +36,7 @@ class ImportOptions(TypedDict, total=False):
     """These three say what the file of a serving run does not."""
     keep_file: bool
     """False stores the results and their samples without the file."""
-    checkout: str | PathLike[str] | None
+    checkout: str | PathLike[str] | Workspace | None
     """A folder of the project's git checkout. By default, the current one."""
 
 
@@ -57,3 +59,7 @@ class Imported:
     branches: tuple[str, ...] = ()
     testbeds: tuple[str, ...] = ()
     """With `revisions`, these say what the runs were filed under."""
+    purged: int = 0
+    """How many runs were not added because they or their file were purged from the store."""
+    placements: tuple[Placement, ...] = ()
+    """Where the runs of `like` landed. Otherwise, a few that missed a group of their benchmark."""

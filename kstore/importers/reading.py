@@ -1,22 +1,27 @@
-"""Reads files into results that have their final units and directions."""
+"""Reads files into results that have their final identities, units and directions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
 from attrs import define, evolve, field
 
-from kstore.importers.detection import FORMATS, detect, format_named, is_companion
+from kstore.importers import namesakes
+from kstore.importers.detection import detect, format_named, is_companion, near_misses, why_unknown
+from kstore.importers.directions import Directions
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.options import ImportOptions
 from kstore.importers.quantities import normalised, unit_of
-from kstore.importers.results import PASSED, Note, Result
+from kstore.importers.results import PASSED, Note, Result, Skipped
+from kstore.manifests.decoding import NOT_UTF8
 from kstore.model.errors import InputError, InvalidInputError, Problem, abridge
-from kstore.rules.name_patterns import ByName, names_of, parse_direction
+from kstore.rules.equivalents import OCCURRENCE
 
 
 @define
 class Reading:
+    """What one format found in one file."""
+
     file: ResultFile
     format: Format
     results: list[Result] = field(factory=list)
@@ -25,105 +30,176 @@ class Reading:
     problems: list[Problem] = field(factory=list)
     notes: list[str] = field(factory=list)
 
+    def take(self, finding: Skipped | Note) -> None:
+        if isinstance(finding, Note):
+            self.notes.append(f"{self.file.label}: {finding.text}")
+            return
+        self.skipped += 1
+        self.repeats += finding.is_repeat
+        if finding.problem is not None:
+            self.problems.append(finding.problem)
+
 
 @define
 class Readings:
+    """All that the files of one import hold."""
+
     files: list[Reading] = field(factory=list)
     companions: list[ResultFile] = field(factory=list)
     """Files that describe results, such as a trace's definition."""
     notes: list[str] = field(factory=list)
+    problems: list[Problem] = field(factory=list)
+    """Those of files and tools that gave no result at all."""
 
 
 def read_files(files: Iterable[ResultFile], options: ImportOptions) -> Readings:
     name = options.get("format")
     chosen = format_named(name) if name else None
     readings = Readings()
-    for file in files:
-        detected = detect(file) if file.is_json or not chosen else []
-        if not detected and is_companion(file):
-            readings.companions.append(file)
-        elif chosen or detected:
-            readings.files += (_read(file, k, options) for k in ([chosen] if chosen else detected))
-        elif file.found_in_folder:
-            readings.notes.append(f"{file.label} is in no known format, and was left out")
-        else:
-            raise file.error(_unknown_format(file))
+    for file in _distinct(files):
+        _add_file(readings, file, chosen, options)
     if readings.companions and not readings.files:
         raise readings.companions[0].error(
             "holds no results; it describes them, so import it with the file that has them"
         )
     if not readings.files:
         raise InputError("found no file of results to import")
-    _tell_plots_apart(readings)
+    _tell_files_apart(readings)
     return readings
 
 
-def _tell_plots_apart(readings: Readings) -> None:
-    """Triton writes a file a plot, with the same columns. Only its name says what was measured."""
-    plots = [reading for reading in readings.files if reading.format.name == "triton-csv"]
-    for plot in plots if len(plots) > 1 else ():
-        suite = PurePath(plot.file.label).stem
-        plot.results = [evolve(r, origin=evolve(r.origin, suite=suite)) for r in plot.results]
+def _distinct(files: Iterable[ResultFile]) -> Iterable[ResultFile]:
+    """A file that is named twice, or also lies in a named folder, is no repetition."""
+    seen = set()
+    for file in files:
+        path = file.path and file.path.resolve()
+        if path is None or path not in seen:
+            seen.add(path)
+            yield file
 
 
-def _read(file: ResultFile, known: Format, options: ImportOptions) -> Reading:
+def _add_file(
+    readings: Readings, file: ResultFile, chosen: Format | None, options: ImportOptions
+) -> None:
+    formats = detect(file, strict=chosen is None or chosen.syntax == "json")
+    if not formats and is_companion(file):
+        readings.companions.append(file)
+        return
+    if chosen:
+        others = [k.name for k in formats if k.syntax == "log" and k.read is not chosen.read]
+        if others:
+            message = f"--from leaves out the results of {', '.join(others)}"
+            readings.notes.append(f"{file.label}: {message}")
+        formats = [chosen]
+    if not formats and not file.found_in_folder:
+        raise file.error(why_unknown(file))
+    if not formats:
+        readings.notes.append(f"{file.label} is in no known format, and was left out")
+        return
+    found = [read_as(file, known, options) for known in formats]
+    problems = [problem for own in found if not own.results for problem in own.problems]
+    if not any(own.results for own in found):
+        empty = Problem(file.label, None, "", f"holds no results (read as {formats[0].name})")
+        raise InvalidInputError([*problems, empty])
+    readings.files += (own for own in found if own.results)
+    readings.problems += problems
+    if file.stray_line and any(known.syntax != "log" for known in formats):
+        raise file.error(NOT_UTF8, file.stray_line)
+    if file.stray_line:
+        readings.notes.append(f"{file.label}:{file.stray_line}: left out bytes that are not UTF-8")
+    file.release()
+
+
+def read_as(file: ResultFile, known: Format, options: ImportOptions) -> Reading:
     reading = Reading(file, known)
-    directions = ByName(options.get("better"), parse_direction)
     with file.naming_faults():
-        for entry in known.read(file):
-            if isinstance(entry, Result):
-                completed = _completed(entry, reading, options.get("unit"), directions)
-                reading.results.append(normalised(completed))
-                continue
-            if isinstance(entry, Note):
-                reading.notes.append(f"{file.label}: {entry.text}")
-                continue
-            reading.skipped += 1
-            reading.repeats += entry.is_repeat
-            if entry.problem is not None:
-                reading.problems.append(entry.problem)
-    if not reading.results:
-        empty = Problem(file.label, None, "", f"holds no results (read as {known.name})")
-        raise InvalidInputError([*reading.problems, empty])
+        found = _sorted_out(known.read(file), reading, options)
+    directions = Directions(known, options.get("better"))
+    groups = namesakes.by_origin(found)[::-1]
+    found.clear()
+    # Each group is dropped as it is done, so that a long history is not held twice.
+    while groups:
+        for result in namesakes.told_apart(namesakes.with_samples_combined(groups.pop())):
+            if completed := _completed(result, reading, options.get("unit"), directions):
+                reading.results.append(completed)
+    for text in (*directions.notes(), *_notes_on(reading.results, known)):
+        reading.take(Note(text))
     return reading
 
 
+def _sorted_out(
+    findings: Iterable[object], reading: Reading, options: ImportOptions
+) -> list[Result]:
+    results = []
+    for finding in findings:
+        if isinstance(finding, Result):
+            results.append(finding)
+        elif isinstance(finding, Note) and options.get(finding.unless or ""):
+            continue
+        elif isinstance(finding, Skipped | Note):
+            reading.take(finding)
+        else:
+            kind = type(finding).__name__
+            raise InputError(f"the format {reading.format.name} gave a {kind} for a result")
+    return results
+
+
 def _completed(
-    result: Result, reading: Reading, default_unit: str | None, directions: ByName[str]
-) -> Result:
-    """With the unit and the direction that the file left open."""
-    known = reading.format
+    result: Result, reading: Reading, default_unit: str | None, directions: Directions
+) -> Result | None:
+    """With the unit and the direction that the file left open. None if its unit is no unit."""
+    known, file = reading.format, reading.file
     # A named metric without a unit is a counter of the tool's, which `--unit` is not about.
     is_counter = result.metric and not known.is_untyped
     unit = result.unit or (default_unit if default_unit and not is_counter else "")
-    kind = unit_of(unit)
-    by_unit = kind.better if known.units_give_direction else None
-    names = names_of(result.name, result.metric or kind.metric, kind.token)
-    # A tool's own times and rates keep their direction when `--better` is given for other metrics.
-    fallbacks = (directions.default, by_unit) if known.is_untyped else (by_unit, directions.default)
-    better = directions.specific(*names) or result.better or fallbacks[0] or fallbacks[1]
-    if known.is_untyped and result.status == PASSED and result.value is not None:
-        name = abridge(result.name)
-        if not unit and known.syntax != "json":
-            raise reading.file.error(
-                f"the file gives no unit for {name!r}; add --unit (such as ms or GB/s), "
-                "and --better unless that is a time, a size or a rate"
-            )
-        if better is None:
-            raise reading.file.error(
-                f"the file does not say whether more or less is better for {name!r}; "
-                "add --better lower or --better higher (or --better 'PATTERN=higher')"
-            )
+    has_value = result.status == PASSED and result.value is not None
+    if has_value and not _is_possible(unit, known):
+        message = f"{abridge(result.name)!r} is left out: cannot read the unit {abridge(unit)!r}"
+        reading.take(file.problem(result.line, message))
+        return None
+    if has_value and not unit and known.is_untyped and known.syntax != "json":
+        raise file.error(
+            f"the file gives no unit for {abridge(result.name)!r}; add --unit (such as ms or "
+            "GB/s), and --better unless that is a time, a size or a rate"
+            + "".join(f". Read as {name}, {lack}" for name, lack in near_misses(file))
+        )
+    better = directions.of(result, unit)
+    if has_value and known.is_untyped and better is None:
+        raise file.error(
+            f"the file does not say whether more or less is better for {abridge(result.name)!r}; "
+            "add --better lower or --better higher (or --better 'PATTERN=higher')"
+        )
     # A failure has no unit. Taken as a time's, it is listed beside its benchmark's group.
-    return evolve(
-        result, unit=unit, better=better or ("lower" if result.value is None else "unknown")
-    )
+    return normalised(result, unit, better or ("lower" if result.value is None else "unknown"))
 
 
-def _unknown_format(file: ResultFile) -> str:
-    if not file.text.strip():
-        return "the file is empty, so it holds no results"
-    if '"apiVersion"' in file.text or "apiVersion:" in file.text:
-        return "this holds manifests, not a tool's results; use `kstore add`"
-    names = ", ".join(sorted(known.name for known in FORMATS))
-    return f"found no results in a known format; name one with --from ({names})"
+def _is_possible(unit: str, known: Format) -> bool:
+    if "\ufffd" in unit or (unit[:1] == "?" and unit.lstrip("?").partition("/")[0] == "s"):
+        return False
+    return not known.units or unit_of(unit).token in (unit_of(own).token for own in known.units)
+
+
+def _notes_on(results: Sequence[Result], known: Format) -> Iterable[str]:
+    if numbered := list({r.name: None for r in results if OCCURRENCE in r.parameters}):
+        yield (
+            f"several benchmarks are called {namesakes.some_of(numbered)}; they are told apart by "
+            f"their order ({OCCURRENCE}=2), so rename them before you reorder them"
+        )
+    warned = [result for result in results if result.message and result.status == PASSED]
+    if warned:
+        names = namesakes.some_of([result.name for result in warned])
+        yield f"{names}: {abridge(warned[0].message or '', 200)}"
+
+
+def _tell_files_apart(readings: Readings) -> None:
+    named = [reading for reading in readings.files if reading.format.is_named_by_file]
+    for own in named if len(named) > 1 else ():
+        suite = PurePath(own.file.label).stem
+        own.results = [evolve(r, origin=evolve(r.origin, suite=suite)) for r in own.results]
+    files = [reading.results for reading in readings.files]
+    namesakes.name_executables(files)
+    if shared := namesakes.in_several(files):
+        readings.notes.append(
+            f"several files have {namesakes.some_of(shared)}, taken as repetitions; if they are "
+            "different benchmarks, import each file with a --suite of its own"
+        )

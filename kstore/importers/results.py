@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import field, frozen
 
+from kstore.importers.nodes import Node
 from kstore.model.errors import Problem
 from kstore.model.json_values import JsonObject
 from kstore.rules.series import UNSTATED_STATISTIC
@@ -15,13 +16,14 @@ if TYPE_CHECKING:
     from kstore.importers.options import ImportOptions
 
 Parameters = Mapping[str, str | float | bool]
+Spread = Mapping[str, float | None]
 
 PASSED = "passed"
 CRASHED = "runtime_error"
 NOT_TIMED = "incomplete_evidence"
 
 # One empty mapping serves every result, since a history has hundreds of thousands.
-_NOTHING: Mapping[str, Any] = MappingProxyType({})
+NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
 @frozen(kw_only=True)
@@ -61,6 +63,20 @@ class Origin:
     """Facts that vary between equal hosts, such as a name or a clock speed."""
     migrated: bool = False
     """Copied from github-action-benchmark, which drops part of a benchmark's identity."""
+    timing_statistic: str | None = None
+    """For a tool whose runs KernelIndex publishes, its statistic. Ours then take the same shape."""
+
+
+@frozen(kw_only=True)
+class KernelCase:
+    """The inputs on which a kernel was measured, and how close its output was."""
+
+    axes: Mapping[str, int]
+    id: str
+    input_files: frozenset[int]
+    """Hashes of the captured tensors that it was given."""
+    correctness: JsonObject | None
+    record: Node
 
 
 @frozen
@@ -76,10 +92,10 @@ class Result:
     metric: str | None = None
     """Only where the unit does not say what was measured."""
     better: str | None = None
-    parameters: Parameters = _NOTHING
+    parameters: Parameters = NOTHING
     samples: Sequence[float] = ()
     count: int | None = None
-    spread: Mapping[str, float | None] = _NOTHING
+    spread: Spread = NOTHING
     """Further statistics in the value's unit: `std`, `minimum`, `ci95_low` and so on."""
     status: str = PASSED
     message: str | None = None
@@ -91,7 +107,10 @@ class Result:
 
     Other results of one file that are alike in all this are kept apart, as different benchmarks.
     """
-    labels: Mapping[str, object] = field(default=_NOTHING, kw_only=True)
+    executable: str | None = field(default=None, kw_only=True)
+    """The program that ran it. It joins the identity only of benchmarks that share a name."""
+    case: KernelCase | None = field(default=None, kw_only=True, eq=False)
+    labels: Mapping[str, object] = field(default=NOTHING, kw_only=True)
     """Facts about this run that are no part of its benchmark's identity."""
 
     def whole_run(
@@ -115,6 +134,8 @@ class Note:
     """Something that the user should know about a file that was read without a fault."""
 
     text: str
+    unless: str | None = None
+    """The option that, if it is given, makes the note needless."""
 
 
 Finding = Result | Skipped | Note

@@ -1,20 +1,72 @@
-"""Units of time and size, and quantities as people read them."""
+"""The table of units, and quantities and ratios as people read them."""
 
-NANOSECONDS_IN = {"ns": 1, "us": 10**3, "µs": 10**3, "ms": 10**6, "s": 10**9}
+from typing import NamedTuple
 
-_TIME_STEPS = (("s", 10**9), ("ms", 10**6), ("µs", 10**3), ("ns", 1))
-_SIZE_STEPS = (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10), ("B", 1))
-_RATE_STEPS = (("TB/s", 10**12), ("GB/s", 10**9), ("MB/s", 10**6), ("kB/s", 10**3), ("B/s", 1))
+
+class Unit(NamedTuple):
+    symbol: str
+    size: float
+    """How many nanoseconds, bytes or bytes a second it is."""
+    tokens: tuple[str, ...] = ()
+    """How a manifest may spell it. The specification of groups lists these."""
+    words: tuple[str, ...] = ()
+    """How else a tool may spell it."""
+
+
+TIMES = (
+    Unit("h", 3600 * 10**9, ("h", "hours"), ("hr", "hour")),
+    Unit("min", 60 * 10**9, ("min", "minutes"), ("m", "mins", "minute")),
+    Unit("s", 10**9, ("s", "sec", "seconds"), ("secs", "second")),
+    Unit("ms", 10**6, ("ms", "milliseconds"), ("msec", "msecs", "millisecond")),
+    Unit("µs", 10**3, ("us", "microseconds"), ("usec", "usecs", "microsecond")),
+    Unit("ns", 1, ("ns", "nanoseconds"), ("nsec", "nsecs", "nanosecond")),
+    Unit("ps", 0.001, ("ps",), ("picosecond", "picoseconds")),
+)
+BINARY_SIZES = (
+    Unit("PiB", 2**50),
+    Unit("TiB", 2**40, ("tib",)),
+    Unit("GiB", 2**30, ("gib",)),
+    Unit("MiB", 2**20, ("mib",)),
+    Unit("KiB", 2**10, ("kib",)),
+    Unit("B", 1, ("b", "byte", "bytes")),
+)
+DECIMAL_SIZES = (
+    Unit("PB", 10**15),
+    Unit("TB", 10**12, ("tb",)),
+    Unit("GB", 10**9, ("gb",)),
+    Unit("MB", 10**6, ("mb",)),
+    Unit("kB", 10**3, ("kb",)),
+    Unit("B", 1),
+)
+
+TIME_UNITS = tuple(token for unit in TIMES for token in unit.tokens)
+SIZE_UNITS = tuple(token for unit in (*BINARY_SIZES, *DECIMAL_SIZES) for token in unit.tokens)
+RATE_UNITS = (
+    *("flops", "kflops", "mflops", "gflops", "tflops", "pflops", "gops", "tops"),
+    *("tps", "qps", "rps", "fps", "iops", "bps", "kbps", "mbps", "gbps", "tbps"),
+)
+RATE_ENDINGS = ("_s", "_sec", "_second")
+
+_PRINTED_TIMES = tuple(unit for unit in TIMES if 1 <= unit.size <= 10**9)
+_PRINTED_SIZES = tuple(unit for unit in BINARY_SIZES if unit.size <= 2**30)
+_PRINTED_RATES = tuple(unit for unit in DECIMAL_SIZES if unit.size <= 10**12)
+
+NANOSECONDS_IN = {
+    spelling: int(unit.size)
+    for unit in reversed(_PRINTED_TIMES)
+    for spelling in (unit.tokens[0], unit.symbol)
+}
+"""The units in which a manifest or a query may give a duration."""
 
 
 def format_quantity(value: float, unit: str) -> str:
     """Four significant digits in a fitting unit: 609670 ns is `609.7 µs`."""
     if unit in NANOSECONDS_IN:
-        return _scaled(float(value) * NANOSECONDS_IN[unit], _TIME_STEPS)
+        return _scaled(float(value) * NANOSECONDS_IN[unit], _PRINTED_TIMES)
     if unit == "bytes":
-        return _scaled(value, _SIZE_STEPS)
+        return _scaled(value, _PRINTED_SIZES)
     if unit == "bytes_s":
-        return _scaled(value, _RATE_STEPS)
+        return _scaled(value, _PRINTED_RATES) + "/s"
     return f"{format_number(value)} {format_unit(unit)}"
 
 
@@ -52,7 +104,7 @@ def format_share(fraction: float) -> str:
     return format(fraction, ".1%" if abs(fraction) < 0.0995 else ".0%")
 
 
-def _scaled(value: float, steps: tuple[tuple[str, int], ...]) -> str:
+def _scaled(value: float, steps: tuple[Unit, ...]) -> str:
     # The margin keeps 999.97 µs from printing as 1,000 µs.
-    unit, size = next((step for step in steps if abs(value) >= step[1] * 0.99995), steps[-1])
-    return f"{format_number(value / size)} {unit}"
+    unit = next((step for step in steps if abs(value) >= step.size * 0.99995), steps[-1])
+    return f"{format_number(value / unit.size)} {unit.symbol}"

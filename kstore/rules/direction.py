@@ -4,18 +4,10 @@ import re
 from functools import lru_cache
 from typing import Literal
 
+from kstore.model.units import RATE_ENDINGS, RATE_UNITS, SIZE_UNITS, TIME_UNITS
+
 Better = Literal["lower", "higher"]
 
-TIME_UNITS = (
-    *("ps", "ns", "us", "ms", "s", "sec", "min", "h"),
-    *("nanoseconds", "microseconds", "milliseconds", "seconds", "minutes", "hours"),
-)
-SIZE_UNITS = ("b", "byte", "bytes", "kb", "mb", "gb", "tb", "kib", "mib", "gib", "tib")
-RATE_UNITS = (
-    *("flops", "kflops", "mflops", "gflops", "tflops", "pflops", "gops", "tops"),
-    *("tps", "qps", "rps", "fps", "iops", "bps", "kbps", "mbps", "gbps", "tbps"),
-)
-RATE_ENDINGS = ("_s", "_sec", "_second")
 LOWER_METRICS = ("error_rate",)
 HIGHER_METRICS = ("throughput", "goodput", "bandwidth", "speedup", "speed_up")
 

@@ -36,7 +36,7 @@ class Stated(NamedTuple):
 
 def restated(groups: Sequence[Stated]) -> list[Stated]:
     """The groups of one environment, in order, each in the terms that its equivalents share."""
-    found = list(map(_with_corrected_measure, groups))
+    found = list(map(_corrected, groups))
     for step in (_without_aggregates, _with_parameters, _with_levels, _as_problems, _numbered):
         found = list(step(found))
     return found
@@ -58,11 +58,14 @@ def level_in(text: str) -> str | None:
     return f"level{levels.pop()}" if len(levels) == 1 else None
 
 
-def _with_corrected_measure(group: Stated) -> Stated:
-    """SOL-ExecBench's median was once filed as a mean, and bits a second as a unit of their own."""
+def _corrected(group: Stated) -> Stated:
+    """Undoes three older readings: a median as a mean, a status as a parameter, and `b/s`."""
     if group.protocol == _SOL_PROTOCOL_OF_MEANS:
         measure = group.measure.replace(":mean:", ":median:")
         return group._replace(protocol=_SOL_PROTOCOL, measure=measure)
+    if group.tool == UNSTATED_TOOL and group.parameters.get("status") in ("passed", "ok"):
+        parameters = {key: value for key, value in group.parameters.items() if key != "status"}
+        group = group._replace(parameters=parameters)
     if group.measure.startswith("throughput:") and group.measure.endswith(":b_s"):
         return group._replace(measure=f"bandwidth:{group.measure.split(':')[1]}:bits_s")
     return group

@@ -24,7 +24,9 @@ class Importing(StoreBase):
         from kstore.importers.files import result_files
         from kstore.importers.importing import import_files
         from kstore.importers.options import ImportOptions
+        from kstore.system.workspace import Workspace
 
         refuse_unknown(options, ImportOptions.__annotations__)
+        options["checkout"] = Workspace.at(options.get("checkout"))
         files = (file for source in sources for file in result_files(source))
         return import_files(self._repository, files, options, dry_run)

@@ -144,12 +144,13 @@ def test_a_testbed_is_shown_by_its_name_alone(store, cli):
     assert "Environment\n  hardware  ci\n" in shown
 
 
-def test_repeats_are_told_apart_from_what_was_left_out(cli):
-    row = '{"name": "a", "unit": "ns", "value": 1}'
-    outcome = cli(
-        "import", "-", "--revision", "v1", "--better", "lower", stdin=f"[{row}, {row}]".encode()
+def test_repeats_are_told_apart_from_what_was_left_out(cli, tmp_path):
+    history = data_js([[{"name": "a", "unit": "ns", "value": 1}]])
+    (tmp_path / "copy.js").write_bytes(history)
+    assert (
+        "(gab-datajs), 1 repeated in the input."
+        in cli("import", "-", "copy.js", stdin=history).stdout
     )
-    assert "Added 1 run of v1 (gab-custom), 1 repeated in the input." in outcome.stdout
 
 
 def test_a_line_that_does_not_parse_is_reported_with_its_place(cli, store, tmp_path):

@@ -41,6 +41,9 @@ def benchmarks_in(name, reading):
         return len(reading.results) + sum(result.unit == "ns" for result in reading.results)
     if name.startswith(("gab-datajs", "triton-csv", "flashinfer-bench")):
         return len(reading.results)
+    if name.startswith("nvbench"):
+        # It counts the states that ran, and not those that ran out of memory.
+        return len({result.name for result in reading.results if result.status == "passed"})
     return len(
         {(r.name, r.origin.revision, r.origin.variant, str(r.parameters)) for r in reading.results}
     )

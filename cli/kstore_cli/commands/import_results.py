@@ -4,6 +4,7 @@ import click
 
 from kstore.model.text import count
 from kstore_cli import options, output
+from kstore_cli.run_columns import placement_lines
 from kstore_cli.session import store
 
 _MOST_PROBLEMS = 20
@@ -50,6 +51,7 @@ def command(
     else:
         one = len(done.revisions) == 1
         revisions = done.revisions[0] if one else count(len(done.revisions), "revision")
+        of = f" of {revisions}" if done.revisions else ""
         others = {
             "already there": done.existing,
             "failed": done.failed,
@@ -57,7 +59,7 @@ def command(
             "skipped": done.skipped - done.repeats,
         }
         output.say(
-            f"{'Would add' if dry_run else 'Added'} {count(done.added, 'run')} of {revisions} "
+            f"{'Would add' if dry_run else 'Added'} {count(done.added, 'run')}{of} "
             f"({done.format})" + "".join(f", {n:,} {word}" for word, n in others.items() if n) + "."
         )
         chosen = {
@@ -66,7 +68,12 @@ def command(
             "branch": done.branches,
             "testbed": done.testbeds,
         }
-        output.say("Filed under " + ", ".join(f"{k} {_some(v)}" for k, v in chosen.items()) + ".")
+        if done.revisions:
+            filed = ", ".join(f"{name} {_some(values)}" for name, values in chosen.items())
+            output.say(f"Filed under {filed}.")
+        for placement in done.placements:
+            for line in placement_lines(placement):
+                output.say(line)
     for problem in done.problems[:_MOST_PROBLEMS]:
         output.note(f"warning: {problem}")
     if done.problems[_MOST_PROBLEMS:]:

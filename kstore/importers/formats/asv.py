@@ -35,6 +35,8 @@ def read(file: ResultFile) -> Iterator[Finding]:
             row = Node({column: row[at].value for at, column in enumerate(columns)}, row.path)
         elif not row.has():
             row = Node({"result": row.value}, row.path)
+        if not columns and (version := root["benchmark_version"][name].optional_text()):
+            row = Node(row.value | {"version": version}, row.path)
         started = row["started_at"].moment() or origin.committed_at
         definition = Node(definitions.get(name))
         yield from _results(name, row, definition, evolve(origin, observed_at=started))
@@ -68,6 +70,7 @@ def _results(name: str, row: Node, definition: Node, origin: Origin) -> Iterator
                 statistic="median",
                 parameters=parameters,
                 samples=row["samples"][at].numbers(),
+                labels={"benchmark_version": row["version"].optional_text()},
                 count=row["stats_repeat"][at].count(),
                 spread={
                     "p25": row["stats_q_25"][at].optional_number(),

@@ -1,7 +1,7 @@
 """github-action-benchmark's comment: a Markdown table, or the same copied from the page."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from attrs import evolve
@@ -10,7 +10,8 @@ from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.formats.gab_rows import Row, restore
 from kstore.importers.quantities import parse_number, unit_of
-from kstore.importers.results import Finding, Origin, Result
+from kstore.importers.results import Finding, Origin, Result, Skipped
+from kstore.model.commits import FOLLOWS_LABEL
 from kstore.rules.series import UNSTATED_TOOL
 
 _HEADER = re.compile(r"Benchmark suite[ |\t]+Current: (\S+)[ |\t]+Previous: (\S+)[ |\t]+Ratio")
@@ -28,28 +29,34 @@ class _Cells(NamedTuple):
 
 
 def recognises(file: ResultFile) -> bool:
-    return any(_HEADER.search(line) for line in file.lines)
+    return file.mentions("Benchmark suite") and bool(_HEADER.search(file.text))
 
 
 def read(file: ResultFile) -> Iterator[Finding]:
     lines = file.lines
     headers = [(at, found) for at, line in enumerate(lines) if (found := _HEADER.search(line))]
     ends = [at for at, _ in headers[1:]] + [len(lines)]
+    earlier: set[tuple[str | None, Row]] = set()
     for (start, header), end in zip(headers, ends, strict=False):
         current, previous = (_origin(header[column]) for column in (1, 2))
-        current = evolve(current, lineage={"follows": previous.revision or ""})
-        before: list[Result] = []
-        after: list[Result] = []
+        current = evolve(current, lineage={FOLLOWS_LABEL: previous.revision or ""})
+        before: list[Row] = []
+        after: list[Row] = []
+        directions: set[str | None] = set()
         for cells in _rows(lines, start + 1, end):
             new, old = _row(cells.name, cells.current), _row(cells.name, cells.previous)
             if new is None or (old is None and cells.previous.strip()):
                 yield file.unreadable(cells.line, " | ".join(cells[1:]))
                 continue
-            better = _direction(new, old, cells.ratio)
-            for row, origin, results in ((old, previous, before), (new, current, after)):
-                if row is not None:
-                    results += (evolve(r, better=better) for r in restore(row, None, origin))
-        yield from _with_one_direction(before + after)
+            directions.add(_direction(new, old, cells.ratio))
+            before += [old] if old else []
+            after.append(new)
+        for origin, rows in ((previous, before), (current, after)):
+            # An alert's table repeats rows of the summary's.
+            fresh = [row for row in rows if (origin.revision, row) not in earlier]
+            earlier.update((origin.revision, row) for row in rows)
+            yield from [Skipped(is_repeat=True)] * (len(rows) - len(fresh))
+            yield from _with_one_direction(restore(fresh, None, origin), directions - {None})
 
 
 def _origin(cell: str) -> Origin:
@@ -61,7 +68,7 @@ def _rows(lines: list[str], at: int, end: int) -> Iterator[_Cells]:
     while at < end:
         line = lines[at].strip()
         at += 1
-        if _RULE.fullmatch(line):
+        if not line or _RULE.fullmatch(line):
             continue
         # A name may hold the separator itself, so cells are counted from the right.
         cells = line.removeprefix("|").removesuffix("|").rsplit("|", 3)
@@ -114,13 +121,15 @@ def _direction(new: Row, old: Row | None, ratio_text: str) -> str | None:
     return "lower" if (ratio is not None and ratio > 1) == (new.value > old.value) else "higher"
 
 
-def _with_one_direction(results: list[Result]) -> Iterator[Result]:
+def _with_one_direction(found: Iterable[Finding], stated: set[str | None]) -> Iterator[Finding]:
     """A table has one direction. It holds where the unit does not settle the matter."""
-    stated = {result.better for result in results} - {None}
-    direction = stated.pop() if len(stated) == 1 else None
-    for result in results:
-        settled = unit_of(result.unit).metric not in ("value", "memory")
-        yield evolve(result, better=None if settled else direction)
+    direction = next(iter(stated)) if len(stated) == 1 else None
+    for finding in found:
+        if isinstance(finding, Result):
+            unit = unit_of(finding.unit)
+            is_settled = unit.better and unit.metric not in ("value", "memory")
+            finding = evolve(finding, better=None if is_settled else direction)
+        yield finding
 
 
 FORMATS = (Format("gab-comment", recognises, read, syntax="log"),)

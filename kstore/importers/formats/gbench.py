@@ -1,7 +1,10 @@
 """Google Benchmark's JSON and CSV."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Hashable, Iterator
 from statistics import median
+from typing import NamedTuple
+
+from attrs import evolve
 
 from kstore.importers import csv_files
 from kstore.importers.files import ResultFile
@@ -11,10 +14,13 @@ from kstore.importers.quantities import parse_number, scaled, token_of, unit_of
 from kstore.importers.results import CRASHED, Finding, Machine, Origin, Result, Skipped
 
 TOOL = "google-benchmark"
+FITS = ("BigO", "RMS")
+"""The rows that describe how a family's time grows, and are no timings."""
 
 _CSV_COLUMNS = ("name", "iterations", "real_time", "cpu_time", "time_unit")
 _TEXT_COLUMNS = ("name", "label", "error_message")
-_AGGREGATES = ("mean", "median", "stddev", "cv", "BigO", "RMS")
+_AGGREGATES = ("mean", "median", "stddev", "cv")
+_INDEXES = ("family_index", "per_family_instance_index")
 _TIMES = {"real_time": "latency", "cpu_time": "cpu_time"}
 _RATES = {"bytes_per_second": "B/s", "items_per_second": "items/s"}
 _BOOKKEEPING = {
@@ -25,6 +31,14 @@ _BOOKKEEPING = {
     "threads",
     "iterations",
 }
+
+
+class _Rows(NamedTuple):
+    """The rows of one benchmark."""
+
+    name: str
+    repetitions: list[Node]
+    aggregates: dict[str, Node]
 
 
 def recognises(file: ResultFile) -> bool:
@@ -39,7 +53,11 @@ def is_csv(file: ResultFile) -> bool:
 
 
 def read(file: ResultFile) -> Iterator[Finding]:
-    return read_rows(list(file.json["benchmarks"]), origin_of(file.json["context"]))
+    context = file.json["context"]
+    path = (context["executable"].optional_text() or "").replace("\\", "/")
+    executable = path.rpartition("/")[2].removesuffix(".exe") or None
+    for found in read_rows(list(file.json["benchmarks"]), origin_of(context)):
+        yield evolve(found, executable=executable) if isinstance(found, Result) else found
 
 
 def read_csv(file: ResultFile) -> Iterator[Finding]:
@@ -52,38 +70,60 @@ def _typed(row: Node) -> Node:
         for column, cell in row.members()
         if column not in _TEXT_COLUMNS and (number := parse_number(str(cell.value))) is not None
     }
-    return Node(row.value | cells, (), row.line)
+    # A row with a message was skipped, and this column says whether an error was the reason.
+    erred = (row["error_occurred"].optional_text() or "").lower()
+    outcome = {
+        "error_occurred": erred not in ("", "false"),
+        "skipped": erred == "false" and not row["real_time"],
+    }
+    return Node(row.value | cells | outcome, (), row.line)
 
 
 def read_rows(rows: list[Node], origin: Origin) -> Iterator[Finding]:
-    repetitions: dict[str, list[Node]] = {}
-    aggregates: dict[str, dict[str, Node]] = {}
     names = {row["name"].text() for row in rows}
-    for row in rows:
-        name, aggregate = _identify(row, names)
-        if aggregate in ("BigO", "RMS") or row["skipped"]:
+    identified = [(row, *_identify(row, names)) for row in rows]
+    repeated = {name for _, name, aggregate in identified if aggregate not in (None, *FITS)}
+    found: list[_Rows] = []
+    latest: dict[Hashable, _Rows] = {}
+    for row, name, aggregate in identified:
+        if aggregate in FITS or row["skipped"]:
             yield Skipped()
             continue
-        repetitions.setdefault(name, [])
+        # Two benchmarks can be registered under one name. Repetitions end in their aggregates.
+        key = (name, *(row[index].optional_text() for index in _INDEXES))
+        own = latest.get(key)
+        is_repeated = name in repeated or row["error_occurred"] or row["repetition_index"]
+        if (
+            own is None
+            or (aggregate is None and (own.aggregates or not is_repeated))
+            or aggregate in own.aggregates
+        ):
+            own = latest[key] = _Rows(name, [], {})
+            found.append(own)
         if aggregate is None:
-            repetitions[name].append(row)
+            own.repetitions.append(row)
         else:
-            aggregates.setdefault(name, {})[aggregate] = row
-    for name, own_rows in repetitions.items():
-        yield from _results(name, origin, own_rows, aggregates.get(name, {}))
+            own.aggregates[aggregate] = row
+    for name, repetitions, aggregates in found:
+        yield from _results(name, origin, repetitions, aggregates)
+
+
+def split_aggregate(name: str, names: Container[str]) -> tuple[str, str | None]:
+    """Where only a suffix marks an aggregate, its siblings show that it is one."""
+    stem, _, suffix = name.rpartition("_")
+    has_siblings = f"{stem}_stddev" in names and any(
+        f"{stem}_{s}" in names for s in ("mean", "median")
+    )
+    is_aggregate = suffix in FITS or (suffix in _AGGREGATES and has_siblings)
+    return (stem, suffix) if is_aggregate else (name, None)
 
 
 def _identify(row: Node, names: set[str]) -> tuple[str, str | None]:
     """The benchmark's name, and which aggregate the row is."""
-    name = row["name"].text()
     if row["run_type"].value == "aggregate":
         return (row["run_name"] or row["name"]).text(), row["aggregate_name"].text()
-    # Before `run_type` existed, only a suffix marked an aggregate.
-    stem, _, suffix = name.rpartition("_")
-    has_siblings = suffix in ("BigO", "RMS") or f"{stem}_stddev" in names
-    if not row["run_type"] and suffix in _AGGREGATES and has_siblings:
-        return stem, suffix
-    return name, None
+    name = row["name"].text()
+    return (name, None) if row["run_type"] else split_aggregate(name, names)
 
 
 def _results(

@@ -2,17 +2,21 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import chain
 from statistics import median
 
-from kstore.importers.files import MAX_LINE_CHARACTERS, ResultFile
+from kstore.importers.files import ResultFile, shortened
 from kstore.importers.format import Format
-from kstore.importers.quantities import parse_number
-from kstore.importers.results import CRASHED, Finding, Machine, Origin, Result, Skipped
+from kstore.importers.quantities import parse_number, token_of, unit_of
+from kstore.importers.results import CRASHED, Finding, Machine, Note, Origin, Result, Skipped
 
 TOOL = "go"
 
 _NAME = re.compile(r"Benchmark(?![a-z])\S*")
+_PRINTED_NAME = re.compile(r"Benchmark(?![a-z])\S*+(?= *\t| +[0-9]+\s+\S+ ns/op)")
+_FIGURES = re.compile(r"[0-9]\s++[0-9.]++ ns/op\b")
+_OWN_UNITS = ("ns/op", "MB/s", "B/op", "allocs/op")
 _SETTING = re.compile(r"(goos|goarch|pkg|cpu|commit|branch):[ \t](.*)")
 _OUTCOME = re.compile(r"--- (FAIL|SKIP): (Benchmark\S*)")
 _NO_ITERATIONS = re.compile(r"(Benchmark\S*)\s+0\s+NaN ns/op")
@@ -21,14 +25,19 @@ _PACKAGE_END = re.compile(r"(?:ok|FAIL)\s+(\S+)\s+(?:[0-9.]+s|(\[(?:build|setup)
 _PROCS = re.compile(r"-([1-9][0-9]{0,3})$")
 _DIRECTION = re.compile(r"Unit (\S+) .*?better=(lower|higher)")
 
+_NO_PACKAGES = (
+    "the log names no packages, so benchmarks of one name are taken as repetitions; "
+    "keep Go's `pkg:` lines if they are different"
+)
+
 _Benchmark = tuple[str, tuple[tuple[str, str], ...]]
 """A name, and the settings that were in force on its line."""
 
 
 def recognises(file: ResultFile) -> bool:
-    return any(
+    return file.mentions("goos: ", "Benchmark") and any(
         line.startswith("goos: ") or _OUTCOME.match(line) or _parse_line(line)
-        for line in file.lines
+        for _, line in _rejoined(file.numbered_lines())
     )
 
 
@@ -37,7 +46,7 @@ def is_event_stream(file: ResultFile) -> bool:
 
 
 def read(file: ResultFile) -> Iterator[Finding]:
-    return _read_lines(file, enumerate(file.lines, 1))
+    return _read_lines(file, file.numbered_lines())
 
 
 def read_events(file: ResultFile) -> Iterator[Finding]:
@@ -47,9 +56,11 @@ def read_events(file: ResultFile) -> Iterator[Finding]:
     for event in file.records:
         package = event["Package"].optional_text() or ""
         output = unfinished.get(package, "") + (event["Output"].optional_text() or "")
-        *whole, rest = (line[:MAX_LINE_CHARACTERS] for line in output.split("\n"))
+        *whole, rest = map(shortened, output.split("\n"))
         unfinished[package] = rest
         lines.setdefault(package, []).extend((event.line or 1, line) for line in whole)
+    for package, rest in unfinished.items():
+        lines[package] += [(file.records[-1].line or 1, rest)] if rest else []
     return _read_lines(file, chain.from_iterable(lines.values()))
 
 
@@ -57,10 +68,27 @@ def parse_metrics(fields: list[str]) -> list[tuple[float, str]] | None:
     """Pairs of a value and a unit, or None if the fields are anything else."""
     values = [parse_number(text) for text in fields[::2]]
     units = fields[1::2]
-    if not fields or len(values) != len(units) or any(parse_number(u) is not None for u in units):
+    if not fields or len(values) != len(units) or not all(map(_is_unit, units)):
         return None
     pairs = [(value, unit) for value, unit in zip(values, units, strict=True) if value is not None]
     return pairs if len(pairs) == len(units) else None
+
+
+@lru_cache(maxsize=1024)
+def metric_names(units: tuple[str, ...]) -> dict[str, str | None]:
+    """Each unit of a line is a metric. Of several of one kind, Go's own is the usual metric."""
+    names: dict[str, str | None] = {}
+    kinds = set()
+    for unit in sorted(units, key=lambda unit: unit not in _OWN_UNITS):
+        kind = unit_of(unit).token
+        names[unit] = token_of(unit) if kind in kinds else None
+        kinds.add(kind)
+    return names
+
+
+def _is_unit(text: str) -> bool:
+    """A change such as `+3.5%` is none, and comes from a table that compares results."""
+    return text == "%" or (any(map(str.isalpha, text)) and parse_number(text) is None)
 
 
 def _parse_line(line: str) -> list[tuple[float, str]] | None:
@@ -72,7 +100,7 @@ def _read_lines(file: ResultFile, lines: Iterable[tuple[int, str]]) -> Iterator[
     log = _Log(file)
     for number, line in _rejoined(lines):
         log.read(number, line)
-    log.end_package()
+    log.end()
     yield from log.skipped
     # Where a whole package failed, only the others name the host.
     host = {key: log.settings[key] for key in ("goos", "goarch", "cpu") if key in log.settings}
@@ -80,7 +108,7 @@ def _read_lines(file: ResultFile, lines: Iterable[tuple[int, str]]) -> Iterator[
         (name, own if (name, own) in log.samples else _frozen(host | dict(own))): None
         for name, own in log.failures
     }
-    yield from _results(log.samples, failures, log.directions)
+    yield from _results(log, failures)
 
 
 class _Log:
@@ -91,12 +119,14 @@ class _Log:
         self.directions: dict[str, str] = {}
         self.samples: dict[_Benchmark, dict[str, list[float]]] = {}
         self.failures: list[_Benchmark] = []
-        self.skipped: list[Skipped] = []
+        self.skipped: list[Skipped | Note] = []
+        self.lines: dict[_Benchmark, int] = {}
         self._file = file
         # Go prints a package's settings only once one of its benchmarks has got going.
         self._early_failures: list[str] = []
         self._has_results = self._has_ended = False
         self._running: tuple[int, str] | None = None
+        self._last = ""
 
     def read(self, number: int, line: str) -> None:
         if setting := _SETTING.fullmatch(line):
@@ -106,7 +136,7 @@ class _Log:
         elif outcome := _OUTCOME.search(line):
             self._conclude(outcome[2], failed=outcome[1] == "FAIL")
         elif metrics := _parse_line(line):
-            self._measure(line.split()[0], metrics)
+            self._measure(number, line, metrics)
         elif crash := _NO_ITERATIONS.match(line):
             self._conclude(crash[1], failed=True)
         elif end := _PACKAGE_END.match(line):
@@ -120,19 +150,39 @@ class _Log:
             if _NAME.match(line):
                 self._move_on()
                 self._running, self._has_ended = (number, line), False
+            elif "\t" in line and _FIGURES.search(line):
+                self.skipped.append(self._file.unreadable(number, line))
             if _DEATH.match(line) and not self._has_ended:
                 self._die(number, line)
+
+    def end(self) -> None:
+        """A log that stops within a package is that of a job which was cut short."""
+        if self._running and len(self._running[1].split()) == 1:
+            self._die(*self._running)
+        elif self._has_results and not self._has_ended and "goos" in self.settings:
+            self.skipped.append(Note("Go's closing PASS is missing, so later results may be too"))
+        self.end_package()
 
     def end_package(self, name: str | None = None) -> None:
         self._move_on()
         self._place_early_failures({"pkg": name} if name else {})
         self._has_results = self._has_ended = False
 
-    def _measure(self, name: str, metrics: list[tuple[float, str]]) -> None:
+    def _measure(self, number: int, line: str, metrics: list[tuple[float, str]]) -> None:
+        name, last_unit = line.split()[0], metrics[-1][1]
         self._move_on()
+        is_cut = any(unit.startswith(last_unit) and unit != last_unit for unit in _OWN_UNITS)
+        if is_cut and self._file.text.endswith(line):
+            self.skipped.append(self._file.incomplete(number, line))
+            return
         self._place_early_failures({})
         self._has_results, self._has_ended = True, False
-        by_unit = self.samples.setdefault((name, _frozen(self.settings)), {})
+        benchmark = (name, _frozen(self.settings))
+        if benchmark in self.samples and name != self._last and "pkg" not in self.settings:
+            self.skipped.append(Note(_NO_PACKAGES))
+        self._last = name
+        self.lines.setdefault(benchmark, number)
+        by_unit = self.samples.setdefault(benchmark, {})
         for value, unit in metrics:
             by_unit.setdefault(unit, []).append(value)
 
@@ -169,11 +219,15 @@ def _frozen(settings: dict[str, str]) -> tuple[tuple[str, str], ...]:
 
 
 def _rejoined(lines: Iterable[tuple[int, str]]) -> list[tuple[int, str]]:
-    """What a benchmark prints lands between its name and its figures."""
+    """What a benchmark prints lands before its name, and between that and its figures."""
     joined: list[tuple[int, str]] = []
     waiting = None
     for number, line in lines:
-        if waiting is not None and _parse_line(whole := f"{joined[waiting][1].split()[0]} {line}"):
+        if not _NAME.match(line) and (name := _PRINTED_NAME.search(line)):
+            line = line[name.start() :]
+        if _NAME.match(line):
+            line = line if _parse_line(line) else _with_figures(*line.split(None, 1)) or line
+        elif waiting is not None and (whole := _with_figures(joined[waiting][1].split()[0], line)):
             joined[waiting], waiting = (number, whole), None
             continue
         if _NAME.match(line):
@@ -182,13 +236,18 @@ def _rejoined(lines: Iterable[tuple[int, str]]) -> list[tuple[int, str]]:
     return joined
 
 
-def _results(
-    samples: dict[_Benchmark, dict[str, list[float]]],
-    failures: dict[_Benchmark, None],
-    directions: dict[str, str],
-) -> Iterator[Result]:
+def _with_figures(name: str, rest: str = "") -> str | None:
+    """The result line that the figures at the end of `rest` make, if there are any."""
+    figures = _FIGURES.search(rest)
+    lines = (f"{name} {rest}", f"{name} {rest[figures.start() :]}" if figures else "")
+    return next(filter(_parse_line, lines), None)
+
+
+def _results(log: _Log, failures: dict[_Benchmark, None]) -> Iterator[Result]:
+    samples = log.samples
     for benchmark, by_unit in samples.items():
         origin, parameters = _describe(benchmark)
+        metrics = metric_names(tuple(by_unit))
         for unit, values in () if benchmark in failures else by_unit.items():
             yield Result(
                 benchmark[0],
@@ -196,9 +255,11 @@ def _results(
                 median(values),
                 unit,
                 statistic="median",
-                better=directions.get(unit),
+                metric=metrics[unit],
+                better=log.directions.get(unit),
                 parameters=parameters,
                 samples=values,
+                line=log.lines[benchmark],
             )
     # A parent fails with its sub-benchmark, but is no benchmark itself.
     parents = {(name.rpartition("/")[0], settings) for name, settings in failures}

@@ -1,5 +1,6 @@
 """JMH's `-rf json` and `-rf csv`."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -7,12 +8,14 @@ from kstore.importers import csv_files
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.nodes import Node
-from kstore.importers.quantities import token_of
-from kstore.importers.results import Finding, Machine, Origin, Result
+from kstore.importers.quantities import token_of, unit_of
+from kstore.importers.results import Finding, Machine, Origin, Result, Skipped, Spread
+from kstore.rules.noise import t_quantile
 
 TOOL = "jmh"
 
 _CSV_COLUMNS = ("Benchmark", "Mode", "Threads", "Score", "Unit")
+_ERROR_COLUMN = "Score Error (99.9%)"
 _PERCENTILE = re.compile(r"(?:^|[·:])p[01]\.[0-9]+$")
 _ALLOCATED = "gc.alloc.rate.norm"
 
@@ -32,32 +35,45 @@ def read(file: ResultFile) -> Iterator[Finding]:
 def read_csv(file: ResultFile) -> Iterator[Finding]:
     """A secondary metric is a row named `BENCHMARK:METRIC`, under that of its benchmark."""
     rows: list[Node] = []
+    latest: dict[str, Node] = {}
     for cells in csv_files.records(file, _CSV_COLUMNS):
         name, _, label = cells["Benchmark"].text().partition(":")
         # Some locales write a decimal comma.
-        score = (cells["Score"].optional_text() or "").replace(",", ".")
-        metric = {"score": score, "scoreUnit": cells["Unit"].value}
-        if label and rows:
-            rows[-1].value["secondaryMetrics"][label] = metric
-            continue
-        row = {"benchmark": name, "mode": cells["Mode"].value, "threads": cells["Threads"].value}
-        row |= {
-            "params": cells.prefixed("Param: "),
-            "primaryMetric": metric,
-            "secondaryMetrics": {},
+        score, error = (
+            (cell or "").replace(",", ".")
+            for cell in (cells["Score"].optional_text(), cells[_ERROR_COLUMN].optional_text())
+        )
+        metric = {
+            "score": score or None,
+            "scoreError": error or None,
+            "count": cells["Samples"].value,
         }
-        rows.append(Node(row, (), cells.line))
+        metric["scoreUnit"] = cells["Unit"].value
+        row = {"benchmark": name, "mode": cells["Mode"].value, "threads": cells["Threads"].value}
+        row["params"] = cells.prefixed("Param: ")
+        key = repr(row)
+        if not label or key not in latest:
+            latest[key] = Node(row | {"secondaryMetrics": {}}, (), cells.line)
+            rows.append(latest[key])
+        if label:
+            latest[key].value["secondaryMetrics"][label] = metric
+        elif not score:
+            raise cells["Score"].fault("the column is empty")
+        else:
+            latest[key].value["primaryMetric"] = metric
     return _read_rows(rows)
 
 
 def _read_rows(rows: list[Node]) -> Iterator[Finding]:
     for row in rows:
-        mode, primary = row["mode"].text(), row["primaryMetric"]
-        yield _result(row, primary, None, "higher" if mode == "thrpt" else "lower")
+        primary = row["primaryMetric"]
+        # The unit says what was measured, even where the mode disagrees with it.
+        by_mode = "higher" if row["mode"].text() == "thrpt" else "lower"
+        yield _result(row, primary, None, unit_of(primary["scoreUnit"].text()).better or by_mode)
         for label, metric in row["secondaryMetrics"].members():
             if _PERCENTILE.search(label) or metric["score"].optional_number() is None:
-                continue
-            if label.lstrip("·") == _ALLOCATED:
+                yield Skipped()
+            elif label.lstrip("·") == _ALLOCATED:
                 yield _result(row, metric, "memory", "lower")
             else:
                 # A profiler's rate, such as bytes allocated a second, is neither good nor bad.
@@ -70,18 +86,32 @@ def _result(row: Node, score: Node, metric: str | None, better: str | None) -> R
     parameters["threads"] = row["threads"].count() or 1
     for key, value in row["params"].members():
         parameters[parameter_name(key)] = value.optional_text() or ""
+    samples = [value for fork in score["rawData"] for value in fork.numbers()] or [
+        _histogram_mean(step) for fork in score["rawDataHistogram"] for step in fork if step
+    ]
+    count = None if samples else score["count"].count()
     return Result(
         row["benchmark"].text(),
         _origin(row),
         score["score"].number(),
-        score["scoreUnit"].text(),
+        # JMH's profilers count in powers of 1024.
+        re.sub("^([KM])B(?=/sec$|$)", r"\1iB", score["scoreUnit"].text()),
         statistic="mean",
         metric=metric,
         better=better,
         parameters=parameters,
-        samples=[value for fork in score["rawData"] for value in fork.numbers()]
-        or [_histogram_mean(step) for fork in score["rawDataHistogram"] for step in fork if step],
+        samples=samples,
+        count=count,
+        spread={} if samples else _spread(score["scoreError"].optional_number(), count),
+        line=row.line,
     )
+
+
+def _spread(error: float | None, count: int | None) -> Spread:
+    """The error is half of a 99.9% interval around the mean, by Student's t."""
+    if error is None or count is None or count < 2:
+        return {"range": error}
+    return {"std": error * math.sqrt(count) / t_quantile(0.0005, count - 1)}
 
 
 def parameter_name(key: str) -> str:

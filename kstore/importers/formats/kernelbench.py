@@ -8,12 +8,26 @@ from attrs import evolve
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.nodes import Node
-from kstore.importers.results import CRASHED, NOT_TIMED, Finding, Machine, Origin, Result
+from kstore.importers.results import CRASHED, NOT_TIMED, Finding, Machine, Note, Origin, Result
+from kstore.rules.equivalents import UNKNOWN_LEVEL, level_in
 from kstore.rules.noise import Z_95
 
 TOOL = "kernelbench"
 
-_ERROR_FIELDS = ("compilation_error", "runtime_error", "cuda_error", "other_error", "error")
+_ERROR_FIELDS = (
+    "compilation_error",
+    "runtime_error",
+    "cuda_error",
+    "other_error",
+    "error",
+    "error_message",
+    "gpu_error",
+)
+_TOO_FAST = "KernelBench found the speed-up excessive, so the kernel may not do the work"
+_NO_LEVEL = (
+    "the level of these problems is unknown, so they meet no baseline, and may meet another "
+    "level's; give it, as in --suite level1"
+)
 
 
 def is_baseline(file: ResultFile) -> bool:
@@ -34,6 +48,7 @@ def read_baselines(file: ResultFile) -> Iterator[Finding]:
         for level, problems in file.json.members()
         for problem, stats in problems.members()
     ]
+    yield Note("the file does not say whether it is eager or compiled; --variant does", "variant")
     host = _usual_host([stats for _, stats in rows])
     for name, stats in rows:
         origin = _origin(stats["hardware"].optional_text() or host)
@@ -50,19 +65,36 @@ def read_evaluations(file: ResultFile) -> Iterator[Finding]:
         ]
     else:
         rows = [(str(row["problem_id"].integer()), row) for row in file.json]
+    level = _level_of(file)
+    if level:
+        yield Note(f"the level is taken from the path, as {level}; --suite overrides it", "suite")
+    else:
+        yield Note(_NO_LEVEL, "suite")
     host = _usual_host([sample["metadata"] for _, sample in rows])
     for problem, sample in rows:
         origin = _origin(sample["metadata"]["hardware"].optional_text() or host)
         # Samples are rival solutions of one problem, so they rank against each other.
-        origin = evolve(origin, variant=f"sample {sample['sample_id'].count() or 0}")
+        origin = evolve(
+            origin,
+            suite=level or UNKNOWN_LEVEL,
+            variant=f"sample {sample['sample_id'].count() or 0}",
+        )
         name, runtime = f"problem {problem}", sample["runtime"].optional_number()
         if not (sample["compiled"] and sample["correctness"]):
             status, message = _failure(sample)
             yield Result(name, origin, status=status, message=message)
-        elif sample["runtime_stats"].has("mean"):
-            yield _timed(name, origin, sample["runtime_stats"])
-        else:
-            yield _timed(name, origin, Node({"mean": runtime or -1}))
+            continue
+        stats = sample["runtime_stats"]
+        result = _timed(name, origin, stats if stats.has("mean") else Node({"mean": runtime or -1}))
+        if sample["metadata"]["excessive_speedup"]:
+            result = evolve(result, message=_TOO_FAST, labels={"excessive_speedup": "true"})
+        yield result
+
+
+def _level_of(file: ResultFile) -> str | None:
+    """The file has only the problems' numbers, but its name or its run's folder may say more."""
+    names = (file.path.name, file.path.absolute().parent.name) if file.path else ()
+    return next(filter(None, map(level_in, names)), None)
 
 
 def _timed(name: str, origin: Origin, stats: Node) -> Result:
@@ -105,7 +137,7 @@ def _usual_host(records: list[Node]) -> str | None:
 
 
 def _origin(hardware: str | None) -> Origin:
-    return Origin(TOOL, Machine(product=hardware), suite="KernelBench")
+    return Origin(TOOL, Machine(product=hardware), suite="KernelBench", timing_statistic="mean")
 
 
 FORMATS = (

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.nodes import Node
-from kstore.importers.results import Finding, Machine, Origin, Result, Skipped
+from kstore.importers.results import CRASHED, Finding, Machine, Origin, Result, Skipped
 
 _GPU_MEAN = "nv/cold/time/gpu/mean"
 _CPU_ONLY_MEAN = "nv/cpu_only/time/cpu/mean"
@@ -14,7 +14,7 @@ _OLD_TAGS = {
     "Average GPU Time (Cold)": _GPU_MEAN,
     "GPU Relative Standard Deviation (Cold)": "nv/cold/time/gpu/stdev/relative",
     "Number of Samples (Cold)": "nv/cold/sample_size",
-    "Average GPU Time (PendingImport)": _BATCH_MEAN,
+    "Average GPU Time (Batch)": _BATCH_MEAN,
 }
 _METRICS = {_GPU_MEAN: "latency", _CPU_ONLY_MEAN: "latency", _BATCH_MEAN: "batch_latency"}
 
@@ -27,13 +27,19 @@ def read(file: ResultFile) -> Iterator[Finding]:
     origins = {device["id"].integer(): _origin(device) for device in file.json["devices"]}
     for benchmark in file.json["benchmarks"]:
         for label, state in _keyed(benchmark["states"], "name"):
-            if state["is_skipped"]:
-                yield Skipped()
-                continue
             device = None if state["device"].value is None else state["device"].integer()
             origin = Origin("nvbench") if device is None else origins.get(device, Origin("nvbench"))
             # A state's name spells out its device and every axis.
-            yield from _results(f"{benchmark['name'].text()} {label}".strip(), state, origin)
+            name = f"{benchmark['name'].text()} {label}".strip()
+            reason = state["skip_reason"].optional_text() or ""
+            if not state["is_skipped"]:
+                yield from _results(name, state, origin)
+            elif reason.startswith("Unexpected error"):
+                # NVBench marks a state that threw an exception as skipped too.
+                status = "resource_exceeded" if "out of memory" in reason else CRASHED
+                yield Result(name, origin, status=status, message=reason)
+            else:
+                yield Skipped()
 
 
 def _results(name: str, state: Node, origin: Origin) -> Iterator[Result]:

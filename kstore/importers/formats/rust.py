@@ -15,61 +15,114 @@ CRITERION = "criterion"
 
 _BENCH = re.compile(r" *(\S+) (\S+/iter) \(\+/- (\S+)\)(?: = (\S+) (\S+))?")
 # Cargo names each executable on standard error, with a hash that changes from build to build.
-TARGET = re.compile(r" +Running .*[/\\]deps[/\\](\w+)-[0-9a-f]{16}")
+TARGET = re.compile(r" *Running .*[/\\]deps[/\\](\w+)-[0-9a-f]{16}")
 _TEST = re.compile(r"test (.*) \.\.\.(?: (.*))?")
+_OUTCOME = re.compile(r"bench: *[0-9][0-9,.]* \S+/iter")
 _OUTCOMES = ("bench:", "FAILED", "ok", "ignored")
-_CRITERION_START = re.compile(r"Benchmarking (.*): (?:Warming up|Collecting) ")
-_DEATH = ("error: bench failed", "error: process didn't exit successfully")
+_CRITERION_START = re.compile(r"Benchmarking (.*): (?:Warming up for|Collecting [0-9]+ samples)")
+_DEATH = (
+    "error: bench failed",
+    "error: process didn't exit successfully",
+    "error: could not compile",
+)
+# A custom measurement brings a unit of its own, such as `cycles`.
+_CRITERION_UNIT = re.compile(r"[µμ]s|[A-Za-z][A-Za-z0-9/_-]*")
 
 
 def is_libtest(file: ResultFile) -> bool:
-    return any(line.startswith("test ") and "... bench:" in line for _, line in _rejoined(file))
+    return file.mentions("bench:") and any(
+        line.startswith("test ") and "... bench:" in line for _, line in _rejoined(file)
+    )
 
 
 def is_criterion(file: ResultFile) -> bool:
-    return any(_is_estimate(line, "time:") for line in file.lines)
+    return file.mentions("time:", ": Warming up") and any(
+        _is_estimate(line, "time:") or _CRITERION_START.match(line)
+        for _, line in file.numbered_lines()
+    )
 
 
 def read(file: ResultFile) -> Iterator[Finding]:
-    found: list[tuple[str, Result]] = []
-    target = previous = name = ""
-    unfinished: Result | None = None
+    log = _Log(file)
     for number, line in _rejoined(file):
+        yield from log.read(number, line)
+    if log.unfinished:
+        yield from log.stop(log.unfinished.line or 1, log.unfinished.name)
+
+
+class _Log:
+    """What the lines have said so far."""
+
+    def __init__(self, file: ResultFile) -> None:
+        self.unfinished: Result | None = None
+        self._file = file
+        self._executables: list[str] = []
+        self._executable: str | None = None
+        self._name = self._previous = self._announced = ""
+        self._has_stopped = False
+
+    def read(self, number: int, line: str) -> Iterator[Finding]:
         results: list[Result] | None = []
         if running := TARGET.match(line):
-            target, unfinished = running[1], None
+            self._executable, self.unfinished, self._has_stopped = running[1], None, False
+            self._executables.append(running[0].strip())
         elif test := _TEST.fullmatch(line):
             name, outcome = test[1].strip(), test[2] or ""
             results = _libtest(name, outcome)
-            has_ended = outcome.startswith(_OUTCOMES)
-            unfinished = None if has_ended else Result(name, Origin(LIBTEST), status=CRASHED)
+            self.unfinished = (
+                None if outcome.startswith(_OUTCOMES) else _crash(name, LIBTEST, number)
+            )
         elif started := _CRITERION_START.match(line):
-            unfinished = Result(started[1], Origin(CRITERION), status=CRASHED)
-        elif line.startswith(_DEATH) and unfinished:
-            results, unfinished = [unfinished], None
-            yield file.incomplete(number, line)
-        elif line.startswith("bench:"):
+            self._announced, self.unfinished = started[1], _crash(started[1], CRITERION, number)
+        elif line.startswith(_DEATH):
+            yield from self.stop(number, line)
+        elif _OUTCOME.search(line):
             results = None
         elif _is_estimate(line, "time:"):
             # A long name has a line of its own.
-            name = line.rpartition("time:")[0].strip() or previous
-            results, unfinished = _criterion(name, line), None
+            self._name = self._without_output(line.rpartition("time:")[0].strip() or self._previous)
+            results, self.unfinished, self._announced = _criterion(self._name, line), None, ""
         elif _is_estimate(line, "thrpt:"):
-            results = _criterion(name, line)
+            results = _criterion(self._name, line)
+        elif not line.startswith("Benchmarking ") and self._previous != (self._announced or None):
+            self._previous = line.strip()
         if results is None:
-            yield file.unreadable(number, line)
-        found += ((target, result) for result in results or ())
-        previous = line.strip() or previous
-    yield from _told_apart(found)
+            yield self._file.unreadable(number, line)
+        yield from (self._placed(result, number) for result in results or ())
+
+    def stop(self, number: int, line: str) -> Iterator[Finding]:
+        if self.unfinished:
+            yield self._placed(self.unfinished, number)
+        if self.unfinished or not self._has_stopped:
+            yield self._file.incomplete(number, line)
+        self.unfinished, self._has_stopped = None, True
+
+    def _without_output(self, name: str) -> str:
+        """What a benchmark prints without a line end lands in front of its name."""
+        return self._announced if self._announced and name.endswith(self._announced) else name
+
+    def _placed(self, result: Result, number: int) -> Result:
+        """An executable that runs again repeats its benchmarks, which are then no namesakes."""
+        times = self._executables.count(self._executables[-1]) if self._executables else 1
+        origin = evolve(result.origin, labels={"repetition": times} if times > 1 else {})
+        return evolve(result, origin=origin, executable=self._executable, line=number)
+
+
+def _crash(name: str, tool: str, line: int) -> Result:
+    return Result(name, Origin(tool), status=CRASHED, line=line)
 
 
 def _rejoined(file: ResultFile) -> list[tuple[int, str]]:
-    """A warning, or what a benchmark prints, lands between its name and its outcome."""
+    """A warning, or what a benchmark prints, lands before its name or before its outcome."""
     joined: list[tuple[int, str]] = []
     waiting: tuple[int, str] | None = None
-    for number, line in enumerate(file.lines, 1):
-        if waiting and (line.startswith("bench:") or line in _OUTCOMES):
-            joined[waiting[0]], waiting = (number, f"test {waiting[1]} ... {line}"), None
+    for number, line in file.numbered_lines():
+        figures = _OUTCOME.search(line)
+        if figures and (test := _TEST.search(line, 0, figures.start())):
+            line = f"test {test[1]} ... {line[figures.start() :]}"
+        elif waiting and (figures or line.startswith("bench:") or line in _OUTCOMES):
+            outcome = line[figures.start() :] if figures else line
+            joined[waiting[0]], waiting = (number, f"test {waiting[1]} ... {outcome}"), None
             continue
         if test := _TEST.fullmatch(line):
             waiting = None if (test[2] or "").startswith(_OUTCOMES) else (len(joined), test[1])
@@ -90,7 +143,11 @@ def _libtest(name: str, outcome: str) -> list[Result] | None:
     if not outcome.startswith("bench:"):
         return []
     bench = _BENCH.fullmatch(outcome.removeprefix("bench:"))
-    if bench is None or (value := parse_number(bench[1])) is None:
+    if (
+        bench is None
+        or (value := parse_number(bench[1])) is None
+        or unit_of(bench[2]).token != "ns"
+    ):
         return None
     spread = {"range": parse_number(bench[3])}
     results = [Result(name, origin, value, bench[2], statistic="median", spread=spread)]
@@ -107,22 +164,16 @@ def _criterion(name: str, line: str) -> list[Result] | None:
     bounds = []
     for text, spelling in zip(fields[::2], fields[1::2], strict=True):
         number, own_unit = parse_number(text), unit_of(spelling)
-        if number is None or own_unit.token != unit.token:
+        if (
+            number is None
+            or own_unit.token != unit.token
+            or not _CRITERION_UNIT.fullmatch(spelling)
+        ):
             return None
         bounds.append(scaled(number, own_unit.factor / unit.factor))
     low, estimate, high = bounds
     spread = {"ci95_low": low, "ci95_high": high}
     return [Result(name, Origin(CRITERION), estimate, fields[3], spread=spread)]
-
-
-def _told_apart(found: list[tuple[str, Result]]) -> Iterator[Result]:
-    """Only some logs name the executable, so it joins an identity only where it must."""
-    targets: dict[str, set[str]] = {}
-    for target, result in found:
-        targets.setdefault(result.name, set()).add(target)
-    for target, result in found:
-        shared = len(targets[result.name]) > 1
-        yield evolve(result, parameters={"target": target}) if shared else result
 
 
 FORMATS = (

@@ -4,16 +4,18 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from kstore.importers.csv_files import CsvTable, table_of
+from kstore.importers.csv_files import CsvTable, missing_columns, table_of
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
+from kstore.importers.formats.own_rows import STATUS_WORDS, repetition_notes, with_status
 from kstore.importers.nodes import moment_of
 from kstore.importers.quantities import token_of, unit_of
 from kstore.importers.results import Finding, Machine, Origin, Result
-from kstore.model.errors import abridge
+from kstore.model.errors import abridge, suggest
 from kstore.rules.series import UNSTATED_TOOL
 
 _NAME_COLUMNS = ("name", "benchmark")
+_ANY_NAME = (*_NAME_COLUMNS, "kernel_name")
 _LONG_COLUMNS = {*_NAME_COLUMNS, "value", "unit", "metric", "better", "std", "count"}
 _LIGER_COLUMNS = {
     "kernel_name",
@@ -40,7 +42,7 @@ def is_triton(file: ResultFile) -> bool:
     if _LIGER_COLUMNS.issubset(table.keys):
         return True
     # Triton marks its files in no way, so only a clean table of numbers under words counts.
-    rows = [cells for _, cells in islice(table.rows, _ROWS_TO_JUDGE_BY)]
+    rows = [cells for _, cells in islice(table.rows(), _ROWS_TO_JUDGE_BY)]
     return (
         len(table.header) > 1
         and all(_is_title(table, title) for title in table.header)
@@ -60,19 +62,60 @@ def read_long(file: ResultFile) -> Iterator[Finding]:
     """Columns without a meaning of their own are parameters."""
     table = table_of(file)
     if not is_long(file):
-        raise file.error("expected a header with the columns `name` and `value`", 1)
-    for line, cells in table.rows:
+        raise file.error(_lacking(table), table.line)
+    status_at = table.keys.index("status") if "status" in table.keys else 0
+    words = {"".join(cells[status_at:][:1]).lower() for _, cells in table.rows()} - {""}
+    # A column of other words is a parameter, as an HTTP status would be.
+    has_status = "status" in table.keys and not words.isdisjoint(STATUS_WORDS)
+    found = list(_long_rows(file, table, has_status))
+    yield from found
+    yield from repetition_notes(found, "a further column")
+
+
+def lacks_for_long(file: ResultFile) -> str | None:
+    table = table_of(file)
+    return _lacking(table) if not is_long(file) and _LONG_COLUMNS.intersection(table.keys) else None
+
+
+def _lacking(table: CsvTable) -> str:
+    return missing_columns(table, ["value"] if "benchmark" in table.keys else ["name", "value"])
+
+
+def _why_unreadable(table: CsvTable, cells: list[str], column: str, name: str | None) -> str | None:
+    """What is wrong with a row whose value is in this column."""
+    if len(cells) < len(table.header):
+        return f"the row ends before the column `{abridge(table.header[len(cells)])}`"
+    if len(cells) > len(table.header):
+        return f"the row has {len(cells)} cells, and the header {len(table.header)}"
+    if not name:
+        return f"the column `{next(key for key in table.keys if key in _ANY_NAME)}` is empty"
+    cell = cells[table.keys.index(column)]
+    if _is_value(table, cell):
+        return None
+    return table.ambiguity(cell) or f"`{column}` is {abridge(cell)!r}, which is not a number"
+
+
+def _long_rows(file: ResultFile, table: CsvTable, has_status: bool) -> Iterator[Finding]:
+    origin, own_columns = (
+        Origin(UNSTATED_TOOL),
+        _LONG_COLUMNS | ({"status"} if has_status else set()),
+    )
+    for line, cells in table.rows():
         row = dict(zip(table.keys, cells, strict=False))
         name = row.get("name") or row.get("benchmark")
-        if len(cells) != len(table.header) or not name or not _is_value(table, row["value"]):
-            yield file.unreadable(line, ",".join(cells))
+        status = row.get("status", "") if has_status else ""
+        why = _why_unreadable(table, cells, "value", name)
+        if status and status.lower() not in STATUS_WORDS:
+            why = f"unknown status {abridge(status)!r}{suggest(status, STATUS_WORDS)}"
+        if why or not name:
+            yield file.problem(line, f"the row is left out: {why}")
             continue
         better, count = row.get("better", "").lower(), table.number(row.get("count", "")) or 0
         if better not in ("", "lower", "higher"):
             raise file.error(f"`better` is {abridge(better)!r}; write lower or higher", line)
-        yield Result(
+        result = Result(
             name,
-            Origin(UNSTATED_TOOL),
+            origin,
             table.number(row["value"]),
             row.get("unit", ""),
             metric=token_of(row["metric"]) if row.get("metric") else None,
@@ -80,11 +123,14 @@ def read_long(file: ResultFile) -> Iterator[Finding]:
             parameters={
                 title: _parameter(table, cell)
                 for title, cell in zip(table.header, cells, strict=True)
-                if title.lower() not in _LONG_COLUMNS and title and cell
+                if title.lower() not in own_columns and title and cell
             },
             count=int(count) if 1 <= count < 1e15 else None,
             spread={"std": table.number(row.get("std", ""))},
+            line=line,
+            is_sample=True,
         )
+        yield with_status(result, status)
 
 
 def read_triton(file: ResultFile) -> Iterator[Finding]:
@@ -95,7 +141,7 @@ def read_triton(file: ResultFile) -> Iterator[Finding]:
 def _wide(file: ResultFile, table: CsvTable) -> Iterator[Finding]:
     """The leading columns are the x values, and each other column is a provider's line."""
     rows = []
-    for line, cells in table.rows:
+    for line, cells in table.rows():
         if len(cells) == len(table.header):
             rows.append((line, cells))
         else:
@@ -103,18 +149,19 @@ def _wide(file: ResultFile, table: CsvTable) -> Iterator[Finding]:
     axes = _axis_count(table, [cells for _, cells in rows])
     titles = set(table.header)
     for line, cells in rows:
-        row = dict(zip(table.header, cells, strict=True))
-        parameters = {x: _parameter(table, row[x]) for x in table.header[:axes] if x}
-        for title in table.header[axes:]:
+        row = list(zip(table.header, cells, strict=True))
+        parameters = {x: _parameter(table, cell) for x, cell in row[:axes] if x}
+        for title, cell in row[axes:]:
             if title.endswith(("-min", "-max")) and title[:-4] in titles:
                 continue
-            if not _is_value(table, row[title]):
-                yield file.unreadable(line, f"{title} = {row[title]}")
+            if not _is_value(table, cell):
+                why = table.ambiguity(cell)
+                yield file.problem(line, why) if why else file.unreadable(line, f"{title} = {cell}")
                 continue
             labelled = _UNIT_IN_TITLE.fullmatch(title)
             name, unit = labelled.groups() if labelled and _is_unit(labelled[2]) else (title, "")
-            value = table.number(row[title])
-            yield Result(name, Origin("triton"), value, unit, parameters=parameters)
+            value = table.number(cell)
+            yield Result(name, Origin("triton"), value, unit, parameters=parameters, line=line)
 
 
 def _axis_count(table: CsvTable, rows: list[list[str]]) -> int:
@@ -135,11 +182,10 @@ def _axis_count(table: CsvTable, rows: list[list[str]]) -> int:
 
 
 def _liger(file: ResultFile, table: CsvTable) -> Iterator[Finding]:
-    for line, cells in table.rows:
+    for line, cells in table.rows():
         row = dict(zip(table.keys, cells, strict=False))
-        is_whole = len(cells) == len(table.header) and row["kernel_name"]
-        if not is_whole or not _is_value(table, row["y_value_50"]):
-            yield file.unreadable(line, ",".join(cells))
+        if why := _why_unreadable(table, cells, "y_value_50", row.get("kernel_name")):
+            yield file.problem(line, f"the row is left out: {why}")
             continue
         origin = Origin(
             "triton",
@@ -163,6 +209,7 @@ def _liger(file: ResultFile, table: CsvTable) -> Iterator[Finding]:
             row["metric_unit"],
             statistic="median",
             parameters=parameters,
+            is_sample=True,
             spread={f"p{at}": table.number(row.get(f"y_value_{at}", "")) for at in (20, 80)},
         )
 
@@ -182,6 +229,8 @@ def _parameter(table: CsvTable, cell: str) -> str | float:
 
 
 FORMATS = (
-    Format("csv", is_long, read_long, syntax="text", is_untyped=True),
-    Format("triton-csv", is_triton, read_triton, syntax="text", is_untyped=True),
+    Format("csv", is_long, read_long, syntax="text", is_untyped=True, lacks=lacks_for_long),
+    Format(
+        "triton-csv", is_triton, read_triton, syntax="text", is_untyped=True, is_named_by_file=True
+    ),
 )

@@ -8,17 +8,17 @@ from typing import NamedTuple
 from attrs import evolve
 
 from kstore.importers.batch import HARDWARE_LABEL
-from kstore.importers.formats.traces import TraceResult, axes_of, recorded_input
 from kstore.importers.machines import UNKNOWN, is_same_hardware
 from kstore.importers.manifests import slug
 from kstore.importers.quantities import token_of, unit_of
-from kstore.importers.results import PASSED, Parameters, Result
+from kstore.importers.results import PASSED, Result
 from kstore.model.errors import AmbiguousError, InputError, abridge
 from kstore.model.json_values import JsonObject
 from kstore.model.units import format_unit
 from kstore.rules.name_patterns import matches
 from kstore.rules.noise import mean, middle
 from kstore.rules.runs import NO_METRIC, run_facts
+from kstore.rules.series import without_count
 
 _MOST_LISTED = 20
 _AGGREGATIONS: dict[str, Callable[[Sequence[float]], float]] = {
@@ -129,12 +129,12 @@ def _restated(result: Result, metric: str, statistic: str, unit: str) -> Result:
 
 def _of_named(spec: JsonObject, results: list[Result], may_differ: bool) -> list[Result]:
     wanted = spec.get("parameters", {})
-    claimed = _without_count(spec["name"], wanted)
+    claimed = without_count(spec["name"], wanted)
     # Numbers that differ within one output may be the names' own, as in `size-64`.
     has_one_count = len({r.parameters.get("procs") for r in results if r.status == PASSED}) <= 1
 
     def fits(result: Result) -> bool:
-        name = _without_count(result.name, result.parameters)
+        name = without_count(result.name, result.parameters)
         is_named = result.name in (spec["name"], claimed) or name == spec["name"]
         shared = (wanted.keys() & result.parameters.keys()) - {"procs"}
         same = all(wanted[key] == result.parameters[key] for key in shared)
@@ -149,13 +149,8 @@ def _of_named(spec: JsonObject, results: list[Result], may_differ: bool) -> list
     return _prefer(fitting or results, lambda result: result.name == spec["name"])
 
 
-def _without_count(name: str, parameters: Parameters) -> str:
-    """Go's names end in the number of processors, unless that is one."""
-    return name.removesuffix(f"-{parameters['procs']}") if "procs" in parameters else name
-
-
 def _of_case(spec: JsonObject, results: list[Result]) -> list[Result]:
-    fitting = [r for r in results if not isinstance(r, TraceResult) or _has_axes(r, spec["axes"])]
+    fitting = [r for r in results if not r.case or _has_axes(r, spec["axes"])]
     if not fitting:
         raise InputError(f"no result has the claim's axes ({_axes(spec)}); nothing was signed")
     files = {t.get("data", {}).get("parameters", {}).get("file") for t in spec["tensors"].values()}
@@ -172,7 +167,7 @@ def _cases(cases: list[JsonObject], results: list[Result]) -> list[Result]:
         named = [result for result in unused if _has_id(result, case["externalId"])]
         shaped = [result for result in unused if _has_axes(result, case["axes"])]
         candidates = [result for result in shaped if result in named] or shaped
-        candidates = candidates or [r for r in named if not isinstance(r, TraceResult)]
+        candidates = candidates or [r for r in named if not r.case]
         twins = sum(other["axes"] == case["axes"] for other in cases)
         if candidates:
             found.append(candidates[0] if 1 < len(candidates) <= twins else _only(candidates))
@@ -230,11 +225,11 @@ def _on_claimed_hardware(claim: Claim, results: list[Result]) -> list[Result]:
 
 def _has_axes(result: Result, axes: JsonObject) -> bool:
     """A trace has only the variable axes, and a workload may list the constant ones too."""
-    stated = axes_of(result.trace) if isinstance(result, TraceResult) else result.parameters
+    stated = result.case.axes if result.case else result.parameters
     own = {token_of(name.lower()): str(size).removesuffix(".0") for name, size in stated.items()}
     wanted = {name: str(size) for name, size in axes.items()}
     if not own or not wanted:
-        return isinstance(result, TraceResult)
+        return result.case is not None
     return own.items() <= wanted.items() or wanted.items() <= own.items()
 
 
@@ -244,15 +239,12 @@ def _has_id(result: Result, external_id: str) -> bool:
     return result.name == external_id or uuid == wanted or is_abridged
 
 
-def _input_files(result: Result) -> set[int]:
-    inputs = result.trace["workload"]["inputs"].members() if isinstance(result, TraceResult) else ()
-    return {int(file, 16) for _, given in inputs if (file := recorded_input(given))}
+def _input_files(result: Result) -> frozenset[int]:
+    return result.case.input_files if result.case else frozenset()
 
 
 def _uuid(result: Result) -> str:
-    if not isinstance(result, TraceResult):
-        return ""
-    return result.trace["workload"]["uuid"].optional_text() or ""
+    return result.case.id if result.case else ""
 
 
 def _prefer(results: list[Result], test: Callable[[Result], bool]) -> list[Result]:

@@ -2,24 +2,28 @@
 
 from collections.abc import Iterator
 
-from attrs import field, frozen
-
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
+from kstore.importers.formats.traces.kernel_manifests import (
+    axes_of,
+    observed_correctness,
+    recorded_input,
+)
+from kstore.importers.formats.traces.trace_sets import TraceSet, is_definition, is_solution
 from kstore.importers.nodes import Node
 from kstore.importers.results import (
     CRASHED,
     NOT_TIMED,
     PASSED,
     Finding,
+    KernelCase,
     Machine,
     Origin,
     Result,
     Skipped,
 )
-from kstore.model.digests import hash_json, short
 
-TOOLS = ("sol-execbench", "flashinfer-bench")
+_STATISTICS = {"sol-execbench": "median", "flashinfer-bench": "mean"}
 
 _STATUSES = {
     "PASSED": PASSED,
@@ -31,13 +35,6 @@ _STATUSES = {
     "INVALID_REFERENCE": "invalid_reference",
     "REWARD_HACK": "suspected_reward_hack",
 }
-
-
-@frozen
-class TraceResult(Result):
-    """Keeps its record, from which kernel manifests are made if the definition is at hand."""
-
-    trace: Node = field(kw_only=True)
 
 
 def is_trace(file: ResultFile) -> bool:
@@ -53,14 +50,6 @@ def is_sol_execbench(file: ResultFile) -> bool:
     )
 
 
-def is_definition(record: Node) -> bool:
-    return record.has("name", "axes", "inputs", "outputs")
-
-
-def is_solution(record: Node) -> bool:
-    return record.has("name", "definition", "spec", "sources")
-
-
 def is_companion(file: ResultFile) -> bool:
     first = file.records[0] if file.records else Node(None)
     is_workload = first.has("axes", "inputs") or first.has("definition", "workload")
@@ -68,22 +57,11 @@ def is_companion(file: ResultFile) -> bool:
 
 
 def read_sol_execbench(file: ResultFile) -> Iterator[Finding]:
-    return (_entry(record, TOOLS[0]) for record in file.records)
+    return (_entry(record, "sol-execbench") for record in file.records)
 
 
 def read_flashinfer_bench(file: ResultFile) -> Iterator[Finding]:
-    return (_entry(record, TOOLS[1]) for record in file.records)
-
-
-def axes_of(trace: Node) -> dict[str, int]:
-    return {name: size.integer() for name, size in trace["workload"]["axes"].members()}
-
-
-def recorded_input(given: Node) -> str | None:
-    """Names the captured tensor that an input is loaded from, if it is."""
-    if given["type"].value != "safetensors":
-        return None
-    return short(hash_json([given["path"].text(), given["tensor_key"].optional_text()]))
+    return (_entry(record, "flashinfer-bench") for record in file.records)
 
 
 def _entry(trace: Node, tool: str) -> Finding:
@@ -94,16 +72,24 @@ def _entry(trace: Node, tool: str) -> Finding:
     latency = evaluation["performance"]["latency_ms"].optional_number()
     if status == PASSED and (latency is None or latency <= 0):
         status = NOT_TIMED
-    return TraceResult(
+    inputs = (recorded_input(given) for _, given in trace["workload"]["inputs"].members())
+    return Result(
         trace["definition"].text(),
         _origin(trace, tool),
         latency if status == PASSED else None,
         "ms",
-        statistic="mean",
+        statistic=_STATISTICS[tool],
         parameters=_parameters(trace),
         status=status,
         message=None if status == PASSED else evaluation["log"].optional_text(),
-        trace=trace,
+        case=KernelCase(
+            axes=axes_of(trace),
+            id=trace["workload"]["uuid"].optional_text() or "",
+            input_files=frozenset(int(file, 16) for file in inputs if file),
+            correctness=observed_correctness(trace),
+            record=trace,
+        ),
+        line=trace.line,
     )
 
 
@@ -127,10 +113,17 @@ def _origin(trace: Node, tool: str) -> Origin:
         ),
         variant=trace["solution"].text(),
         observed_at=trace["evaluation"]["timestamp"].moment(),
+        timing_statistic=_STATISTICS[tool],
     )
 
 
 FORMATS = (
-    Format("sol-execbench", is_sol_execbench, read_sol_execbench),
-    Format("flashinfer-bench", is_trace, read_flashinfer_bench, is_companion=is_companion),
+    Format("sol-execbench", is_sol_execbench, read_sol_execbench, describer=TraceSet),
+    Format(
+        "flashinfer-bench",
+        is_trace,
+        read_flashinfer_bench,
+        is_companion=is_companion,
+        describer=TraceSet,
+    ),
 )

@@ -1,0 +1,152 @@
+"""Stores those runs of an import that the store does not have yet."""
+
+from collections import Counter
+from collections.abc import Iterable
+from hashlib import sha256
+
+from kstore.importers.batch import SOURCE_FILE_LABEL, Part, PendingRun
+from kstore.model.canonical import canonical_bytes
+from kstore.model.commits import BRANCH_LABEL
+from kstore.model.json_values import JsonObject
+from kstore.queries.placement import Placement, placements
+from kstore.rules.runs import PASSING_STATUSES
+from kstore.storage.blobs import Blob
+from kstore.storage.entry import Entry, blob_entry
+from kstore.storage.id_set import IdSet
+from kstore.storage.transaction import Outcome, Transaction
+
+_RUNS_A_BATCH = 1000
+_MOST_PLACED = 20
+_MOST_NEW_GROUPS_SHOWN = 3
+
+
+class RunWriter:
+    """Adds runs to one transaction, and counts what became of them."""
+
+    def __init__(self, transaction: Transaction, keep_file: bool) -> None:
+        self.outcomes: Counter[Outcome] = Counter()
+        self.failed = 0
+        self.first_runs: list[str] = []
+        """The digests of the first runs that were added."""
+        self._transaction, self._keep_file = transaction, keep_file
+        self._view = transaction.view()
+        self._view.require_whole()
+        self._last_older = self._view.objects.last_seq()
+        self._runs = IdSet()
+        self._stored: set[bytes] = set()
+        self._entries: list[Entry] = []
+        self._blobs: dict[bytes, Blob] = {}
+        self._sightings: dict[str, set[bytes]] = {}
+        self._was_known: dict[str, bool] = {}
+
+    def write(self, runs: Iterable[PendingRun]) -> None:
+        for pending in runs:
+            outcome = self._outcome(pending)
+            self.outcomes[outcome] += 1
+            if outcome in (Outcome.REPEATED, Outcome.PURGED):
+                continue
+            self.failed += pending.run.value["spec"]["status"] not in PASSING_STATUSES
+            # A known revision can arrive on a further branch although all its runs are known.
+            self._add_part(pending.contender)
+            if outcome is Outcome.ADDED:
+                self._add(pending)
+        self._flush()
+        for blob in self._blobs.values():
+            self._transaction.add_blob(blob)
+
+    def placements(self, of_all: bool) -> tuple[Placement, ...]:
+        """Where the first runs landed. Unless `of_all`, only those that missed a like group."""
+        view, older = self._transaction.view(), self._transaction.last_older_group
+        if of_all:
+            return placements(view, self.first_runs[:_MOST_PLACED], older)
+        if older in (0, view.groups.last_id()):
+            return ()
+        found = placements(view, self._strays(older)[:_MOST_NEW_GROUPS_SHOWN], older)
+        return tuple(placement for placement in found if placement.nearest_group)
+
+    def _strays(self, last_older_group: int) -> list[str]:
+        """A benchmark that is merely new has no group that it should have joined."""
+        view, strays = self._view, {}
+        for digest in self.first_runs:
+            run = view.runs.with_digest(digest)
+            if run is None or run.value is None or run.group_id <= last_older_group:
+                continue
+            group = view.groups.with_id(run.group_id)
+            others = view.groups.with_workload(group.basis.workload, 50)
+            older = [g.basis for g in others if g.id <= last_older_group]
+            metric = group.basis.ranked_on[0]
+            if group.benchmark is None or any(basis.ranked_on[0] == metric for basis in older):
+                strays[run.group_id] = digest
+        return list(strays.values())
+
+    def _outcome(self, pending: PendingRun) -> Outcome:
+        run, contender, view = pending.run, pending.contender, self._view
+        if not self._runs.add(run.entry.digest):
+            return Outcome.REPEATED
+        if contender.digest not in self._was_known:
+            # The runs of a revision that is new need not be looked for.
+            known = bool(view.objects.with_digest(contender.digest, contender.entry.kind))
+            self._was_known[contender.digest] = known
+        if not pending.is_dated and contender.digest not in self._sightings:
+            stored = view.observations.runs_of(contender.digest)
+            older = (own for own in stored if own.seq <= self._last_older)
+            self._sightings[contender.digest] = {_sighting(view.parsed(own)) for own in older}
+        sightings = self._sightings.get(contender.digest)
+        if (self._was_known[contender.digest] and view.objects.shown_variant(run.digest)) or (
+            sightings and _sighting(run.value) in sightings
+        ):
+            return Outcome.EXISTING
+        return Outcome.PURGED if view.purged and self._is_purged(pending) else Outcome.ADDED
+
+    def _is_purged(self, pending: PendingRun) -> bool:
+        """A run that takes its time from the clock has a new digest, but its file gives it away."""
+        file = pending.file if self._keep_file else None
+        entries = [pending.run.entry, *([blob_entry(file.id, file.raw_digest)] if file else [])]
+        return any(map(self._view.purged.excludes, entries))
+
+    def _add(self, pending: PendingRun) -> None:
+        for part in pending.parts:
+            self._add_part(part)
+        file = [pending.file] if pending.file and self._keep_file else []
+        self._blobs |= {blob.id: blob for blob in (*file, *pending.blobs)}
+        self._entries.append(pending.run.entry)
+        if len(self.first_runs) < _RUNS_A_BATCH:
+            self.first_runs.append(pending.run.digest)
+        if len(self._entries) >= _RUNS_A_BATCH:
+            self._flush()
+
+    def _add_part(self, part: Part) -> None:
+        if part.entry.id not in self._stored and self._adds_something(part):
+            self._entries.append(part.entry)
+        self._stored.add(part.entry.id)
+
+    def _adds_something(self, part: Part) -> bool:
+        """Other metadata for a known manifest is worth a variant if it places a revision better."""
+        stored = self._view.objects.with_digest(part.digest, part.entry.kind)
+        known = [_labels(self._view.parsed(own)) for own in stored if own.seq <= self._last_older]
+        labels = _labels(part.value)
+        branch = labels.get(BRANCH_LABEL)
+        return (
+            not known
+            or bool(branch and all(own.get(BRANCH_LABEL) != branch for own in known))
+            or bool(set(labels).difference(*known))
+        )
+
+    def _flush(self) -> None:
+        self._transaction.add(self._entries)
+        self._entries = []
+
+
+def _sighting(run: JsonObject) -> bytes:
+    """A hash of the file that a run came from, and of all that it says but the time.
+
+    A file without a time gets the clock's, so its digests differ from one import to the next.
+    """
+    file = _labels(run).get(SOURCE_FILE_LABEL)
+    spec = {**run["spec"], "observedAt": None} if file else run["spec"]
+    return sha256(canonical_bytes([file, spec])).digest()
+
+
+def _labels(manifest: JsonObject) -> dict[str, str]:
+    labels: dict[str, str] = manifest["metadata"].get("labels", {})
+    return labels
