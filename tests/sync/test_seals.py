@@ -242,3 +242,40 @@ def test_every_pull_says_what_it_leaves_out_until_that_is_sealed(source, reader,
     source.seal(root)
     source.push(folder)
     assert [reader.pull().unsealed for _ in range(2)] == [0, 0]
+
+
+def test_a_seal_after_the_stores_own_does_not_follow_the_chain(
+    source, root, folder, clone, monkeypatch
+):
+    source.seal(root)
+    with monkeypatch.context() as patch:
+        patch.setattr("kstore.sync.seals.sealing.covered_by", None)
+        for run in manifests.runs(6, first=10):
+            source.add(run)
+            assert source.seal(root).objects == 1
+    source.push(folder)
+    assert fingerprint(clone(folder, trust=root, sealed=True)) == fingerprint(source)
+
+
+def test_a_seal_does_not_build_on_one_that_a_restored_head_has_lost(source, root, clone, tmp_path):
+    first = source.seal(root)
+    backup = shutil.copytree(source.path, tmp_path / "backup", ignore=lambda *_: ["local"])
+    source.add(FORGED)
+    source.seal(root)
+    shutil.copytree(backup, source.path, dirs_exist_ok=True)
+    source.add(manifests.runs(3, first=10))
+    assert source.seal(root).previous == (first.digest,)
+    assert fingerprint(clone(source.path, trust=root, sealed=True)) == fingerprint(source)
+
+
+def test_a_reader_who_pinned_the_first_root_accepts_its_successors_seal(
+    source, reader, root, folder, clone
+):
+    heir = kstore.PrivateKey.generate()
+    source.trust_delegate(heir, key=root)
+    source.trust_retire(root, key=heir)
+    source.seal(heir)
+    source.push(folder)
+    reader.pull()
+    for store in (reader, clone(folder, trust=root, sealed=True)):
+        assert fingerprint(store) == fingerprint(source)

@@ -1,0 +1,142 @@
+"""Measures whether a CI job's cost grows with history: pull what is recent, import, compare, push.
+
+Every revision is a real commit, imported from Go's output and pushed to each mirror. A job is one
+new process with an empty store. Its processor time includes git's, on both ends.
+"""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import mean
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import kstore
+from kstore.rules.verdicts import HISTORY_WINDOW
+from kstore.storage.head import decode_head
+from kstore.sync.transports import normal_url, open_transport
+from kstore.sync.transports.base import Transport
+
+JOBS = 4
+"""Every fourth push or so merges packs, so a figure is the mean of this many jobs in a row."""
+
+
+class JobCost(NamedTuple):
+    seconds: float
+    moved_megabytes: float
+    memory_megabytes: float
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--benchmarks", type=int, default=1420)
+    parser.add_argument("--revisions", type=int, nargs="+", default=[30, 300])
+    parser.add_argument("--s3", metavar="URL", help="an unused s3://bucket/prefix to measure too")
+    parser.add_argument("--job", nargs=2, help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    if given.job:
+        print(json.dumps(run_job(*given.job)))
+        return
+    print("| Mirror | Revisions | Processor time | Moved | Peak memory |\n|---|---|---|---|---|")
+    with TemporaryDirectory() as scratch:
+        for line in measure(Path(scratch), given.benchmarks, sorted(given.revisions), given.s3):
+            print(line, flush=True)
+
+
+def measure(scratch: Path, benchmarks: int, sizes: list[int], s3: str | None) -> Iterator[str]:
+    checkout, bare, results = scratch / "codec", scratch / "origin.git", scratch / "results.txt"
+    git(scratch, "init", "--initial-branch=main", checkout)
+    git(scratch, "init", "--bare", bare)
+    # Packing would flatter the repository's size, and land in some job's processor time.
+    git(bare, "config", "receive.autogc", "false")
+    mirrors = {"folder": str(scratch / "mirror"), "git": f"git+{bare}"} | ({"S3": s3} if s3 else {})
+    first: dict[str, JobCost] = {}
+    revisions = 0
+    for size in sizes:
+        while revisions < size:
+            revisions += 1
+            commit(checkout, results, benchmarks, revisions)
+            with kstore.Store.memory() as store:
+                store.import_results(results, testbed="ci", checkout=checkout)
+                for url in mirrors.values():
+                    store.push(url)
+        ratio = sum(f.stat().st_size for f in bare.rglob("*") if f.is_file()) / packs(
+            mirrors["git"]
+        )
+        costs: dict[str, list[JobCost]] = {name: [] for name in mirrors}
+        for _ in range(JOBS):
+            revisions += 1
+            commit(checkout, results, benchmarks, revisions)
+            for name, url in mirrors.items():
+                costs[name].append(timed_job(checkout, results, url))
+        for name, own in costs.items():
+            cost = JobCost(*map(mean, zip(*own, strict=True)))
+            figures = zip(cost, first.setdefault(name, cost), ("s", "MB", "MB"), strict=True)
+            cells = (f"{now:.1f} {unit} ({now / then:.2f})" for now, then, unit in figures)
+            yield f"| {name} | {size:,} | {' | '.join(cells)} |"
+        yield f"After {size:,} pushes, the git repository is {ratio:.2f} times its mirror's packs."
+
+
+def commit(checkout: Path, results: Path, benchmarks: int, number: int) -> None:
+    git(checkout, "commit", "--allow-empty", "--message", f"Change {number}")
+    noise = random.Random(number)
+    lines = (
+        f"BenchmarkCase{n}-4 1000 {(n + 1) * 100 * noise.lognormvariate(0, 0.02):.1f} ns/op\n"
+        for n in range(benchmarks)
+    )
+    results.write_text("".join(lines), encoding="utf-8")
+
+
+def timed_job(checkout: Path, results: Path, url: str) -> JobCost:
+    command = [sys.executable, os.path.realpath(__file__), "--job", url, str(results)]
+    before = os.times()
+    moved, memory = json.loads(subprocess.check_output(command, cwd=checkout))
+    after = os.times()
+    shutil.rmtree(checkout / ".kstore")
+    return JobCost(sum(after[2:4]) - sum(before[2:4]), moved / 1e6, memory / 1e6)
+
+
+def run_job(url: str, results: str) -> tuple[int, int]:
+    """Returns the bytes that were read and pushed, and the process's peak memory."""
+    import resource
+
+    received = []
+    leave = Transport.__exit__
+
+    def counting(transport: Transport, *exception: object) -> None:
+        received.append(transport.received)
+        leave(transport, *exception)
+
+    Transport.__exit__ = counting  # type: ignore[method-assign, assignment]
+    with kstore.Store.init() as store:
+        pulled = store.pull(url, recent=HISTORY_WINDOW + 2)
+        imported = store.import_results(results, testbed="ci")
+        comparison = store.compare(imported.revisions[0])
+        pushed = store.push(url)
+    assert pulled.partial, pulled.notes
+    assert len(comparison.rows) == imported.added
+    assert pushed.objects == imported.added + 2, "only the runs, their revision and their file"
+    return sum(received) + pushed.bytes, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def packs(url: str) -> int:
+    """Adds up the sizes of the packs that a mirror lists."""
+    with open_transport(normal_url(url)) as transport:
+        head = transport.read_head()
+    assert head is not None
+    return sum(pack.size for pack in decode_head(head.data, url).packs)
+
+
+def git(folder: Path, *arguments: str | Path) -> None:
+    identity = ("-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.org")
+    subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
+
+
+if __name__ == "__main__":
+    main()
