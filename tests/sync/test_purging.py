@@ -1,10 +1,9 @@
 """A purge reaches mirrors, and what it removed stays gone."""
 
-import os
-
 import pytest
 
 import kstore
+from kstore.storage.pack_reader import PackReader, split_block
 from kstore.sync.mirror import Mirror
 from kstore.sync.mirror_writer import MirrorWriter
 from kstore.sync.transports import normal_url, open_transport
@@ -35,8 +34,6 @@ def purge(store, key):
 
 def has_secret(url):
     """Reads the packs themselves, so that no filter can hide what the mirror holds."""
-    from kstore.storage.pack_reader import PackReader, split_block
-
     with open_transport(normal_url(url)) as transport:
         mirror = Mirror(transport)
         packs = {pack.name: pack for pack in mirror.head.packs}
@@ -62,7 +59,7 @@ def test_a_secret_stays_gone_after_an_old_clone_pushes_and_a_sealed_clone_works(
     assert not has_secret(writable)
     assert any("history" in warning for warning in pushed.warnings) == writable.startswith("git+")
 
-    old.add(manifests.run("later"))
+    old.add(manifests.run("later", 77))
     pushed = old.push()
     assert pushed.objects == 1
     assert root.public.fingerprint in pushed.warnings[0]
@@ -109,7 +106,7 @@ def test_what_a_pusher_puts_back_regardless_is_cleaned_again(source, root, folde
 
 
 def test_a_push_that_races_with_the_cleaning_puts_nothing_back(
-    source, root, folder, new_store, monkeypatch
+    source, root, folder, new_store, clone, monkeypatch
 ):
     new_store().push(folder)
     purge(source, root)
@@ -121,24 +118,19 @@ def test_a_push_that_races_with_the_cleaning_puts_nothing_back(
         source.push(folder)
 
     monkeypatch.setattr(MirrorWriter, "send", send_then_purge)
-    new_store(LEAKY, manifests.run("later")).push(folder)
+    new_store(LEAKY, manifests.run("later", 77)).push(folder)
     assert not has_secret(folder)
-    assert "later" in run_names(new_store_from(folder))
-
-
-def new_store_from(url):
-    store = kstore.Store.memory()
-    store.pull(url)
-    return store
+    assert "later" in run_names(clone(folder))
 
 
 def test_a_cleaning_that_is_cut_off_is_finished_by_the_next_push(source, root, folder, monkeypatch):
     source.push(folder)
     purge(source, root)
-    with monkeypatch.context() as patch, pytest.raises(TypeError):
+    with monkeypatch.context() as patch:
         patch.setattr(MirrorWriter, "remove", None)
-        source.push(folder)
-    assert len(os.listdir(folder / "packs")) > len(head_of(folder).packs)
+        with pytest.raises(TypeError):
+            source.push(folder)
+    assert len(list((folder / "packs").iterdir())) > len(head_of(folder).packs)
     source.push(folder)
     assert not has_secret(folder)
 
@@ -158,10 +150,10 @@ def test_a_purged_revision_leaves_the_summaries(store, root, folder):
     store.trust_root(root)
     store.import_results(b"BenchmarkA 1 5 ns/op\n", revision="hunter2", project="p", testbed="t")
     store.push(folder)
-    before = set(os.listdir(folder / "summaries"))
+    before = set((folder / "summaries").iterdir())
     store.purge(containing="hunter2", reason="it holds a token", key=root)
     store.push(folder)
-    assert before.isdisjoint(os.listdir(folder / "summaries"))
+    assert before.isdisjoint((folder / "summaries").iterdir())
     assert not has_secret(folder)
 
 

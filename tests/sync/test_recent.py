@@ -29,10 +29,9 @@ def _away_from_any_checkout(tmp_path, monkeypatch):
 
 def results(seed, benchmarks=3, slowdown=1.0):
     noise = random.Random(seed)
-    return "".join(
-        f"BenchmarkCase{n} 100 {1000 * noise.lognormvariate(0, 0.03) * (slowdown if n == 0 else 1):.1f} ns/op\n"
-        for n in range(benchmarks)
-    ).encode()
+    times = [1000 * noise.lognormvariate(0, 0.03) for _ in range(benchmarks)]
+    times[0] *= slowdown
+    return "".join(f"BenchmarkCase{n} 100 {t:.1f} ns/op\n" for n, t in enumerate(times)).encode()
 
 
 def record(store, number, benchmarks=3, slowdown=1.0, **options):

@@ -124,7 +124,7 @@ def _read_rows(mirror: Mirror, pack: PackRef, stretches: Sequence[Stretch]) -> l
 
 
 def array_header(length: int) -> bytes:
-    header: bytes = msgpack.Packer().packarray_header(length)
+    header: bytes = msgpack.Packer().pack_array_header(length)
     return header
 
 
