@@ -5,8 +5,10 @@ import os
 import sys
 from typing import Any
 
+from kstore.system.console import is_windows_console, prepare_text
 
-class _Unheeded(io.FileIO):
+
+class _FileIgnoringErrors(io.FileIO):
     """A message that nobody can receive must not stop a command or change its exit code."""
 
     def write(self, data: Any) -> int:
@@ -23,16 +25,17 @@ def prepare_streams() -> None:
             descriptor = os.open(os.devnull, os.O_RDWR)
             os.set_inheritable(descriptor, True)
             setattr(sys, name, os.fdopen(descriptor, mode))
-    if (original := sys.__stderr__) is not None and sys.stderr is original:
-        raw = _Unheeded(original.fileno(), "w", closefd=False)
+    original = sys.__stderr__
+    if original is not None and sys.stderr is original and not is_windows_console(original):
+        raw = _FileIgnoringErrors(original.fileno(), "w", closefd=False)
         sys.stderr = io.TextIOWrapper(
             io.BufferedWriter(raw), original.encoding, line_buffering=True
         )
     for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+        if isinstance(stream, io.TextIOWrapper):
+            prepare_text(stream)
 
 
 def discard_output() -> None:
-    """After a failed write, so that Python does not try again as it exits."""
+    """Drops all further output after a failed write, which Python would retry as it exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
