@@ -12,6 +12,8 @@ from kstore.history.comparing import CompareOptions, compare, compare_revisions
 from kstore.history.comparison import Comparison
 from kstore.history.table import SeriesTable
 from kstore.model.errors import InputError, NotFoundError
+from kstore.rules.verdicts import HISTORY_WINDOW
+from kstore.storage.partial import lacks_revisions
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
 from kstore.system.workspace import Workspace
@@ -21,6 +23,9 @@ if TYPE_CHECKING:
     from kstore.importers.options import ImportOptions
 
 _SIDES = ("base", "head")
+_ONLY_RECENT = (
+    "this store holds only recent results; the mirror may have more of the base's history"
+)
 _NOT_TWO_FILES = (
     "compare takes two files that exist, or revisions; a lone file needs `import` first"
 )
@@ -41,7 +46,10 @@ def compare_sides(
     def as_revisions(view: Snapshot) -> Comparison:
         if not isinstance(head, str) or not isinstance(base, str | None):
             raise InputError(_NOT_TWO_FILES)
-        return compare(SeriesTable(view, workspace), base, head, **options)
+        comparison = compare(SeriesTable(view, workspace), base, head, **options)
+        if comparison.earlier < HISTORY_WINDOW and lacks_revisions(repository):
+            return attrs.evolve(comparison, notes=(*comparison.notes, _ONLY_RECENT))
+        return comparison
 
     if base is not None and are_files(base, head):
         if are_folders(base, head):

@@ -192,8 +192,8 @@ def _scatter(cohort: Sequence[MetricValues]) -> float:
     # A few real changes must not pass for noise, so the two largest of each side do not count,
     # one side cannot count for much more than the other, and the bulk must scatter too.
     near, far = sorted((centre - changes[2], changes[-3] - centre))
-    bulk = changes[-len(changes) // 10] - changes[len(changes) // 10]
-    return min(_SCATTER_MARGIN * min(far, 2 * near), 8 * bulk, _FARTHEST_SCATTER)
+    bulk = changes[-len(changes) // 20] - changes[len(changes) // 20]
+    return min(_SCATTER_MARGIN * min(far, 2 * near), 6 * bulk, _FARTHEST_SCATTER)
 
 
 def _judge_around_zero(metric: MetricValues) -> Judgement:

@@ -24,8 +24,8 @@ def command(
     """Judge each benchmark of HEAD against BASE.
 
     They are two result files, or two revisions: a commit or its prefix, a version, a ref or a
-    branch, each with an optional :VARIANT. Without BASE, it is the nearest ancestor of the merge
-    base that has results. A verdict allows for the noise that history or samples show.
+    branch, each with an optional :VARIANT. Without BASE, it is HEAD's nearest ancestor that has
+    results on the default branch. A verdict allows for the noise that history or samples show.
 
     \b
     Example:

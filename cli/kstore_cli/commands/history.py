@@ -10,7 +10,7 @@ from kstore_cli.session import store
 @click.command("history")
 @click.argument("terms", metavar="[TERM...]", nargs=-1)
 @click.option("--project", metavar="NAME", help="Only this project.")
-@click.option("--branch", metavar="NAME", help="Follow this branch instead of the main one.")
+@click.option("--branch", metavar="NAME", help="Follow this branch instead of the default one.")
 @click.option(
     "--threshold", metavar="[PATTERN=]N%", multiple=True, help="The least change to mark."
 )
