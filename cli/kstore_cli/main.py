@@ -15,7 +15,7 @@ def main() -> None:
     from kstore_cli.group import cli
 
     try:
-        cli(prog_name="kstore")
+        cli(prog_name="kstore", windows_expand_args=False)
     except OSError as error:
         # Such as a full disk under the help that click prints.
         discard_output()

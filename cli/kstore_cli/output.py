@@ -10,6 +10,7 @@ import click
 
 from kstore.model.errors import StoreError
 from kstore.model.text import terminal_text
+from kstore.system.console import is_closed_pipe
 from kstore_cli.streams import discard_output
 
 
@@ -85,7 +86,7 @@ def _writing() -> Iterator[None]:
         sys.stdout.flush()
     except OSError as error:
         discard_output()
-        if not isinstance(error, BrokenPipeError):
+        if not is_closed_pipe(error):
             raise StoreError(f"standard output: {error.strerror}") from None
 
 

@@ -7,7 +7,7 @@ import attrs
 
 from kstore.history.table import SeriesRow
 from kstore.model.errors import abridge
-from kstore.rules.direction import RATE_ENDINGS, RATE_UNITS, TIME_UNITS
+from kstore.model.units import RATE_ENDINGS, RATE_UNITS, TIME_UNITS
 from kstore.rules.name_patterns import (
     ByName,
     Setting,

@@ -126,7 +126,7 @@ def _gates(value: Any, path: FieldPath) -> tuple[str, ...]:
 
 
 def _bound(text: str) -> Bound:
-    from kstore.importers.quantities import scaled, unit_of
+    from kstore.model.conversions import scaled, unit_of
 
     found = _QUANTITY.fullmatch(text)
     if found is None or (found[2] or "").strip() in ("%", "x", "×"):

@@ -2,7 +2,6 @@ import csv
 import io
 import json
 import os
-import pty
 import subprocess
 import sys
 from hashlib import sha256
@@ -200,7 +199,7 @@ def test_a_stream_that_is_closed_or_full_gives_no_traceback(leaderboard, line, c
 
 @pytest.mark.parametrize("no_color", ["", "1"])
 def test_a_terminal_gets_colour_unless_no_color_is_set(leaderboard, no_color):
-    ours, theirs = pty.openpty()
+    ours, theirs = pytest.importorskip("pty").openpty()
     subprocess.run(
         [*KSTORE, "--store", leaderboard.path, "log"],
         stdout=theirs,
