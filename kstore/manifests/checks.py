@@ -10,8 +10,10 @@ from kstore.model.errors import Fault, FaultyValueError, FieldPath, Problem, spe
 from kstore.model.json_places import line_of
 from kstore.model.json_values import parse_json
 from kstore.storage.batches import Batch, in_blocks
+from kstore.storage.checking import manifest_entries
 from kstore.storage.entry import Entry
 
+_LINES_AT_ONCE = 48
 _MOST_LOCATED_FAULTS = 100
 """Finding a line costs a pass over the document, so a document reports no more than this."""
 
@@ -45,10 +47,30 @@ def _check_piece(piece: Piece | Problem, unpacker: Unpacker) -> Iterator[Entry |
     elif piece.syntax is Syntax.JSON:
         yield from _check_json(piece.data, piece, piece.first_line, unpacker)
     else:
-        for number, line in enumerate(piece.data.split(b"\n"), piece.first_line):
-            if line and not line.isspace():
-                # Files joined with `cat` have a byte order mark at each seam.
-                yield from _check_json(line.removeprefix(b"\xef\xbb\xbf"), piece, number, unpacker)
+        lines = piece.data.split(b"\n")
+        for start in range(0, len(lines), _LINES_AT_ONCE):
+            part = lines[start : start + _LINES_AT_ONCE]
+            yield from _if_all_manifests(part) or _check_lines(part, piece, start, unpacker)
+
+
+def _if_all_manifests(lines: list[bytes]) -> list[Entry] | None:
+    """The quick way through lines that each hold one valid manifest, as most do."""
+    try:
+        values = [parse_json(line) for line in lines[:1] if line]
+        if values and isinstance(values[0], dict) and "kind" in values[0]:
+            return manifest_entries([*values, *map(parse_json, filter(None, lines[1:]))])
+    except FaultyValueError:
+        pass
+    return None
+
+
+def _check_lines(
+    lines: list[bytes], piece: Piece, start: int, unpacker: Unpacker
+) -> Iterator[Entry | Problem]:
+    for number, line in enumerate(lines, piece.first_line + start):
+        if line and not line.isspace():
+            # Files joined with `cat` have a byte order mark at each seam.
+            yield from _check_json(line.removeprefix(b"\xef\xbb\xbf"), piece, number, unpacker)
 
 
 def _check_json(

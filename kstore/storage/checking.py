@@ -1,8 +1,10 @@
 """Turns values and stored bytes into entries. Nothing enters a store by another way."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from functools import partial
+from hashlib import sha256
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -10,7 +12,7 @@ import orjson
 from kstore.model.digests import ObjectType, digest_bytes, object_id
 from kstore.model.errors import FaultyValueError
 from kstore.model.json_values import Json, parse_json
-from kstore.model.kinds import RUN_KINDS, STATEMENT, WORKLOAD_KINDS
+from kstore.model.kinds import REVISION_KINDS, RUN_KINDS, STATEMENT, WORKLOAD_KINDS
 from kstore.model.limits import KIB
 from kstore.model.manifest import check_manifest
 from kstore.rules.groups import workload_facts
@@ -26,26 +28,42 @@ if TYPE_CHECKING:
 
 _TASK_BYTES = 512 * KIB
 _MANIFEST = ObjectType.MANIFEST
+_MANIFEST_TAG = _MANIFEST.tag
 
 
-def manifest_entry(value: Json, for_index: bool = True) -> Entry:
+def manifest_entry(value: Json) -> Entry:
     """Raises FaultyValueError. `value` is normalised in place."""
-    data, digest = check_manifest(value)
-    kind = value["kind"]
-    return Entry(
+    return _entry(value, check_manifest(value), True)
+
+
+def manifest_entries(values: Sequence[Json], for_index: bool = True) -> list[Entry]:
+    """`manifest_entry` of each value, but faster. It does not say which value is faulty."""
+    return list(map(_entry, values, list(map(check_manifest, values)), repeat(for_index)))
+
+
+def _entry(value: Json, checked: tuple[bytes, bytes], for_index: bool) -> Entry:
+    (data, digest), kind = checked, value["kind"]
+    may_be_revision = kind in REVISION_KINDS
+    fields = (
         _MANIFEST,
-        object_id(_MANIFEST, data),
+        sha256(_MANIFEST_TAG + data).digest(),
         digest,
         data,
         kind,
         value["metadata"]["name"],
-        names_its_source(value),
+        may_be_revision and names_its_source(value),
         run_facts(value) if kind in RUN_KINDS else None,
         workload_facts(value["spec"]) if for_index and kind in WORKLOAD_KINDS else None,
         (),
-        kind == "SourceRevision"
-        or (kind == "ImplementationRevision" and "project" in value["metadata"].get("labels", ())),
+        may_be_revision and _is_revision(value),
     )
+    # This takes a third of the time of calling the class.
+    return tuple.__new__(Entry, fields)
+
+
+def _is_revision(manifest: Json) -> bool:
+    labels = manifest["metadata"].get("labels", ())
+    return manifest["kind"] == "SourceRevision" or "project" in labels
 
 
 def statement_entry(value: Json) -> Entry:
@@ -82,25 +100,32 @@ def check_blocks(
 
 
 def _check_objects(detail: Detail, block: Block, stored: bytes) -> list[Entry | Rejected]:
-    objects = zip(block.ids, split_block(block, stored), strict=True)
-    for_index = detail is not Detail.FOR_AUDIT
-    found: list[Any] = [_check_object(block, i, data, for_index) for i, data in objects]
-    if detail is not Detail.ALL and Rejected not in map(type, found):
-        found = BlockEntries(found)
-    return found
+    lines = split_block(block, stored)
+    found: list[Any] | None = None
+    if block.type == _MANIFEST:
+        found = _if_all_sound(block, lines, detail is not Detail.FOR_AUDIT)
+    if found is None:
+        found = [_check_object(block, *pair) for pair in zip(block.ids, lines, strict=True)]
+        if Rejected in map(type, found):
+            return found
+    return found if detail is Detail.ALL else BlockEntries(found)
 
 
-def _check_object(block: Block, listed_id: bytes, data: bytes, for_index: bool) -> Entry | Rejected:
+def _if_all_sound(block: Block, lines: list[bytes], for_index: bool) -> list[Entry] | None:
     try:
         # The faster parser is safe here: all that it lets through fails the comparison below.
-        value = orjson.loads(data)
-    except orjson.JSONDecodeError:
-        value = None
+        entries = manifest_entries(list(map(orjson.loads, lines)), for_index)
+    except (orjson.JSONDecodeError, FaultyValueError):
+        return None
+    is_canonical = [entry.data for entry in entries] == lines
+    is_listed = b"".join([entry.id for entry in entries]) == block.packed_ids
+    return entries if is_canonical and is_listed else None
+
+
+def _check_object(block: Block, listed_id: bytes, data: bytes) -> Entry | Rejected:
     try:
-        value = value or parse_json(data)
-        entry = (
-            manifest_entry(value, for_index) if block.type == _MANIFEST else statement_entry(value)
-        )
+        value = parse_json(data)
+        entry = manifest_entry(value) if block.type == _MANIFEST else statement_entry(value)
     except FaultyValueError as error:
         reason = f"is invalid: {error.problems[0]}"
     else:

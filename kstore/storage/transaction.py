@@ -83,7 +83,7 @@ class Transaction:
 
     def _decide(self, entries: Sequence[Entry]) -> tuple[dict[bytes, StoredObject], list[Outcome]]:
         ids = [entry.id for entry in entries]
-        is_new = list(map(self._seen.add, ids))
+        is_new = self._seen.add_all(ids)
         is_empty = self._loader.is_first_load
         held = {} if is_empty else self._view.objects.with_ids(compress(ids, is_new))
         if not held and all(is_new) and not self._view.purged:

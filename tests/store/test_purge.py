@@ -268,7 +268,7 @@ def test_a_reader_in_the_old_index_does_not_keep_it_in_the_store(leaky, root):
 
 def test_the_command_lists_warns_and_can_be_run_again(leaky, root, cli, tmp_path):
     key = tmp_path / "key"
-    cli("key", "new", key)
+    cli("key", "create", key)
     cli("trust", "root", f"{key}.pub")
     assert "Would purge 2 objects" in cli("purge", "leak", "--dry-run").stdout
     assert "--reason" in cli("purge", "leak", "--key", key, code=2).stderr

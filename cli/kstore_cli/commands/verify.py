@@ -57,10 +57,12 @@ def command(
         lines = chain(_repair_lines(found.repaired), _store_lines(found, _AFTER_REPAIR))
     elif run is None:
         found = store().verify(quick=quick)
-        lines = _store_lines(found, _BEFORE_REPAIR)
+        lines = _store_lines(found, _BEFORE_REPAIR, with_roots=not quick)
     else:
+        from kstore_cli.run_verification_lines import run_lines
+
         found = store().verify(run, require=require)
-        lines = _run_lines(found)
+        lines = run_lines(found)
     if as_json:
         output.print_json(found)
     else:
@@ -82,7 +84,7 @@ def _repair_lines(repaired: "kstore.Repaired") -> Iterator[str]:
     yield from (f"Kept the damaged file as {place}." for place in repaired.set_aside)
 
 
-def _store_lines(found: "kstore.Verification", advice: str) -> Iterator[str]:
+def _store_lines(found: "kstore.Verification", advice: str, with_roots: bool = True) -> Iterator[str]:
     yield from found.problems
     if found.index_rebuilt:
         yield "The index disagreed with the packs, and was rebuilt."
@@ -94,6 +96,10 @@ def _store_lines(found: "kstore.Verification", advice: str) -> Iterator[str]:
         if len(found.incomplete) > _MOST_LISTED:
             yield "  --json lists them all."
     if found.ok:
+        if with_roots:
+            from kstore_cli.trust_lines import chain_lines
+
+            yield from chain_lines(store().trust_list())
         yield output.styled(
             f"OK: {count(found.objects, 'object')} in {count(found.packs, 'pack')}.", fg="green"
         )
@@ -101,21 +107,3 @@ def _store_lines(found: "kstore.Verification", advice: str) -> Iterator[str]:
         if len(found.unlisted) == len(found.problems):
             advice = "`kstore verify --repair` adopts those objects."
         yield output.styled(f"DAMAGED: {count(len(found.problems), 'problem')}. {advice}", fg="red")
-
-
-def _run_lines(found: "kstore.RunVerification") -> Iterator[str]:
-    from kstore_cli.dossier_lines import artifact_lines, reason_lines
-
-    yield output.styled(f"{found.name}  {found.digest}", bold=True)
-    yield from reason_lines(found.steps)
-    yield from artifact_lines(found.artifacts)
-    yield from (
-        f"  {absent.field} {short(absent.digest)} is not in this store"
-        for absent in found.incomplete
-    )
-    yield f"Pinned roots: {', '.join(found.roots) or 'none; pin one with `kstore trust root`'}"
-    if found.ok:
-        yield output.styled(
-            f"OK: {found.evidence}{', and disputed' if found.disputed else ''}.", fg="green"
-        )
-    yield from (output.styled(f"FAILED: {problem}.", fg="red") for problem in found.problems)
