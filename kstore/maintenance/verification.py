@@ -1,20 +1,30 @@
-"""`verify`: checks a whole store, and names all that is wrong with it."""
+"""`verify`: checks a whole store, and names all that is wrong with it. It takes no lock."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import attrs
 
 from kstore.evidence.run_verification import Incomplete
 from kstore.maintenance.adoption import forgotten_packs
+from kstore.model.digests import ObjectType
 from kstore.model.errors import DamagedError
+from kstore.model.limits import MIB
 from kstore.model.text import count
 from kstore.storage.block_walk import Rejected, hash_blocks
 from kstore.storage.head import Head
-from kstore.storage.index.audit import IndexAudit, dangling_references
+from kstore.storage.index.audit import IndexAudit, dangling_references, is_consistent
+from kstore.storage.index.summaries import BlockSummary
 from kstore.storage.pack import Block, PackRef
+from kstore.storage.pack_reader import PackReader
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
+
+_MOST_KEPT_PACKS = 32
+
+_IndexFindings = tuple[bool, list[tuple[str, str, int]]]
+"""Whether the index agrees with itself, and the references that it cannot follow."""
 
 
 @attrs.frozen(kw_only=True)
@@ -32,101 +42,139 @@ class Verification:
 
 
 def verify_store(repository: Repository, quick: bool) -> Verification:
-    """Takes no lock. It starts again if a write takes away a pack that it has yet to check."""
+    """Starts again if a write takes away a pack that it has yet to check."""
     while True:
         try:
             head = repository.folder.head()
         except DamagedError as error:
             return Verification(ok=False, problems=(str(error),))
-        found = _verify(repository, head, quick)
-        if found is not None and (found.ok or repository.folder.head() == head):
+        check = _check_hashes(repository, head) if quick else _check_all(repository)
+        found = check.verification()
+        if found.ok or repository.folder.head() == check.head:
             return found
 
 
-def _verify(repository: Repository, head: Head, quick: bool) -> Verification | None:
-    """Returns None if the head has changed before the check could start."""
-    problems: list[str] = []
-    incomplete: tuple[Incomplete, ...] = ()
-    index_rebuilt = False
-    if quick:
-        problems += _check_hashes(repository, _check_packs(repository, head, problems))
-    else:
-        checked = repository.read(partial(_check_objects, repository, head), whole=False)
-        if checked is None:
-            return None
-        problems, index_agrees = checked
-        if not index_agrees and not problems:
-            repository.drop_index()
-            index_rebuilt = True
-        dangling = repository.read(dangling_references, whole=False)
-        incomplete = tuple(Incomplete(*row) for row in dangling)
-    forgotten = forgotten_packs(repository)
-    problems += (
-        f"{path} is not listed in the head, and holds {count(n, 'object')} that the store lacks"
-        for path, n in forgotten.items()
-    )
-    return Verification(
-        ok=not problems,
-        problems=tuple(problems),
-        incomplete=incomplete,
-        objects=sum(pack.objects for pack in head.packs),
-        packs=len(head.packs),
-        index_rebuilt=index_rebuilt,
-        unlisted=tuple(forgotten),
-    )
+class _StoreCheck:
+    """Checks the packs of one head, first as whole files."""
 
+    def __init__(self, repository: Repository, head: Head) -> None:
+        self._repository, self.head = repository, head
+        self.problems: list[str] = []
+        self.dangling: list[tuple[str, str, int]] = []
+        self.index_agrees, self.index_rebuilt = True, False
+        self._reader = _keeping_small_packs(repository.folder.reader, head)
+        self._blocks = [block for pack in head.packs for block in self._check_file(pack)]
 
-def _check_packs(repository: Repository, head: Head, problems: list[str]) -> list[Block]:
-    return [block for pack in head.packs for block in _check_pack(repository, pack, problems)]
+    def hash_objects(self) -> None:
+        hashed = hash_blocks(self._blocks, self._reader, self._repository.workers)
+        for done, (block, damage) in enumerate(hashed, 1):
+            self._note(done, block, damage)
 
+    def check_objects(self, view: Snapshot) -> None:
+        from kstore.storage.checking import summarise_blocks
 
-def _check_pack(repository: Repository, pack: PackRef, problems: list[str]) -> list[Block]:
-    """Checks the file as a whole, and returns its blocks if its table can be read."""
-    reader = repository.folder.reader
-    try:
-        intact = reader.matches_name(pack)
-        size = repository.files.stat(pack.path)[0]
-        if size != pack.size:
-            problems.append(f"{pack.path} is damaged: it has {size:,} bytes, not {pack.size:,}")
-        elif not intact:
-            problems.append(f"{pack.path} is damaged: its checksum does not match its name")
-        return reader.table(pack)
-    except DamagedError as error:
-        problems.append(str(error))
-        return []
+        audit = IndexAudit(view)
+        checked = summarise_blocks(self._blocks, self._reader, self._repository.workers)
+        for done, (block, found, damage) in enumerate(checked, 1):
+            self._note(done, block, damage)
+            if isinstance(found, BlockSummary):
+                audit.compare(found)
+                continue
+            self.problems += [item.reason for item in found if isinstance(item, Rejected)]
+            valid = [item for item in found if not isinstance(item, Rejected)]
+            audit.compare(
+                BlockSummary.of(valid), valid if block.type == ObjectType.STATEMENT else ()
+            )
+        self.index_agrees = audit.agrees()
+        if purged := view.purges.passed_over():
+            held = count(len(purged), "purged object")
+            self.problems.append(f"the packs still hold {held}, which `kstore gc` removes")
 
-
-def _check_hashes(repository: Repository, blocks: list[Block]) -> Iterator[str]:
-    hashed = hash_blocks(blocks, repository.folder.reader.reading_ahead(), repository.workers)
-    for done, (block, damage) in enumerate(hashed, 1):
-        if damage is not None:
-            yield _with_loss(damage, block)
-        repository.progress("Verifying", done, len(blocks))
-
-
-def _check_objects(
-    repository: Repository, head: Head, view: Snapshot
-) -> tuple[list[str], bool] | None:
-    from kstore.storage.checking import Detail, check_blocks
-
-    if view.head != head:
-        return None
-    problems: list[str] = []
-    blocks, audit = _check_packs(repository, head, problems), IndexAudit(view)
-    if purged := view.purges.passed_over():
-        problems.append(
-            f"the packs still hold {count(len(purged), 'purged object')}, which `kstore gc` removes"
+    def verification(self) -> Verification:
+        forgotten = forgotten_packs(self._repository)
+        self.problems += (
+            f"{path} is not listed in the head, and holds {count(n, 'object')} that the store lacks"
+            for path, n in forgotten.items()
         )
-    for done, (block, found, damage) in enumerate(
-        check_blocks(blocks, view.reader.reading_ahead(), repository.workers, Detail.FOR_AUDIT), 1
-    ):
+        return Verification(
+            ok=not self.problems,
+            problems=tuple(self.problems),
+            incomplete=tuple(Incomplete(*row) for row in self.dangling),
+            objects=sum(pack.objects for pack in self.head.packs),
+            packs=len(self.head.packs),
+            index_rebuilt=self.index_rebuilt,
+            unlisted=tuple(forgotten),
+        )
+
+    def _check_file(self, pack: PackRef) -> list[Block]:
+        """Returns the pack's blocks, if its table can be read."""
+        try:
+            intact = self._reader.matches_name(pack)
+            if not intact or self._reader.read_range(pack.name, pack.size, 1):
+                self.problems.append(f"{pack.path} is damaged: {self._how_damaged(pack)}")
+            return self._reader.table(pack)
+        except DamagedError as error:
+            self.problems.append(str(error))
+            return []
+
+    def _how_damaged(self, pack: PackRef) -> str:
+        with suppress(FileNotFoundError):
+            if (size := self._repository.files.stat(pack.path)[0]) != pack.size:
+                return f"it has {size:,} bytes, not {pack.size:,}"
+        return "its checksum does not match its name"
+
+    def _note(self, done: int, block: Block, damage: str | None) -> None:
         if damage is not None:
-            problems.append(_with_loss(damage, block))
-        problems += [item.reason for item in found if isinstance(item, Rejected)]
-        audit.compare([item for item in found if not isinstance(item, Rejected)])
-        repository.progress("Verifying", done, len(blocks))
-    return problems, audit.agrees()
+            kind = block.type.name.lower()
+            self.problems.append(f"{damage} ({len(block.ids):,} of the store's {kind}s are in it)")
+        self._repository.progress("Verifying", done, len(self._blocks))
 
 
-def _with_loss(damage: str, block: Block) -> str:
-    return f"{damage} ({len(block.ids):,} of the store's {block.type.name.lower()}s are in it)"
+def _check_hashes(repository: Repository, head: Head) -> _StoreCheck:
+    check = _StoreCheck(repository, head)
+    check.hash_objects()
+    return check
+
+
+def _check_all(repository: Repository) -> _StoreCheck:
+    from concurrent.futures import ThreadPoolExecutor
+
+    check_index = partial(repository.read, _check_index, whole=False)
+
+    def check_packs(view: Snapshot) -> tuple[_StoreCheck, Callable[[], _IndexFindings]]:
+        # SQLite does this part by itself, while the workers are busy with the packs.
+        beside = thread.submit(check_index).result if repository.workers else check_index
+        check = _StoreCheck(repository, view.head)
+        check.check_objects(view)
+        return check, beside
+
+    with ThreadPoolExecutor(1) as thread:
+        check, index_findings = repository.read(check_packs, whole=False)
+        is_sound, check.dangling = index_findings()
+    if not (is_sound and check.index_agrees) and not check.problems:
+        repository.drop_index()
+        check.index_rebuilt = True
+        check.dangling = repository.read(dangling_references, whole=False)
+    return check
+
+
+def _check_index(view: Snapshot) -> _IndexFindings:
+    return (True, dangling_references(view)) if is_consistent(view) else (False, [])
+
+
+def _keeping_small_packs(reader: PackReader, head: Head) -> PackReader:
+    """Small packs are soon merged away in a busy store, so they are read at once."""
+    ahead, kept = reader.reading_ahead(), {}
+    for pack in [pack for pack in head.packs if pack.size < MIB][-_MOST_KEPT_PACKS:]:
+        with suppress(DamagedError):
+            kept[pack.name] = reader.read_range(pack.name, 0, pack.size + 1)
+
+    def read_range(name: str, offset: int, length: int) -> bytes:
+        data = kept.get(name)
+        return (
+            ahead.read_range(name, offset, length)
+            if data is None
+            else data[offset : offset + length]
+        )
+
+    return PackReader(read_range)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kstore.model.digests import ObjectType
 from kstore.model.errors import DamagedError
@@ -28,8 +28,10 @@ class CheckedBlock(NamedTuple):
     damage: str | None = None
 
 
-Check = Callable[[Block, bytes], list[Entry | Rejected]]
-"""Takes a block of manifests or statements as it is stored. Raises DamagedError."""
+Check = Callable[[Block, bytes], Any]
+"""Takes a block of manifests or statements as it is stored, and gives `objects`. Raises
+DamagedError.
+"""
 
 _Task = list[tuple[Block, bytes] | CheckedBlock]
 

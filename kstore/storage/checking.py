@@ -20,6 +20,7 @@ from kstore.rules.runs import names_its_source, run_facts
 from kstore.storage.batches import BlockEntries
 from kstore.storage.block_walk import CheckedBlock, Rejected, walk_blocks
 from kstore.storage.entry import Entry
+from kstore.storage.index.summaries import BlockSummary
 from kstore.storage.pack import Block
 from kstore.storage.pack_reader import PackReader, split_block
 
@@ -89,7 +90,7 @@ class Detail(Enum):
 
     ALL = "all"
     FOR_INDEX = "all but its data"
-    FOR_AUDIT = "only what an audit of the index compares"
+    FOR_AUDIT = "only what the object itself says"
 
 
 def check_blocks(
@@ -97,6 +98,21 @@ def check_blocks(
 ) -> Iterator[CheckedBlock]:
     """Re-hashes, validates and re-canonicalises every object of the blocks, in order."""
     return walk_blocks(partial(_check_objects, detail), blocks, reader, workers, _TASK_BYTES)
+
+
+def summarise_blocks(
+    blocks: Iterable[Block], reader: PackReader, workers: int
+) -> Iterator[tuple[Block, BlockSummary | list[Entry | Rejected], str | None]]:
+    """Like `check_blocks`, but a sound block of manifests gives only its summary."""
+    return walk_blocks(_summarise, blocks, reader, workers, _TASK_BYTES)
+
+
+def _summarise(block: Block, stored: bytes) -> BlockSummary | list[Entry | Rejected]:
+    if block.type == _MANIFEST and (
+        sound := _if_all_sound(block, split_block(block, stored), False)
+    ):
+        return BlockSummary.of(sound)
+    return _check_objects(Detail.FOR_AUDIT, block, stored)
 
 
 def _check_objects(detail: Detail, block: Block, stored: bytes) -> list[Entry | Rejected]:

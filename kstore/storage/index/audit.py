@@ -1,92 +1,96 @@
 """Compares the index with what the packs say."""
 
 import sqlite3
-from functools import lru_cache
+from collections.abc import Sequence
 
 from kstore.model.digests import digest_text
-from kstore.rules.runs import GroupBasis
+from kstore.rules.groups import group_id
 from kstore.storage.entry import Entry
 from kstore.storage.index import groups
-from kstore.storage.index.schema import KIND_CODES, finds_manifest, name_hash
+from kstore.storage.index.schema import finds_manifest
 from kstore.storage.index.standing import standing_is_current
+from kstore.storage.index.summaries import OBJECT_ROWS, RUN_ROWS, BlockSummary
 from kstore.storage.snapshot import Snapshot
 
-_OBJECTS = "SELECT id, digest, kind, name, name_hash, names_source, variant_of FROM objects"
-_RUNS = """
-SELECT seq, grp, contender, status, observed_at, observed, value, unit, low, high, source_native,
-    has_raw_evidence
-FROM runs
+_VARIANT_SLOTS = """
+SELECT seq - ?1 FROM objects WHERE seq BETWEEN ?1 AND ?2 AND variant_of IS NOT NULL
 """
-_BASIS = f"SELECT {groups.BASIS_COLUMNS} FROM groups g WHERE id = ?"
-_REMEMBERED_GROUPS = 8192
-_IN_RANGE = " WHERE seq BETWEEN ? AND ?"
 
 
 class IndexAudit:
-    """Give `compare` the valid objects of each of the store's blocks, then ask `agrees`."""
+    """Give `compare` each of the store's blocks, and then ask `agrees`."""
 
     def __init__(self, view: Snapshot) -> None:
         self._view, self._db = view, view.db
         self._matched = bytearray(view.objects.last_seq() + 1)
+        self._revisions: set[int] = set()
         self._differs = False
         self._next_seq = 1
-        self._basis_of = lru_cache(_REMEMBERED_GROUPS)(self._read_basis)
 
-    def compare(self, entries: list[Entry]) -> None:
+    def compare(self, summary: BlockSummary, statements: Sequence[Entry] = ()) -> None:
+        """`statements` has the entries of a block of statements."""
         # Rows nearly always lie in the order of the packs, which saves looking each one up.
-        if self._differs or self._match_from(self._next_seq, entries):
+        if self._differs or self._match_from(self._next_seq, summary, statements):
             return
-        held = self._view.objects.with_ids(entry.id for entry in entries)
+        held = self._view.objects.with_ids(row[0] for row in summary.objects)
         self._differs = not all(
-            e.id in held and self._match_from(held[e.id].seq, [e]) for e in entries
+            row[0] in held
+            and self._match_from(held[row[0]].seq, summary.only(slot), statements[slot : slot + 1])
+            for slot, row in enumerate(summary.objects)
         )
 
     def agrees(self) -> bool:
+        view = self._view
         try:
-            return self._agrees()
+            return (
+                not self._differs
+                and self._matched.count(1) == view.objects.count()
+                and self._revisions
+                == {seq for (seq,) in self._db.execute("SELECT * FROM revisions")}
+                and standing_is_current(view, view.authority)
+                and view.purges.are_current()
+            )
         except sqlite3.DatabaseError:
             return False
 
-    def _agrees(self) -> bool:
-        rows = self._db.execute("SELECT count(*) FROM objects").fetchone()[0]
-        return (
-            not self._differs
-            and self._matched.count(1) == rows
-            and self._db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok"
-            and standing_is_current(self._view, self._view.authority)
-        )
-
-    def _match_from(self, first: int, entries: list[Entry]) -> bool:
-        """Whether the rows from `first` on are those of the entries."""
-        end = first + len(entries)
-        rows = self._db.execute(_OBJECTS + _IN_RANGE, (first, end - 1)).fetchall()
-        expected = [
-            (id_, digest, KIND_CODES[kind], name, name_hash(name or ""), names_source)
-            for _, id_, digest, _, kind, name, names_source, _, _, _, _ in entries
-        ]
-        if [row[:-1] for row in rows] != expected:
+    def _match_from(self, first: int, summary: BlockSummary, statements: Sequence[Entry]) -> bool:
+        """Whether the rows from `first` on are those of the summary."""
+        end = first + len(summary.objects)
+        span = first, end - 1
+        if self._db.execute(OBJECT_ROWS, span).fetchall() != summary.objects:
             return False
-        runs = {
-            row[0]: (self._basis_of(row[1]), digest_text(row[2]), *row[3:])
-            for row in self._db.execute(_RUNS + _IN_RANGE, (first, end - 1))
-        }
-        for seq, entry, row in zip(range(first, end), entries, rows, strict=True):
-            is_variant = row[-1] is not None
-            if runs.get(seq) != (None if is_variant else entry.run):
+        runs = self._db.execute(RUN_ROWS, span).fetchall()
+        if runs != summary.runs:
+            # Only the first variant of a run has a row.
+            variants = {slot for (slot,) in self._db.execute(_VARIANT_SLOTS, span)}
+            if runs != [row for row in summary.runs if row[0] not in variants]:
                 return False
-            if entry.statements and not self._has_statements(seq, entry):
+        for seq, entry in enumerate(statements, first):
+            signed = sorted(entry.statements, key=lambda statement: statement.subject)
+            if self._view.statements.in_envelope(seq) != signed:
                 return False
-        self._matched[first:end] = b"\1" * len(entries)
+        self._revisions.update([first + slot for slot in summary.revisions])
+        self._matched[first:end] = b"\1" * len(summary.objects)
         self._next_seq = end
         return True
 
-    def _read_basis(self, group_id: int) -> GroupBasis | None:
-        row = self._db.execute(_BASIS, [group_id]).fetchone()
-        return None if row is None else groups.basis_from(row)
 
-    def _has_statements(self, seq: int, entry: Entry) -> bool:
-        signed = sorted(entry.statements, key=lambda statement: statement.subject)
-        return self._view.statements.in_envelope(seq) == signed
+def is_consistent(view: Snapshot) -> bool:
+    """Whether the index agrees with itself, which can be found out without the packs."""
+    of_groups = f"SELECT g.pending_id, {groups.BASIS_COLUMNS} FROM groups g"
+    variant_runs = (
+        "SELECT 1 FROM objects o CROSS JOIN runs USING (seq) WHERE o.variant_of IS NOT NULL"
+    )
+    try:
+        return (
+            view.db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok"
+            and view.db.execute(variant_runs).fetchone() is None
+            and all(
+                row[0] == group_id(groups.basis_from(row[1:])) for row in view.db.execute(of_groups)
+            )
+        )
+    except (sqlite3.DatabaseError, TypeError):
+        return False
 
 
 def dangling_references(view: Snapshot) -> list[tuple[str, str, int]]:

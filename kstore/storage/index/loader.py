@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from typing import TYPE_CHECKING
 
 from kstore.model.canonical import canonical_bytes
@@ -26,8 +27,10 @@ Placed = tuple[Entry, int, int]
 _FEWEST_TO_SIFT = 5000
 _MOST_WITH_WORDS = 2000
 """A larger load leaves its words to the first search."""
-_INSERT_OBJECT = "INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)"
-_INSERT_RUN = "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), nullif(?, ''), ?, ?)"
+_OBJECT_ROW = "(?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)"
+_RUN_ROW = "(?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), nullif(?, ''), ?, ?)"
+_ROWS_A_STATEMENT = (64, 16, 4, 1)
+"""One statement with many rows is twice as fast, and a few sizes spare compiling each anew."""
 
 
 class Loader:
@@ -49,65 +52,31 @@ class Loader:
 
     def insert(self, placed: Iterable[Placed]) -> None:
         # sqlite3 binds bytes, booleans and None five times slower than bytearray, int and str.
-        object_rows, run_rows, blocks, starts = [], [], [], []
+        object_cells: list[object] = []
+        run_cells: list[object] = []
+        blocks, starts, group_of = [], [], self._groups.id_of
         for seq, (entry, block, slot) in enumerate(placed, self._next_seq):
-            _, object_id, digest, _, kind, name, names_source, run, workload, statements, _ = entry
-            if entry.is_revision:
-                self._db.execute("INSERT INTO revisions VALUES (?)", [seq])
+            _, object_id, digest, _, kind, name, source, run, workload, statements, revision = entry
             blocks.append(block)
             starts.append(digest[:4])
-            object_rows.append(
-                (
-                    seq,
-                    bytearray(object_id),
-                    bytearray(digest),
-                    KIND_CODES[kind],
-                    name,
-                    name_hash(name or ""),
-                    block,
-                    slot,
-                    +names_source,
-                )
-            )
-            if workload is not None:
-                self._groups.note_workload(digest, workload)
+            object_cells += (seq, bytearray(object_id), bytearray(digest), KIND_CODES[kind])
+            object_cells += (name, name_hash(name or ""), block, slot, +source)
             if run is not None:
-                (
-                    basis,
-                    contender,
-                    status,
-                    observed_at,
-                    observed,
-                    value,
-                    unit,
-                    low,
-                    high,
-                    native,
-                    raw,
-                ) = run
-                run_rows.append(
-                    (
-                        seq,
-                        self._groups.id_of(basis),
-                        bytearray.fromhex(contender[7:]),
-                        status,
-                        observed_at,
-                        observed,
-                        value,
-                        unit,
-                        "" if low is None else low,
-                        "" if high is None else high,
-                        +native,
-                        +raw,
-                    )
-                )
-            if statements:
+                basis, contender, status, at, observed, value, unit, low, high, native, raw = run
+                run_cells += (seq, group_of(basis), bytearray.fromhex(contender[7:]), status, at)
+                run_cells += (observed, value, unit, "" if low is None else low)
+                run_cells += ("" if high is None else high, +native, +raw)
+            elif workload is not None:
+                self._groups.note_workload(digest, workload)
+            elif revision:
+                self._db.execute("INSERT INTO revisions VALUES (?)", [seq])
+            elif statements:
                 self._insert_statement(seq, entry)
         self._next_seq += len(blocks)
         self._digest_starts.frombytes(b"".join(starts))
         self._objects_in_block.update(blocks)
-        self._db.executemany(_INSERT_OBJECT, object_rows)
-        self._db.executemany(_INSERT_RUN, run_rows)
+        self._insert_rows("objects", _OBJECT_ROW, object_cells)
+        self._insert_rows("runs", _RUN_ROW, run_cells)
 
     def move(self, stored: objects.StoredObject, block: int, slot: int) -> None:
         """Points an object at another copy of itself."""
@@ -166,6 +135,15 @@ class Loader:
         self._has_new_statements = False
         return variants
 
+    def _insert_rows(self, table: str, row: str, cells: list[object]) -> None:
+        """`cells` has the values of the rows, end to end."""
+        start, width = 0, row.count("?")
+        for rows in _ROWS_A_STATEMENT:
+            while len(cells) - start >= rows * width:
+                end = start + rows * width
+                self._db.execute(_insertion(table, row, rows), cells[start:end])
+                start = end
+
     def _possible_variants(self) -> Iterator[int]:
         """In a first load, a row whose digest starts like no earlier one need not be looked up."""
         if not self.is_first_load or len(self._digest_starts) < _FEWEST_TO_SIFT:
@@ -191,3 +169,9 @@ class Loader:
                 for digest in statement.mentions
             ],
         )
+
+
+@cache
+def _insertion(table: str, row: str, rows: int) -> str:
+    # With OR FAIL, SQLite keeps no journal for undoing the one statement.
+    return f"INSERT OR FAIL INTO {table} VALUES {', '.join([row] * rows)}"

@@ -118,6 +118,9 @@ class Objects:
             object_id for (object_id,) in self._db.execute("SELECT id FROM objects ORDER BY id")
         )
 
+    def count(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM objects").fetchone()[0])
+
     def last_seq(self) -> int:
         seq: int = self._db.execute("SELECT coalesce(max(seq), 0) FROM objects").fetchone()[0]
         return seq

@@ -47,23 +47,17 @@ class Purges:
 
     def follow_statements(self) -> None:
         """Works out again what is purged, after statements have arrived or roots have changed."""
-        view = self._view
-        query = "SELECT DISTINCT signer FROM statements WHERE type = ?"
-        signers = [signer for (signer,) in self._db.execute(query, [StatementType.PURGE])]
-        if not signers:
-            return
-        by_roots = (
-            statement
-            for signer in view.authority.roots.intersection(signers)
-            for statement in view.statements.of_type(StatementType.PURGE, signer)
-        )
-        purged, known = Purged.of(by_roots, view.authority), self.load()
+        purged, known = self._by_statements(), self.load()
         if (purged.ids, purged.digests) != (known.ids, known.digests):
             was_stale = self.work() is PurgeWork.INDEX_AND_FILES
             self.save(purged)
             # What a purge that is now void kept out of the index has to be indexed after all.
             if was_stale or self.passed_over() or self._held(purged):
                 self.set_work(PurgeWork.INDEX_AND_FILES)
+
+    def are_current(self) -> bool:
+        """Whether the record is what the statements say."""
+        return self._by_statements().fingerprint == self.load().fingerprint
 
     def pass_over(self, ids: Iterable[bytes]) -> None:
         """Notes purged objects that are in a listed pack, and were left out of the index."""
@@ -96,6 +90,17 @@ class Purges:
             if self._view.authority.trusts(purge):
                 return f"{short(digest.hex())} was purged: {purge.predicate['reason']}"
         return None
+
+    def _by_statements(self) -> Purged:
+        view = self._view
+        query = "SELECT DISTINCT signer FROM statements WHERE type = ?"
+        by_roots = [
+            statement
+            for (signer,) in self._db.execute(query, [StatementType.PURGE]).fetchall()
+            if signer in view.authority.roots
+            for statement in view.statements.of_type(StatementType.PURGE, signer)
+        ]
+        return Purged.of(by_roots, view.authority) if by_roots else Purged()
 
     def _held(self, purged: Purged) -> bool:
         """Whether the index has an object that it should not."""
