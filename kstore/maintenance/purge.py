@@ -14,6 +14,7 @@ from kstore.maintenance.purge_plan import PurgePlan, PurgeRequest, plan_purge
 from kstore.model.errors import InputError, StoreError
 from kstore.model.statement import StatementType
 from kstore.storage.index.objects import StoredObject
+from kstore.storage.partial import partial_mirrors
 from kstore.storage.purged import EVERY_VARIANT, ONE_VARIANT
 from kstore.storage.repository import Repository
 
@@ -55,6 +56,11 @@ def purge(
 ) -> Purge:
     reason = (reason or "").strip()
     _check(request, reason, key is not None, dry_run)
+    if partial_mirrors(repository):
+        raise InputError(
+            "this store holds only recent results, so a purge could miss objects; "
+            "run a plain `kstore pull` first"
+        )
     private = None if key is None else load_private_key(key)
     if private is not None:
         repository.read(lambda view: require_maintainer(view, private))
@@ -82,8 +88,6 @@ def _check(request: PurgeRequest, reason: str, has_key: bool, dry_run: bool) -> 
     text = request.text
     if not (request.revs or request.terms or request.variants or text is not None):
         raise InputError("name what to purge: a REV, --matching, --variant or --containing")
-    if not all(term.strip() for term in request.terms):
-        raise InputError("an empty term would match every run")
     if text is not None and len(text) < _SHORTEST_TEXT:
         raise InputError(f"the text to look for needs at least {_SHORTEST_TEXT} characters")
     if text and text in reason:

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from kstore.evidence.selection import matching_runs
 from kstore.maintenance.text_search import objects_containing
 from kstore.model.digests import ObjectType, short
 from kstore.model.errors import InputError, NotFoundError, abridge
 from kstore.model.kinds import BLOB, STATEMENT
 from kstore.model.statement import StatementType
 from kstore.model.text import count
-from kstore.queries.listings import matching_rows
 from kstore.queries.resolve import resolve_object
 from kstore.storage.index.objects import StoredObject
 from kstore.storage.purged import EVERY_VARIANT, ONE_VARIANT, is_permanent
@@ -88,10 +88,8 @@ def _named_objects(view: Snapshot, request: PurgeRequest) -> Iterator[StoredObje
             if not (prefix and view.purges.explain(prefix[1])):
                 raise
     if request.terms:
-        rows = matching_rows(view, request.terms, None)
-        if not rows:
-            raise NotFoundError(f"nothing matches {abridge(' '.join(request.terms))!r}")
-        yield from filter(None, (view.objects.shown_variant(row.digest) for row in rows))
+        runs = matching_runs(view, request.terms)
+        yield from filter(None, (view.objects.shown_variant(run.digest) for run in runs))
 
 
 def _variant(view: Snapshot, given: str) -> StoredObject:

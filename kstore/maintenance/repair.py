@@ -24,13 +24,8 @@ from kstore.storage.head import Head
 from kstore.storage.pack_writer import PackWriter
 from kstore.storage.repository import Repository
 from kstore.storage.salvage import scan_blocks
-from kstore.sync.download import Download
-from kstore.sync.inventory import Inventory, with_offer
-from kstore.sync.mirror import Mirror
-from kstore.sync.remotes import Location, read_remotes
-from kstore.sync.sealed_pull import pinned_roots
-from kstore.sync.seals.coverage import Held, check_seals
-from kstore.sync.transports import open_transport
+from kstore.sync.refetching import fetch_for_repair
+from kstore.sync.remotes import Location
 
 
 @attrs.frozen(kw_only=True)
@@ -101,27 +96,14 @@ class _Repair:
         return not self._survey.knows_every_object or any(map(self._lacks, self._expected))
 
     def fetch(self, remote: Location) -> None:
-        remotes = read_remotes(self._repository)
-        url = remotes.resolve(remote)
-
-        def gather(inventory: Inventory) -> list[bytes]:
-            allowed: set[bytes] | None = self._expected
-            if not self._survey.knows_every_object:
-                allowed = None
-                if url in remotes.seals:
-                    held = Held(pinned_roots(self._repository), ids=set())
-                    allowed = self._expected | check_seals(inventory, held, remotes).lacking
-
-            def is_wanted(object_id: bytes) -> bool:
-                return self._lacks(object_id) and (allowed is None or object_id in allowed)
-
-            blocks = inventory.fetch(lambda block: any(map(is_wanted, block.ids)))
-            return self._recovered.gather(blocks, inventory.reader, is_wanted)
-
-        with open_transport(url) as transport:
-            mirror = Mirror(transport)
-            with Download(mirror, self._repository.progress) as download:
-                self._fetched = with_offer(mirror, download, None, gather)
+        self._fetched = fetch_for_repair(
+            self._repository,
+            remote,
+            self._expected,
+            self._survey.knows_every_object,
+            self._lacks,
+            self._recovered.gather,
+        )
 
     def finish(self, accept_loss: bool) -> Repaired:
         losses = {f.name: loss for f in self._damaged if (loss := self._loss(f))}

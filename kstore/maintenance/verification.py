@@ -14,7 +14,7 @@ from kstore.model.limits import MIB
 from kstore.model.text import count
 from kstore.storage.block_walk import Rejected, hash_blocks
 from kstore.storage.head import Head
-from kstore.storage.index.audit import IndexAudit, dangling_references, is_consistent
+from kstore.storage.index.audit import INDEX_FAULTS, IndexAudit, dangling_references, is_consistent
 from kstore.storage.index.summaries import BlockSummary
 from kstore.storage.pack import Block, PackRef
 from kstore.storage.pack_reader import PackReader
@@ -159,7 +159,9 @@ def _check_all(repository: Repository) -> _StoreCheck:
 
 
 def _check_index(view: Snapshot) -> _IndexFindings:
-    return (True, dangling_references(view)) if is_consistent(view) else (False, [])
+    with suppress(*INDEX_FAULTS):
+        return is_consistent(view), dangling_references(view)
+    return False, []
 
 
 def _keeping_small_packs(reader: PackReader, head: Head) -> PackReader:

@@ -1,7 +1,7 @@
 """Turns a value into a checked, normalised manifest with its digest."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from hashlib import sha256
 
@@ -20,12 +20,24 @@ from kstore.model.validation import Validator
 
 def check_manifest(value: Json) -> tuple[bytes, bytes]:
     """Validates a parsed value and normalises it in place. Returns its bytes and its digest."""
+    return _with_digest(canonical_bytes(_normalised(value)))
+
+
+def check_manifests(values: Iterable[Json]) -> list[tuple[bytes, bytes]]:
+    """Checks many values a step at a time, which suits the processor's caches."""
+    normalised = list(map(_normalised, values))
+    return list(map(_with_digest, list(map(canonical_bytes, normalised))))
+
+
+def _normalised(value: Json) -> Json:
     kind = _kind_of(value)
     _validator(kind).check(value)
-    normalise = _NORMALISERS.get(kind)
-    if normalise is not None:
-        normalise(value["spec"])
-    data = canonical_bytes(value)
+    if kind in _NORMALISERS:
+        _NORMALISERS[kind](value["spec"])
+    return value
+
+
+def _with_digest(data: bytes) -> tuple[bytes, bytes]:
     if len(data) > MAX_OBJECT_BYTES:
         raise FaultyValueError.of((), f"the manifest has {len(data):,} bytes; the limit is 1 MiB")
     return data, sha256(identity_bytes(data)).digest()

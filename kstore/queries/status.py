@@ -4,6 +4,8 @@ import attrs
 from blake3 import blake3
 
 from kstore.model.kinds import BLOB, RUN_KINDS, STATEMENT
+from kstore.storage.partial import partial_mirrors
+from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
 
 
@@ -25,6 +27,12 @@ class Status:
     """The size of the packs."""
     fingerprint: str
     """Equal exactly when two stores hold the same objects."""
+    partial: bool = False
+    """Whether a pull has taken only the recent results of a mirror."""
+
+
+def store_status(repository: Repository) -> Status:
+    return attrs.evolve(repository.read(status), partial=bool(partial_mirrors(repository)))
 
 
 def status(view: Snapshot) -> Status:

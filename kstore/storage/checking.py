@@ -14,7 +14,7 @@ from kstore.model.errors import FaultyValueError
 from kstore.model.json_values import Json, parse_json
 from kstore.model.kinds import REVISION_KINDS, RUN_KINDS, STATEMENT, WORKLOAD_KINDS
 from kstore.model.limits import KIB
-from kstore.model.manifest import check_manifest
+from kstore.model.manifest import check_manifest, check_manifests
 from kstore.rules.groups import workload_facts
 from kstore.rules.runs import names_its_source, run_facts
 from kstore.storage.batches import BlockEntries
@@ -39,7 +39,7 @@ def manifest_entry(value: Json) -> Entry:
 
 def manifest_entries(values: Sequence[Json], for_index: bool = True) -> list[Entry]:
     """`manifest_entry` of each value, but faster. It does not say which value is faulty."""
-    return list(map(_entry, values, list(map(check_manifest, values)), repeat(for_index)))
+    return list(map(_entry, values, check_manifests(values), repeat(for_index)))
 
 
 def _entry(value: Json, checked: tuple[bytes, bytes], for_index: bool) -> Entry:
@@ -124,7 +124,9 @@ def _check_objects(detail: Detail, block: Block, stored: bytes) -> list[Entry | 
         found = [_check_object(block, *pair) for pair in zip(block.ids, lines, strict=True)]
         if Rejected in map(type, found):
             return found
-    return found if detail is Detail.ALL else BlockEntries(found)
+    if detail is not Detail.ALL:
+        found = BlockEntries(found)
+    return found
 
 
 def _if_all_sound(block: Block, lines: list[bytes], for_index: bool) -> list[Entry] | None:

@@ -9,6 +9,7 @@ import kstore
 from kstore import Store
 from tests.support import manifests as make
 from tests.support.damage import flip_byte
+from tests.support.statements import envelope
 
 
 def _answers(store):
@@ -138,11 +139,56 @@ def test_an_index_that_is_behind_or_ahead_follows_the_head(store, tmp_path):
         assert (len(behind.log()), len(ahead.log())) == (12, 2)
 
 
-def test_verify_rebuilds_an_index_that_lies(leaderboard):
+_LIES = [
+    *(
+        f"UPDATE runs SET {column} = 7"
+        for column in (
+            *("grp", "contender", "status", "observed_at", "observed", "value", "unit", "low"),
+            *("high", "source_native", "has_raw_evidence"),
+        )
+    ),
+    *(
+        f"UPDATE objects SET {column} = 7 WHERE seq IN (SELECT max(seq) FROM runs)"
+        for column in ("id", "digest", "kind", "name", "name_hash", "names_source", "variant_of")
+    ),
+    "DELETE FROM runs WHERE seq IN (SELECT max(seq) FROM runs)",
+    "UPDATE groups SET measure = 'latency:mean:ms'",
+    "INSERT INTO revisions VALUES (1)",
+    "INSERT INTO purged VALUES (x'00', 0)",
+    "UPDATE statements SET signer = 'someone else'",
+]
+
+
+@pytest.mark.parametrize("lie", _LIES)
+def test_verify_rebuilds_an_index_that_lies(leaderboard, lie):
+    leaderboard.attest("rmsnorm-cuda", type="reproduced", key=kstore.PrivateKey.generate())
     expected = _answers(leaderboard)
-    _edit(_index(leaderboard), "UPDATE runs SET value = 1")
+    _edit(_index(leaderboard), lie)
     assert leaderboard.verify().index_rebuilt
     assert _answers(leaderboard) == expected
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_variants_and_mixed_objects_do_not_make_a_sound_index_look_wrong(
+    store, monkeypatch, workers
+):
+    monkeypatch.setattr("kstore.system.workers._FEWEST_TASKS", 1)
+    attestation = envelope(
+        kstore.PrivateKey.generate(),
+        "attestation",
+        "sha256:" + "0" * 64,
+        type="reproduced",
+        note="",
+    )
+    renamed = make.with_metadata(make.run("run-0"), name="renamed")
+    revision = make.with_metadata(make.implementation(), labels={"project": "p"})
+    store.add(make.runs(100), renamed, revision)
+    store.add(make.protocol(), attestation, make.with_metadata(renamed, name="again"))
+    with Store.open(store.path, workers=workers) as reopened:
+        found = reopened.verify()
+        assert (found.ok, found.index_rebuilt) == (True, False)
+        _edit(_index(store), "UPDATE runs SET value = 1 WHERE seq = 50")
+        assert reopened.verify().index_rebuilt
 
 
 def test_a_lost_head_is_never_an_empty_store(leaderboard, cli):

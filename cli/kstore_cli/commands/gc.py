@@ -6,8 +6,11 @@ from kstore_cli.session import store
 
 
 @click.command("gc")
+@click.option(
+    "--remote", metavar="REMOTE", type=options.PATH, help="Clear a mirror's old unlisted packs."
+)
 @options.json_flag
-def command(as_json: bool) -> None:
+def command(remote: str | None, as_json: bool) -> None:
     """Merge packs, and remove what crashes left behind.
 
     No object is ever dropped. Small packs also merge by themselves.
@@ -16,6 +19,9 @@ def command(as_json: bool) -> None:
     Example:
       kstore gc
     """
+    if remote is not None:
+        _collect_remote(remote, as_json)
+        return
     done = store().gc()
     if as_json:
         output.print_json(done)
@@ -25,3 +31,13 @@ def command(as_json: bool) -> None:
     output.say_all(
         f"Kept {path}, which is new or holds objects that the store lacks." for path in done.kept
     )
+
+
+def _collect_remote(remote: str, as_json: bool) -> None:
+    from kstore_cli.transfers import remote_collected_lines
+
+    done = store().gc_remote(remote)
+    if as_json:
+        output.print_json(done)
+    else:
+        output.say_all(remote_collected_lines(done))

@@ -31,7 +31,7 @@ _BEYOND_REACH = (
 @click.option("--keep-files", is_flag=True, help="Keep the logs and samples of purged runs.")
 @click.option("--reason", metavar="TEXT", help="Why, for readers. It can never be purged.")
 @click.option("--dry-run", is_flag=True, help="List what would go. Needs no key or reason.")
-@options.key_option
+@options.optional_key_option
 @options.json_flag
 def command(
     revs: tuple[str, ...],

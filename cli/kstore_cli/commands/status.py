@@ -32,3 +32,5 @@ def command(as_json: bool) -> None:
         f"size         {format_quantity(found.bytes, 'bytes')} in {count(found.packs, 'pack')}",
         f"fingerprint  {found.fingerprint}",
     )
+    if found.partial:
+        output.say("partial      only recent results are here; a plain `kstore pull` gets the rest")

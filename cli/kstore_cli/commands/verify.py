@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 import click
@@ -25,6 +25,13 @@ _AFTER_REPAIR = "Repair --from a mirror that has the objects, or give them up wi
 @click.option(
     "--accept-loss", is_flag=True, help="Let a repair give up the objects that it cannot recover."
 )
+@click.option(
+    "--remote",
+    "mirror",
+    metavar="REMOTE",
+    type=options.PATH,
+    help="Check this mirror instead. With --repair, mend it from this store.",
+)
 @options.json_flag
 def command(
     run: str | None,
@@ -33,9 +40,10 @@ def command(
     repair: bool,
     remote: str | None,
     accept_loss: bool,
+    mirror: str | None,
     as_json: bool,
 ) -> None:
-    """Check the store, or follow one run's evidence to a root.
+    """Check the store or a mirror, or follow one run's evidence to a root.
 
     Checks checksums, digests, canonical form, schemas, signatures and the index, and exits 1 if
     anything is damaged. A reference to an absent manifest is incomplete, which is not damage.
@@ -44,13 +52,20 @@ def command(
     Example:
       kstore verify
     """
-    found: kstore.Verification | kstore.RunVerification
-    lines: Iterator[str]
+    found: kstore.Verification | kstore.RunVerification | kstore.RemoteVerification
+    lines: Iterable[str]
     if run is None and require:
         raise click.UsageError("--require applies to one run; name the run")
     if not repair and (remote is not None or accept_loss):
         raise click.UsageError("--from and --accept-loss belong to a repair; add --repair")
-    if repair:
+    if mirror is not None:
+        from kstore_cli.transfers import remote_verification_lines
+
+        if run is not None or quick or remote is not None:
+            raise click.UsageError("--remote checks a whole mirror: no RUN, --quick or --from")
+        found = store().verify_remote(mirror, repair=repair, accept_loss=accept_loss)
+        lines = remote_verification_lines(found)
+    elif repair:
         if run is not None or quick:
             raise click.UsageError("--repair checks the whole store in full: no RUN, no --quick")
         found = store().verify(repair=True, remote=remote, accept_loss=accept_loss)
@@ -84,7 +99,9 @@ def _repair_lines(repaired: "kstore.Repaired") -> Iterator[str]:
     yield from (f"Kept the damaged file as {place}." for place in repaired.set_aside)
 
 
-def _store_lines(found: "kstore.Verification", advice: str, with_roots: bool = True) -> Iterator[str]:
+def _store_lines(
+    found: "kstore.Verification", advice: str, with_roots: bool = True
+) -> Iterator[str]:
     yield from found.problems
     if found.index_rebuilt:
         yield "The index disagreed with the packs, and was rebuilt."

@@ -12,6 +12,9 @@ from kstore.storage.index.standing import standing_is_current
 from kstore.storage.index.summaries import OBJECT_ROWS, RUN_ROWS, BlockSummary
 from kstore.storage.snapshot import Snapshot
 
+INDEX_FAULTS = (sqlite3.DatabaseError, AttributeError, IndexError, TypeError)
+"""What reading an index can raise when its cells hold values of the wrong type or size."""
+
 _VARIANT_SLOTS = """
 SELECT seq - ?1 FROM objects WHERE seq BETWEEN ?1 AND ?2 AND variant_of IS NOT NULL
 """
@@ -32,7 +35,10 @@ class IndexAudit:
         # Rows nearly always lie in the order of the packs, which saves looking each one up.
         if self._differs or self._match_from(self._next_seq, summary, statements):
             return
-        held = self._view.objects.with_ids(row[0] for row in summary.objects)
+        try:
+            held = self._view.objects.with_ids(row[0] for row in summary.objects)
+        except INDEX_FAULTS:
+            held = {}
         self._differs = not all(
             row[0] in held
             and self._match_from(held[row[0]].seq, summary.only(slot), statements[slot : slot + 1])
@@ -50,7 +56,7 @@ class IndexAudit:
                 and standing_is_current(view, view.authority)
                 and view.purges.are_current()
             )
-        except sqlite3.DatabaseError:
+        except INDEX_FAULTS:
             return False
 
     def _match_from(self, first: int, summary: BlockSummary, statements: Sequence[Entry]) -> bool:
@@ -81,16 +87,13 @@ def is_consistent(view: Snapshot) -> bool:
     variant_runs = (
         "SELECT 1 FROM objects o CROSS JOIN runs USING (seq) WHERE o.variant_of IS NOT NULL"
     )
-    try:
-        return (
-            view.db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok"
-            and view.db.execute(variant_runs).fetchone() is None
-            and all(
-                row[0] == group_id(groups.basis_from(row[1:])) for row in view.db.execute(of_groups)
-            )
+    return (
+        view.db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok"
+        and view.db.execute(variant_runs).fetchone() is None
+        and all(
+            row[0] == group_id(groups.basis_from(row[1:])) for row in view.db.execute(of_groups)
         )
-    except (sqlite3.DatabaseError, TypeError):
-        return False
+    )
 
 
 def dangling_references(view: Snapshot) -> list[tuple[str, str, int]]:
