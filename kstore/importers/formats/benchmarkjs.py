@@ -1,0 +1,68 @@
+"""Reads the lines that benchmark.js prints for `String(event.target)`."""
+
+import re
+from collections.abc import Iterator
+
+from attrs import evolve
+
+from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
+from kstore.importers.formats.figures import interval
+from kstore.importers.quantities import parse_number
+from kstore.importers.results import CRASHED, Finding, Origin, Result
+from kstore.model.errors import abridge
+
+_ORIGIN = Origin("benchmarkjs")
+_RATE = re.compile(r" x (\S+) ops/sec [^\s0-9]{0,4} ?([0-9.]+)% \(([0-9]{1,9}) runs? sampled\)")
+_RESEMBLES = re.compile(r" x \S+ ops/sec\b")
+_BULLET = re.compile(r"^\s*(?:[-*•✓✔] +)?")
+_ERROR = re.compile(r": (\w*Error\b.*)")
+
+
+def recognises(file: ResultFile) -> bool:
+    return file.mentions("sampled)") and any(_RATE.search(line) for line in file.lines)
+
+
+def plain_name(name: str) -> str:
+    """Removes the indent and the bullet that a script puts before a name."""
+    return _BULLET.sub("", name).strip()
+
+
+def read(file: ResultFile) -> Iterator[Finding]:
+    follows_result = False
+    # The space after the colon is what tells a failure from a heading, and `lines` drops it.
+    spaced = {n for n, raw in file.whole_lines if raw.endswith(": ")}
+    for number, line in enumerate(file.lines, 1):
+        rate = _RATE.search(line)
+        name = plain_name(line[: rate.start()]) if rate else ""
+        if rate and name and (value := parse_number(rate[1])) is not None:
+            yield evolve(_result(name, value, rate[2], int(rate[3])), line=number)
+        elif _RESEMBLES.search(line):
+            yield file.unreadable(number, line)
+        elif failure := _failure(line, number in spaced):
+            if follows_result:
+                yield failure
+            elif any(map(_RATE.search, file.lines[number : number + 1])):
+                # Before the first result, such a line could as well be a heading.
+                message = f"{abridge(failure.name)!r} may be a benchmark that threw an error"
+                yield file.problem(number, message)
+            continue
+        follows_result = rate is not None
+
+
+def _result(name: str, rate: float, margin: str, runs: int) -> Result:
+    if not runs:
+        return Result(name, _ORIGIN)
+    spread = interval(rate, margin) if runs > 1 else {}
+    return Result(name, _ORIGIN, rate, "ops/s", statistic="mean", count=runs, spread=spread)
+
+
+def _failure(line: str, ends_spaced: bool) -> Result | None:
+    """Reads a name, a colon, a space and the error, which for an `Error` object is empty."""
+    error = _ERROR.search(line)
+    name = plain_name(line[: error.start()] if error else line[:-1] if ends_spaced else "")
+    message = error[1] if error else None
+    return Result(name, _ORIGIN, status=CRASHED, message=message) if name else None
+
+
+FORMATS = (Format("benchmarkjs", recognises, read, syntax="log"),)

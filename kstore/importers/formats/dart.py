@@ -1,0 +1,43 @@
+"""Reads the lines that Dart's benchmark_harness prints."""
+
+import re
+from collections.abc import Iterator
+
+from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
+from kstore.importers.quantities import parse_number, token_of
+from kstore.importers.results import Finding, Origin, Result
+
+_ORIGIN = Origin("benchmark_harness")
+_TIME = re.compile(r"\(RunTime\): \S+ us\.?$")
+_SCORE = re.compile(r"(?<=\S)\(([A-Z]\w*)\): ([-0-9]\S*|NaN|Infinity)(?: (\S+))?$")
+_FLUTTER = re.compile(r"^(?:I/flutter \( *[0-9]+\)|flutter): ")
+_COSTS = ("CpuCycles", "MajorPageFaults")
+
+
+def recognises(file: ResultFile) -> bool:
+    return file.mentions("(RunTime)") and any(_TIME.search(line) for line in file.lines)
+
+
+def read(file: ResultFile) -> Iterator[Finding]:
+    for number, line in enumerate(file.lines, 1):
+        score = _SCORE.search(line)
+        value = parse_number(score[2]) if score else None
+        if score and value is not None and (score[1] != "RunTime" or _TIME.search(line)):
+            yield Result(
+                _FLUTTER.sub("", line[: score.start()]).strip(),
+                _ORIGIN,
+                value,
+                (score[3] or "").removesuffix("."),
+                statistic="mean",
+                metric=None if score[1] == "RunTime" else token_of(score[1]),
+                better="lower" if score[1] in _COSTS else None,
+                line=number,
+            )
+        elif score or "(RunTime):" in line:
+            yield file.unreadable(number, line)
+        elif line.startswith("Unhandled exception:"):
+            yield file.incomplete(number, line)
+
+
+FORMATS = (Format("dart", recognises, read, syntax="log"),)

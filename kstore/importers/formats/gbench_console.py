@@ -1,0 +1,88 @@
+"""Reads the table that Google Benchmark prints, as the rows that its JSON would have."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+
+from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
+from kstore.importers.formats import gbench
+from kstore.importers.formats.figures import NUMBER, nanoseconds
+from kstore.importers.nodes import Node
+from kstore.importers.quantities import scaled
+from kstore.importers.results import Finding, Machine, Origin, Skipped
+from kstore.model.json_values import JsonObject
+
+_HEADER = re.compile(r"Benchmark +Time +CPU +Iterations\b(.*)")
+_TIMES = re.compile(rf"(?<!\S)({NUMBER} [num]?s) +({NUMBER} [num]?s) +([0-9]{{1,15}})(?!\S)")
+_OUTCOME = re.compile(r" (ERROR OCCURRED|SKIPPED): '(.*?)'?$")
+_NOT_A_TIME = re.compile(r"_(?:cv|BigO|RMS) +[-0-9n]")
+_RESEMBLES = re.compile(r"[0-9] \S{0,3}s +[0-9]|^BM_\S+ +[0-9]")
+_COUNTER = re.compile(rf"(-?{NUMBER})(?:([kKMGTPEZY])(i)?|([munpfazy]))?(?:/s|s)?")
+# Before version 1.5, the two rates had columns without names.
+_UNNAMED_RATE = re.compile(rf"(?<!\S)({NUMBER})([kMGT]?)(B| items)/s")
+_PROCESSORS = re.compile(r"Run on \(([0-9]{1,6}) X ")
+
+
+def recognises(file: ResultFile) -> bool:
+    return file.mentions("Iterations") and any(_HEADER.match(line) for line in file.lines)
+
+
+def read(file: ResultFile) -> Iterator[Finding]:
+    tables: list[list[Node]] = [[]]
+    titles: list[str] | None = None
+    processors = None
+    for number, line in enumerate(file.lines, 1):
+        if host := _PROCESSORS.match(line):
+            # Another executable starts, whose benchmarks are no repetitions of the last one's.
+            processors, titles = int(host[1]), None
+            tables.append([])
+        elif header := _HEADER.match(line):
+            columns = header[1].replace("UserCounters...", "").split()
+            if not columns and not titles:
+                tables.append([])
+            titles = columns
+        elif titles is None:
+            continue
+        elif _NOT_A_TIME.search(line):
+            yield Skipped()
+        elif row := _row(line, titles):
+            tables[-1].append(Node(row, (), number))
+        elif _RESEMBLES.search(line):
+            yield file.unreadable(number, line)
+    origin = Origin(gbench.TOOL, Machine(count=processors))
+    for rows in tables:
+        yield from gbench.read_rows(rows, origin)
+
+
+def _row(line: str, titles: list[str]) -> JsonObject | None:
+    found = _OUTCOME.search(line) or _TIMES.search(line)
+    name = line[: found.start()].strip() if found else ""
+    if found is None or not name:
+        return None
+    if found.re is _OUTCOME:
+        outcome = "skipped" if found[1] == "SKIPPED" else "error_occurred"
+        return {"name": name, outcome: True, "error_message": found[2]}
+    row: JsonObject = dict(_counters(line[found.end() :], titles))
+    row |= {"name": name, "real_time": nanoseconds(found[1]), "cpu_time": nanoseconds(found[2])}
+    # In an aggregate's row, the column of iterations counts the repetitions.
+    return row | {"repetitions": int(found[3])}
+
+
+def _counters(text: str, titles: list[str]) -> Iterator[tuple[str, float]]:
+    for number, prefix, what in _UNNAMED_RATE.findall(text):
+        factor = Decimal(1024 ** " kMGT".index(prefix or " "))
+        yield f"{'bytes' if what == 'B' else 'items'}_per_second", scaled(float(number), factor)
+    cells = text.split()
+    pairs = zip(titles, cells, strict=False) if titles else (c.rpartition("=")[::2] for c in cells)
+    for name, cell in pairs:
+        if name and (counter := _COUNTER.fullmatch(cell)):
+            number, large, binary, small = counter.groups()
+            # Bytes per second are in powers of 1024, although older versions print no `i`.
+            base = 1024 if binary or name == "bytes_per_second" else 1000
+            factor = Decimal(base ** (" KMGTPEZY".index(large.upper()) if large else 0))
+            divisor = 1000 ** (" munpfazy".index(small) if small else 0)
+            yield name, scaled(float(number), factor / divisor)
+
+
+FORMATS = (Format("gbench-console", recognises, read, syntax="log"),)

@@ -1,0 +1,187 @@
+"""Reads the results of vLLM's `bench serve` and SGLang's `bench_serving`."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
+from kstore.importers.nodes import Node, moment_of
+from kstore.importers.quantities import token_of
+from kstore.importers.results import CRASHED, PASSED, Finding, Origin
+from kstore.importers.serving_manifests import ServingResult
+from kstore.model.json_values import Json, JsonObject
+
+_SGLANG_ONLY = "total_output_tokens_retokenized"
+_RATES = {
+    "output_throughput": ("output_token_throughput_tps", "tokens_s"),
+    "total_token_throughput": ("total_token_throughput_tps", "tokens_s"),
+    "total_throughput": ("total_token_throughput_tps", "tokens_s"),
+    "input_throughput": ("input_token_throughput_tps", "tokens_s"),
+    "request_throughput": ("request_throughput_rps", "req_s"),
+    "request_goodput": ("request_goodput_rps", "req_s"),
+    "request_goodput:": ("request_goodput_rps", "req_s"),
+}
+_LATENCY = re.compile(r"(mean|median|p[0-9.]{1,8})_(ttft|tpot|itl|e2el|e2e_latency)_ms")
+_DATE = re.compile(r"([0-9]{4})([0-9]{2})([0-9]{2})-([0-9]{2})([0-9]{2})([0-9]{2})")
+_PARALLELISM = {"tp_size": "tensor", "pp_size": "pipeline", "dp_size": "data", "ep_size": "expert"}
+_NAMED_SETTINGS = {
+    "dtype": "dtype",
+    "quantization": "quantization",
+    "attention_backend": "attentionBackend",
+}
+# Only these of the server's arguments are read. Others are secret, or differ with every start.
+_SERVER_OPTIONS = (
+    *("kv_cache_dtype", "context_length", "max_running_requests", "chunked_prefill_size"),
+    *("mem_fraction_static", "schedule_policy", "page_size", "speculative_algorithm"),
+    *("disable_radix_cache", "disable_cuda_graph", "enable_torch_compile", "enable_dp_attention"),
+)
+_SECRET_KEY = re.compile(r"(?i)api[-_]?key|password|secret|(?:hf|access|auth)[-_]token$")
+_REMOVED = "(removed)"
+
+
+def is_vllm(file: ResultFile) -> bool:
+    return any(r.has("model_id", "completed", "request_throughput") for r in file.records[:1])
+
+
+def is_sglang(file: ResultFile) -> bool:
+    return any(record.has(_SGLANG_ONLY, "completed") for record in file.records[:1])
+
+
+def read(file: ResultFile) -> Iterator[Finding]:
+    return map(_result, file.records)
+
+
+def without_secrets(file: ResultFile) -> bytes:
+    """Gives the file to keep. SGLang copies the server's arguments into it, with the API key."""
+    records = [record.value for record in file.records]
+    secrets = sorted(set(_secrets(records)), key=len, reverse=True)
+    if not secrets:
+        return file.data
+    # A key can recur in other text, such as the command that started the server.
+    pattern = re.compile("|".join(rf"(?<![^\W_]){re.escape(s)}(?![^\W_])" for s in secrets))
+    return "".join(f"{json.dumps(_redacted(record, pattern))}\n" for record in records).encode()
+
+
+def _secrets(value: Json, is_secret: bool = False) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from _secrets(member, is_secret or bool(_SECRET_KEY.search(key)))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _secrets(item, is_secret)
+    elif is_secret and value:
+        yield str(value)
+
+
+def _redacted(value: Json, secrets: re.Pattern[str]) -> Json:
+    if isinstance(value, dict):
+        return {
+            key: _REMOVED if member and _SECRET_KEY.search(key) else _redacted(member, secrets)
+            for key, member in value.items()
+        }
+    if isinstance(value, list):
+        return [_redacted(item, secrets) for item in value]
+    return secrets.sub(_REMOVED, value) if isinstance(value, str) else value
+
+
+def _result(record: Node) -> ServingResult:
+    server = record["server_info"]
+    model = (record["model_id"] or server["model_path"]).optional_text()
+    tool = "sglang_bench_serving" if record.has(_SGLANG_ONLY) else "vllm_bench_serve"
+    date = _DATE.fullmatch(record["date"].optional_text() or "")
+    observed_at = moment_of("{}-{}-{}T{}:{}:{}Z".format(*date.groups())) if date else None
+    # An embedding model puts out no tokens.
+    has_output = record.has("output_throughput")
+    completed = record["completed"].integer()
+    asked = record["num_prompts"].count() or len(list(record["errors"])) or completed
+    failed = record["failed"].count() or max(asked - completed, 0)
+    has_failed = bool(failed or not completed)
+    workload = _workload(record, asked, completed)
+    load = {"load": workload["arrival"], "rate": workload.get("requestRatePerSecond")}
+    backend = record["backend"].optional_text() or ""
+    return ServingResult(
+        model or "serving",
+        Origin(tool, observed_at=observed_at),
+        record["output_throughput" if has_output else "request_throughput"].number(),
+        "tokens/s" if has_output else "req/s",
+        parameters={key: value for key, value in load.items() if value},
+        status=CRASHED if has_failed else PASSED,
+        message=f"{completed} requests completed, and {failed} failed" if has_failed else None,
+        model=model,
+        # `openai` names a protocol, which any server may speak.
+        stack=None if backend.startswith("openai") else backend.partition("-")[0] or None,
+        stack_version=server["version"].optional_text(),
+        label=(record["label"] or record["tag"]).optional_text(),
+        configuration=_configuration(server),
+        workload=workload,
+        measurements=list(_measurements(record)),
+    )
+
+
+def _measurements(record: Node) -> Iterator[JsonObject]:
+    for key, node in record.members():
+        if latency := _LATENCY.fullmatch(key):
+            metric = "e2e_latency" if latency[2] == "e2el" else latency[2]
+            named = {"metric": f"{metric}_ms", "unit": "ms", "statistic": token_of(latency[1])}
+        elif key in _RATES:
+            named = {"metric": _RATES[key][0], "unit": _RATES[key][1], "statistic": "reported"}
+        else:
+            continue
+        if (value := node.optional_number()) is not None:
+            yield {**named, "value": value}
+
+
+def _workload(record: Node, asked: int, completed: int) -> JsonObject:
+    is_replay = record["request_rate"].value == "trace"
+    rate = None if is_replay else record["request_rate"].optional_number()
+    limit = record["max_concurrency"].count()
+    burstiness = record["burstiness"].optional_text() if rate else None
+    arrival = ["trace" if is_replay else "poisson" if rate else "all at once"]
+    if burstiness and record["burstiness"].number() != 1:
+        arrival = [f"gamma {record['burstiness'].number():g}"]
+    if record["ramp_up_strategy"]:
+        ramp = (record[f"ramp_up_{part}"].value for part in ("strategy", "start_rps", "end_rps"))
+        arrival = ["{} ramp {} to {}".format(*ramp)]
+    is_open = bool(rate or is_replay or record["ramp_up_strategy"])
+    workload: JsonObject = {
+        "streaming": True,
+        "loadGeneration": "open_loop" if is_open else "closed_loop" if limit else "offline",
+        # The schema has no field for the limit, and runs under different limits must not compete.
+        "arrival": token_of(" ".join([*arrival, f"at most {limit}" if limit else ""])),
+    }
+    totals = {"prompt": record["total_input_tokens"], "output": record["total_output_tokens"]}
+    tokens = {
+        side: {"distribution": "measured", "mean": _mean_length(side, total.integer(), completed)}
+        for side, total in totals.items()
+        if total and completed
+    }
+    dataset = record["dataset_name"].optional_text()
+    stated = {
+        "tokens": tokens,
+        "requestRatePerSecond": rate,
+        "requestCount": asked,
+        "dataset": dataset and {"name": dataset},
+    }
+    return workload | {key: value for key, value in stated.items() if value}
+
+
+def _mean_length(side: str, total: int, requests: int) -> float:
+    """Rounds the length of answers that end by themselves, since it differs between equal runs."""
+    is_exact = side == "prompt" or total % requests == 0
+    return total / requests if is_exact else float(f"{total / requests:.2g}")
+
+
+def _configuration(server: Node) -> JsonObject:
+    parallelism = {ours: server[key].count() for key, ours in _PARALLELISM.items() if server[key]}
+    options = {key: server[key].optional_text() for key in _SERVER_OPTIONS if server[key]}
+    named = {
+        ours: token_of(server[key].text()) for key, ours in _NAMED_SETTINGS.items() if server[key]
+    }
+    return named | {k: v for k, v in {"parallelism": parallelism, "options": options}.items() if v}
+
+
+FORMATS = (
+    Format("sglang", is_sglang, read, kept=without_secrets),
+    Format("vllm", is_vllm, read, kept=without_secrets),
+)
