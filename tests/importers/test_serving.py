@@ -37,7 +37,7 @@ def sglang(**changes):
 
 
 def manifest(store, digest):
-    return json.loads(store.cat(digest))
+    return store.show(digest).manifest
 
 
 def runs(store):
@@ -111,7 +111,6 @@ def test_sglangs_api_key_is_stored_nowhere(store, named):
     run = manifest(store, row.digest)
     kept = store.cat(run["metadata"]["labels"]["source_file"])
     assert json.loads(kept)["output_throughput"] == 256
-    parts = [manifest(store, run["spec"][f"{role}Digest"]) for role in ("model", "configuration")]
-    assert KEY not in kept.decode() + json.dumps([run, parts])
+    assert KEY.encode() not in kept + b"".join(store.export())
     with pytest.raises(kstore.NotFoundError):
         store.cat("sha256:" + sha256(sglang()).hexdigest())

@@ -14,10 +14,11 @@ from kstore.importers.results import Finding, Machine, Origin, Skipped
 from kstore.model.json_values import JsonObject
 
 _HEADER = re.compile(r"Benchmark +Time +CPU +Iterations\b(.*)")
-_TIMES = re.compile(rf"(?<!\S)({NUMBER} [num]?s) +({NUMBER} [num]?s) +([0-9]{{1,15}})(?!\S)")
+_ITERATIONS = r"([0-9]{1,15})(?!\S| \S?s\b)"
+_TIMES = re.compile(rf"(?<!\S)({NUMBER} [num]?s) +({NUMBER} [num]?s) +{_ITERATIONS}")
 _OUTCOME = re.compile(r" (ERROR OCCURRED|SKIPPED): '(.*?)'?$")
 _NOT_A_TIME = re.compile(r"_(?:cv|BigO|RMS) +[-0-9n]")
-_RESEMBLES = re.compile(r"[0-9] \S{0,3}s +[0-9]|^BM_\S+ +[0-9]")
+_RESEMBLES = re.compile(rf"[0-9] \S{{0,3}}s +\S+ \S{{0,3}}s +{_ITERATIONS}|^BM_\S+ +[0-9]")
 _COUNTER = re.compile(rf"(-?{NUMBER})(?:([kKMGTPEZY])(i)?|([munpfazy]))?(?:/s|s)?")
 # Before version 1.5, the two rates had columns without names.
 _UNNAMED_RATE = re.compile(rf"(?<!\S)({NUMBER})([kMGT]?)(B| items)/s")
