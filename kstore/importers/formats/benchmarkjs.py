@@ -31,7 +31,7 @@ def plain_name(name: str) -> str:
 def read(file: ResultFile) -> Iterator[Finding]:
     follows_result = False
     # The space after the colon is what tells a failure from a heading, and `lines` drops it.
-    spaced = {n for n, raw in file.whole_lines if raw.endswith(": ")}
+    spaced = {n for n, raw in file.whole_lines if raw.rstrip().endswith(":") and raw[-1] != ":"}
     for number, line in enumerate(file.lines, 1):
         rate = _RATE.search(line)
         name = plain_name(line[: rate.start()]) if rate else ""

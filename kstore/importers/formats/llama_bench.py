@@ -53,7 +53,8 @@ def read(file: ResultFile) -> Iterator[Finding]:
 
 
 def read_csv(file: ResultFile) -> Iterator[Finding]:
-    return map(_record, csv_files.records(file, _FIELDS))
+    for row in csv_files.records(file, _FIELDS):
+        yield _record(Node({key.lower(): cell.value for key, cell in row.members()}, (), row.line))
 
 
 def read_table(file: ResultFile) -> Iterator[Finding]:
