@@ -173,7 +173,7 @@ WHOLE_SAMPLES = {
 def test_a_sample_is_detected_and_gives_exactly_its_results(name, store):
     read, (format_name, expected) = Read(SAMPLES / name), WHOLE_SAMPLES[name]
     assert read.formats == [format_name]
-    assert read.values == pytest.approx(expected, rel=1e-12)
+    assert read.values == expected
     # vitest prints no table for the group in which a benchmark threw.
     assert len(read.problem_lines) == (name == "vitest.txt")
     assert store.import_results(SAMPLES / name, revision="v1").added == len(expected)
@@ -454,5 +454,7 @@ def test_every_further_reference_file_gives_its_value(shared_data, store):
         )
         token, factor = REFERENCE_UNITS[unit]
         found = [r for r in read.results if (r.name, r.unit) == (name, token)]
-        found = [r for r in found if r.metric == what.lower().replace(" ", "_")] or found
+        found = [
+            r for r in found if r.metric in ("latency", what.lower().replace(" ", "_"))
+        ] or found
         assert found[0].value == pytest.approx(float(value) * factor, rel=1e-12), file
