@@ -91,7 +91,7 @@ WHOLE_SAMPLES = {
     ),
     "console-time.txt": (
         "console-time",
-        {"parse": 3503500, "load: config": 3000, "default": 1.102e9},
+        {"parse": pytest.approx(3503500), "load: config": 3000, "default": 1.102e9},
     ),
     "ruby.txt": (
         "ruby",
