@@ -21,7 +21,7 @@ _OPTIONS = (
         "--together", is_flag=True, help="Both sides at once on one core; for single threads."
     ),
     click.option("--rounds", type=click.IntRange(min=1), metavar="N", help="At most N pairs."),
-    click.option("--max-time", metavar="10m", help="Measure for at most this long, builds aside."),
+    click.option("--max-time", metavar="10m", help="Stop the rounds after this long."),
     click.option(
         "--benchmark", metavar="PATTERN", multiple=True, help="Only the benchmarks that match."
     ),

@@ -36,7 +36,7 @@ class BenchOptions(TypedDict, total=False):
     rounds: int | None
     """At most this many pairs are measured."""
     max_time: str | float | timedelta | None
-    """Measuring ends this long after the builds: `10m`, or a number of seconds."""
+    """Measuring ends this long after warming up: `10m`, or a number of seconds."""
     benchmark: str | Sequence[str] | None
     """Only the benchmarks that match one of these name patterns are judged."""
     threshold: Setting

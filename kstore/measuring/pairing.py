@@ -1,5 +1,6 @@
 """Measures two built sides against each other, and reports it as a comparison."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from random import Random
@@ -10,7 +11,7 @@ from kstore.history.revisions import Revision
 from kstore.importers.results import Result
 from kstore.measuring.rounds import Criteria, JudgedRow, PairedRounds
 from kstore.measuring.same_code import same_code_warnings
-from kstore.measuring.sides import Side, SideError, SideRunner, Target
+from kstore.measuring.sides import Side, SideRunner, Target
 from kstore.model.errors import InputError, abridge, suggest
 from kstore.model.text import count
 from kstore.rules.pairs import LEAST_PAIRS
@@ -42,26 +43,21 @@ class Pairing:
         self._cores = pinnable_cores()
         wanted = runner.plan.together and self._cores
         self._core = self._random.choice(self._cores) if wanted else None
-        self._deadline = time.monotonic() + runner.plan.seconds
+        self._deadline = math.inf
         self._most_rounds: int | None = None
-        self._timed_out: Side | None = None
+        self._timed_out = False
         self._interrupted = False
 
     def measure(self, most_rounds: int | None) -> None:
         self._most_rounds = most_rounds
         try:
-            if all(self._warm_up(side) for side in (self._base, self._head)):
-                self.rounds.run(self._run_pair, most_rounds, self._random)
+            for side in (self._base, self._head):
+                self._warm_up(side)
+            self._deadline = time.monotonic() + self._runner.plan.seconds
+            self.rounds.run(self._run_pair, most_rounds, self._random)
         except KeyboardInterrupt:
             self._interrupted = True
             raise
-        if self._timed_out and not self.rounds.head_first:
-            target = self._timed_out.target
-            raise SideError(
-                f"the time ({self._runner.plan.seconds:g} s) was up while {target} ran, before the "
-                "first pair was measured; --max-time gives more",
-                target.commit,
-            )
 
     def report(self, revision_of: Callable[[Target], Revision]) -> PairedComparison:
         base, head, together = self._base.target, self._head.target, self._core is not None
@@ -93,22 +89,19 @@ class Pairing:
                 f"and {self._head.target} has {_listed(head)}"
             )
 
-    def _warm_up(self, side: Side) -> bool:
+    def _warm_up(self, side: Side) -> None:
         """The first run fills caches. It is alone and unpinned, and so shows the cores it uses."""
         runner = self._runner
-        if not side.is_warm:
-            runner.progress(f"Warming up {side.target}", 0, None)
-            if self._run([side]) is None:
-                return False
-            side.is_warm = True
-            started = time.monotonic()
-            for warning in same_code_warnings(side, runner.plan.run, runner.source.top):
-                side.note(warning)
-                if side is self._head:
-                    # The report comes only after minutes of measuring that may be in vain.
-                    runner.progress(f"Warning: {warning}", 0, None)
-            self._deadline += time.monotonic() - started
-        return True
+        if side.is_warm:
+            return
+        runner.progress(f"Warming up {side.target}", 0, None)
+        runner.run([side])
+        side.is_warm = True
+        for warning in same_code_warnings(side, runner.plan.run, runner.source.top):
+            side.note(warning)
+            if side is self._head:
+                # The report comes only after minutes of measuring that may be in vain.
+                runner.progress(f"Warning: {warning}", 0, None)
 
     def _run_pair(self, head_first: bool) -> tuple[list[Result], list[Result]] | None:
         task = f"Measuring {self._head.target} against {self._base.target}"
@@ -116,15 +109,13 @@ class Pairing:
         order = [self._head, self._base] if head_first else [self._base, self._head]
         results: list[list[Result]] = []
         for sides in [[side] for side in order] if self._core is None else [order]:
-            if (found := self._run(sides, self._core)) is None:
+            # The first round is always finished, so that there is something to report.
+            left = self._deadline - time.monotonic() if self.rounds.head_first else None
+            if (found := self._runner.run(sides, self._core, left)) is None:
+                self._timed_out = True
                 return None
             results += found
         return (results[1], results[0]) if head_first else (results[0], results[1])
-
-    def _run(self, sides: list[Side], core: int | None = None) -> list[list[Result]] | None:
-        results = self._runner.run(sides, self._deadline, core)
-        self._timed_out = sides[0] if results is None else None
-        return results
 
     def _notes(self, judged: Sequence[JudgedRow]) -> Iterator[str]:
         yield from (*self._base.notes, *self._head.notes)

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,6 +25,9 @@ from kstore.system.signals import uninterrupted
 WORKING_TREE = "working tree"
 
 _OUT = "{out}"
+_WAYS_TO_GIVE_RESULTS = (
+    f"A tool can also write its results to the file {_OUT}, and --time times the command itself."
+)
 _LINES_SHOWN = 30
 _BRIEF_SECONDS = 0.05
 _MOST_NOTES = 4
@@ -127,18 +129,25 @@ class SideRunner:
                 self._folders.pop(top).cleanup()
 
     def run(
-        self, sides: Sequence[Side], deadline: float, core: int | None = None
+        self, sides: Sequence[Side], core: int | None = None, seconds_left: float | None = None
     ) -> list[list[Result]] | None:
-        """Runs the sides at once, and gives the results of each, or None if the time ran out."""
+        """Runs the sides at once, and gives the results of each, or None if the time ran out.
+
+        Without `seconds_left`, a side that outlasts the plan's whole time has failed.
+        """
+        if seconds_left is not None and seconds_left <= 0:
+            return None
         step = self.plan.run
         for side in sides:
             shutil.rmtree(side.out.parent, ignore_errors=True)
             side.out.parent.mkdir()
-        left = deadline - time.monotonic()
-        if left <= 0:
-            return None
-        every = run_commands([side.launch(step) for side in sides], left, core)
+        launches = [side.launch(step) for side in sides]
+        every = run_commands(launches, seconds_left or self.plan.seconds, core)
         for side, finished in zip(sides, every, strict=True):
+            if finished.timed_out and seconds_left is None:
+                raise side.error(
+                    "run", step, f"{finished.failure}; --max-time gives more", finished
+                )
             if finished.failure and not finished.timed_out:
                 cause = finished.failure + self._likely_cause(side, len(sides) > 1)
                 raise side.error("run", step, cause, finished)
@@ -167,7 +176,7 @@ class SideRunner:
                 [_relocated(side, *output) for output in outputs], self.plan.reading
             )
         except InputError as error:
-            cause = f"gave no usable results (--time times a command that prints none): {error}"
+            cause = f"gave no usable results: {error}\n{_WAYS_TO_GIVE_RESULTS}"
             raise side.error("run", step, cause, finished) from None
         for reading in readings.files:
             if holds_history(reading):

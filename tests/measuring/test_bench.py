@@ -118,9 +118,9 @@ def test_results_may_be_written_to_a_file_and_be_named_by_their_path(project, be
         ),
         ({"command": ["cat", "new"]}, r"(?s)the base \(\w{7}\) failed to run.*new is in your fo"),
         ({"command": ["no-such-program"]}, "could not be started: No such file"),
-        ({"command": ["echo", "hello"]}, r"(?s)no usable results \(--time .*\n  hello"),
+        ({"command": ["echo", "hello"]}, r"(?s)no usable results: .*--time .*\n  hello"),
         ({"command": ["true", "{out}"]}, "wrote nothing to {out}"),
-        ({"command": ["sleep", "600"], "max_time": "0.1s"}, "was up while the base .*--max-time"),
+        ({"command": ["sleep", "600"], "max_time": "0.1s"}, "the base .*timed out.*--max-time"),
     ],
     ids=["build", "run", "start", "output", "out", "hang"],
 )
@@ -183,7 +183,7 @@ def test_lengths_of_time():
 
 def test_when_the_time_is_up_it_reports_the_rounds_so_far(project, bench, monkeypatch):
     monkeypatch.setattr("time.monotonic", lambda: 100.0 * len(project.runs()))
-    found = bench(rounds=None, max_time=950)
+    found = bench(rounds=None, max_time=750)
     assert found.rows[0].rounds == 4
     assert _noted(found, "the time was up after 4 rounds")
 
