@@ -36,9 +36,10 @@ class _Thread:
         marked = (c for c in self._comments() if str(c.get("body")).startswith(marker))
         own = next(filter(self._is_own, marked), None)
         if own is not None:
-            url = f"{self._api.edit_url}{own['id']}"
+            reply = self._send(self._api.edit_method, f"{self._api.edit_url}{own['id']}", body)
             # Someone may have deleted it meanwhile, or an earlier token may own it.
-            if self._send(self._api.edit_method, url, body).status == 200:
+            if reply.status not in _REFUSALS:
+                self._answer(reply)
                 return
         self._answer(self._send("POST", self._api.comments_url, body))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from kstore.evidence.keys import PrivateKeySource
 from kstore.evidence.selection import matching_runs
-from kstore.evidence.signing import Signed, UnsignedStatement, sign_and_store
+from kstore.evidence.signing import Signed, UnsignedStatement, require_all_history, sign_and_store
 from kstore.manifests.sources import Source, read_entries
 from kstore.model.digests import ObjectType, digest_text, short
 from kstore.model.errors import InputError, NotFoundError
@@ -24,6 +24,8 @@ def retract(
 ) -> Signed:
     if (run is None) == (not matching):
         raise InputError("give either a run to retract, or terms that the runs match")
+    if matching:
+        require_all_history(repository, "older runs that match would be missed")
 
     def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
         if run is not None:

@@ -7,13 +7,14 @@ import attrs
 
 from kstore.evidence.keys import PrivateKeySource, load_private_key
 from kstore.model.envelope import MOST_SUBJECTS, sign_statement
-from kstore.model.errors import NotMaintainerError
+from kstore.model.errors import InputError, NotMaintainerError
 from kstore.model.json_values import JsonObject
 from kstore.model.keys import PrivateKey
 from kstore.model.statement import StatementType
 from kstore.rules.authority import RUNNER_STATEMENTS
 from kstore.storage.checking import envelope_entry
 from kstore.storage.entry import Entry
+from kstore.storage.partial import partial_mirrors
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
 from kstore.storage.transaction import Transaction
@@ -75,6 +76,15 @@ def sign_and_store(
         )
 
     return repository.write(work)
+
+
+def require_all_history(repository: Repository, risk: str) -> None:
+    """Refuses a store that has pulled only recent results. `risk` says what would go wrong."""
+    if mirrors := partial_mirrors(repository):
+        raise InputError(
+            f"this store has only the recent part of {mirrors[0]}, so {risk}; "
+            "make it whole with `kstore pull` first"
+        )
 
 
 def require_maintainer(view: Snapshot, key: PrivateKey) -> None:

@@ -8,7 +8,13 @@ from kstore.evidence.keys import (
     load_private_key,
     load_public_key,
 )
-from kstore.evidence.signing import Signed, UnsignedStatement, require_maintainer, sign_and_store
+from kstore.evidence.signing import (
+    Signed,
+    UnsignedStatement,
+    require_all_history,
+    require_maintainer,
+    sign_and_store,
+)
 from kstore.evidence.trusted_keys import trusted_keys
 from kstore.evidence.voiding import Voided, voided_by_revoking
 from kstore.model.digests import digest_bytes, hash_json
@@ -91,6 +97,7 @@ def delegate(repository: Repository, source: PublicKeySource, key: PrivateKeySou
 
 def retire(repository: Repository, source: PublicKeySource, key: PrivateKeySource) -> Signed:
     retired = _known_key(repository, source)
+    require_all_history(repository, "a retirement would void the statements that it lacks")
 
     def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
         authority, fingerprint = view.authority, retired.fingerprint
