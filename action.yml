@@ -21,6 +21,8 @@ inputs:
     description: The files' format, if it is not detected.
   unit:
     description: The unit of values that have none.
+  better:
+    description: The direction where the files do not give it, as lower, higher or PATTERN=higher, one a line.
   threshold:
     description: The least change that matters, as 10% or PATTERN=10%, one a line.
   fail-on:
@@ -83,6 +85,7 @@ runs:
         INPUT_VARIANT: ${{ inputs.variant }}
         INPUT_FORMAT: ${{ inputs.format }}
         INPUT_UNIT: ${{ inputs.unit }}
+        INPUT_BETTER: ${{ inputs.better }}
         INPUT_THRESHOLD: ${{ inputs.threshold }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
         INPUT_MAX_TIME: ${{ inputs.max-time }}
@@ -110,6 +113,7 @@ runs:
         option --variant "$INPUT_VARIANT"
         option --from "$INPUT_FORMAT"
         option --unit "$INPUT_UNIT"
+        option --better "$INPUT_BETTER"
         option --threshold "$INPUT_THRESHOLD"
         option --fail-on "$INPUT_FAIL_ON"
         option --max-time "$INPUT_MAX_TIME"

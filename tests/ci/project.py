@@ -69,7 +69,8 @@ class Project:
         checkout, variables = self.check_out(job)
         with chdir(checkout):
             program = Program(self.runner / "no-store")
-            return program("ci", *files, *arguments, code=code, env=variables | (env or {}))
+            arguments = (*files, "--better", "lower", *arguments)
+            return program("ci", *arguments, code=code, env=variables | (env or {}))
 
     @property
     def summary(self):

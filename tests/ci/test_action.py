@@ -38,7 +38,7 @@ def _run_action(project, job, **inputs):
     # A module of the user's must not stand in for one of kstore's.
     (checkout / "click.py").write_text("raise SystemExit(9)", encoding="utf-8")
     defaults = {name: found.get("default", "") for name, found in _ACTION["inputs"].items()}
-    given = defaults | {"token": variables.pop("GITHUB_TOKEN")} | inputs
+    given = defaults | {"token": variables.pop("GITHUB_TOKEN"), "better": "lower"} | inputs
     context = {f"inputs.{name}": value for name, value in given.items()}
     context["steps.install.outputs.python"] = sys.executable
     return _run_step(_RUN, context, checkout, variables), checkout
