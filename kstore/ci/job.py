@@ -6,6 +6,7 @@
 4. On the default branch, push them, whatever the verdict: they are what that branch measures.
 5. Measure any suspected regression again.
 6. Write the step summary and the comment.
+7. After a push, publish the pages if the project wants them.
 """
 
 import os
@@ -15,10 +16,11 @@ from typing import Any
 
 import attrs
 
+from kstore.ci.delivery import deliver
 from kstore.ci.hosts import read_host
 from kstore.ci.options import CiOptions, JobStore
 from kstore.ci.project_command import run_benchmarks
-from kstore.ci.report import CiReport, PublishingError, comment_marker, report_markdown
+from kstore.ci.report import CiReport, PublishingError
 from kstore.history.comparison import Comparison
 from kstore.importers.files import ResultSource
 from kstore.importers.options import Imported
@@ -65,27 +67,16 @@ class JobRun:
         # 3.
         comparison = self._compare(imported)
         # 4.
-        pushed, published, failure = self._should_push(comparison), False, None
-        try:
-            if pushed:
-                self._warnings += self._store.push(self._mirror).warnings
-        except RemoteError as error:
-            advice = self._host.push_advice if isinstance(error, ReadOnlyError) else ""
-            pushed, failure = (
-                False,
-                f"the results were not pushed: {error}{advice and '; '}{advice}",
-            )
-        # 5 and 6.
-        report = self._reported(self._remeasured(comparison), imported)
-        try:
-            if pushed and self._settings.site:
-                self._publish_pages()
-                published = True
-        except RemoteError as error:
-            failure = f"the results were pushed, but not the pages: {error}"
-        report = attrs.evolve(
-            report, pushed=pushed, pages_published=published, warnings=tuple(self._warnings)
-        )
+        should_push = self._should_push(comparison)
+        failure = self._push() if should_push else None
+        # 5.
+        report = self._report(self._remeasured(comparison), imported, should_push and not failure)
+        # 6.
+        report = deliver(report, self._host, self._token, self._options)
+        # 7.
+        if report.pushed and self._settings.site:
+            failure = self._publish_pages()
+            report = attrs.evolve(report, pages_published=not failure)
         if failure:
             raise PublishingError(failure, report)
         return report
@@ -171,6 +162,15 @@ class JobRun:
         is_on_default = default is not None and workspace.branch_of(self._commit) == default
         return is_on_default and abbreviates(comparison.head.id, self._commit)
 
+    def _push(self) -> str | None:
+        """Gives the reason if it failed, which is raised only once the report is out."""
+        try:
+            self._warnings += self._store.push(self._mirror).warnings
+        except RemoteError as error:
+            advice = self._host.push_advice if isinstance(error, ReadOnlyError) else ""
+            return f"the results were not pushed: {error}{advice and '; '}{advice}"
+        return None
+
     def _remeasured(self, comparison: Comparison) -> Comparison:
         is_gated = self._gates is None or {"regression", "shift"}.intersection(self._gates)
         if not (self._settings.command and is_gated and comparison.fails("regression", "shift")):
@@ -185,7 +185,7 @@ class JobRun:
         }
         return remeasured(comparison, self._settings, options)
 
-    def _reported(self, comparison: Comparison, imported: Imported) -> CiReport:
+    def _report(self, comparison: Comparison, imported: Imported, pushed: bool) -> CiReport:
         change = self._workspace.job.change
         head, notes = comparison.head, comparison.notes
         if head.id in change[1:]:
@@ -193,43 +193,24 @@ class JobRun:
             head = attrs.evolve(head, id=change[0])
         if imported.problems:
             notes += (f"some results could not be read, such as {imported.problems[0]}",)
-        fields = attrs.asdict(comparison, recurse=False) | {"head": head, "notes": notes}
-        report = CiReport(
-            **fields,
+        return CiReport(
+            **attrs.asdict(attrs.evolve(comparison, head=head, notes=notes), recurse=False),
             ok=self._gates == () or not comparison.fails(*self._gates or ()),
             results=imported.added + imported.existing,
             testbeds=imported.testbeds,
+            pushed=pushed,
+            warnings=tuple(self._warnings),
         )
-        job = self._options.get("suite"), self._options.get("variant")
-        text = report_markdown(report, *job)
-        self._write_summary(text)
-        return attrs.evolve(report, commented=self._comment(comment_marker(report, *job), text))
 
-    def _write_summary(self, text: str) -> None:
-        if self._host.summary_file is not None:
-            try:
-                with self._host.summary_file.open("a", encoding="utf-8", newline="") as file:
-                    file.write(f"\n{text}\n")
-            except OSError as error:
-                self._warnings.append(f"the step summary was not written: {error.strerror}")
-
-    def _comment(self, marker: str, text: str) -> bool:
-        """A comment that cannot be written does not fail the job, as with a fork's token."""
-        if self._host.comments is None or not self._options.get("comment", True):
-            return False
-        from kstore.ci.comments import write_comment
-
-        try:
-            write_comment(self._host.comments, self._token, marker, text)
-        except (RemoteError, InputError) as error:
-            self._warnings.append(f"no comment was written: {error}")
-            return False
-        return True
-
-    def _publish_pages(self) -> None:
+    def _publish_pages(self) -> str | None:
+        """Gives the reason if it failed."""
         from kstore.ci.publishing import publish_pages
 
-        publish_pages(self._store, self._mirror, self._scratch / "site")
+        try:
+            publish_pages(self._store, self._mirror, self._scratch / "site")
+        except RemoteError as error:
+            return f"the results were pushed, but not the pages: {error}"
+        return None
 
     def _given(self, *names: str) -> dict[str, Any]:
         return {name: value for name, value in self._options.items() if name in names and value}
