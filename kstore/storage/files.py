@@ -56,8 +56,8 @@ class Files(Protocol):
 
 
 class LocalFiles:
-    def __init__(self, root: Path, *, is_mirror: bool = False) -> None:
-        self.root, self._is_mirror = root, is_mirror
+    def __init__(self, root: Path) -> None:
+        self.root = root
         self.location = str(root)
 
     def read(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
@@ -113,12 +113,11 @@ class LocalFiles:
     def lock(self) -> Iterator[None]:
         disk.create_subfolder(self.root / LOCAL)
         with file_lock(self.root / LOCAL / "lock", self.location):
-            if not self._is_mirror:
-                self._ignore_local()
+            self._ignore_local()
             yield
 
     def _ignore_local(self) -> None:
-        """Keeps a store's index, roots and remotes out of any git repository around it."""
+        """Keeps the lock, the index and the roots out of any git repository around the folder."""
         path = self.root / LOCAL / ".gitignore"
         with suppress(OSError):
             if not path.exists():

@@ -52,7 +52,7 @@ def connect(address: str, settings: NetworkSettings) -> Transport:
         from kstore.sync.transports.bundle import open_bundle
 
         return open_bundle(address)
-    return FolderTransport(LocalFiles(Path(address), is_mirror=True))
+    return FolderTransport(LocalFiles(Path(address)))
 
 
 class FolderTransport(WritableTransport):
