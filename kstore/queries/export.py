@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from kstore.model.kinds import references
+from kstore.model.json_values import JsonObject
+from kstore.model.kinds import RUN_KINDS, artifacts, references
+from kstore.model.source_notes import note_name
 from kstore.queries.dossier import source_notices
 from kstore.rules.query import parse_query
 from kstore.storage.index import search
@@ -35,8 +37,17 @@ def with_references(view: Snapshot, digests: Iterable[str]) -> list[StoredObject
             found += view.objects.with_digest(stored.digest, stored.kind)
             wanted.update(references(manifest).values())
             wanted.update(notice.digest for notice in source_notices(view, manifest))
+            wanted.update(note.digest for note in _notes(view, stored, manifest))
         wanted -= seen
     return sorted(found)
+
+
+def _notes(view: Snapshot, stored: StoredObject, manifest: JsonObject) -> Iterator[StoredObject]:
+    """What a catalog export said about a run, or about a manifest's files."""
+    names = [note_name(digest, "artifact") for digest in artifacts(manifest).values()]
+    if stored.kind in RUN_KINDS:
+        names += [note_name(stored.digest, "retracted"), note_name(stored.digest, "supersedes")]
+    return (o for name in names for o in view.objects.with_name(name) if o.kind == "DataSource")
 
 
 def exported_lines(repository: Repository, terms: Sequence[str]) -> Iterator[bytes]:

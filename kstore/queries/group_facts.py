@@ -80,7 +80,6 @@ class FactsReader:
         if (digest, kinds) not in self._manifests:
             if len(self._manifests) >= _REMEMBERED:
                 self._manifests.clear()
-                self._inputs.clear()
             self._manifests[digest, kinds] = self._view.manifest(digest, *kinds) if digest else None
         return self._manifests[digest, kinds]
 
@@ -115,6 +114,8 @@ class FactsReader:
 
     def inputs(self, group: Group) -> Inputs:
         if group.id not in self._inputs:
+            if len(self._inputs) >= _REMEMBERED:
+                self._inputs.clear()
             read = self._serving_inputs if group.basis.model else self._benchmark_inputs
             self._inputs[group.id] = read(group)
         return self._inputs[group.id]

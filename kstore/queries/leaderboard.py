@@ -7,6 +7,7 @@ from itertools import chain, islice
 from kstore.model.errors import InputError, abridge
 from kstore.queries.front_runners import ranked_runs
 from kstore.queries.rows import RowMaker, RunRow, sql_limit
+from kstore.rules.direction import direction
 from kstore.rules.levels import Level
 from kstore.rules.ranking import ranks, records
 from kstore.storage.index.groups import Group
@@ -30,6 +31,10 @@ def leaderboard(
     maker, bounds = RowMaker(view, require), list(where)
     if (bounds or pareto) and not group.basis.model:
         raise InputError("bounds and the Pareto frontier are for serving groups, and this is none")
+    if (bounds or pareto) and metric is None:
+        # The first metric may have no direction, and then no run would be left.
+        metrics = maker.metrics(view.runs.any_in_group(group.id))
+        metric = next((n for n, (_, u) in metrics.items() if direction(n.split(":")[0], u)), None)
     if limit is not None and metric is None and not bounds and not pareto:
         units = view.runs.units(group)
         ranked = chain.from_iterable(ranked_runs(view, group, u, maker.rank_from) for u in units)

@@ -41,7 +41,7 @@ def _pages(repository: Repository, digests: bytearray) -> Iterator[RunRow]:
         starts = range(start, min(start + _PAGE_BYTES, len(digests)), HASH_BYTES)
         wanted = (digest_text(bytes(digests[at : at + HASH_BYTES])) for at in starts)
         rows = maker.rows(filter(None, map(view.runs.with_digest, wanted)))
-        maker.forget_small_groups()
+        maker.limit_memory()
         return rows
 
     for start in range(0, len(digests), _PAGE_BYTES):

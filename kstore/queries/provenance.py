@@ -8,8 +8,7 @@ from kstore.model.json_values import JsonObject
 from kstore.model.kinds import REVISION_KINDS, WORKLOAD_KINDS
 from kstore.model.source_notes import Topic, note_name
 from kstore.queries.group_facts import FactsReader
-from kstore.rules.contenders import license_of, revision_fields
-from kstore.rules.spellings import UNKNOWN
+from kstore.rules.contenders import language_of, license_of, revision_fields
 from kstore.storage.snapshot import Snapshot
 
 _ABOUT_THE_CODE = ("run", "implementation", "source file", "repository")
@@ -65,12 +64,11 @@ def code_origin(view: Snapshot, run: JsonObject, reader: FactsReader | None = No
         *_source_refs("operation", reader.manifest(operation, "OperationSpec")),
         Link("source", notice.get("url", "")),
     ]
-    language = declared.get("callable", {}).get("language", UNKNOWN)
     return CodeOrigin(
         license=license_of(code) if code else stack.get("license"),
         data_license=notice.get("license"),
         copy_license=copy.get("license"),
-        language=None if language == UNKNOWN else language,
+        language=language_of(code) if code else None,
         install=tuple(map(_recipe, declared.get("buildVariants", ()))),
         links=_most_exact_first(links),
     )

@@ -1,6 +1,8 @@
 """Run rows: what every listing says about a run."""
 
-from collections.abc import Iterable, Mapping
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -17,7 +19,7 @@ from kstore.storage.index.groups import Group
 from kstore.storage.index.runs import IndexedRun
 from kstore.storage.snapshot import Snapshot
 
-_LARGE_GROUP = 100
+REMEMBERED_GROUPS = 20_000
 
 
 @attrs.frozen(kw_only=True)
@@ -61,8 +63,14 @@ class RunRow:
 
 
 class _RankTable(NamedTuple):
-    rank_of: dict[float, int]
+    """A group's ranks, in a tenth of the room that a dictionary takes."""
+
+    values: Sequence[float]
+    ranks: Sequence[int]
     runs: int
+
+    def rank_of(self, value: float) -> int:
+        return self.ranks[bisect_left(self.values, value)]
 
 
 RankTables = dict[tuple[bytes, str | None], _RankTable]
@@ -99,12 +107,11 @@ class RowMaker:
     def count_ranked(self, group: Group, unit: str | None) -> int:
         return self._table(group, unit).runs
 
-    def forget_small_groups(self) -> None:
-        """Frees the ranks that are quick to work out again, for a long listing."""
-        for key in [key for key, table in self._tables.items() if table.runs < _LARGE_GROUP]:
-            del self._tables[key]
-        self._groups.clear()
-        self._configurations.clear()
+    def limit_memory(self) -> None:
+        """A long listing calls this after each page."""
+        for remembered in (self._tables, self._groups, self._configurations):
+            if len(remembered) > REMEMBERED_GROUPS:
+                remembered.clear()
 
     def _table(self, group: Group, unit: str | None) -> _RankTable:
         if (group.pending_id, unit) not in self._tables:
@@ -112,7 +119,9 @@ class RowMaker:
             results = (
                 self._view.runs.eligible_results(group, unit, self.rank_from) if better else []
             )
-            table = _RankTable(ranks(results, better or "lower"), len(results))
+            rank_of = ranks(results, better or "lower")
+            values = array("d", sorted(rank_of))
+            table = _RankTable(values, array("I", map(rank_of.__getitem__, values)), len(results))
             self._tables[group.pending_id, unit] = table
         return self._tables[group.pending_id, unit]
 
@@ -135,7 +144,7 @@ class RowMaker:
         group = self.group(run.group_id)
         reasons = self.why_ineligible(run, group)
         if rank is None and not reasons and run.value is not None:
-            rank = self._table(group, run.unit).rank_of[run.value]
+            rank = self._table(group, run.unit).rank_of(run.value)
         return self.make(run, group, reasons, rank)
 
     def rows(self, found: Iterable[IndexedRun]) -> list[RunRow]:

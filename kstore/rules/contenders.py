@@ -2,6 +2,7 @@
 
 from kstore.model.commits import PROJECT_LABEL, abbreviates
 from kstore.model.json_values import JsonObject
+from kstore.rules.spellings import UNKNOWN
 
 _SHORTEST_PREFIX = 4
 
@@ -26,6 +27,11 @@ def is_revision(contender: JsonObject, asked: str) -> bool:
         return True
     shorter, longer = sorted((asked.lower(), commit), key=len)
     return len(shorter) >= _SHORTEST_PREFIX and abbreviates(shorter, longer)
+
+
+def language_of(contender: JsonObject) -> str | None:
+    language: str = contender["spec"].get("callable", {}).get("language", UNKNOWN)
+    return None if language == UNKNOWN else language
 
 
 def license_of(contender: JsonObject) -> str | None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from kstore.store.base import StoreBase, StrPath, flattened
 
@@ -166,11 +167,40 @@ class Queries(StoreBase):
 
         return self._repository.read(status)
 
-    def export(self, *terms: str | Iterable[str]) -> Iterator[bytes]:
-        """Manifests as lines of JSON Lines that `add` reads back, with what they refer to."""
+    def export(self, *terms: str | Iterable[str], format: str = "jsonl") -> Iterator[bytes]:
+        """Manifests as lines of JSON Lines that `add` reads back, with what they refer to.
+
+        With the format `parquet` or `csv`, it is the pieces of such a file of `table`'s rows.
+        """
+        if format != "jsonl":
+            from kstore.history.table_files import table_chunks
+            from kstore.system.workspace import Workspace
+
+            return table_chunks(self._repository, flattened(terms), format, Workspace.at())
         from kstore.queries.export import exported_lines
 
         return (line + b"\n" for line in exported_lines(self._repository, flattened(terms)))
+
+    def export_to(
+        self, path: StrPath, *terms: str | Iterable[str], format: str | None = None
+    ) -> str:
+        """Writes an export to a file in bounded memory, and returns the format that it has.
+
+        Without a `format`, a name that ends in `.parquet` or `.csv` decides.
+        """
+        from kstore.history.table_files import write_export
+        from kstore.system.workspace import Workspace
+
+        return write_export(self._repository, flattened(terms), Path(path), format, Workspace.at())
+
+    def table(self, *terms: str | Iterable[str]) -> Any:
+        """A `pyarrow.Table` with one flat row for each matching run. It needs `kstore[tables]`."""
+        from kstore.history.table import SeriesTable
+        from kstore.history.table_files import arrow_table
+        from kstore.system.workspace import Workspace
+
+        given, workspace = flattened(terms), Workspace.at()
+        return self._repository.read(lambda view: arrow_table(SeriesTable(view, workspace), given))
 
     def has_statements_or_blobs(self) -> bool:
         """Whether the store holds objects that `export` leaves out, and `bundle` carries."""

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from collections import defaultdict
 from hashlib import sha256
 
@@ -139,6 +140,73 @@ def test_a_sources_notice_is_shown_with_its_runs(cli, catalog):
     text = cli("--store", catalog.path, "show", run.digest).stdout
     assert "GPU Mode and the KernelBot dataset" in text
     assert "June 9 Researcher Reciprocity License v1.0" in text
+
+
+def test_a_kernel_is_found_by_the_words_that_people_use(catalog):
+    exact = [row for row in catalog.best("rmsnorm", "4096", "bf16", "B200") if row.match == "exact"]
+    assert (exact[0].digest[7:19], exact[0].quantity) == ("1159777aece5", "5.755 µs")
+    assert exact[0].lead == 6065 / 5755
+    assert all(row.axes["hidden_size"] == 4096 for row in exact)
+    assert catalog.best("RMSNorm 4096 bfloat16 b200") == catalog.best("rmsnorm 4096 bf16 B200")
+    assert len(catalog.query("op:rmsnorm", "gpu:B200")) == 128
+    assert 100 < len(catalog.query("op:rmsnorm gpu:B200 bf16")) < 128
+
+
+def test_groups_that_look_alike_say_what_tells_them_apart(catalog):
+    rows = catalog.best("op:046_attention_softmax")
+    assert [row.distinction.rpartition(" ")[2] for row in rows] == ["v1.0", "v1.1"]
+
+
+def test_every_single_case_is_an_exact_fit_for_its_own_facts(catalog, tables):
+    operations, workloads = ({r["id"]: r for r in tables[t]} for t in ("operations", "workloads"))
+    groups = defaultdict(list)
+    for run in tables["benchmark_runs"]:
+        if run["status"] == "passed" and "axes" in workloads[run["workloadId"]]["manifest"]["spec"]:
+            groups[run["comparisonKey"]].append(run)
+    assert len(groups) == 1447
+    for key, runs in groups.items():
+        workload = workloads[runs[0]["workloadId"]]
+        terms = [
+            f"op:{operations[workload['operationId']]['name']}",
+            f"gpu:{runs[0]['hardwareModel']}",
+            *(f"dtype:{dtype}" for dtype in workload["dtypes"]),
+            *(f"{axis}={size}" for axis, size in workload["manifest"]["spec"]["axes"].items()),
+        ]
+        fits = {row.comparison_key: row for row in catalog.best(terms) if row.match == "exact"}
+        assert fits[key].value == min(run["primaryValue"] for run in runs), terms
+
+
+def test_a_kernels_licence_is_its_own_and_not_the_data_sets(cli, catalog):
+    shown = catalog.show("kernelbot-554356-leaderboard")
+    assert (shown.license, shown.origin.copy_license) == (
+        None,
+        "LicenseRef-GPUMode-Reciprocity-1.0",
+    )
+    assert shown.origin.data_license == "June 9 Researcher Reciprocity License v1.0"
+    text = cli("--store", catalog.path, "show", shown.digest).stdout
+    assert re.search(r"licence +unknown", text)
+    assert "causal_conv1d_py/task.yml" in text
+    (row,) = catalog.best("rmsnorm_h4096 batch_size=64 license:apache not:fused")
+    assert row.license == "Apache-2.0"
+    assert row.url.endswith("/rmsnorm_h4096/flashinfer_wrapper_2e27cd.json")
+
+
+def test_serving_groups_are_titled_and_bounded_as_mlperf_has_them(cli, store, shared_data):
+    store.add(shared_data / "catalog" / "serving.jsonl.zst")
+    stricter = {row.group for row in store.query("model:llama2-70b-99.9")}
+    assert len(stricter) == 41
+    assert {store.describe(group).title.split(" · ")[0] for group in stricter} == {
+        "llama2-70b-99.9"
+    }
+    rows = store.best("kind:ServingRun")
+    assert len({(row.title, row.hardware, row.distinction) for row in rows}) == len(rows) == 135
+    for scenario, is_within in (("Interactive", True), ("Server", False), ("Offline", False)):
+        group = next(row.group for row in rows if row.title == f"llama2-70b-99.9 · {scenario}")
+        reasons = {row.ineligible for row in store.rank(group, where="ttft_ms:p99<=500")}
+        assert reasons == {() if is_within else ("METRIC_NOT_REPORTED:ttft_ms:p99",)}
+    text = cli("rank", "f61dc217a4f5").stdout
+    assert text.startswith("llama2-70b-99.9 · Server · NVIDIA B200-SXM-180GB × 8")
+    assert "TensorRT 10.11, CUDA 12.9 · fp4" in text
 
 
 def test_the_order_of_arrival_changes_nothing(catalog, store):

@@ -1,6 +1,9 @@
+import random
+
 import pytest
 
-from kstore import InputError, manifest_digest
+from kstore import InputError, Store, manifest_digest
+from tests.store.serving import serving_run
 from tests.support import manifests as make
 from tests.support.manifests import run
 
@@ -124,6 +127,32 @@ def test_records_follow_instants_and_need_a_strictly_better_value(store):
     assert [row.name for row in store.log(records=True)] == ["same-instant-better", "first"]
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_the_top_of_a_leaderboard_is_the_start_of_the_whole(seed):
+    chance, runs = random.Random(seed), []
+    better = ("lower", "higher")[seed % 2]
+    named = make.manifest("NamedWorkload", "named", name="named", better=better)
+    for number in range(300):
+        value, width = chance.randint(100, 100 + 40 ** (1 + seed % 3)), chance.randint(0, 30)
+        spec = {"workloadDigest": manifest_digest(named), "day": chance.randint(1, 28)}
+        spec["interval"] = [value - width, value + width] if number % 50 else None
+        spec["status"] = "passed" if number % 7 else "timeout"
+        if seed >= 6 and number % 100 == 1:
+            spec["sourceNative"] = {"source": "x"}
+        runs.append(run(f"run-{number}", value, **spec))
+    with Store.memory() as store:
+        store.add(named, runs)
+        whole = store.rank("named")
+        for limit in (0, 1, 20, 33, 250, 280, 400):
+            assert store.rank("named", limit=limit) == whole[:limit]
+
+
+def test_the_leader_shows_its_margin(cli, store):
+    store.add(run("fast", 100), run("slow", 125))
+    assert (store.show("fast").lead, store.show("slow").lead) == (1.25, None)
+    assert "1.25× better than the runner-up's 125 ns" in cli("show", "fast").stdout
+
+
 def test_a_group_gets_its_key_when_its_workload_arrives(store):
     store.add(run())
     (pending,) = store.refs()
@@ -137,23 +166,7 @@ def test_a_group_gets_its_key_when_its_workload_arrives(store):
 
 
 def _serving(name, throughput, latency, unit="tokens_s"):
-    digest = "sha256:" + "0" * 64
-    return make.manifest(
-        "ServingRun",
-        name,
-        modelDigest=digest,
-        configurationDigest=digest,
-        workloadDigest=digest,
-        topology={"acceleratorModel": "H100", "acceleratorsPerNode": 8, "nodeCount": 1},
-        harness={"name": "h", "version": "1"},
-        qualityPolicy="exact",
-        status="valid",
-        observedAt="2026-01-01T00:00:00Z",
-        measurements=[
-            {"metric": "ttft", "statistic": "p99", "unit": "ms", "value": latency},
-            {"metric": "throughput", "statistic": "mean", "unit": unit, "value": throughput},
-        ],
-    )
+    return serving_run(name, {"ttft:p99": (latency, "ms"), "throughput:mean": (throughput, unit)})
 
 
 def test_serving_runs_rank_on_one_metric_and_within_one_unit(store):

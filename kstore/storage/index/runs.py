@@ -1,7 +1,7 @@
 """Finds runs in the index."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from kstore.rules.levels import LEVELS, Level
 from kstore.rules.ranking import Result
 from kstore.rules.runs import NO_METRIC, PASSING_STATUSES, GroupBasis, RunFacts
 from kstore.storage.index.groups import Group
+from kstore.storage.index.objects import Objects, StoredObject
 from kstore.storage.index.schema import KINDS, finds, finds_manifest, kind_codes
 
 _STANDING = f"""
@@ -106,6 +107,14 @@ class Runs:
     def any_in_group(self, group_id: int) -> IndexedRun:
         """One member, for what all runs of a group have in common."""
         return next(self.select("WHERE r.grp = ? LIMIT 1", [group_id]))
+
+    def shown_objects(self, found: Iterable[IndexedRun]) -> list[StoredObject]:
+        """The variant that is shown of each run."""
+        return Objects(self._db).select(
+            "WHERE o.seq IN (SELECT coalesce(p.variant, j.value) FROM json_each(?) j"
+            " LEFT JOIN preferred p ON p.seq = j.value)",
+            [str([run.seq for run in found])],
+        )
 
     def units(self, group: Group) -> list[str | None]:
         """Only a serving group's runs can differ in the unit of their primary measurement."""

@@ -69,6 +69,10 @@ class Search:
         clause = f"{query.where(terms)} {runs.NEWEST_FIRST} LIMIT {query.bind(limit)}"
         return runs.Runs(self._db).select(clause, query.values)
 
+    def runs_by_arrival(self, terms: Sequence[Term]) -> Iterator[runs.IndexedRun]:
+        query = _Query(self._view)
+        return runs.Runs(self._db).select(f"{query.where(terms)} ORDER BY r.seq", query.values)
+
     def matching_digests(self, terms: Sequence[Term]) -> Iterator[bytes]:
         """Newest first, for a caller that takes the runs a page at a time."""
         query = _Query(self._view)
