@@ -21,9 +21,10 @@ _LEAST_SCALE = 0.001
 _USUAL = 2.0
 _OFF_LEVEL = 3.0
 _HOST_TAIL = 0.005
-_LEAST_OF_THE_BAR = 0.75
+_LEAST_OF_THE_BAR = 0.5
 """Whatever the host did, the change from the base must itself reach this share of the bar."""
 _SPIKE_MARGIN = 2.0
+_MOST_ADDED_TO_A_SPIKE = 0.08
 _LARGEST_SHARED_SPIKE = math.log(1.3)
 _SPIKES_SHARE = 0.2
 """Each estimate of the largest spike is allowed this part of the false alarms."""
@@ -41,6 +42,8 @@ class Departure(NamedTuple):
     """Noise alone can reach this distance."""
     usual: float = 0.0
     """Noise reaches this distance every day."""
+    common_spike: float = 0.0
+    """The other benchmarks of the job show that any of them can spike this far."""
 
     @property
     def is_usual(self) -> bool:
@@ -52,7 +55,11 @@ class Departure(NamedTuple):
     def needed(self, change: float) -> float:
         """Gives the size that a change from the base must exceed for the head to pass the bar."""
         distance = self.least if change > 0 else -self.most
-        return max(self.bar + abs(change) - distance, _LEAST_OF_THE_BAR * self.bar)
+        excused = abs(change) - distance
+        # Much that is excused may be a real slowdown of all, which a small spike must not hide.
+        spike = self.common_spike + min(excused, _MOST_ADDED_TO_A_SPIKE)
+        least = _LEAST_OF_THE_BAR * max(self.bar, self.common_spike)
+        return max(self.bar + excused, spike, least)
 
 
 def departures(suite: Sequence[Costs], tail: float) -> list[Departure | None]:
@@ -67,8 +74,8 @@ def departures(suite: Sequence[Costs], tail: float) -> list[Departure | None]:
     found: list[Departure | None] = [None] * len(suite)
     for row, at in enumerate(judged):
         departure = _departure(series[row], *noises[row], tail)
-        spike = worse[row] if departure.least > 0 else better[row]
-        found[at] = departure._replace(bar=max(departure.bar, spike))
+        spikes, common = worse if departure.least > 0 else better
+        found[at] = departure._replace(bar=max(departure.bar, spikes[row]), common_spike=common)
     return found
 
 
@@ -99,16 +106,18 @@ def _departure(costs: list[float], noise: float, degrees: float, tail: float) ->
 
 def _spike_sizes(
     series: list[list[float]], noises: list[tuple[float, float]], sign: int, tail: float
-) -> list[float]:
-    """Shared hosts make spikes far beyond a bell curve. What came and went before is no news."""
+) -> tuple[list[float], float]:
+    """Finds how far each benchmark can spike, and how far any of them can.
+
+    Shared hosts make spikes far beyond a bell curve, and what came and went before is no news.
+    """
     spikes = [_spikes([sign * cost for cost in costs[:-1]]) for costs in series]
     sizes = [min(max(own), _LARGEST_OWN_SPIKE) for own in spikes]
     # A benchmark that has been quiet so far runs on the hosts that made the others spike.
     upper_quartile = sorted(sizes)[round(0.75 * (len(sizes) - 1))] if sizes else 0.0
     least = min(_SPIKE_MARGIN * upper_quartile, _LARGEST_SHARED_SPIKE)
-    sizes = [max(size, least) for size in sizes]
     if len(series) < LARGE_SUITE:
-        return sizes
+        return sizes, least
     # Some benchmark of a large suite has its first spike in every run, so all learn from each.
     scales = [max(noise, _LEAST_SCALE) for noise, _ in noises]
     absolute = far_quantile([size for own in spikes for size in own], tail * _SPIKES_SHARE)
@@ -117,7 +126,7 @@ def _spike_sizes(
         tail * _SPIKES_SHARE,
     )
     shared = (min(absolute, relative * scale) for scale in scales)
-    return [max(pair) for pair in zip(sizes, shared, strict=True)]
+    return [max(pair) for pair in zip(sizes, shared, strict=True)], least
 
 
 def _spikes(past: list[float]) -> list[float]:
