@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kstore.importers import manifests
 from kstore.importers.batch import Part
-from kstore.importers.claims import Claim, rerun_result
+from kstore.importers.claims import Claim, load_claim, matching_result
 from kstore.importers.detection import detect, holds_manifests
 from kstore.importers.files import ResultFile
 from kstore.importers.machines import environment_spec
@@ -17,7 +17,8 @@ from kstore.model.instants import now, spell_instant
 from kstore.model.json_values import JsonObject
 from kstore.model.kinds import REFERENCES, manifest_of
 from kstore.storage.blobs import Blob
-from kstore.storage.snapshot import Snapshot
+
+__all__ = ["is_tool_output", "load_claim", "run_from_tool"]
 
 
 class ToolRun(NamedTuple):
@@ -27,29 +28,8 @@ class ToolRun(NamedTuple):
 
 
 def is_tool_output(files: Sequence[ResultFile]) -> bool:
-    """A file that parses as a tool's output is that, even if it quotes a manifest."""
-    return any(detect(file, strict=False) for file in files) and not any(
-        holds_manifests(file) for file in files if not detect(file, strict=False)
-    )
-
-
-def load_claim(view: Snapshot, digest: str) -> Claim:
-    run = view.manifest(digest, "BenchmarkRun")
-    if run is None:
-        raise InputError("no tool's output can rerun a ServingRun; give the rerun as a manifest")
-    parts = {
-        field: view.manifest(run["spec"][field], *kinds)
-        for field, kinds in REFERENCES["BenchmarkRun"].items()
-    }
-    workload = parts["workloadDigest"]
-    operation = workload["spec"].get("operationSpecDigest") if workload else None
-    return Claim(
-        run,
-        workload,
-        view.manifest(operation, "OperationSpec") if operation else None,
-        parts["implementationDigest"],
-        parts["environmentDigest"],
-    )
+    """A log that only quotes a manifest is a tool's, and a manifest that quotes a log is not."""
+    return not any(map(holds_manifests, files)) and any(detect(f, strict=False) for f in files)
 
 
 def run_from_tool(
@@ -57,13 +37,15 @@ def run_from_tool(
 ) -> ToolRun:
     """It takes the claim's four digests, which is what the runner vouches for."""
     # The claim's workload has the direction, so the file need not.
-    reading, *others = read_files(files, {**options, "better": "unknown"}).files
-    if others:
+    readings = read_files(files, {**options, "better": "unknown"})
+    reading = readings.files[0]
+    if any(other.file is not reading.file for other in readings.files):
         raise InputError(f"give one file of results, not {reading.file.label} and others")
-    if reading.problems:
-        raise InvalidInputError(reading.problems)
+    if problems := [*readings.problems, *(p for own in readings.files for p in own.problems)]:
+        raise InvalidInputError(problems)
+    results = [result for own in readings.files for result in own.results]
     with reading.file.naming_faults():
-        result = rerun_result(claim, reading.results, select)
+        result = matching_result(claim, results, select)
         kept = reading.format.kept(reading.file)
         output = Blob.of(kept, reading.file.label)
         run = Part.of(_manifest(claim.run, result, kept))

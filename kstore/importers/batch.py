@@ -16,7 +16,7 @@ from kstore.importers.reading import Reading, Readings
 from kstore.importers.results import PASSED, Note, Origin, Result
 from kstore.model.canonical import canonical_bytes
 from kstore.model.commits import BRANCH_LABEL
-from kstore.model.digests import digest_text
+from kstore.model.digests import digest_text, short
 from kstore.model.errors import FaultyValueError, InputError, InvalidInputError, abridge, spell_path
 from kstore.model.instants import spell_instant
 from kstore.model.json_values import JsonObject, plain_json
@@ -235,7 +235,11 @@ class PendingImport:
         if origin.branch:
             self.branches[origin.branch] = None
         named = (self._given.get("ExecutionEnvironment") or self._environment(origin))["metadata"]
-        self.testbeds[named.get("title") or named["name"]] = None
+        is_absent = self._like and "ExecutionEnvironment" not in self._given
+        title = named.get("title") or named["name"]
+        self.testbeds[
+            short(self._like["environmentDigest"]) if self._like and is_absent else title
+        ] = None
 
     def _benchmark(self, result: Result, origin: Origin) -> _Benchmark:
         # Python takes 1 and true for one key, and a manifest does not.

@@ -14,14 +14,18 @@ from kstore.importers.quantities import token_of, unit_of
 from kstore.importers.results import PASSED, Result
 from kstore.model.errors import AmbiguousError, InputError, abridge
 from kstore.model.json_values import JsonObject
+from kstore.model.kinds import REFERENCES
 from kstore.model.units import format_unit
+from kstore.queries.resolve import resolve_run
+from kstore.rules.equivalents import OCCURRENCE
 from kstore.rules.name_patterns import matches
 from kstore.rules.noise import mean, middle
 from kstore.rules.runs import NO_METRIC, run_facts
-from kstore.rules.series import without_count
+from kstore.rules.series import UNSTATED_STATISTIC, without_count
+from kstore.storage.snapshot import Snapshot
 
 _MOST_LISTED = 20
-_AGGREGATIONS: dict[str, Callable[[Sequence[float]], float]] = {
+AGGREGATIONS: dict[str, Callable[[Sequence[float]], float]] = {
     "mean": mean,
     "geomean": geometric_mean,
     "median": middle,
@@ -29,6 +33,8 @@ _AGGREGATIONS: dict[str, Callable[[Sequence[float]], float]] = {
     "minimum": min,
     "maximum": max,
 }
+OF_SAMPLES = ("mean", "median", "minimum", "maximum")
+_UNSTATED = (UNSTATED_STATISTIC, "unspecified")
 _SYNONYMS = {"min": "minimum", "max": "maximum", "geometric_mean": "geomean", "total": "sum"}
 
 
@@ -40,24 +46,103 @@ class Claim(NamedTuple):
     operation: JsonObject | None
     implementation: JsonObject | None
     environment: JsonObject | None
+    protocol: JsonObject | None = None
+    is_joined: bool = False
+    """Results are to join its group as rivals, rather than to repeat it."""
+
+    @property
+    def called(self) -> str:
+        return "that run" if self.is_joined else "the claim"
+
+    @property
+    def outcome(self) -> str:
+        return "nothing was stored" if self.is_joined else "nothing was signed"
+
+    def refusal(self, why: str) -> InputError:
+        return InputError(f"{why}; {self.outcome}")
 
 
-def rerun_result(claim: Claim, results: Sequence[Result], select: str | None) -> Result:
-    """In the claim's metric and unit. Refuses rather than guesses, because it will be signed."""
+def load_claim(view: Snapshot, digest: str) -> Claim:
+    run = view.manifest(digest, "BenchmarkRun")
+    if run is None:
+        raise InputError(
+            "a tool's output cannot be matched with a ServingRun; give the run as a manifest"
+        )
+    parts = {
+        field: view.manifest(run["spec"][field], *kinds)
+        for field, kinds in REFERENCES["BenchmarkRun"].items()
+    }
+    workload = parts["workloadDigest"]
+    operation = workload["spec"].get("operationSpecDigest") if workload else None
+    return Claim(
+        run,
+        workload,
+        view.manifest(operation, "OperationSpec") if operation else None,
+        parts["implementationDigest"],
+        parts["environmentDigest"],
+        parts["protocolDigest"],
+    )
+
+
+def claim_to_join(view: Snapshot, name: str) -> Claim:
+    claim = load_claim(view, resolve_run(view, name).digest)
+    if run_facts(claim.run).basis.measure == NO_METRIC:
+        raise InputError(
+            f"{abridge(name)} has no value, and so no group to join; name one that has"
+        )
+    return claim._replace(is_joined=True)
+
+
+def stated_result(claim: Claim, result: Result) -> Result:
+    """A result that its caller says is of the claim's workload, in the claim's metric and unit."""
+    spec = claim.workload["spec"] if claim.workload else {}
+    # A suite's value is that of all its cases, so only what they share can be said of it.
+    for case in spec.get("cases") or [spec]:
+        _refuse_other_parameters(claim, case.get("axes") or case.get("parameters", {}), result)
+    (restated,) = _in_claimed_terms(claim, [result], checks_statistic=True)
+    return restated
+
+
+def matching_result(claim: Claim, results: Sequence[Result], select: str | None) -> Result:
+    """Gives it in the claim's metric and unit. It refuses rather than guesses."""
     chosen = [r for r in results if select is None or _is_selected(r, select)]
     if not chosen:
         raise AmbiguousError(
             f"no result matches {abridge(select or '')!r}; there are:", _list(results)
         )
-    chosen = _in_claimed_terms(claim, _likeliest(claim, chosen))
     kind, spec = (claim.workload["kind"], claim.workload["spec"]) if claim.workload else ("", {})
+    # A suite's statistic is that of its aggregation, and says nothing about each case's.
+    checks_statistic = claim.is_joined and kind != "WorkloadSuite"
+    chosen = _in_claimed_terms(claim, _likeliest(claim, chosen), checks_statistic)
     if kind == "WorkloadSuite":
-        return _combined(_cases(spec["cases"], _on_claimed_hardware(claim, chosen)), spec)
+        return _combined(_cases(claim, spec["cases"], _on_claimed_hardware(claim, chosen)), spec)
     if kind == "WorkloadCase":
-        chosen = _of_case(spec, chosen)
+        chosen = _of_case(claim, spec, chosen)
     elif kind == "NamedWorkload":
-        chosen = _of_named(spec, chosen, may_differ=select is not None)
-    return _only(_on_claimed_hardware(claim, chosen))
+        chosen = _of_named(claim, spec, chosen, may_differ=select is not None)
+    result = _only(_on_claimed_hardware(claim, chosen))
+    if claim.is_joined:
+        _refuse_other_parameters(claim, spec.get("axes") or spec.get("parameters", {}), result)
+    return result
+
+
+def names_operation(claim: Claim, result: Result) -> bool:
+    # SOL-ExecBench's leaderboard numbers its definitions: `025_rmsnorm_h4096`.
+    metadata = claim.operation["metadata"] if claim.operation else {}
+    benchmark = claim.run["spec"].get("sourceNative", {}).get("benchmark")
+    names = map(slug, filter(None, (metadata.get("name"), metadata.get("title"), benchmark)))
+    return slug(result.name).lstrip("0123456789-") in {n.lstrip("0123456789-") for n in names}
+
+
+def _refuse_other_parameters(claim: Claim, wanted: JsonObject, result: Result) -> None:
+    theirs = {token_of(name.lower()): value for name, value in wanted.items() if name != "procs"}
+    for name, value in result.parameters.items():
+        other = theirs.get(token_of(name.lower()), value)
+        if other != value and str(other) != str(value):
+            raise claim.refusal(
+                f"the parameter {abridge(name)} is {abridge(str(value))}, and {claim.called} has "
+                f"{abridge(str(other))}"
+            )
 
 
 def _is_selected(result: Result, select: str) -> bool:
@@ -70,19 +155,17 @@ def _is_selected(result: Result, select: str) -> bool:
 
 def _likeliest(claim: Claim, results: list[Result]) -> list[Result]:
     """Names are no proof, so they only choose between several solutions or definitions."""
-    if claim.implementation:
+    if claim.implementation and not claim.is_joined:
         metadata, spec = claim.implementation["metadata"], claim.implementation["spec"]
         stated = (metadata["name"], metadata.get("title"), spec.get("variant"))
         names = set(map(slug, filter(None, stated)))
         results = _prefer(results, lambda r: slug(r.origin.variant or "") in names)
     if claim.operation:
-        # SOL-ExecBench's leaderboard numbers its definitions: `025_rmsnorm_h4096`.
-        name = slug(claim.operation["metadata"]["name"])
-        results = _prefer(results, lambda r: slug(r.name) in (name, name.lstrip("0123456789-")))
+        results = _prefer(results, lambda result: names_operation(claim, result))
     return results
 
 
-def _in_claimed_terms(claim: Claim, results: list[Result]) -> list[Result]:
+def _in_claimed_terms(claim: Claim, results: list[Result], checks_statistic: bool) -> list[Result]:
     measure = run_facts(claim.run).basis.measure
     if measure == NO_METRIC:
         return _prefer(results, lambda r: r.status != PASSED or r.metric == "latency")
@@ -90,9 +173,23 @@ def _in_claimed_terms(claim: Claim, results: list[Result]) -> list[Result]:
     measured = [r for r in results if r.status == PASSED and _factor(unit, r.unit)]
     failed = [r for r in results if r.status != PASSED]
     if not measured and not failed:
-        raise InputError(f"the claim is in {unit}, and no result is; nothing was signed")
+        raise claim.refusal(
+            f"{claim.called} is in {format_unit(unit)}, and no result is in such a unit"
+        )
     measured = _prefer(measured, lambda result: result.metric == metric)
+    for result in measured if checks_statistic else ():
+        if not _has_statistic(result, statistic):
+            raise claim.refusal(
+                f"the result is a {result.statistic}, and {claim.called} a {statistic}, for which "
+                "it has no samples"
+            )
     return [_restated(result, metric, statistic, unit) for result in measured] + failed
+
+
+def _has_statistic(result: Result, statistic: str) -> bool:
+    is_unstated = result.statistic == UNSTATED_STATISTIC or statistic in _UNSTATED
+    can_derive = bool(result.samples) and statistic in OF_SAMPLES
+    return is_unstated or can_derive or statistic in (result.statistic, *result.spread)
 
 
 def _factor(claimed_unit: str, unit: str) -> Decimal | None:
@@ -109,8 +206,8 @@ def _restated(result: Result, metric: str, statistic: str, unit: str) -> Result:
         stated = spread.pop(statistic, None)
         if stated is not None:
             value = stated
-        elif result.samples and statistic in ("mean", "median", "minimum", "maximum"):
-            value = _AGGREGATIONS[statistic](result.samples)
+        elif result.samples and statistic in OF_SAMPLES:
+            value = AGGREGATIONS[statistic](result.samples)
     factor = _factor(unit, result.unit) or Decimal(1)
 
     def converted(amount: float) -> float:
@@ -127,7 +224,9 @@ def _restated(result: Result, metric: str, statistic: str, unit: str) -> Result:
     )
 
 
-def _of_named(spec: JsonObject, results: list[Result], may_differ: bool) -> list[Result]:
+def _of_named(
+    claim: Claim, spec: JsonObject, results: list[Result], may_differ: bool
+) -> list[Result]:
     wanted = spec.get("parameters", {})
     claimed = without_count(spec["name"], wanted)
     # Numbers that differ within one output may be the names' own, as in `size-64`.
@@ -138,27 +237,29 @@ def _of_named(spec: JsonObject, results: list[Result], may_differ: bool) -> list
         is_named = result.name in (spec["name"], claimed) or name == spec["name"]
         shared = (wanted.keys() & result.parameters.keys()) - {"procs"}
         same = all(wanted[key] == result.parameters[key] for key in shared)
+        same = same and wanted.get(OCCURRENCE) == result.parameters.get(OCCURRENCE)
         return same and (is_named or (has_one_count and name == claimed))
 
     fitting = list(filter(fits, results))
     if not fitting and not may_differ:
         raise AmbiguousError(
-            f"no result is the claim's {abridge(spec['name'])!r}; if one of these is, --select it:",
+            f"no result is {claim.called}'s {abridge(spec['name'])!r}; if one of these is, "
+            "--select it:",
             _list(results),
         )
     return _prefer(fitting or results, lambda result: result.name == spec["name"])
 
 
-def _of_case(spec: JsonObject, results: list[Result]) -> list[Result]:
+def _of_case(claim: Claim, spec: JsonObject, results: list[Result]) -> list[Result]:
     fitting = [r for r in results if not r.case or _has_axes(r, spec["axes"])]
     if not fitting:
-        raise InputError(f"no result has the claim's axes ({_axes(spec)}); nothing was signed")
+        raise claim.refusal(f"no result has {claim.called}'s axes ({_axes(spec)})")
     files = {t.get("data", {}).get("parameters", {}).get("file") for t in spec["tensors"].values()}
     fitting = _prefer(fitting, lambda result: _has_axes(result, spec["axes"]))
     return _prefer(fitting, lambda result: _input_files(result) == files - {None})
 
 
-def _cases(cases: list[JsonObject], results: list[Result]) -> list[Result]:
+def _cases(claim: Claim, cases: list[JsonObject], results: list[Result]) -> list[Result]:
     """A result for each case. Cases with the same axes go by their ids, or else in order."""
     found: list[Result] = []
     missing = []
@@ -176,7 +277,7 @@ def _cases(cases: list[JsonObject], results: list[Result]) -> list[Result]:
     if missing:
         raise InputError(
             f"the suite has {len(cases)} cases, and {len(missing)} have no result, such as "
-            f"{abridge(missing[0], 200)}; a rerun needs them all, so nothing was signed"
+            f"{abridge(missing[0], 200)}; all are needed, so {claim.outcome}"
         )
     if len({result.origin.variant for result in found}) > 1:
         raise AmbiguousError("the cases are of several solutions; --select one:", _list(found))
@@ -187,15 +288,22 @@ def _combined(cases: list[Result], suite: JsonObject) -> Result:
     if failed := next((case for case in cases if case.status != PASSED), None):
         return failed
     statistic = suite["aggregation"]["statistic"]
-    aggregate = _AGGREGATIONS.get(_SYNONYMS.get(statistic, statistic))
+    aggregate = AGGREGATIONS.get(_SYNONYMS.get(statistic, statistic))
     values = [case.value or 0.0 for case in cases]
     if aggregate is None or (aggregate is geometric_mean and min(values) <= 0):
         raise InputError(
-            f"the suite's cases cannot be combined by {statistic!r}; give the rerun as a manifest"
+            f"the suite's cases cannot be combined by {statistic!r}; give the run as a manifest"
         )
     first = cases[0]
     return Result(
-        first.name, first.origin, aggregate(values), first.unit, first.statistic, first.metric
+        first.name,
+        first.origin,
+        aggregate(values),
+        first.unit,
+        first.statistic,
+        first.metric,
+        better=first.better,
+        case=first.case and evolve(first.case, correctness=None),
     )
 
 
@@ -216,9 +324,9 @@ def _on_claimed_hardware(claim: Claim, results: list[Result]) -> list[Result]:
     ]
     if not fitting:
         raise InputError(
-            f"the result is from other hardware: {abridge(products[0] or '')}, and the claim from "
-            f"{abridge(hardware['product'])}; nothing was signed. `kstore import` keeps it as a "
-            "run of its own"
+            f"the result is from other hardware: {abridge(products[0] or '')}, and {claim.called} "
+            f"from {abridge(hardware['product'])}; {claim.outcome}. A plain `kstore import` keeps "
+            "it as a run of its own"
         )
     return fitting
 

@@ -4,21 +4,27 @@ from collections.abc import Iterator
 
 from kstore.importers.format import Format
 from kstore.importers.namesakes import some_of
+from kstore.importers.options import ImportOptions
 from kstore.importers.quantities import unit_of
 from kstore.importers.results import Result
-from kstore.rules.name_patterns import ByName, Setting, names_of, parse_direction
+from kstore.rules.name_patterns import ByName, names_of, parse_direction
+from kstore.system.workspace import Workspace
 
 _SURE_METRICS = ("latency", "throughput", "bandwidth")
 """A size proves less than these: free memory and used memory are both in bytes."""
 
 
 class Directions:
-    """The directions of one file's results, given the `--better` settings."""
+    """The directions of one file's results, given `--better` and the project's settings."""
 
-    def __init__(self, known: Format, setting: Setting) -> None:
+    def __init__(self, known: Format, options: ImportOptions) -> None:
         self._format = known
-        self._given = ByName(setting, parse_direction)
-        self._has_patterns = bool(setting)
+        workspace = options.get("checkout")
+        tables = workspace.settings.benchmarks if isinstance(workspace, Workspace) else {}
+        in_file = {pattern: own.better for pattern, own in tables.items() if own.better}
+        self._given = ByName(options.get("better"), parse_direction)
+        self._in_settings = ByName(in_file, parse_direction)
+        self._has_patterns = bool(options.get("better") or in_file)
         self._contradicted: dict[str, None] = {}
         self._overridden: dict[str, None] = {}
 
@@ -26,7 +32,7 @@ class Directions:
         kind, default = unit_of(unit), self._given.default
         if self._has_patterns:
             names = names_of(result.name, result.metric or kind.metric, kind.token)
-            if specific := self._given.specific(*names):
+            if specific := self._given.specific(*names) or self._in_settings.specific(*names):
                 return specific
         sure = kind.better if kind.metric in _SURE_METRICS else None
         # A history has one direction for a whole suite, which may not suit each of its rows.

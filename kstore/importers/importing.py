@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from kstore.importers.batch import PendingImport
+from kstore.importers.claims import claim_to_join
 from kstore.importers.files import ResultFile
+from kstore.importers.joining import join, refuse_rival_options
 from kstore.importers.options import Imported, ImportOptions
 from kstore.importers.reading import Readings, read_files
 from kstore.importers.storing import RunWriter
@@ -32,6 +34,16 @@ def import_files(
 ) -> Imported:
     if options.get("testbed") and options.get("environment"):
         raise InputError("--testbed and --environment both decide the environment; give one")
+    if like := options.get("like"):
+        refuse_rival_options(options)
+        claim = repository.read(lambda view: claim_to_join(view, like))
+        # The group has the direction, so the file need not.
+        readings = read_files(files, {**options, "better": "unknown"})
+        join(readings, claim, options.get("select"))
+        given = {"ExecutionEnvironment": claim.environment} if claim.environment else {}
+        return import_readings(repository, readings, options, given, dry_run, claim.run["spec"])
+    if options.get("select"):
+        raise InputError("--select chooses the result for --like, so give that too")
     named = {
         "BenchmarkProtocol": options.get("protocol"),
         "ExecutionEnvironment": options.get("environment"),

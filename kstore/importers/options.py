@@ -30,6 +30,10 @@ class ImportOptions(TypedDict, total=False):
     protocol: str | PathLike[str] | Mapping[str, Any] | None
     environment: str | PathLike[str] | Mapping[str, Any] | None
     """A manifest, its file, or its name or digest in the store."""
+    like: str | None
+    """A run whose workload, protocol and environment the results take, to join its group."""
+    select: str | None
+    """With `like`, which result is meant if several could be."""
     hardware: str | None
     model: str | None
     dataset: str | None

@@ -114,7 +114,7 @@ def read_as(file: ResultFile, known: Format, options: ImportOptions) -> Reading:
     reading = Reading(file, known)
     with file.naming_faults():
         found = _sorted_out(known.read(file), reading, options)
-    directions = Directions(known, options.get("better"))
+    directions = Directions(known, options)
     groups = namesakes.by_origin(found)[::-1]
     found.clear()
     # Each group is dropped as it is done, so that a long history is not held twice.

@@ -24,6 +24,8 @@ _MOST_PROBLEMS = 20
 @click.option("--better", metavar="[PATTERN=]lower|higher", multiple=True, help="The direction.")
 @click.option("--protocol", metavar="FILE|REV", help="A BenchmarkProtocol for the runs.")
 @click.option("--environment", metavar="FILE|REV", help="An ExecutionEnvironment for the runs.")
+@click.option("--like", metavar="RUN", help="Join this run's group, if the file agrees with it.")
+@click.option("--select", metavar="PATTERN", help="With --like, the result that is meant.")
 @click.option("--hardware", metavar="NAME", help="A serving run's accelerators: '8x NVIDIA H100'.")
 @click.option("--model", metavar="NAME", help="The model of a serving run whose file names none.")
 @click.option("--dataset", metavar="NAME", help="The prompts of a serving run, likewise.")
@@ -35,10 +37,10 @@ def command(
 ) -> None:
     """Make runs of a benchmark tool's output.
 
-    PATH is a file, a folder or -. The format is detected: Go, cargo bench, Criterion, Google
-    Benchmark, pytest-benchmark, pyperf, asv, hyperfine, JMH, Julia, NVBench, KernelBench,
-    SOL-ExecBench, FlashInfer-Bench, Triton, CSV, or github-action-benchmark's data.js, comment or
-    custom JSON. What the options leave open comes from the file, and then from the git checkout.
+    PATH is a file, a folder or -. The format is detected: those of Go, Rust, C++, Python, Java,
+    .NET, JavaScript, Julia and other languages' tools, GPU kernel and serving benchmarks, CSV, and
+    github-action-benchmark's data.js, comment or custom JSON. What the options leave open comes
+    from the file, and then from the git checkout.
 
     \b
     Example:
