@@ -1,55 +1,13 @@
 """Finds the formats that a file is in. Content decides, never the file's name."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 
-from kstore.importers import formats
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
-from kstore.importers.formats import (
-    asv,
-    gab_comment,
-    gab_json,
-    gbench,
-    go,
-    hyperfine,
-    jmh,
-    julia,
-    kernelbench,
-    nvbench,
-    pyperf,
-    pytest_benchmark,
-    rust,
-    tables,
-    traces,
-)
+from kstore.importers.formats import FORMATS, plugged_in
 from kstore.manifests.sources import read_entries
 from kstore.model.errors import InputError, InvalidInputError, abridge, suggest
-
-_MODULES = (
-    gab_json,
-    traces,
-    nvbench,
-    pytest_benchmark,
-    pyperf,
-    gbench,
-    asv,
-    hyperfine,
-    jmh,
-    julia,
-    kernelbench,
-    gab_comment,
-    rust,
-    go,
-    tables,
-)
-FORMATS: Sequence[Format] = [known for known in formats.FORMATS if isinstance(known, Format)] or [
-    known for module in _MODULES for known in module.FORMATS
-]
-
-
-def plugged_in() -> Sequence[Format]:
-    return getattr(formats, "plugged_in", tuple)()
 
 
 def format_named(name: str) -> Format:
@@ -62,7 +20,7 @@ def format_named(name: str) -> Format:
     return by_name[name]
 
 
-def detect(file: ResultFile, strict: bool = True) -> list[Format]:
+def detect(file: ResultFile, strict: bool = True, ask_packages: bool = True) -> list[Format]:
     """A log can hold the output of several tools. Other packages are asked only if none fits.
 
     A file that starts as JSON and is neither that nor a known log is an error, if `strict`.
@@ -78,7 +36,9 @@ def detect(file: ResultFile, strict: bool = True) -> list[Format]:
             return logs
         raise
     with file.naming_faults():
-        return found or ([] if is_companion(file) else _fitting(file, plugged_in(), file.is_json))
+        if found or not ask_packages or is_companion(file):
+            return found
+        return _fitting(file, plugged_in(), file.is_json)
 
 
 def why_unknown(file: ResultFile) -> str:
@@ -88,7 +48,7 @@ def why_unknown(file: ResultFile) -> str:
         return "this holds manifests, not a tool's results; use `kstore add`"
     for name, lack in near_misses(file):
         return f"found no results in a known format. Read as {name}, {lack}"
-    names = ", ".join(sorted(known.name for known in FORMATS))
+    names = ", ".join(sorted({known.name for known in FORMATS}))
     return f"found no results in a known format; name one with --from ({names})"
 
 

@@ -81,7 +81,9 @@ def _distinct(files: Iterable[ResultFile]) -> Iterable[ResultFile]:
 def _add_file(
     readings: Readings, file: ResultFile, chosen: Format | None, options: ImportOptions
 ) -> None:
-    formats = detect(file, strict=chosen is None or chosen.syntax == "json")
+    formats = detect(
+        file, strict=chosen is None or chosen.syntax == "json", ask_packages=not chosen
+    )
     if not formats and is_companion(file):
         readings.companions.append(file)
         return

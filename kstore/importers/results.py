@@ -139,4 +139,3 @@ class Note:
 
 
 Finding = Result | Skipped | Note
-Entry = Finding

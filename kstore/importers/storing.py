@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from hashlib import sha256
+from itertools import islice
 
 from kstore.importers.batch import SOURCE_FILE_LABEL, Part, PendingRun
 from kstore.model.canonical import canonical_bytes
@@ -40,17 +41,13 @@ class RunWriter:
         self._was_known: dict[str, bool] = {}
 
     def write(self, runs: Iterable[PendingRun]) -> None:
-        for pending in runs:
-            outcome = self._outcome(pending)
-            self.outcomes[outcome] += 1
-            if outcome in (Outcome.REPEATED, Outcome.PURGED):
-                continue
-            self.failed += pending.run.value["spec"]["status"] not in PASSING_STATUSES
-            # A known revision can arrive on a further branch although all its runs are known.
-            self._add_part(pending.contender)
-            if outcome is Outcome.ADDED:
-                self._add(pending)
-        self._flush()
+        remaining = iter(runs)
+        while batch := list(islice(remaining, _RUNS_A_BATCH)):
+            are_new = self._runs.add_all([pending.run.entry.digest for pending in batch])
+            for pending, is_new in zip(batch, are_new, strict=True):
+                self._take(pending, self._outcome(pending) if is_new else Outcome.REPEATED)
+            self._transaction.add(self._entries)
+            self._entries = []
         for blob in self._blobs.values():
             self._transaction.add_blob(blob)
 
@@ -81,8 +78,6 @@ class RunWriter:
 
     def _outcome(self, pending: PendingRun) -> Outcome:
         run, contender, view = pending.run, pending.contender, self._view
-        if not self._runs.add(run.entry.digest):
-            return Outcome.REPEATED
         if contender.digest not in self._was_known:
             # The runs of a revision that is new need not be looked for.
             known = bool(view.objects.with_digest(contender.digest, contender.entry.kind))
@@ -104,7 +99,15 @@ class RunWriter:
         entries = [pending.run.entry, *([blob_entry(file.id, file.raw_digest)] if file else [])]
         return any(map(self._view.purged.excludes, entries))
 
-    def _add(self, pending: PendingRun) -> None:
+    def _take(self, pending: PendingRun, outcome: Outcome) -> None:
+        self.outcomes[outcome] += 1
+        if outcome in (Outcome.REPEATED, Outcome.PURGED):
+            return
+        self.failed += pending.run.value["spec"]["status"] not in PASSING_STATUSES
+        # A known revision can arrive on a further branch although all its runs are known.
+        self._add_part(pending.contender)
+        if outcome is Outcome.EXISTING:
+            return
         for part in pending.parts:
             self._add_part(part)
         file = [pending.file] if pending.file and self._keep_file else []
@@ -112,8 +115,6 @@ class RunWriter:
         self._entries.append(pending.run.entry)
         if len(self.first_runs) < _RUNS_A_BATCH:
             self.first_runs.append(pending.run.digest)
-        if len(self._entries) >= _RUNS_A_BATCH:
-            self._flush()
 
     def _add_part(self, part: Part) -> None:
         if part.entry.id not in self._stored and self._adds_something(part):
@@ -131,10 +132,6 @@ class RunWriter:
             or bool(branch and all(own.get(BRANCH_LABEL) != branch for own in known))
             or bool(set(labels).difference(*known))
         )
-
-    def _flush(self) -> None:
-        self._transaction.add(self._entries)
-        self._entries = []
 
 
 def _sighting(run: JsonObject) -> bytes:

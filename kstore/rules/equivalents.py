@@ -59,13 +59,17 @@ def level_in(text: str) -> str | None:
 
 
 def _corrected(group: Stated) -> Stated:
-    """Undoes three older readings: a median as a mean, a status as a parameter, and `b/s`."""
+    """Undoes misreadings that can be told from the group alone."""
     if group.protocol == _SOL_PROTOCOL_OF_MEANS:
+        # SOL-ExecBench's median was once filed as a mean.
         measure = group.measure.replace(":mean:", ":median:")
         return group._replace(protocol=_SOL_PROTOCOL, measure=measure)
     if group.tool == UNSTATED_TOOL and group.parameters.get("status") in ("passed", "ok"):
         parameters = {key: value for key, value in group.parameters.items() if key != "status"}
         group = group._replace(parameters=parameters)
+    if group.migrated and group.tool == "benchmarkjs":
+        # The action keeps a line's indentation and bullet in the name.
+        group = group._replace(name=re.sub(r"^\s*(?:[-*•✓✔] +)?", "", group.name).strip())
     if group.measure.startswith("throughput:") and group.measure.endswith(":b_s"):
         return group._replace(measure=f"bandwidth:{group.measure.split(':')[1]}:bits_s")
     return group
