@@ -1,6 +1,7 @@
 """What a group measures and on what: its operation, hardware, dtypes and axes, and its title."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import attrs
@@ -10,7 +11,7 @@ from kstore.model.json_values import JsonObject
 from kstore.model.kinds import WORKLOAD_KINDS
 from kstore.model.text import count
 from kstore.queries.manifest_text import flatten, title_of
-from kstore.rules.spellings import UNKNOWN, architecture_of
+from kstore.rules.spellings import UNKNOWN, architecture_names
 from kstore.rules.workloads import AxisValue, Case, Shape, cases_of, constant_axes, dtypes_in
 from kstore.storage.index.groups import Group
 from kstore.storage.snapshot import Snapshot
@@ -73,28 +74,24 @@ class FactsReader:
 
     def __init__(self, view: Snapshot) -> None:
         self._view = view
-        self._manifests: dict[tuple[str | None, tuple[str, ...]], JsonObject | None] = {}
-        self._inputs: dict[int, Inputs] = {}
+        self._member_of = lru_cache(_REMEMBERED)(lambda n: view.runs.any_in_group(n).digest)
+        self.manifest = lru_cache(_REMEMBERED)(self._read_manifest)
+        self.inputs = lru_cache(_REMEMBERED)(self._read_inputs)
+        self.facts = lru_cache(_REMEMBERED)(self._read_facts)
 
-    def manifest(self, digest: str | None, *kinds: str) -> JsonObject | None:
-        if (digest, kinds) not in self._manifests:
-            if len(self._manifests) >= _REMEMBERED:
-                self._manifests.clear()
-            self._manifests[digest, kinds] = self._view.manifest(digest, *kinds) if digest else None
-        return self._manifests[digest, kinds]
+    def _read_manifest(self, digest: str | None, *kinds: str) -> JsonObject | None:
+        return self._view.manifest(digest, *kinds) if digest else None
 
     def spec(self, digest: str | None, *kinds: str) -> JsonObject:
         """Empty if the manifest is absent."""
         spec: JsonObject = (self.manifest(digest, *kinds) or {}).get("spec", {})
         return spec
 
-    def facts(self, group: Group) -> GroupFacts:
+    def _read_facts(self, group: Group) -> GroupFacts:
         inputs, hardware = self.inputs(group), self.hardware(group)
         first, *others = inputs.cases
         metric, statistic = group.basis.ranked_on
-        architecture = architecture_of(
-            hardware.get("product", ""), hardware.get("architecture", UNKNOWN)
-        )
+        architecture = architecture_names(hardware)[0]
         return GroupFacts(
             group=group.ref,
             title=inputs.title,
@@ -112,13 +109,8 @@ class FactsReader:
             measure=f"{statistic} {metric}" if metric else "no measurement",
         )
 
-    def inputs(self, group: Group) -> Inputs:
-        if group.id not in self._inputs:
-            if len(self._inputs) >= _REMEMBERED:
-                self._inputs.clear()
-            read = self._serving_inputs if group.basis.model else self._benchmark_inputs
-            self._inputs[group.id] = read(group)
-        return self._inputs[group.id]
+    def _read_inputs(self, group: Group) -> Inputs:
+        return self._serving_inputs(group) if group.basis.model else self._benchmark_inputs(group)
 
     def hardware(self, group: Group) -> JsonObject:
         """An environment's `hardware`, or a serving topology in the same terms."""
@@ -128,7 +120,11 @@ class FactsReader:
             return hardware
         topology = self._member(group)["topology"]
         total = int(topology["acceleratorsPerNode"] * topology["nodeCount"])
-        return {"product": topology["acceleratorModel"], "count": total}
+        return {
+            "vendor": topology.get("acceleratorVendor", ""),
+            "product": topology["acceleratorModel"],
+            "count": total,
+        }
 
     def distinctions(self, groups: Sequence[Group]) -> list[str]:
         """For each group, what tells it from the others of the same heading. Often nothing."""
@@ -172,7 +168,7 @@ class FactsReader:
         return Inputs(title, model, [Case({}, {})], {}, [])
 
     def _member(self, group: Group) -> JsonObject:
-        return self.spec(self._view.runs.any_in_group(group.id).digest)
+        return self.spec(self._member_of(group.id))
 
     def _harness(self, group: Group) -> str:
         protocol = self.spec(group.basis.protocol, "BenchmarkProtocol")

@@ -17,6 +17,7 @@ from kstore.rules.direction import Better
 from kstore.rules.equivalents import problem_of
 from kstore.rules.query import parse_query
 from kstore.rules.ranking import ranks
+from kstore.rules.spellings import UNKNOWN
 from kstore.storage.index.groups import Group
 from kstore.storage.index.runs import IndexedRun
 from kstore.storage.index.search import wants_runs
@@ -74,7 +75,7 @@ def standings(
     if not wants_runs(query):
         raise InputError("score counts runs; `kstore query` lists manifests of other kinds")
     scorer = _Scorer(view)
-    runs = list(view.search.matching_runs(query, -1))
+    runs = list(filter(scorer.can_be_judged, view.search.matching_runs(query, -1)))
     if baseline is None or not runs:
         return sorted(scorer.standings(runs, None), key=lambda s: (-s.wins, -s.passed, s.contender))
     digests = scorer.digests_named(baseline, runs) or (digests_of(baseline) if digests_of else ())
@@ -92,6 +93,13 @@ class _Scorer:
         self._view, self._maker, self._reader = view, RowMaker(view), FactsReader(view)
         self._contenders: dict[bytes, tuple[str, str]] = {}
         self._problems: dict[int, Hashable] = {}
+
+    def can_be_judged(self, run: IndexedRun) -> bool:
+        """Nobody can win where it is unknown what is better, so that counts against nobody."""
+        group = self._maker.group(run.group_id)
+        if run.value is None:
+            return group.stated_better != UNKNOWN
+        return group.better(run.unit) is not None
 
     def digests_named(self, name: str, runs: list[IndexedRun]) -> set[str]:
         """Looks in the whole of each group, since the terms may leave the baseline out."""

@@ -1,7 +1,7 @@
 """The names that people use for one dtype, architecture, language or operation."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 UNKNOWN = "unknown"
 
@@ -118,17 +118,26 @@ def is_known_product(word: str) -> bool:
     return word.lower() in _ARCHITECTURE_OF and word.lower() not in ARCHITECTURES
 
 
-def architecture_of(product: str, stated: str = UNKNOWN) -> str:
-    """The stated architecture, or else the one that the product's name implies."""
-    if stated != UNKNOWN:
-        return architecture_named(stated)
-    implied = {_ARCHITECTURE_OF.get(word) for word in words_in(product.lower())} - {None}
-    return str(implied.pop()) if len(implied) == 1 else UNKNOWN
+def architecture_names(hardware: Mapping[str, str]) -> list[str]:
+    """The stated architecture, or else the one that the product implies, and then its family."""
+    name = architecture_named(hardware.get("architecture", UNKNOWN))
+    if name == UNKNOWN:
+        words = words_in(hardware.get("product", "").lower())
+        implied = {_ARCHITECTURE_OF[word] for word in words if word in _ARCHITECTURE_OF}
+        name = implied.pop() if len(implied) == 1 else UNKNOWN
+    return _with_families([name], ARCHITECTURE_FAMILIES)
 
 
-def with_families(name: str, families: Mapping[str, tuple[str, ...]]) -> list[str]:
-    """The names that find a dtype or an architecture: its own, and its family's."""
-    return [name, *(family for family, members in families.items() if name in members)]
+def dtype_names(dtypes: Collection[str]) -> list[str]:
+    """The names that find these dtypes: their own, and their families'."""
+    return _with_families(dtypes, DTYPE_FAMILIES)
+
+
+def _with_families(names: Collection[str], families: Mapping[str, tuple[str, ...]]) -> list[str]:
+    return [
+        *names,
+        *(name for name, members in families.items() if not set(members).isdisjoint(names)),
+    ]
 
 
 def operation_spellings(word: str) -> tuple[str, ...]:

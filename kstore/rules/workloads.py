@@ -70,6 +70,8 @@ def sizes_in(cases: Iterable[Case]) -> set[int]:
 
 def comparable(value: AxisValue) -> int | float | str:
     """Makes `"2048"` equal `2048.0`, and `half` equal `FP16`."""
+    if type(value) is int:
+        return value
     if isinstance(value, str | bool):
         text = str(value).strip().lower()
         if not re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]+)?(e[+-]?[0-9]{1,2})?", text):

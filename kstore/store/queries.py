@@ -163,9 +163,9 @@ class Queries(StoreBase):
 
     def status(self) -> Status:
         """Counts, size, and a fingerprint of the set of objects."""
-        from kstore.queries.status import status
+        from kstore.queries.status import store_status
 
-        return self._repository.read(status)
+        return store_status(self._repository)
 
     def export(self, *terms: str | Iterable[str], format: str = "jsonl") -> Iterator[bytes]:
         """Manifests as lines of JSON Lines that `add` reads back, with what they refer to.

@@ -10,6 +10,8 @@ import pytest
 import zstandard
 
 from kstore import Store, manifest_digest
+from kstore.queries.best import best
+from kstore.storage.cached_view import CachedView
 
 _DIGEST_COLUMNS = (
     "runDigest",
@@ -164,16 +166,22 @@ def test_every_single_case_is_an_exact_fit_for_its_own_facts(catalog, tables):
         if run["status"] == "passed" and "axes" in workloads[run["workloadId"]]["manifest"]["spec"]:
             groups[run["comparisonKey"]].append(run)
     assert len(groups) == 1447
-    for key, runs in groups.items():
-        workload = workloads[runs[0]["workloadId"]]
-        terms = [
-            f"op:{operations[workload['operationId']]['name']}",
-            f"gpu:{runs[0]['hardwareModel']}",
-            *(f"dtype:{dtype}" for dtype in workload["dtypes"]),
-            *(f"{axis}={size}" for axis, size in workload["manifest"]["spec"]["axes"].items()),
-        ]
-        fits = {row.comparison_key: row for row in catalog.best(terms) if row.match == "exact"}
-        assert fits[key].value == min(run["primaryValue"] for run in runs), terms
+
+    def ask_for_each(view):
+        for key, runs in groups.items():
+            workload = workloads[runs[0]["workloadId"]]
+            axes = workload["manifest"]["spec"]["axes"]
+            terms = [
+                f"op:{operations[workload['operationId']]['name']}",
+                f"gpu:{runs[0]['hardwareModel']}",
+                *(f"dtype:{dtype}" for dtype in workload["dtypes"]),
+                *(f"{axis}={size}" for axis, size in axes.items()),
+            ]
+            fits = {row.comparison_key: row for row in best(view, terms) if row.match == "exact"}
+            assert fits[key].value == min(run["primaryValue"] for run in runs), terms
+
+    # One view for all the questions reads each manifest once.
+    catalog._repository.read(lambda view: ask_for_each(CachedView(view)))
 
 
 def test_a_kernels_licence_is_its_own_and_not_the_data_sets(cli, catalog):

@@ -91,21 +91,12 @@ def _tags_of(manifest: JsonObject) -> list[str]:
         licenses = spellings.license_names(license_of(manifest))
         return _tags("lang", ["", language]) + _tags("license", ["", *licenses])
     if kind == "ExecutionEnvironment":
-        return _architecture_tags(spec["hardware"]["product"], spec["hardware"]["architecture"])
+        return _tags("arch", spellings.architecture_names(spec["hardware"]))
     if kind == "ServingRun":
-        return _architecture_tags(spec["topology"]["acceleratorModel"])
-    return _dtype_tags(spec) if kind in (*_WITH_SIZES, "ServingConfiguration") else []
-
-
-def _dtype_tags(spec: JsonObject) -> list[str]:
-    families = spellings.DTYPE_FAMILIES
-    names = [name for own in dtypes_in(spec) for name in spellings.with_families(own, families)]
-    return _tags("dtype", ["", *names]) if names else []
-
-
-def _architecture_tags(product: str, stated: str = spellings.UNKNOWN) -> list[str]:
-    name = spellings.architecture_of(product, stated)
-    return _tags("arch", spellings.with_families(name, spellings.ARCHITECTURE_FAMILIES))
+        hardware = {"product": spec["topology"]["acceleratorModel"]}
+        return _tags("arch", spellings.architecture_names(hardware))
+    dtypes = dtypes_in(spec) if kind in (*_WITH_SIZES, "ServingConfiguration") else []
+    return _tags("dtype", ["", *spellings.dtype_names(dtypes)]) if dtypes else []
 
 
 def _tags(tag: str, values: Iterable[str]) -> list[str]:

@@ -1,0 +1,139 @@
+"""Times `best`, the top of a large leaderboard and the export of a table, and prints Markdown.
+
+python benchmarks/asking.py best --catalog EXPORT...
+python benchmarks/asking.py top [--runs 100000]
+python benchmarks/asking.py export [--runs 1000000] [--benchmarks 1000]
+"""
+
+import argparse
+import compileall
+import random
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from manifests import Manifest, made_up, rivals
+from timing import Cost, in_turn, median_ratio, median_seconds, run
+
+import kstore
+import kstore_cli
+from kstore.model.kinds import manifest_of
+from kstore.model.tables import markdown_table
+
+Row = Sequence[str]
+
+_ROUNDS = 15
+_QUESTIONS = (
+    "rmsnorm 4096 bf16 B200",
+    "op:gemm m=128 n=4096 k=4096",
+    "rmsnorm batch_size=100 hidden_size=4096",
+    "model:llama2-70b B200",
+)
+
+
+def best(folder: Path, options: argparse.Namespace) -> Iterator[Row]:
+    with kstore.Store.init(folder, workers=2) as store:
+        store.add(options.catalog)
+        store.query("gpu:B200", limit=1)  # The first query builds the word index.
+    asking = (partial(run, _command(folder, "best", *words.split())) for words in _QUESTIONS)
+    *costs, python = in_turn(_ROUNDS, *asking, partial(run, [sys.executable, "-c", "pass"]))
+    yield "Question", "best", "python -c pass", "Ratio"
+    for words, cost in zip(_QUESTIONS, costs, strict=True):
+        yield _versus(words, cost, python)
+
+
+def top(folder: Path, options: argparse.Namespace) -> Iterator[Row]:
+    manifests = list(islice(made_up(1), 200))
+    first_runs = {m["spec"]["workloadDigest"]: m for m in manifests if m["kind"] == "BenchmarkRun"}
+    large, small, *_ = first_runs.values()
+    names = [kstore.manifest_digest(member) for member in (large, small)]
+    with kstore.Store.init(folder, workers=2) as store:
+        store.add(manifests, islice(rivals(large, 2), options.runs), islice(rivals(small, 3), 40))
+        commands = (partial(run, _command(folder, "rank", name, "-n", "20")) for name in names)
+        calls = (partial(_timed, partial(store.rank, name, limit=20)) for name in names)
+        yield "Top 20", f"of {options.runs:,} runs", "of 40", "Ratio"
+        yield _versus("kstore rank", *in_turn(_ROUNDS, *commands))
+        yield _versus("Store.rank", *in_turn(10 * _ROUNDS, *calls))
+
+
+def export(folder: Path, options: argparse.Namespace) -> Iterator[Row]:
+    with kstore.Store.init(folder / "store", workers=2) as store:
+        store.add(_history(options.runs, options.benchmarks))
+    yield f"{options.runs:,} rows", "Time", "Peak memory", "File"
+    for layout in options.formats:
+        path = folder / f"runs.{layout}"
+        cost = run(_command(folder / "store", "export", "--output", str(path)))
+        size = path.stat().st_size / 1e6
+        yield layout, f"{cost.seconds:.1f} s", f"{cost.megabytes:.0f} MB", f"{size:.0f} MB"
+        path.unlink()
+
+
+def _history(runs: int, benchmarks: int) -> Iterator[Manifest]:
+    """A project's revisions, each of which ran every benchmark."""
+    setup = {m["kind"]: m for m in islice(made_up(1), 4)}
+    shared = {
+        "protocolDigest": kstore.manifest_digest(setup["BenchmarkProtocol"]),
+        "environmentDigest": kstore.manifest_digest(setup["ExecutionEnvironment"]),
+        "status": "passed",
+        "observedAt": "2026-01-01T00:00:00Z",
+    }
+    specs = (
+        {"name": f"sort-{n}", "parameters": {"n": n}, "better": "lower"} for n in range(benchmarks)
+    )
+    workloads = [manifest_of("NamedWorkload", {"name": spec["name"]}, spec) for spec in specs]
+    yield from (*setup.values(), *workloads)
+    digests, chance = list(map(kstore.manifest_digest, workloads)), random.Random(1)
+    for number in range(runs):
+        if number % benchmarks == 0:
+            spec = {"project": "codec", "commit": chance.randbytes(20).hex()}
+            revision = manifest_of(
+                "SourceRevision", {"name": "codec", "labels": {"branch": "main"}}, spec
+            )
+            shared["implementationDigest"] = kstore.manifest_digest(revision)
+            yield revision
+        timing = {"primaryStatistic": "median", "latencyNs": {"median": chance.randrange(10**9)}}
+        spec = {**shared, "workloadDigest": digests[number % benchmarks], "timing": timing}
+        metadata = {"name": f"run-{number}", "labels": {"job": str(number // 100)}}
+        yield manifest_of("BenchmarkRun", metadata, spec)
+
+
+def _command(store: Path, *arguments: str) -> list[str | Path]:
+    return [Path(sys.executable).with_name("kstore"), "--store", store, *arguments]
+
+
+def _timed(call: Callable[[], object]) -> Cost:
+    started = time.perf_counter()
+    call()
+    return Cost(time.perf_counter() - started)
+
+
+def _versus(name: str, ours: Sequence[Cost], other: Sequence[Cost]) -> Row:
+    times = (f"{median_seconds(costs) * 1000:.1f} ms" for costs in (ours, other))
+    return name, *times, f"{median_ratio(ours, other):.2f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    jobs = parser.add_subparsers(required=True)
+    parsers = {job: jobs.add_parser(job.__name__) for job in (best, top, export)}
+    for job, own in parsers.items():
+        own.set_defaults(job=job)
+    parsers[best].add_argument("--catalog", type=Path, nargs="+", required=True)
+    parsers[top].add_argument("--runs", type=int, default=100_000)
+    parsers[export].add_argument("--runs", type=int, default=1_000_000)
+    parsers[export].add_argument("--benchmarks", type=int, default=1000)
+    parsers[export].add_argument("--formats", nargs="+", default=["parquet", "csv"])
+    options = parser.parse_args()
+    for package in (kstore, kstore_cli):
+        compileall.compile_dir(package.__path__[0], quiet=1)
+    with tempfile.TemporaryDirectory() as folder:
+        header, *rows = options.job(Path(folder), options)
+    print(*markdown_table(header, rows), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,181 @@
+"""Reads a question as `best` does, and finds the groups that fit it."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+
+from kstore.model.digests import digest_text
+from kstore.model.errors import InputError
+from kstore.model.json_values import JsonObject
+from kstore.queries.front_runners import ranked_runs
+from kstore.queries.group_facts import FactsReader
+from kstore.queries.manifest_text import authors_of, title_of
+from kstore.queries.rows import RowMaker
+from kstore.rules import spellings
+from kstore.rules.fits import SIZE_FILTERS, GroupFit, SizeFit, size_fit, worth_showing
+from kstore.rules.query import Term
+from kstore.rules.spellings import words_in
+from kstore.rules.workloads import dtypes_in, parse_shape, spell_shape
+from kstore.storage.index.groups import Group
+from kstore.storage.index.runs import IndexedRun
+from kstore.storage.index.search import wants_runs
+from kstore.storage.snapshot import Snapshot
+
+_MAY_DIFFER = ("dtype", "gpu", "arch")
+
+Front = list[tuple[int, IndexedRun]]
+"""The best of a group's matching runs and the next one, with their ranks."""
+
+
+class Question:
+    """A near fit may differ in size, dtype or hardware. It must match all other terms."""
+
+    def __init__(self, view: Snapshot, terms: Sequence[Term]) -> None:
+        if not wants_runs(terms):
+            raise InputError("best finds runs; `kstore query` lists manifests of other kinds")
+        self._view, self.reader, self.maker = view, FactsReader(view), RowMaker(view)
+        self._fronts: dict[int, list[Front]] = {}
+        meant = [self._meaning(term) for term in terms]
+        self._sizes = [t for t in meant if t.filter in SIZE_FILTERS and not t.negated]
+        self._wishes = [t for t in meant if t.filter in _MAY_DIFFER and not t.negated]
+        self._required: list[Term] = []
+        for term in meant:
+            if term not in (*self._sizes, *self._wishes):
+                self._required.append(self._narrowest(term))
+        self._members = view.search.matching_members(self._required)
+
+    def fits(self) -> list[GroupFit]:
+        """A group in which nothing ranks is no fit, and must not hide its neighbours."""
+        self.maker.load_groups(self._members)
+        fits = list(filter(None, map(self._fit, sorted(self._members))))
+        while True:
+            shown = worth_showing(fits)
+            empty = {fit.group_id for fit in shown if not self.fronts(fit)}
+            if not empty:
+                return shown
+            fits = [fit for fit in fits if fit.group_id not in empty]
+
+    def fronts(self, fit: GroupFit) -> list[Front]:
+        """One front for each unit, since serving runs rank only within a unit."""
+        if fit.group_id not in self._fronts:
+            group, members = self.maker.group(fit.group_id), self._members[fit.group_id]
+            met = [wish for wish in self._wishes if wish not in fit.unmet and group.basis.model]
+
+            def front(unit: str | None) -> Front:
+                matching = (
+                    (rank, run)
+                    for rank, run in ranked_runs(self._view, group, unit, self.maker.rank_from)
+                    if run.seq in members and all(self._grants(group, w, [run]) for w in met)
+                )
+                return list(islice(matching, 2))
+
+            self._fronts[group.id] = list(filter(None, map(front, self._view.runs.units(group))))
+        return self._fronts[fit.group_id]
+
+    def differences(self, fit: GroupFit, run: IndexedRun) -> Iterator[str]:
+        group = self.maker.group(fit.group_id)
+        for term in fit.unmet:
+            facts = self.reader.facts(group)
+            dtypes = " ".join(self.dtypes(group, [run]))
+            found = {"dtype": dtypes, "gpu": facts.gpu, "arch": facts.architecture}
+            yield f"{term.filter} {found[term.filter] or 'unknown'}, not {term.value}"
+        yield from fit.sizes.differences
+        for term in self._required:
+            if term.filter == "word" and not self._is_named(str(term.value), group, run):
+                yield f"{term.value} is only mentioned, and is not in any name"
+
+    def dtypes(self, group: Group, runs: Collection[IndexedRun]) -> list[str]:
+        """In a serving group, each run's configuration has a dtype of its own."""
+        if not group.basis.model:
+            return self.reader.inputs(group).dtypes
+        served = (self.reader.spec(digest_text(r.contender), "ServingConfiguration") for r in runs)
+        return [dtype for configuration in served for dtype in dtypes_in(configuration)]
+
+    def _meaning(self, term: Term) -> Term:
+        """Reads a plain word as the dtype, size, shape or hardware that it names."""
+        word = str(term.value)
+        if term.filter != "text" or term.negated:
+            return term
+        if dtype := spellings.known_dtype(word):
+            return term._replace(filter="dtype", value=dtype)
+        if shape := parse_shape(word):
+            return term._replace(filter="shape" if shape[1:] else "size", value=spell_shape(shape))
+        if architecture := spellings.known_architecture(word):
+            return term._replace(filter="arch", value=architecture)
+        as_gpu = term._replace(filter="gpu")
+        has_digit = any(map(str.isdigit, word))
+        is_gpu = spellings.is_known_product(word) or (
+            has_digit and self._view.search.occurs(as_gpu)
+        )
+        return as_gpu if is_gpu else term
+
+    def _narrowest(self, term: Term) -> Term:
+        """A plain word names the operation if it can: `rmsnorm` is not all that mentions it."""
+        if term.filter != "text" or term.negated:
+            return term
+        as_operation = term._replace(filter="operation")
+        if self._view.search.count_runs([*self._required, as_operation]):
+            return as_operation
+        return term._replace(filter="word")
+
+    def _fit(self, group_id: int) -> GroupFit | None:
+        group = self.maker.group(group_id)
+        if not group.basis.ranked_on[0]:
+            return None
+        inputs = self.reader.inputs(group)
+        asked = [term for term in self._sizes if not self._is_in_title(term, group)]
+        sizes = size_fit(inputs.cases, asked, inputs.fixed) if asked else SizeFit()
+        if sizes is None:
+            return None
+        served = self._view.runs.in_group(group_id) if group.basis.model else ()
+        runs = [r for r in served if r.seq in self._members[group_id]]
+        runs = [run for run in runs if not self.maker.why_ineligible(run, group)]
+        unmet = tuple(wish for wish in self._wishes if not self._grants(group, wish, runs))
+        hardware = self.reader.hardware(group).get("product", "")
+        operation = inputs.title, inputs.operation
+        return GroupFit(group_id, operation, hardware, inputs.fixed, unmet, sizes)
+
+    def _grants(self, group: Group, wish: Term, runs: Collection[IndexedRun]) -> bool:
+        value, hardware = str(wish.value), self.reader.hardware(group)
+        if wish.filter == "gpu":
+            stated = " ".join(hardware.get(f, "") for f in ("vendor", "product", "architecture"))
+            is_met = _has_words(stated, value)
+        elif wish.filter == "arch":
+            is_met = value in spellings.architecture_names(hardware)
+        else:
+            is_met = value in spellings.dtype_names(self.dtypes(group, runs))
+        return is_met or self._is_in_title(wish, group)
+
+    def _is_in_title(self, term: Term, group: Group) -> bool:
+        """A plain word such as `fp4` or `12` may also be a part of the operation's name."""
+        if ":" in term.spelling or "=" in term.spelling:
+            return False
+        inputs = self.reader.inputs(group)
+        return _has_words(f"{inputs.title} {inputs.operation}", term.spelling)
+
+    def _is_named(self, word: str, group: Group, run: IndexedRun) -> bool:
+        basis, facts = group.basis, self.reader.facts(group)
+        names = [facts.heading, facts.operation]
+        others = (basis.workload, basis.protocol, basis.environment, basis.model)
+        for digest in (run.digest, digest_text(run.contender), *others):
+            if manifest := self.reader.manifest(digest):
+                names += [manifest["metadata"]["name"], title_of(manifest), authors_of(manifest)]
+                names += _stated_names(manifest["spec"])
+        return _has_words(" ".join(names), word)
+
+
+def _has_words(text: str, wanted: str) -> bool:
+    words = words_in(wanted.lower())
+    return bool(words) and set(words_in(text.lower())).issuperset(words)
+
+
+def _stated_names(spec: JsonObject) -> list[str]:
+    native, revision = spec.get("sourceNative", {}), spec.get("projectRevision", spec)
+    stated = (
+        spec.get("callable", {}).get("language"),
+        *map(native.get, ("source", "benchmark")),
+        *map(revision.get, ("project", "commit", "version")),
+        *spec.get("hardware", {}).values(),
+        *spec.get("topology", {}).values(),
+        *spec.get("parameters", {}).values(),
+    )
+    return [str(name) for name in stated if name is not None]
