@@ -9,7 +9,7 @@ import platform
 import attrs
 
 from kstore.history.comparison import Comparison
-from kstore.importers import kernel_manifests, manifests
+from kstore.importers import manifests
 from kstore.importers.batch import Part
 from kstore.importers.machines import environment_spec, testbed_spec
 from kstore.importers.results import PASSED, Machine
@@ -125,7 +125,7 @@ def _run(paired: PairedComparison, parts: dict[str, Part], pairs: bytes) -> Json
         **{field: part.digest for field, part in parts.items()},
         "status": PASSED,
         **manifests.present(measurements=geomean and [measurement]),
-        "evidence": {"rawSamples": kernel_manifests.artifact(pairs)},
+        "evidence": {"rawSamples": manifests.artifact(pairs)},
         "observedAt": now(),
     }
     title = parts["implementationDigest"].value["metadata"]["title"]
