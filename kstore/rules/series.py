@@ -5,10 +5,6 @@ import time
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import NamedTuple
 
-from kstore.model.commits import BRANCH_LABEL as BRANCH_LABEL
-from kstore.model.commits import COMMITTED_LABEL as COMMITTED_LABEL
-from kstore.model.commits import PROJECT_LABEL as PROJECT_LABEL
-
 UNSTATED_TOOL = "unspecified"
 UNSTATED_STATISTIC = "reported"
 MIGRATED_FAMILY = "github_action_benchmark"

@@ -117,7 +117,7 @@ def judge(metrics: Sequence[MetricValues]) -> tuple[list[Judgement], list[Cohort
             cohorts.setdefault((None, position) if alone else metric.cohort, []).append(position)
     chances = max(sum(map(_can_vary, metrics)), 1)
     tail = min(_FALSE_ALARMS_A_BENCHMARK, _FALSE_ALARMS_A_SUITE / chances)
-    shifts = []
+    shifts: list[CohortShift] = []
     for positions in cohorts.values():
         found, shift = _judge_cohort([metrics[position] for position in positions], tail)
         judgements.update(zip(positions, found, strict=True))

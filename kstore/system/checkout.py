@@ -11,8 +11,6 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from kstore.model.commits import is_commit as is_commit
-from kstore.model.commits import short_revision as short_revision
 from kstore.system.git import GitError, run_git
 
 _TIMEOUT_SECONDS = 60
