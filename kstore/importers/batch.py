@@ -105,6 +105,8 @@ class PendingImport:
         self.projects: dict[str, None] = {}
         self.branches: dict[str, None] = {}
         self.testbeds: dict[str, None] = {}
+        self.suites: dict[str | None, None] = {}
+        self.variants: dict[str | None, None] = {}
         self.notes = dict.fromkeys(readings.notes)
         self._options, self._given, self._like = options, given, like
         self._checked: dict[str, Part] = {}
@@ -232,6 +234,7 @@ class PendingImport:
 
     def _file_under(self, origin: Origin, revision: str) -> None:
         self.revisions[revision] = self.projects[origin.project or ""] = None
+        self.suites[origin.suite] = self.variants[origin.variant] = None
         if origin.branch:
             self.branches[origin.branch] = None
         named = (self._given.get("ExecutionEnvironment") or self._environment(origin))["metadata"]

@@ -80,6 +80,8 @@ def import_readings(
             projects=tuple(batch.projects),
             branches=tuple(batch.branches),
             testbeds=tuple(batch.testbeds),
+            suites=tuple(batch.suites),
+            variants=tuple(batch.variants),
             problems=(*readings.problems, *problems),
             notes=(*batch.notes, *([_PURGED.format(count(purged, "run"))] if purged else [])),
             placements=writer.placements(of_all=like is not None),

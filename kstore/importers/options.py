@@ -61,6 +61,8 @@ class Imported:
     notes: tuple[str, ...]
     projects: tuple[str, ...] = ()
     branches: tuple[str, ...] = ()
+    suites: tuple[str | None, ...] = ()
+    variants: tuple[str | None, ...] = ()
     testbeds: tuple[str, ...] = ()
     """With `revisions`, these say what the runs were filed under."""
     purged: int = 0
