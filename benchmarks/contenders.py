@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import orjson
@@ -39,6 +39,10 @@ class Kstore:
     def prepare(self, manifests: Iterable[Manifest]) -> None:
         with self._input.open("wb") as file:
             file.writelines(orjson.dumps(manifest) + b"\n" for manifest in manifests)
+
+    def prepared(self) -> Iterator[Manifest]:
+        with self._input.open("rb") as file:
+            yield from map(orjson.loads, file)
 
     def load(self) -> Cost:
         run(self.command("init", _fresh(self.store)))

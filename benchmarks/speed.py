@@ -1,6 +1,6 @@
 """Runs kstore and git in turn, as whole processes, and prints Markdown tables.
 
-python benchmarks/speed.py [--catalog EXPORT] [--only git scale shapes]
+python benchmarks/speed.py [--catalog EXPORT] [--size N] [--only bulk short scale group ...]
 """
 
 import argparse
@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
+from statistics import median
 
 from contenders import Git, Kstore
 from manifests import Manifest, made_up, rivals, varied
@@ -28,29 +29,34 @@ Row = Sequence[str]
 _QUICK_ROUNDS = 15
 
 
-def against_git(folder: Path, source: Source, size: int, rounds: int) -> Iterator[Row]:
+def contenders(folder: Path, source: Source, size: int) -> tuple[Kstore, Git]:
     ours, git = Kstore(folder / "kstore"), Git(folder / "git")
-    for contender in (ours, git):
-        contender.prepare(islice(source(), size))
+    ours.prepare(islice(source(), size))
+    git.prepare(ours.prepared())
+    return ours, git
+
+
+def bulk_jobs(ours: Kstore, git: Git, source: Source, rounds: int) -> Iterator[Row]:
     yield _versus("add", "git fast-import", *in_turn(rounds, ours.load, git.load))
-    for name, size_on_disk in zip(("packs", "the whole store"), ours.sizes(), strict=True):
-        megabytes = [f"{size / 1e6:.1f} MB" for size in (size_on_disk, git.size())]
-        yield (
-            name,
-            megabytes[0],
-            "git's pack and index",
-            megabytes[1],
-            f"{size_on_disk / git.size():.2f}",
-            "",
-        )
+    packs, whole = ours.sizes()
+    yield _sized("packs", packs, git)
+    yield _sized("the whole store, before any search", whole, git)
     quick, full, fsck = in_turn(
         rounds, _job(ours, "verify", "--quick"), _job(ours, "verify"), git.fsck
     )
     yield _versus("verify --quick", "git fsck --full", quick, fsck)
     yield _versus("verify", "git fsck --full", full, fsck)
     yield _versus("clone", "git clone --bare --no-local", *in_turn(rounds, ours.clone, git.clone))
+    first_query = [_reads(ours, _example_run(source))["query"]()]
+    yield "the first `query` after that `add`", _time(first_query), "", "", "", "", ""
+    yield _sized("the whole store, with its words", ours.sizes()[1], git)
 
+
+def short_jobs(ours: Kstore, git: Git, source: Source) -> Iterator[Row]:
     example = _example_run(source)
+    if not ours.store.exists():
+        for job in (ours.load, git.load, ours.clone, git.clone, _reads(ours, example)["query"]):
+            job()
     reads = {**_reads(ours, example), "pull of nothing": ours.pull}
     *costs, python = in_turn(
         _QUICK_ROUNDS, *reads.values(), partial(run, [sys.executable, "-c", "pass"])
@@ -96,26 +102,49 @@ def at_scale(folder: Path, source: Source, sizes: list[int], rounds: int) -> Ite
 
 
 def one_large_group(folder: Path, source: Source) -> Iterator[Row]:
-    ours, example = Kstore(folder / "group"), _example_run(source)
+    ours, small, example = Kstore(folder / "group"), Kstore(folder / "small"), _example_run(source)
     new_runs = rivals(example, seed=3)
+    small.prepare([example, *islice(new_runs, 29)])
     ours.prepare([example, *islice(new_runs, 99_999)])
-    jobs = {
-        "add": ours.load,
-        **_reads(ours, example),
-        "rank -n 20": _job(ours, "rank", kstore.manifest_digest(example), "-n", "20"),
-        "add of one run": lambda: ours.add([next(new_runs)]),
+    small.load()
+    yield "100,000 runs in one group: add", _time([ours.load()])
+    reads = _reads(ours, example)
+    reads["query"]()
+    for name, job in {**reads, "add of one run": lambda: ours.add([next(new_runs)])}.items():
+        yield f"100,000 runs in one group: {name}", _time(*in_turn(3, job))
+    top = ("rank", kstore.manifest_digest(example), "-n", "20")
+    costs = in_turn(_QUICK_ROUNDS, _job(ours, *top), _job(small, *top))
+    yield (
+        "100,000 runs in one group: rank -n 20",
+        f"{_time(costs[0])}, {median_ratio(*costs):.2f} times that of a group of 30",
+    )
+
+
+def many_statements(folder: Path, source: Source) -> Iterator[Row]:
+    """Compares the medians of the 21 calls around the 20th and around the 1,000th."""
+    root, example = kstore.PrivateKey.generate(), _example_run(source)
+    digest = kstore.manifest_digest(example)
+    jobs: dict[str, Callable[[kstore.Store], object]] = {
+        "seal": lambda store: store.seal(root),
+        "ref update": lambda store: store.ref_set("baseline", digest, key=root),
+        "attestation": lambda store: store.attest(digest, type="reproduced", key=root),
     }
     for name, job in jobs.items():
-        yield f"100,000 runs in one group: {name}", _time(*in_turn(3, job))
+        with kstore.Store.init(folder / name) as store:
+            store.trust_root(root)
+            store.add(example)
+            costs = [_in_process(partial(job, store)) for _ in range(1010)]
+        early, late = costs[9:30], costs[989:]
+        yield (
+            f"the 1,000th {name}",
+            f"{_time(late)}, {median_seconds(late) / median_seconds(early):.2f} times the 20th "
+            f"({_processor(late) / _processor(early):.2f} in processor time)",
+        )
 
 
 def single_adds(folder: Path, source: Source) -> Iterator[Row]:
-    costs = []
     with kstore.Store.init(folder / "single") as store:
-        for manifest in islice(source(), 10_000):
-            started = time.perf_counter()
-            store.add(manifest)
-            costs.append(Cost(time.perf_counter() - started))
+        costs = [_in_process(partial(store.add, manifest)) for manifest in islice(source(), 10_000)]
         packs = store.status().packs
     first, last, slowest = _time(costs[:1000]), _time(costs[-1000:]), _time([max(costs)])
     yield (
@@ -154,6 +183,12 @@ def signed_runs(folder: Path, source: Source) -> Iterator[Row]:
     )
 
 
+def _in_process(job: Callable[[], object]) -> Cost:
+    started, before = time.perf_counter(), time.process_time()
+    job()
+    return Cost(time.perf_counter() - started, processor_seconds=time.process_time() - before)
+
+
 def _example_run(source: Source) -> Manifest:
     return next(manifest for manifest in source() if "timing" in manifest["spec"])
 
@@ -188,8 +223,18 @@ def _versus(name: str, peer: str, ours: list[Cost], theirs: list[Cost]) -> Row:
         peer,
         _time(theirs),
         f"{median_ratio(ours, theirs):.2f}",
+        f"{_processor(ours):.2f} s against {_processor(theirs):.2f} s",
         _memory(ours),
     )
+
+
+def _processor(costs: Sequence[Cost]) -> float:
+    return median(cost.processor_seconds for cost in costs)
+
+
+def _sized(name: str, size: int, git: Git) -> Row:
+    ours, theirs = (f"{number / 1e6:.1f} MB" for number in (size, git.size()))
+    return name, ours, "git's pack and index", theirs, f"{size / git.size():.2f}", "", ""
 
 
 def _growth(name: str, costs: list[list[Cost]], base: int) -> Row:
@@ -205,31 +250,41 @@ def _print(header: Row, rows: Iterator[Row]) -> None:
     print()
 
 
+_SHAPES = {
+    "group": one_large_group,
+    "statements": many_statements,
+    "single": single_adds,
+    "signed": signed_runs,
+    "site": site_build,
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument(
         "--catalog", type=Path, help="vary this export, instead of making manifests up"
     )
+    parser.add_argument("--size", type=int, default=200_000, help="of the tables against git")
     parser.add_argument(
-        "--sizes",
-        type=int,
-        nargs=3,
-        default=[20_000, 200_000, 1_000_000],
-        help="git is run at the first two",
+        "--sizes", type=int, nargs=3, default=[20_000, 200_000, 1_000_000], help="of `scale`"
     )
     parser.add_argument("--rounds", type=int, default=3, help="of each long job")
-    parser.add_argument(
-        "--only", nargs="+", choices=("git", "scale", "shapes"), default=("git", "scale", "shapes")
-    )
+    parts = ("bulk", "short", "scale", *_SHAPES)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     settings = parser.parse_args()
     # An installed package has its bytecode; a checkout may be forbidden to write it.
     for package in (kstore, kstore_cli):
         compileall.compile_dir(package.__path__[0], quiet=1)
     source = partial(varied, settings.catalog, 1) if settings.catalog else partial(made_up, 1)
-    for size in settings.sizes[:2] if "git" in settings.only else ():
+    if {"bulk", "short"}.intersection(settings.only):
         with tempfile.TemporaryDirectory() as folder:
-            header = (f"{size:,} manifests", "kstore", "Against", "Theirs", "Ratio", "Memory")
-            _print(header, against_git(Path(folder), source, size, settings.rounds))
+            ours, git = contenders(Path(folder), source, settings.size)
+            title = f"{settings.size:,} manifests"
+            header = (title, "kstore", "Against", "Theirs", "Ratio", "Processor time", "Memory")
+            if "bulk" in settings.only:
+                _print(header, bulk_jobs(ours, git, source, settings.rounds))
+            if "short" in settings.only:
+                _print(header, short_jobs(ours, git, source))
     with tempfile.TemporaryDirectory() as folder:
         if "scale" in settings.only:
             header = (
@@ -239,8 +294,7 @@ def main() -> None:
                 "Memory",
             )
             _print(header, at_scale(Path(folder), source, settings.sizes, settings.rounds))
-        if "shapes" in settings.only:
-            shapes = (one_large_group, single_adds, signed_runs, site_build)
+        if shapes := [_SHAPES[name] for name in settings.only if name in _SHAPES]:
             _print(
                 ("Shape", "Time"), (row for shape in shapes for row in shape(Path(folder), source))
             )

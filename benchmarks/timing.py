@@ -18,13 +18,15 @@ class Cost(NamedTuple):
     seconds: float
     megabytes: float = 0
     """The most that the peaks of the process and of its living children have added up to."""
+    processor_seconds: float = 0
+    """The time of all its processes together, which holds better on a busy machine."""
 
 
 def run(*commands: Command, stdin: Path | None = None) -> Cost:
     """Runs the commands one after another."""
     os.sync()
     samples = [0]
-    started = time.perf_counter()
+    started, before = time.perf_counter(), _processor_seconds()
     for command in commands:
         with (stdin or Path(os.devnull)).open("rb") as source:
             process = subprocess.Popen(command, stdin=source, stdout=subprocess.DEVNULL)
@@ -34,7 +36,8 @@ def run(*commands: Command, stdin: Path | None = None) -> Cost:
         finished.set()
         if code:
             raise subprocess.CalledProcessError(code, command)
-    return Cost(time.perf_counter() - started, max(samples) * 1024 / 1e6)
+    seconds = time.perf_counter() - started
+    return Cost(seconds, max(samples) * 1024 / 1e6, _processor_seconds() - before)
 
 
 def in_turn(rounds: int, *contenders: Callable[[], Cost]) -> list[list[Cost]]:
@@ -49,6 +52,11 @@ def median_seconds(costs: Sequence[Cost]) -> float:
 
 def median_ratio(ours: Sequence[Cost], theirs: Sequence[Cost]) -> float:
     return median(a.seconds / b.seconds for a, b in zip(ours, theirs, strict=True))
+
+
+def _processor_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def _watch(pid: int, samples: list[int], finished: threading.Event) -> None:
