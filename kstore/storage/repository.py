@@ -54,6 +54,7 @@ class Repository:
         self.folder = PackFolder(files)
         self.workers = workers
         self.progress = progress or no_progress
+        self._index = index
         self._database, self._readers = Database(index), Readers(index)
         self._upkeep = Upkeep(self.folder, self._database)
         self._mutex = threading.RLock()
@@ -269,6 +270,9 @@ class Repository:
         if not self._locked:
             return view
         try:
+            if work is PurgeWork.INDEX_AND_FILES and self._database.is_private:
+                # The index that this object has given up still has the purged objects.
+                Database(self._index).discard()
             upkeep.erase_purged(view)
         except (OSError, DamagedError):
             if must_erase:

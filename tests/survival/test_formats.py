@@ -1,4 +1,4 @@
-"""`fixtures/format-1` was written once. It must open whole in every release, and never changes."""
+"""The stores in `fixtures/` were written once. They never change, and open in every release."""
 
 import json
 import shutil
@@ -42,6 +42,24 @@ def test_its_seal_still_admits_it(folder, tmp_path):
         folder, tmp_path / "clone", trust=folder / "local" / "roots", sealed=True
     ) as clone:
         assert clone.status().fingerprint == _EXPECTED["fingerprint"]
+
+
+def test_a_store_with_a_purge_a_succession_and_a_policy_opens_whole(tmp_path):
+    folder = shutil.copytree(FIXTURES / "succession", tmp_path / "old")
+    expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
+    assert _fingerprint_by_the_specification(folder) == expected["fingerprint"]
+    with (
+        Store.open(folder) as store,
+        Store.clone(folder, tmp_path / "new", trust=folder / "local/roots", sealed=True) as clone,
+    ):
+        for opened in (store, clone):
+            assert opened.verify().ok
+            assert opened.add(expected["purged"]).added == 0
+            assert opened.status().fingerprint == expected["fingerprint"]
+            assert [[row.name, row.rank, row.evidence] for row in opened.log()] == expected["runs"]
+            for name, digest in expected["statements"].items():
+                statement = opened.show(digest).statements[0]
+                assert (statement.type, statement.trusted) == (name, True)
 
 
 def _fingerprint_by_the_specification(folder):

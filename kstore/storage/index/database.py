@@ -93,13 +93,13 @@ class Database:
         """Deletes the index. Needs the store's lock."""
         self.close()
         if self._path is not None:
-            for path in (_beside(self._path, "-journal"), _beside(self._path, "-copy")):
-                path.unlink(missing_ok=True)
             try:
                 self._path.unlink(missing_ok=True)
             except PermissionError:
                 # Windows keeps a file that another process has open, but lets it be emptied.
                 _empty(self._path)
+            for path in (_beside(self._path, "-journal"), _beside(self._path, "-copy")):
+                path.unlink(missing_ok=True)
 
     def go_private(self) -> None:
         """Carries on in a temporary copy, for a store whose own index cannot be written."""
