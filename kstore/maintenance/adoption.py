@@ -17,7 +17,7 @@ from kstore.storage.unlisted import UnlistedPack
 
 
 def forgotten_packs(repository: Repository) -> dict[str, int]:
-    """For each such pack that holds objects which the store lacks, their number."""
+    """Counts, by path, the objects that the store lacks and a forgotten pack holds."""
     counts = {}
     for path in _candidates(repository.folder):
         with suppress(FileNotFoundError):

@@ -11,7 +11,7 @@ from kstore.storage.snapshot import Snapshot
 from kstore.storage.unfinished import unfinished_packs, unmark
 
 _GRACE_SECONDS = 24 * 3600
-"""A younger file may belong to a push that is still under way."""
+"""A file younger than this may belong to a push that is still under way."""
 
 
 @attrs.frozen(kw_only=True)

@@ -129,18 +129,18 @@ class _Repair:
     def _lacks(self, object_id: bytes) -> bool:
         return object_id not in self._held and object_id not in self._recovered
 
-    def _strays(self) -> list[bytes]:
-        """Fetched objects that belong to no pack whose ids are known."""
+    def _unplaced(self) -> list[bytes]:
+        """Returns the fetched objects that belong to no pack whose ids are known."""
         return [i for i in self._fetched or () if i not in self._expected]
 
     def _loss(self, finding: Finding) -> str | None:
         if finding.ids is not None:
             lost = sum(map(self._lacks, finding.ids))
         elif finding.ref is not None:
-            # Only the head's counts are left, and no stray says which pack it came from.
+            # Only the head's counts are left, and no fetched object says which pack it came from.
             unknown = [f.ref for f in self._damaged if f.ids is None and f.ref is not None]
             short = {ref.name: ref.objects - len(self._salvaged[ref.name]) for ref in unknown}
-            lost = min(short[finding.name], sum(short.values()) - len(self._strays()))
+            lost = min(short[finding.name], sum(short.values()) - len(self._unplaced()))
         elif self._fetched is None:
             return f"{finding.path}: nothing says what it held, so objects may be lost"
         else:
@@ -151,13 +151,13 @@ class _Repair:
 
     def _rewrite(self, replaced: list[Finding], doubtful: list[Finding]) -> None:
         """A pack is deleted only when each of its objects is known to be safe."""
-        old, strays = self._survey.head, self._strays()
+        old, unplaced = self._survey.head, self._unplaced()
         # A new id tells every state, here and elsewhere, that objects may have gone.
         head = Head.new() if old is None or doubtful else old
-        contents = [([f.place], f.ids or [*self._salvaged[f.name], *strays]) for f in replaced]
+        contents = [([f.place], f.ids or [*self._salvaged[f.name], *unplaced]) for f in replaced]
         self._repository.folder.rewrite(
             head._replace(packs=tuple(finding.place for finding in self._survey.findings)),
-            [(packs, partial(self._write, ids)) for packs, ids in [*contents, ([], strays)]],
+            [(packs, partial(self._write, ids)) for packs, ids in [*contents, ([], unplaced)]],
             keep=[finding.place for finding in doubtful],
         )
 

@@ -16,10 +16,10 @@ from kstore.storage.repository import INDEX, Repository
 class Finding(NamedTuple):
     name: str
     ref: PackRef | None
-    """None if neither the head nor the pack's own trailer describes it."""
+    """The pack's entry, or None if neither the head nor its own trailer describes it."""
     table: list[Block] | None
     ids: list[bytes] | None
-    """What it should hold, by its table or else by the index."""
+    """What the pack should hold, by its table or else by the index."""
     is_sound: bool
 
     @property
@@ -35,7 +35,7 @@ class Finding(NamedTuple):
 class Survey(NamedTuple):
     head: Head | None
     findings: list[Finding]
-    """In order of arrival."""
+    """There is a finding for each pack, in order of arrival."""
     knows_every_object: bool
     """Whether the ids of all that the store held are known."""
 

@@ -32,7 +32,7 @@ class Verification:
     ok: bool
     problems: tuple[str, ...]
     incomplete: tuple[Incomplete, ...] = ()
-    """Left empty by a quick check."""
+    """The absent manifests that runs refer to. A quick check does not look for them."""
     objects: int = 0
     packs: int = 0
     index_rebuilt: bool = False

@@ -12,9 +12,9 @@ from kstore.storage.snapshot import Snapshot
 @attrs.frozen(kw_only=True)
 class Status:
     manifests: int
-    """Distinct digests, without the sources' notices."""
+    """How many distinct manifest digests there are, without the sources' notices."""
     variants: int
-    """Further variants of those digests."""
+    """How many further variants those digests have."""
     runs: int
     groups: int
     sources: int
@@ -26,7 +26,7 @@ class Status:
     bytes: int
     """The size of the packs."""
     fingerprint: str
-    """Equal exactly when two stores hold the same objects."""
+    """Two stores have the same fingerprint exactly when they hold the same objects."""
     partial: bool = False
     """Whether a pull has taken only the recent results of a mirror."""
 

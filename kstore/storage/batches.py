@@ -39,7 +39,7 @@ def _from_columns(columns: list[Any]) -> list[Entry]:
 class Batch(NamedTuple):
     entries: list[Entry]
     block: Block | None = None
-    """With `stored`, a block that holds exactly the entries. Without, they have their `data`."""
+    """This block, in `stored`, holds exactly the entries. If it is None, they have `data`."""
     stored: bytes = b""
 
 

@@ -24,7 +24,7 @@ class Rejected(NamedTuple):
 class CheckedBlock(NamedTuple):
     block: Block
     objects: list[Entry | Rejected]
-    """One for each id of the block, or none if it is damaged."""
+    """There is one item for each id of the block, or none if the block is damaged."""
     damage: str | None = None
 
 
@@ -48,7 +48,7 @@ def walk_blocks(
 def hash_blocks(
     blocks: Iterable[Block], reader: PackReader, workers: int
 ) -> Iterator[tuple[Block, str | None]]:
-    """Each block with its damage, if any, found by hashes alone."""
+    """Yields each block with the damage, if any, that hashes alone can find."""
     for block, _, damage in walk_blocks(_check_ids, blocks, reader, workers, 4 * MIB):
         yield block, damage
 

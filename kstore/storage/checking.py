@@ -33,12 +33,12 @@ _MANIFEST_TAG = _MANIFEST.tag
 
 
 def manifest_entry(value: Json) -> Entry:
-    """Raises FaultyValueError. `value` is normalised in place."""
+    """Checks a manifest, which is normalised in place, or raises FaultyValueError."""
     return _entry(value, check_manifest(value), True)
 
 
 def manifest_entries(values: Sequence[Json], for_index: bool = True) -> list[Entry]:
-    """`manifest_entry` of each value, but faster. It does not say which value is faulty."""
+    """Checks many manifests faster than one by one, but does not say which is faulty."""
     return list(map(_entry, values, check_manifests(values), repeat(for_index)))
 
 
@@ -68,7 +68,7 @@ def _is_revision(manifest: Json) -> bool:
 
 
 def statement_entry(value: Json) -> Entry:
-    """Raises FaultyValueError."""
+    """Checks an envelope and its signature, or raises FaultyValueError."""
     from kstore.model.envelope import check_envelope
 
     return envelope_entry(check_envelope(value))
@@ -103,7 +103,7 @@ def check_blocks(
 def summarise_blocks(
     blocks: Iterable[Block], reader: PackReader, workers: int
 ) -> Iterator[tuple[Block, BlockSummary | list[Entry | Rejected], str | None]]:
-    """Like `check_blocks`, but a sound block of manifests gives only its summary."""
+    """Checks as `check_blocks` does, but gives only the summary of a sound manifest block."""
     return walk_blocks(_summarise, blocks, reader, workers, _TASK_BYTES)
 
 

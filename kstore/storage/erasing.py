@@ -18,7 +18,7 @@ from kstore.storage.unlisted import UnlistedPack
 
 
 def erase(folder: PackFolder, purged: Purged, listed: Collection[bytes]) -> None:
-    """Needs the store's lock. `listed` has the ids of the purged objects in listed packs."""
+    """Does the three steps, under the lock. `listed` has the purged ids in listed packs."""
     files, head = folder.files, folder.head()
     # The head that no longer lists a pack must be durable before the pack goes.
     files.sync_folder("")

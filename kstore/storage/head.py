@@ -54,7 +54,7 @@ def encode_head(head: Head) -> bytes:
 
 
 def decode_head(data: bytes, where: str) -> Head:
-    """`where` names the file in messages."""
+    """Checks and parses a head. `where` names the file in messages."""
     if not data.startswith(_MAGIC):
         raise DamagedError(f"{where} is damaged, or is not a kstore head")
     content, checksum = data[:-HASH_BYTES], data[-HASH_BYTES:]

@@ -56,7 +56,7 @@ def find_store(start: Path) -> Path:
 
 
 def _is_store(folder: Path) -> bool:
-    """One that lost its head or its packs counts, or a store above would answer in its place."""
+    """A store that lost its head or packs counts, or one above would answer in its place."""
     if (folder / HEAD).is_file():
         return (folder / PACKS).is_dir() or (folder / LOCAL).is_dir()
     with suppress(PermissionError):

@@ -29,7 +29,7 @@ def due_merge(packs: Sequence[PackRef]) -> Sequence[PackRef]:
 
 
 def all_merges(packs: Sequence[PackRef]) -> list[list[PackRef]]:
-    """Every stretch of neighbours that fits in one pack."""
+    """Returns every stretch of neighbouring packs that fits in one pack."""
     stretches: list[list[PackRef]] = [[]]
     for pack in packs:
         if sum(member.size for member in stretches[-1]) + pack.size > _MOST_MERGED_BYTES:

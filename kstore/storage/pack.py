@@ -24,7 +24,7 @@ MAX_PACK_BYTES = 64 * MIB
 
 
 def compressed_bound(size: int) -> int:
-    """More than the type byte and a zstd frame can take for `size` bytes."""
+    """Returns an upper limit on the stored size of a block of `size` bytes."""
     return size + size // 128 + KIB
 
 

@@ -37,7 +37,7 @@ class PackReader:
         self.read_range = read_range
 
     def find_moved(self, block: Block, object_id: bytes) -> Block | None:
-        """Where an object is now, if a merge has taken its block's pack away."""
+        """Returns the block that has an object now, if a merge has taken its pack away."""
         return None
 
     def reading_ahead(self) -> "PackReader":

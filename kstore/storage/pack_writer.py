@@ -29,7 +29,7 @@ from kstore.storage.unfinished import mark_unfinished, unmark
 
 _COMPRESSION_LEVEL = 3
 _ROW_BYTES = 64
-"""More than a table's row takes beside its ids."""
+"""A row of a pack's table takes fewer bytes than this, without its ids."""
 
 
 _compressors = threading.local()
@@ -167,7 +167,7 @@ class PackWriter:
             self._write_block(block.number, shape, [stored])
 
     def _write_block(self, number: int, shape: Block, stored: Iterable[bytes]) -> None:
-        """`shape.size` is at least the size of `stored`."""
+        """Writes a block to the open pack. `shape.size` is at least the size of `stored`."""
         row_size = _ROW_BYTES + len(shape.packed_ids)
         pack = self._pack
         if pack is None or pack.size + pack.table_bound + shape.size + row_size > self._pack_bytes:

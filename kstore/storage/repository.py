@@ -45,7 +45,7 @@ class _ThreadState(threading.local):
 
 
 class Repository:
-    """Safe to share between threads. Work given to `read` and `write` may be run again."""
+    """One store, which threads may share. Work given to `read` and `write` may be run again."""
 
     def __init__(
         self, files: Files, index: Path | None, workers: int = 0, progress: Progress | None = None
@@ -258,7 +258,7 @@ class Repository:
         return None
 
     def _caught_up(self, must_erase: bool = False) -> Snapshot:
-        """Needs `steady`. The view has no purged object, even if a file still does."""
+        """Returns a view without purged objects, even if a file has some. It needs `steady`."""
         upkeep, settings = self._upkeep, (self.workers, self.progress)
         view = upkeep.caught_up(*settings)
         work = view.purges.work()

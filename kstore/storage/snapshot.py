@@ -33,7 +33,7 @@ class WordsMissingError(Exception):
 
 
 class Snapshot:
-    """Valid only inside `Repository.read` or `Repository.write`."""
+    """A view of a store, which is valid only inside `Repository.read` or `Repository.write`."""
 
     def __init__(
         self, db: sqlite3.Connection, head: Head, roots: tuple[PublicKey, ...], reader: PackReader
@@ -67,7 +67,7 @@ class Snapshot:
 
     @property
     def search(self) -> "Search":
-        """Asking for this has the word index completed first."""
+        """The word index is completed before this is given out."""
         from kstore.storage.index.search import Search
 
         if self.words_indexed() < self.objects.last_seq():
@@ -136,7 +136,7 @@ class Snapshot:
         return value
 
     def blob_chunks(self, stored: StoredObject) -> Iterator[bytes]:
-        """Damage can raise as late as after the last piece."""
+        """Yields a blob's bytes. Damage can raise as late as after the last piece."""
         return self.reader.blob_chunks(self._present_block(stored)._replace(packed_ids=stored.id))
 
     def is_intact(self, stored: StoredObject) -> bool:

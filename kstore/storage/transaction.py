@@ -19,16 +19,16 @@ from kstore.storage.snapshot import Snapshot
 
 class Outcome(Enum):
     ADDED = "added"
-    """It is new, or the stored copy was damaged and has been replaced."""
+    """The object is new, or its stored copy was damaged and has been replaced."""
     EXISTING = "existing"
     REPEATED = "repeated"
-    """This transaction has been given it before."""
+    """This transaction has been given the object before."""
     PURGED = "purged"
-    """A trusted purge keeps it out."""
+    """A trusted purge keeps the object out."""
 
 
 class Transaction:
-    """Made by `Repository.write`. Call `view()` to read, after any adding."""
+    """Collects the objects of one `Repository.write`. `view()` reads the store with them."""
 
     def __init__(self, view: Snapshot, target: PackFolder) -> None:
         self._view = view
@@ -50,7 +50,7 @@ class Transaction:
     def add_block(
         self, block: Block, stored: Iterable[bytes], entries: Sequence[Entry]
     ) -> list[Outcome]:
-        """Like `add`, for checked entries of a block, which is copied whole if it can be."""
+        """Adds checked entries of a block, and copies the block whole if it can."""
         held, outcomes = self._decide(entries)
         added = outcomes.count(Outcome.ADDED)
         if block.is_full and not held and added * HASH_BYTES == len(block.packed_ids):

@@ -13,13 +13,13 @@ _PREFIX = "unfinished-"
 
 
 def mark_unfinished(files: Files, pack_name: str) -> None:
-    """Call it before the pack gets its name."""
+    """Marks a pack, which must happen before the pack gets its name."""
     with suppress(OSError):
         files.close(files.create(f"{LOCAL}/{_PREFIX}{pack_name}"))
 
 
 def unmark(files: Files, pack_names: Iterable[str]) -> None:
-    """Call it once the packs are listed or deleted."""
+    """Removes the marks of packs that have been listed or deleted."""
     for name in pack_names:
         with suppress(OSError):
             files.remove(f"{LOCAL}/{_PREFIX}{name}")

@@ -12,7 +12,7 @@ from kstore.storage.salvage import scan_blocks
 
 
 class UnlistedPack:
-    """Raises FileNotFoundError if the file has gone."""
+    """The readable blocks of one file. Making it raises FileNotFoundError if that has gone."""
 
     def __init__(self, files: Files, path: str) -> None:
         self.reader = PackReader(lambda name, offset, length: files.read(path, offset, length))

@@ -21,7 +21,7 @@ SELECT seq - ?1 FROM objects WHERE seq BETWEEN ?1 AND ?2 AND variant_of IS NOT N
 
 
 class IndexAudit:
-    """Give `compare` each of the store's blocks, and then ask `agrees`."""
+    """Audits an index: give `compare` each of the store's blocks, and then ask `agrees`."""
 
     def __init__(self, view: Snapshot) -> None:
         self._view, self._db = view, view.db
@@ -31,7 +31,7 @@ class IndexAudit:
         self._next_seq = 1
 
     def compare(self, summary: BlockSummary, statements: Sequence[Entry] = ()) -> None:
-        """`statements` has the entries of a block of statements."""
+        """Compares one block with the index. A block of statements also gives its entries."""
         # Rows nearly always lie in the order of the packs, which saves looking each one up.
         if self._differs or self._match_from(self._next_seq, summary, statements):
             return
@@ -97,7 +97,7 @@ def is_consistent(view: Snapshot) -> bool:
 
 
 def dangling_references(view: Snapshot) -> list[tuple[str, str, int]]:
-    """Each digest that runs name and the store lacks, with the field and the number of runs."""
+    """Returns each digest that runs name and the store lacks, its field, and how many runs."""
     is_absent = "NOT EXISTS (SELECT 1 FROM objects o WHERE {})"
     contender_field = (
         "CASE WHEN g.model IS NULL THEN 'implementationDigest' ELSE 'configurationDigest' END"

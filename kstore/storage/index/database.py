@@ -48,7 +48,7 @@ class Database:
         return self._path is None
 
     def existing(self) -> sqlite3.Connection | None:
-        """The index, unless it has yet to be made. Makes nothing, so it needs no lock."""
+        """The index, unless it has yet to be made. This makes nothing, so it needs no lock."""
         if self._path is None:
             return self._connection
         identity = _identity(self._path)
@@ -219,7 +219,7 @@ def _connect(uri: str) -> sqlite3.Connection:
 
 
 def _create_empty(path: Path) -> None:
-    """SQLite would ignore the permissions of a folder that users share."""
+    """Makes the file with its folder's permissions, which SQLite would ignore."""
     with suppress(FileExistsError):
         os.close(disk.create_file(path))
 

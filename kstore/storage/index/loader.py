@@ -136,7 +136,7 @@ class Loader:
         return variants
 
     def _insert_rows(self, table: str, row: str, cells: list[object]) -> None:
-        """`cells` has the values of the rows, end to end."""
+        """Inserts rows whose values lie end to end in `cells`."""
         start, width = 0, row.count("?")
         for rows in _ROWS_A_STATEMENT:
             while len(cells) - start >= rows * width:

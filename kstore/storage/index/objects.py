@@ -47,7 +47,7 @@ class Objects:
         self._db = db
 
     def select(self, clause: str, values: Sequence[object] = ()) -> list[StoredObject]:
-        """`clause` continues `... FROM objects o`."""
+        """Returns the objects that `clause` picks. It continues `... FROM objects o`."""
         return [
             StoredObject(seq, object_id, digest_text(digest), KINDS[kind], name, block, slot)
             for seq, object_id, digest, kind, name, block, slot in self._db.execute(
@@ -94,7 +94,7 @@ class Objects:
         )
 
     def with_ids(self, ids: Iterable[bytes]) -> dict[bytes, StoredObject]:
-        """Those of the ids that the store holds."""
+        """Returns the objects with these ids that the store holds, by id."""
         wanted = set(ids)
         starts = list({object_id[:PREFIX_BYTES] for object_id in wanted})
         found = {}
@@ -152,7 +152,7 @@ class Objects:
         return Block(row[0], ObjectType(row[1]), row[2], row[3], row[4], row[5], b"")
 
     def lacking(self, ids: Iterable[bytes]) -> Iterator[bytes]:
-        """Lazy, so that asking whether a block has anything new usually costs one lookup."""
+        """Yields the ids that the store lacks, lazily, so that `any` usually costs one lookup."""
         return (
             object_id
             for object_id in ids

@@ -34,7 +34,7 @@ def stamp(view: Snapshot, head_bytes: bytes) -> None:
 
 
 class Upkeep:
-    """Every method needs writers to be held off."""
+    """Changes the index outside a write. Its caller holds writers off."""
 
     def __init__(self, folder: PackFolder, database: Database) -> None:
         self._folder, self._database = folder, database
