@@ -125,7 +125,8 @@ class MirrorPurges:
     def _check_server(self) -> None:
         """`kstore serve` purges by its own roots, and its list shows what it has purged."""
         self._read_list()
-        there = self._repository.read(lambda view: purged_by_list(view, self._list.entries))
+        listed = [statement for entry in self._list.entries for statement in entry.statements]
+        there = self._repository.read(lambda view: Purged.of(listed, view.authority))
         if not there.ids >= self._purged.ids:
             self._warnings.add(
                 "the server has not pinned the root that signed a purge, so it keeps those objects"

@@ -1,9 +1,11 @@
 """Pulling only what is recent: the same verdicts for less, and nothing bad from a summary."""
 
 import random
+import shutil
 import subprocess
 import sys
 import tarfile
+from contextlib import chdir
 from io import BytesIO
 
 import pytest
@@ -42,7 +44,7 @@ def record(store, number, benchmarks=3, slowdown=1.0, **options):
 
 
 def revisions(store):
-    return {row.title.rpartition(" ")[2] for row in store.log(limit=None)}
+    return {row.name.rpartition("-")[2] for row in store.log(limit=None)}
 
 
 def verdicts(comparison):
@@ -53,7 +55,8 @@ def verdicts(comparison):
 def history(tmp_path_factory):
     """Main has 45 revisions, then 35 on another testbed only, and then come 35 pull requests."""
     root = kstore.PrivateKey.generate()
-    with kstore.Store.init(tmp_path_factory.mktemp("history")) as store:
+    place = tmp_path_factory.mktemp("history")
+    with kstore.Store.memory() as store, chdir(place):
         store.trust_root(root)
         for number in range(45):
             record(store, number)
@@ -64,15 +67,27 @@ def history(tmp_path_factory):
         for number in (38, 39, 40):
             store.retract(matching=[f"revision:v{number}"], reason="a busy host", key=root)
         record(store, 115, project="other")
+        store.push(place)
+    with kstore.Store.open(place) as store:
         yield store, root
 
 
+@pytest.fixture(scope="module")
+def _ten_revisions(tmp_path_factory):
+    place = tmp_path_factory.mktemp("ten")
+    with kstore.Store.init(place / "store") as store:
+        for number in range(10):
+            record(store, number, benchmarks=60, checkout=place)
+            if number >= 8:
+                store.push(place / "mirror")
+    return place
+
+
 @pytest.fixture
-def small(store, folder):
-    """A mirror in `folder` of ten revisions of `store`, pushed one by one."""
-    for number in range(10):
-        record(store, number, benchmarks=60)
-        store.push(folder)
+def small(_ten_revisions, store, folder):
+    """`store` has ten revisions, and so has the mirror in `folder`, the last in a second pack."""
+    shutil.copytree(_ten_revisions / "mirror", folder)
+    store.pull(folder)
     return store
 
 
@@ -154,7 +169,7 @@ def test_a_partial_store_pushes_only_its_own_and_reads_no_whole_table(
 
 @pytest.mark.parametrize("fault", ["missing", "damaged", "empty", "a page", "another pack's"])
 def test_without_a_usable_summary_everything_is_taken(fault, small, folder, clone):
-    first, *_, last = (folder / summary_path(pack.name) for pack in head_of(folder).packs)
+    first, last = (folder / summary_path(pack.name) for pack in head_of(folder).packs)
     if fault == "missing":
         last.unlink()
     elif fault == "damaged":
