@@ -67,10 +67,8 @@ class Inventory:
     def prefetch(self, packs: Iterable[PackRef]) -> None:
         self.mirror.transport.prefetch([pack.path for pack in packs])
 
-    def fetch(self, blocks: Iterable[Block] | Callable[[Block], bool]) -> list[Block]:
+    def fetch(self, blocks: Iterable[Block]) -> list[Block]:
         """Returns the blocks that `reader` can now read. They have yet to be checked."""
-        if callable(blocks):
-            blocks = filter(blocks, self.blocks())
         packs, fetched = {pack.name: pack for pack in self.packs}, []
         for name, members in groupby(list(blocks), lambda block: block.pack):
             wanted, table = list(members), self._tables.get(name)
@@ -96,10 +94,3 @@ class Inventory:
         """Lets go of the tables and the blocks that have been read."""
         self._tables.clear()
         self.download.clear()
-
-
-def with_offer(
-    mirror: Mirror, download: Download, state: MirrorState | None, work: Callable[[Inventory], T]
-) -> T:
-    inventory = Inventory(mirror, download, state)
-    return inventory.following_merges(lambda: work(inventory))
