@@ -16,7 +16,7 @@ from kstore.sync.errors import BadPackError, UnreachableError
 from kstore.sync.mirror import Mirror
 from kstore.sync.outgoing import Outgoing, scratch_folder
 from kstore.sync.protocol import SUMMARIES
-from kstore.sync.recent.summaries import summary_path
+from kstore.sync.recent.summaries import summary_file, summary_path
 from kstore.sync.transports.base import WritableTransport
 from kstore.sync.transports.pace import pause
 
@@ -128,7 +128,9 @@ class MirrorWriter:
         if not self.summarises:
             return
         present = {file.name for file in self.transport.list_files(SUMMARIES)}
-        lacking = [pack for pack in self.mirror.head.packs if pack.name not in present]
+        # A bucket may let files be read that it does not list.
+        unseen = (pack for pack in self.mirror.head.packs if pack.name not in present)
+        lacking = [pack for pack in unseen if summary_file(self.mirror, pack) is None]
         self.transport.prefetch([pack.path for pack in lacking])
         for pack in lacking:
             try:
