@@ -76,11 +76,15 @@ def read_purge_list(transport: Transport) -> PurgeList:
 
 def purged_by_list(view: Snapshot, listed: Iterable[Entry]) -> Purged:
     """Judges a list by the store's roots. A store that has none believes whoever has signed."""
+    if not view.roots:
+        return purged_by_anyone(listed)
+    statements = [*(s for entry in listed for s in entry.statements), *governing_statements(view)]
+    return Purged.of(statements, Authority(view.root_fingerprints, statements))
+
+
+def purged_by_anyone(listed: Iterable[Entry]) -> Purged:
     statements = [statement for entry in listed for statement in entry.statements]
-    roots = view.root_fingerprints or {statement.signer for statement in statements}
-    if view.roots:
-        statements += governing_statements(view)
-    return Purged.of(statements, Authority(roots, statements))
+    return Purged.of(statements, Authority({found.signer for found in statements}, statements))
 
 
 def held_and_purged(view: Snapshot, purged: Purged) -> set[bytes]:

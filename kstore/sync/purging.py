@@ -32,6 +32,7 @@ from kstore.sync.purge_list import (
     encode_purge_list,
     governing_statements,
     held_and_purged,
+    purged_by_anyone,
     purged_by_list,
     read_purge_list,
 )
@@ -61,11 +62,17 @@ class MirrorPurges:
             self._read_list()
         if withheld := unsent & self._held_back:
             unsent -= withheld
-            listed = (entry.statements[0] for entry in self._list.entries)
-            signers = sorted({s.signer for s in listed if s.type == StatementType.PURGE})
             self._warnings.add(
                 f"{count(len(withheld), 'object')} stayed here, being on its list of purges by "
-                f"{', '.join(signers)}; a pull purges this store too, if it has pinned that root"
+                f"{self._signers()}; a pull purges this store too, if it has pinned that root"
+            )
+
+    def warn_of_restoring(self, unsent: set[bytes]) -> None:
+        """Either the purge is a stranger's or this store is, and only its user can tell."""
+        if restored := unsent & purged_by_anyone(self._list.entries).ids:
+            self._warnings.add(
+                f"{count(len(restored), 'object')} went there despite its list of purges by "
+                f"{self._signers()}, because no root of this store has purged them"
             )
 
     def names_any(self, ids: set[bytes]) -> bool:
@@ -101,6 +108,10 @@ class MirrorPurges:
                 "branch removes; treat a secret among them as leaked"
             )
         return len(removed)
+
+    def _signers(self) -> str:
+        listed = (entry.statements[0] for entry in self._list.entries)
+        return ", ".join(sorted({s.signer for s in listed if s.type == StatementType.PURGE}))
 
     def _read_list(self) -> None:
         self._read_at, self._list = self._mirror.head, read_purge_list(self._transport)

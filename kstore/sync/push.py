@@ -55,6 +55,7 @@ class _Push:
             self._count_by_summaries()
         self._count_new_packs()
         self._purges.hold_back(self._unsent)
+        self._purges.warn_of_restoring(self._unsent)
         lacked, size, purged = len(self._unsent), 0, 0
         if self._dry_run:
             size = sum(out.pack.size for out in outgoing_packs(self._repository, self._unsent))

@@ -185,7 +185,7 @@ def test_a_strangers_purge_does_not_hold_back_a_maintainer_or_excuse_a_mirror(
     stranger.push(folder)
     with pytest.raises(kstore.SealError, match="withholds 1 object"):
         clone(folder, trust=root, sealed=True)
-    assert source.push(folder).objects == 1
+    assert "1 object went there despite" in source.push(folder).warnings[0]
     assert "leaky" in run_names(clone(folder, trust=root, sealed=True))
 
 
