@@ -23,8 +23,8 @@ from kstore.storage.head import decode_head
 from kstore.sync.transports import normal_url, open_transport
 from kstore.sync.transports.base import Transport
 
-JOBS = 4
-"""Every fourth push or so merges packs, so a figure is the mean of this many jobs in a row."""
+JOBS = 3
+"""About every third push merges packs, so a figure is the mean of this many jobs in a row."""
 
 
 class JobCost(NamedTuple):

@@ -61,7 +61,7 @@ def find_faults(repository: Repository, mirror: Mirror, sound: set[PackRef]) -> 
                 with Download(mirror, repository.progress) as download:
                     download.fetch_whole(mirror.table(pack))
                     _check_pack(pack, download.reader, repository.workers)
-                    _check_summary(pack, download.reader, summary_file(mirror, pack))
+                    _check_summary(pack, download.reader, mirror)
                 sound.add(pack)
             except UnusableSummaryError:
                 misdescribed.append(pack)
@@ -71,8 +71,7 @@ def find_faults(repository: Repository, mirror: Mirror, sound: set[PackRef]) -> 
                     damaged[pack] = str(error)
     unlisted = [found for found in unlisted_packs(repository, mirror) if found.extra_ids]
     purge_list = read_purge_list(mirror.transport)
-    # A static host may answer with a page for any file that is not there.
-    is_list_damaged = not (purge_list.is_sound or _is_page(purge_list.data))
+    is_list_damaged = not (purge_list.is_sound or _is_page(purge_list.data, mirror))
     return MirrorFaults(damaged, misdescribed, unlisted, is_list_damaged)
 
 
@@ -109,12 +108,14 @@ def _check_pack(pack: PackRef, reader: PackReader, workers: int) -> None:
         raise BadPackError(f"{pack.path} is damaged: its checksum does not match its name")
 
 
-def _check_summary(pack: PackRef, reader: PackReader, data: bytes | None) -> None:
-    if data is None or _is_page(data):
+def _check_summary(pack: PackRef, reader: PackReader, mirror: Mirror) -> None:
+    data = summary_file(mirror, pack)
+    if data is None or _is_page(data, mirror):
         return
     if decode_summary(pack, data) != decode_summary(pack, summary_of(reader, pack)):
         raise UnusableSummaryError(pack)
 
 
-def _is_page(data: bytes) -> bool:
-    return data.lstrip()[:1] == b"<"
+def _is_page(data: bytes, mirror: Mirror) -> bool:
+    """A web host may answer with a page for any file that is not there."""
+    return mirror.url.startswith("http") and data.lstrip()[:1] == b"<"
