@@ -108,7 +108,7 @@ def _judged(
     pairs, not_run = _of_jobs_that_ran(table, pairs, [base, aligned_head])
     runs = table.manifests(cell.newest for _, *cells in pairs for cell in cells if cell)
     named = subjects([pair.series for pair in pairs])
-    own = list(map(settings.of, named))
+    own = [_with_exactness(settings.of(s), p, runs) for s, p in zip(named, pairs, strict=True)]
     rows = [_row(*parts, runs) for parts in zip(pairs, named, own, strict=True)]
     measured = [at for at, row in enumerate(rows) if row.verdict is Verdict.UNCHANGED]
     cohorts = {at: _cohort(pairs[at].series, rows[at], own[at]) for at in measured}
@@ -197,6 +197,15 @@ def _of_jobs_that_ran(
         f", so {count(number, 'result')} of the base {'is' if number == 1 else 'are'} left out"
         for (testbed, *suite), number in absent.items()
     ]
+
+
+def _with_exactness(
+    settings: BenchmarkSettings, pair: _Pair, runs: _Manifests
+) -> BenchmarkSettings:
+    """A tool that counts instructions says that its results are exact."""
+    labels = runs[pair.head.newest.seq][1]["metadata"].get("labels", {}) if pair.head else {}
+    is_stated = settings.exact is None and labels.get("exact") == "true"
+    return settings._replace(exact=True) if is_stated else settings
 
 
 def _row(
