@@ -5,7 +5,7 @@ from typing import NamedTuple
 from kstore.model.digests import short
 from kstore.model.json_values import JsonObject
 from kstore.queries.dossier import related_manifests
-from kstore.queries.dossier_text import authors_of, title_of, workload_summary
+from kstore.queries.manifest_text import authors_of, title_of, workload_summary
 from kstore.queries.rows import RunRow
 from kstore.storage.snapshot import Snapshot
 

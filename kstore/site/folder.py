@@ -1,6 +1,5 @@
 """Writes pages to a folder: only those that changed, and never over a user's file."""
 
-import fcntl
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -16,7 +15,9 @@ from kstore.site.ownership import first_line, is_ours
 from kstore.site.pages import Page
 from kstore.storage.files import LOCAL, LocalFiles
 from kstore.storage.location import STORE_FOLDER
+from kstore.storage.pack import PACKS
 from kstore.storage.repository import INDEX
+from kstore.system.locks import folder_lock
 
 _NAMED_BY_DIGEST = re.compile(r"[0-9a-f]{32}")
 _UNFINISHED = ".kstore-unfinished-"
@@ -62,19 +63,14 @@ class SiteFolder:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Makes other builds in this folder wait, and leaves no `local/` to be published."""
-        self._files.make_folder("")
-        handle = os.open(self.path, os.O_RDONLY)
-        try:
-            # Some network file systems cannot lock a folder.
-            with suppress(OSError):
-                fcntl.flock(handle, fcntl.LOCK_EX)
+        self._files.make_folder(PACKS)
+        with folder_lock(self.path):
             yield
             with suppress(OSError):
-                if self._files.names(LOCAL) == ["lock"]:
-                    self._files.remove(f"{LOCAL}/lock")
+                if set(names := self._files.names(LOCAL)) <= {"lock", ".gitignore"}:
+                    for name in names:
+                        self._files.remove(f"{LOCAL}/{name}")
                     (self.path / LOCAL).rmdir()
-        finally:
-            os.close(handle)
 
     def write(self, pages: Iterable[Page]) -> SiteSummary:
         for folder in paths.FOLDERS:

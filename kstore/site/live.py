@@ -17,7 +17,8 @@ _ENDING = rf"(?:\.{_NUMBER})?\.html"
 
 
 class LiveSite:
-    def __init__(self) -> None:
+    def __init__(self, title: str | None = None) -> None:
+        self._title = title
         self._kept: tuple[object, Overview] | None = None
 
     def page(self, view: Snapshot, path: str) -> Page | None:
@@ -36,7 +37,7 @@ class LiveSite:
             path += paths.FRONT
         for pattern, find in routes.items():
             if match := re.fullmatch(pattern, path):
-                page = find(Site(view), *match.groups())
+                page = find(Site(view, self._title), *match.groups())
                 return page if page and page.path == path else None
         return None
 

@@ -13,19 +13,19 @@ from kstore.site.scales import Bar, bars
 from kstore.storage.snapshot import Snapshot
 
 
-class Side(NamedTuple):
+class RunBar(NamedTuple):
     row: RunRow
     contender: Contender
     bar: Bar
 
 
-def beside_leader(view: Snapshot, dossier: Dossier) -> list[Side]:
+def beside_leader(view: Snapshot, dossier: Dossier) -> list[RunBar]:
     """The leader, then this run. Empty for the leader itself, and for a run without a rank."""
     row, leader = dossier.row, dossier.leader
     if row is None or row.rank is None or leader is None or leader.digest == row.digest:
         return []
     rows = [leader, row]
-    return [Side(r, contender_of(view, r), bar) for r, bar in zip(rows, bars(rows), strict=True)]
+    return [RunBar(r, contender_of(view, r), bar) for r, bar in zip(rows, bars(rows), strict=True)]
 
 
 def record_json(dossier: Dossier) -> str:
