@@ -14,7 +14,7 @@ from kstore.measuring.session import MeasuringSession
 from kstore.measuring.sides import Side, SideError, Target
 from kstore.measuring.stored import stored_values
 from kstore.model.commits import short_revision
-from kstore.model.errors import InputError, abridge
+from kstore.model.errors import InputError, NotFoundError, abridge
 from kstore.model.progress import Progress
 from kstore.model.text import count
 from kstore.model.units import format_ratio
@@ -220,7 +220,13 @@ class _MeasuredCommits:
 
     def _side(self, commit: str) -> Side:
         if commit not in self._sides:
-            self._sides[commit] = self._session.runner.build(Target(commit))
+            try:
+                self._sides[commit] = self._session.runner.build(Target(commit))
+            except NotFoundError as error:
+                # An old commit may need one of a submodule that is gone.
+                raise SideError(
+                    f"{Target(commit)} cannot be checked out: {error}", commit
+                ) from None
         return self._sides[commit]
 
 

@@ -49,7 +49,11 @@ class SourceRepository:
         """Lists the working tree's paths that differ from HEAD, and whether each is tracked."""
         flags = ("--porcelain", "-z", "--no-renames", "-uall", "--ignore-submodules=none")
         entries = _fields(self.git("status", *flags))
-        return {entry[3:].rstrip("/"): not entry.startswith("??") for entry in entries}
+        found = {entry[3:].rstrip("/"): not entry.startswith("??") for entry in entries}
+        # Git does not look at files that are marked assume-unchanged or skip-worktree.
+        tagged = _fields(self.git("ls-files", "-v", "-z"))
+        unseen = (entry[2:] for entry in tagged if entry[0] == "S" or entry[0].islower())
+        return found | {path: True for path in unseen if (self.top / path).is_file()}
 
     def check_out(self, commit: str, target: Path, changes: Mapping[str, bool] = {}) -> list[str]:
         """Fills `target` with a commit and the working tree's `changes`.

@@ -52,8 +52,8 @@ class BenchOptions(TypedDict, total=False):
     """Given commands run in each side's copy of this folder, by default the current one."""
 
 
-class Step(NamedTuple):
-    """A step is a command that runs in each side's checkout."""
+class SideCommand(NamedTuple):
+    """This command runs in each side's checkout."""
 
     command: Command
     subfolder: str
@@ -62,8 +62,8 @@ class Step(NamedTuple):
 
 
 class MeasuringPlan(NamedTuple):
-    run: Step
-    build: Step | None
+    run: SideCommand
+    build: SideCommand | None
     times_command: bool
     together: bool
     most_rounds: int | None
@@ -80,11 +80,11 @@ def plan_from(options: BenchOptions, settings: Settings, subfolder: str = "") ->
     given, build, rounds = options.get("command"), options.get("build"), options.get("rounds")
     command = given if isinstance(given, str) else [os.fspath(word) for word in given or ()]
     hidden = (*REPOSITORY_VARIABLES, *options.get("hidden_variables", ()))
-    run = Step(command or settings.command or "", subfolder if command else "", hidden)
+    run = SideCommand(command or settings.command or "", subfolder if command else "", hidden)
     building = (
-        Step(build, subfolder, hidden)
+        SideCommand(build, subfolder, hidden)
         if build is not None
-        else Step(settings.build or "", "", hidden)
+        else SideCommand(settings.build or "", "", hidden)
     )
     if not run.command:
         raise InputError(

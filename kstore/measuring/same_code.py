@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from kstore.measuring.options import Step
+from kstore.measuring.options import SideCommand
 from kstore.measuring.sides import Side
 from kstore.model.errors import abridge
 from kstore.system.commands import run_commands
@@ -38,7 +38,7 @@ for name in sorted(names):
 """
 
 
-def same_code_warnings(side: Side, step: Step, users_top: Path) -> Iterator[str]:
+def same_code_warnings(side: Side, step: SideCommand, users_top: Path) -> Iterator[str]:
     words = _words(step)
     for position, word in enumerate(words):
         path = Path(word.rpartition("=")[2])
@@ -59,7 +59,9 @@ def same_code_warnings(side: Side, step: Step, users_top: Path) -> Iterator[str]
         )
 
 
-def _installed_modules(side: Side, step: Step, words: list[str], users_top: Path) -> list[str]:
+def _installed_modules(
+    side: Side, step: SideCommand, words: list[str], users_top: Path
+) -> list[str]:
     """Lists the checkout's modules that the command's Python would find somewhere else."""
     launch = side.launch(step)
     folder = side.top / step.subfolder
@@ -100,7 +102,7 @@ def _interpreter(program: str) -> str | None:
     return shutil.which("python", path=path) or shutil.which("python3", path=path)
 
 
-def _words(step: Step) -> list[str]:
+def _words(step: SideCommand) -> list[str]:
     command = step.command
     if not isinstance(command, str):
         if command[1:2] != ["-c"] or not command[0].endswith("sh"):

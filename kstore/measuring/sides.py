@@ -14,7 +14,7 @@ from kstore.importers.provenance import holds_history
 from kstore.importers.reading import read_files
 from kstore.importers.results import Origin, Result
 from kstore.measuring.checkouts import SourceRepository
-from kstore.measuring.options import MeasuringPlan, Step
+from kstore.measuring.options import MeasuringPlan, SideCommand
 from kstore.model.commits import short_revision
 from kstore.model.errors import InputError, StoreError, abridge
 from kstore.model.progress import Progress
@@ -73,7 +73,7 @@ class Side:
         if text not in self.notes:
             self.notes.append(text)
 
-    def launch(self, step: Step) -> Launch:
+    def launch(self, step: SideCommand) -> Launch:
         folder, out = self.top / step.subfolder, str(self.out)
         if not folder.is_dir():
             raise SideError(f"{self.target} has no folder {step.subfolder}", self.target.commit)
@@ -84,7 +84,7 @@ class Side:
         )
         return Launch(command, folder, {**dict.fromkeys(step.hidden_variables), "PWD": str(folder)})
 
-    def error(self, verb: str, step: Step, cause: str, finished: Finished) -> SideError:
+    def error(self, verb: str, step: SideCommand, cause: str, finished: Finished) -> SideError:
         command = abridge(spell_command(step.command), 200)
         lines = [f"{self.target} failed to {verb}: `{command}` {cause}"]
         for output in (finished.stdout[-20_000:], finished.stderr):
@@ -168,13 +168,12 @@ class SideRunner:
         if _OUT in command and not side.out.exists():
             raise side.error("run", step, f"wrote nothing to {_OUT}", finished)
         try:
-            files = result_files(side.out) if _OUT in command else ()
-            outputs = [(file.data, file.label) for file in files] or [
-                (finished.stdout, "its output")
-            ]
-            readings = read_files(
-                [_relocated(side, *output) for output in outputs], self.plan.reading
+            files = (
+                result_files(side.out)
+                if _OUT in command
+                else [ResultFile(finished.stdout, "its output")]
             )
+            readings = read_files([_relocated(side, file) for file in files], self.plan.reading)
         except InputError as error:
             cause = f"gave no usable results: {error}\n{_WAYS_TO_GIVE_RESULTS}"
             raise side.error("run", step, cause, finished) from None
@@ -201,7 +200,9 @@ class SideRunner:
         return ""
 
 
-def _relocated(side: Side, data: bytes, label: str) -> ResultFile:
+def _relocated(side: Side, file: ResultFile) -> ResultFile:
     """Some tools name benchmarks by absolute paths, which must be the same for both sides."""
-    label = label.replace(str(side.out), _OUT)
-    return ResultFile(data.replace(os.fsencode(side.top), b"."), label)
+    data = file.data.replace(os.fsencode(side.top), b".")
+    moved = ResultFile(data, file.label.replace(str(side.out), _OUT), file.path)
+    moved.found_in_folder = file.found_in_folder
+    return moved

@@ -107,6 +107,8 @@ def test_results_may_be_written_to_a_file_and_be_named_by_their_path(project, be
     script = 'echo chatter; set -C; echo "Benchmark$PWD/x 1 $(wc -c < costs) ns/op" > "$0"'
     project.write({"costs": "longer than it was before\n"})
     assert verdicts(bench(command=["sh", "-c", script, "{out}"])) == {"./x": "regressed"}
+    in_folder = "mkdir {out}; sh bench.sh > {out}/results.txt; echo chatter > {out}/log.txt"
+    assert set(verdicts(bench("HEAD", "HEAD", command=in_folder))) == {"A", "B"}
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from kstore.measuring.options import plan_from
 from kstore.measuring.rounds import PairedRounds
 from kstore.measuring.search import Bracket, CulpritSearch
 from kstore.rules.settings import Settings
-from tests.measuring.support import BENCH
+from tests.measuring.support import BENCH, Project
 
 _BUILD = 'git rev-parse HEAD >> "$BENCH_LOG.built"; test ! -e broken'
 
@@ -66,6 +66,17 @@ def test_a_commit_without_the_benchmark_is_skipped(project, bisect):
     commits += _history(project, [100, 50])
     found = bisect(commits[0], "main")
     assert (found.culprits, found.skipped[0].commit) == ((commits[-1],), lacking)
+
+
+def test_a_commit_whose_submodule_cannot_be_had_is_skipped(project, bisect, tmp_path):
+    project.git("submodule", "add", "-q", Project.create(tmp_path / "lib", None).top, "lib")
+    good = project.commit({})
+    project.git("update-index", "--cacheinfo", f"160000,{'1' * 40},lib")
+    project.git("commit", "-qm", "Use a commit that was never pushed")
+    commits = _history(project, [100, 130])
+    found = bisect(good, "main")
+    assert found.culprits == (commits[1],)
+    assert "cannot be checked out" in found.skipped[0].reason
 
 
 def test_where_the_ends_do_not_differ_nothing_is_blamed(project, cli):

@@ -95,6 +95,13 @@ def test_the_head_has_the_working_trees_changes_but_no_ignored_files(project, be
     assert (tmp_path / "outside" / "file").read_text() == "theirs"
 
 
+@pytest.mark.parametrize("mark", ["--assume-unchanged", "--skip-worktree"])
+def test_changes_that_git_was_told_to_overlook_are_measured(project, bench, mark):
+    project.git("update-index", mark, "costs")
+    project.write(_SLOWER)
+    assert verdicts(bench()) == _A_REGRESSED
+
+
 def test_the_sides_run_elsewhere_in_paths_of_one_length(busy, bench):
     bench()
     base, head = set(busy.runs())
