@@ -97,6 +97,7 @@ class PairedRounds:
         self._criteria = criteria
         self._base, self._head = _SideResults(criteria.renames), _SideResults(criteria.renames)
         self._risk = LAST_LOOK_RISK
+        self._rows: dict[_Metric, ComparisonRow] = {}
 
     def run(self, run_pair: RunPair, most_rounds: int | None, random: Random) -> None:
         """Stops at the first look that decides every benchmark, or at a limit."""
@@ -174,16 +175,17 @@ class PairedRounds:
         metrics = dict.fromkeys([*self._base.values, *self._head.values])
         measured = Counter(metric.benchmark for metric in metrics)
         failed = [b for b in self._base.failures | self._head.failures if b not in measured]
+        every = [*metrics, *map(_Metric, failed)]
+        if self._rows.keys() == set(every):
+            return self._rows
         benchmarks = [*measured, *failed]
         traits = [
             (b.name, {"suite": b.suite, "variant": b.variant, **dict(b.parameters)})
             for b in benchmarks
         ]
         labels = dict(zip(benchmarks, distinct_labels(traits), strict=True))
-        return {
-            metric: self._blank_row(metric, labels[metric.benchmark])
-            for metric in (*metrics, *map(_Metric, failed))
-        }
+        self._rows = {metric: self._blank_row(metric, labels[metric.benchmark]) for metric in every}
+        return self._rows
 
     def _blank_row(self, metric: _Metric, label: str) -> ComparisonRow:
         benchmark, criteria = metric.benchmark, self._criteria
