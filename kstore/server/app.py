@@ -104,7 +104,7 @@ class _Views:
         self._repository, self._folder = repository, repository.folder
         self._tokens, self._timeout = settings.tokens, settings.timeout
         self._max_pack_bytes = settings.max_pack_bytes or _LARGEST_PACK_BYTES
-        self._site = LiveSite()
+        self._site = LiveSite(settings.title)
         self._summary_of = lru_cache(_MOST_KEPT_SUMMARIES)(partial(summary_of, self._folder.reader))
         self._summarising = asyncio.Semaphore()
         self._drawing = asyncio.Semaphore(_MOST_PAGES_AT_ONCE)

@@ -4,7 +4,18 @@ from fnmatch import fnmatchcase
 
 import pytest
 
-_LEFT_OUT = {}
+_LEFT_OUT = {
+    "it repeats one call thousands of times, which takes Wine minutes": (
+        "test_any_changed_byte_is_named",
+        "test_small_packs_merge_by_themselves",
+        "test_one_bad_line_at_the_end_of_a_large_file",
+        "test_fuzzing.py",
+        "test_gate_quality.py",
+        "test_convergence.py",
+        "test_interruptions.py",
+    ),
+    "it needs a browser": ("test_browser.py",),
+}
 
 
 def reason_to_skip(test_id):

@@ -80,11 +80,13 @@ def test_the_command_serves_on_loopback_and_stops_cleanly(store, tmp_path, new_s
     tokens = tmp_path / "tokens"
     tokens.write_text(f"# CI\nsha256:{sha256(TOKEN.encode()).hexdigest()}  # nightly\n\n")
     command = [*KSTORE, "--store", store.path, "serve", "--port", "0", "--tokens", tokens]
+    command += ["--title", "Codec <b> benchmarks"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as server:
         try:
             url = server.stdout.readline().decode().split()[2]
             assert url.startswith("http://127.0.0.1:")
             new_store(manifests.runs(2)).push(url, token=TOKEN)
+            assert b"Codec &lt;b&gt; benchmarks" in ask("GET", url).data
         finally:
             server.terminate()
         assert (server.communicate()[1], server.returncode) == (b"", 0)
