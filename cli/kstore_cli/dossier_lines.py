@@ -6,7 +6,8 @@ from kstore.model.digests import short
 from kstore.model.text import count
 from kstore.model.units import format_quantity
 from kstore.queries.dossier import Artifact, Dossier
-from kstore.queries.dossier_text import Line, RunText, flatten
+from kstore.queries.dossier_text import RunText
+from kstore.queries.manifest_text import Line, flatten
 from kstore.queries.statement_rows import StatementRow
 from kstore.rules.evidence import Reason
 from kstore_cli.output import styled

@@ -26,6 +26,8 @@ class BestRow(RunRow):
     match: Literal["exact", "near"]
     differences: tuple[str, ...]
     """Each way in which the group is not what was asked for."""
+    unmet_terms: tuple[str, ...]
+    """The terms, as they were written, that no case of the group meets."""
     title: str
     distinction: str
     """What tells the group from another in this answer that looks alike."""
@@ -84,7 +86,7 @@ class _Answer(NamedTuple):
 
 
 def _row(view: Snapshot, question: Question, answer: _Answer) -> BestRow:
-    _, facts, distinction, front, differences = answer
+    fit, facts, distinction, front, differences = answer
     (rank, run), runner_up = front[0], front[1] if front[1:] else None
     manifest = question.reader.manifest(run.digest)
     assert manifest is not None
@@ -94,6 +96,7 @@ def _row(view: Snapshot, question: Question, answer: _Answer) -> BestRow:
         **attrs.asdict(row, recurse=False),
         match="near" if differences else "exact",
         differences=differences,
+        unmet_terms=fit.unmet_terms,
         title=facts.title,
         distinction=distinction,
         gpu=facts.gpu,

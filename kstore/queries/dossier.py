@@ -61,7 +61,7 @@ class Dossier:
     rerun_of: str | None = None
     reruns: tuple[RunRow, ...] = ()
     runner_up: RunRow | None = None
-    """The second run of its group's leaderboard."""
+    """The best run of its group after the leader."""
     lead: float | None = None
     """For the leader or its group, how many times better it is than the runner-up."""
     facts: GroupFacts | None = None

@@ -12,8 +12,6 @@ from kstore.queries.dossier import Dossier
 from kstore.queries.manifest_text import Line, authors_of, flatten, title_of, workload_summary
 from kstore.queries.standing_text import distance_to, reason_text
 
-__all__ = ["Line", "RunText", "Section", "authors_of", "flatten", "title_of", "workload_summary"]
-
 _TIMING_ORDER = ("median", "mean", "minimum", "p05", "p95", "maximum", "mad")
 
 

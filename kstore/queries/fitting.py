@@ -1,12 +1,12 @@
 """Reads a question as `best` does, and finds the groups that fit it."""
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from functools import cache, lru_cache
 
 from kstore.model.digests import digest_text
 from kstore.model.errors import InputError
 from kstore.model.json_values import JsonObject
-from kstore.queries.front_runners import ranked_runs
+from kstore.queries.front_runners import first_two, ranked_runs
 from kstore.queries.group_facts import FactsReader
 from kstore.queries.manifest_text import authors_of, title_of
 from kstore.queries.rows import RowMaker
@@ -14,7 +14,7 @@ from kstore.rules import spellings
 from kstore.rules.fits import SIZE_FILTERS, GroupFit, SizeFit, size_fit, worth_showing
 from kstore.rules.query import Term
 from kstore.rules.spellings import words_in
-from kstore.rules.workloads import dtypes_in, parse_shape, spell_shape
+from kstore.rules.workloads import cases_of, dtypes_in, parse_shape, spell_shape
 from kstore.storage.index.groups import Group
 from kstore.storage.index.runs import IndexedRun
 from kstore.storage.index.search import wants_runs
@@ -34,6 +34,7 @@ class Question:
             raise InputError("best finds runs; `kstore query` lists manifests of other kinds")
         self._view, self.reader, self.maker = view, FactsReader(view), RowMaker(view)
         self._fronts: dict[int, list[Front]] = {}
+        self._constant_misses = cache(self._count_constant_misses)
         meant = [self._meaning(term) for term in terms]
         self._sizes = [t for t in meant if t.filter in SIZE_FILTERS and not t.negated]
         self._wishes = [t for t in meant if t.filter in _MAY_DIFFER and not t.negated]
@@ -44,10 +45,17 @@ class Question:
         self._members = view.search.matching_members(self._required)
 
     def fits(self) -> list[GroupFit]:
-        """A group in which nothing ranks is no fit, and must not hide its neighbours."""
+        """The groups that are worth showing. An operation's constant axes rule most of them out."""
         self.maker.load_groups(self._members)
-        fits = list(filter(None, map(self._fit, sorted(self._members))))
+        groups = map(self.maker.group, sorted(self._members))
+        misses = {group: self._constant_misses(group.operation) for group in groups}
+        fits = list(filter(None, (self._fit(group) for group in misses if not misses[group])))
+        settled = {fit.hardware for fit in fits if fit.is_exact and self.fronts(fit)}
+        for group, missed in misses.items():
+            if missed and (not settled or (missed == 1 and self._product(group) not in settled)):
+                fits += filter(None, [self._fit(group)])
         while True:
+            # A group in which nothing ranks is no fit, and must not hide its neighbours.
             shown = worth_showing(fits)
             empty = {fit.group_id for fit in shown if not self.fronts(fit)}
             if not empty:
@@ -66,7 +74,7 @@ class Question:
                     for rank, run in ranked_runs(self._view, group, unit, self.maker.rank_from)
                     if run.seq in members and all(self._grants(group, w, [run]) for w in met)
                 )
-                return list(islice(matching, 2))
+                return first_two(matching, group.better(unit))
 
             self._fronts[group.id] = list(filter(None, map(front, self._view.runs.units(group))))
         return self._fronts[fit.group_id]
@@ -117,8 +125,15 @@ class Question:
             return as_operation
         return term._replace(filter="word")
 
-    def _fit(self, group_id: int) -> GroupFit | None:
-        group = self.maker.group(group_id)
+    def _count_constant_misses(self, operation: str | None) -> int:
+        (case,) = cases_of(None, self.reader.spec(operation, "OperationSpec"))
+        asked = (str(term.value).split("=") for term in self._sizes if term.filter == "axis")
+        return sum(not case.has_axis(axis, size) for axis, size in asked if case.axis_named(axis))
+
+    def _product(self, group: Group) -> str:
+        return str(self.reader.hardware(group).get("product", ""))
+
+    def _fit(self, group: Group) -> GroupFit | None:
         if not group.basis.ranked_on[0]:
             return None
         inputs = self.reader.inputs(group)
@@ -126,13 +141,12 @@ class Question:
         sizes = size_fit(inputs.cases, asked, inputs.fixed) if asked else SizeFit()
         if sizes is None:
             return None
-        served = self._view.runs.in_group(group_id) if group.basis.model else ()
-        runs = [r for r in served if r.seq in self._members[group_id]]
+        served = self._view.runs.in_group(group.id) if group.basis.model else ()
+        runs = [r for r in served if r.seq in self._members[group.id]]
         runs = [run for run in runs if not self.maker.why_ineligible(run, group)]
         unmet = tuple(wish for wish in self._wishes if not self._grants(group, wish, runs))
-        hardware = self.reader.hardware(group).get("product", "")
         operation = inputs.title, inputs.operation
-        return GroupFit(group_id, operation, hardware, inputs.fixed, unmet, sizes)
+        return GroupFit(group.id, operation, self._product(group), inputs.fixed, unmet, sizes)
 
     def _grants(self, group: Group, wish: Term, runs: Collection[IndexedRun]) -> bool:
         value, hardware = str(wish.value), self.reader.hardware(group)
@@ -163,6 +177,7 @@ class Question:
         return _has_words(" ".join(names), word)
 
 
+@lru_cache(1024)
 def _has_words(text: str, wanted: str) -> bool:
     words = words_in(wanted.lower())
     return bool(words) and set(words_in(text.lower())).issuperset(words)

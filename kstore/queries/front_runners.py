@@ -1,7 +1,7 @@
 """A group's runs in the order of its leaderboard, read only as far as they are wanted."""
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, islice, takewhile
 from operator import itemgetter
 
 from kstore.rules.direction import Better
@@ -49,6 +49,17 @@ def _settled_ranks(
     # An unread run can join or leave only the last tie that was read.
     unsettled = min(rank_of[value] for value in ends)
     return {value: rank for value, rank in rank_of.items() if rank < unsettled}, False
+
+
+def first_two(
+    ranked: Iterator[tuple[int, IndexedRun]], better: Better | None
+) -> list[tuple[int, IndexedRun]]:
+    """The leader and the best value after it, which a tie does not always list first."""
+    first = list(islice(ranked, 2))
+    if len(first) < 2:
+        return first
+    rivals = [first[1], *takewhile(lambda other: other[0] == first[1][0], ranked)]
+    return [first[0], (max if better == "higher" else min)(rivals, key=lambda r: r[1].value or 0)]
 
 
 def lead_over(leader: float | None, runner_up: float | None, better: Better | None) -> float | None:

@@ -12,7 +12,7 @@ from kstore.model.kinds import WORKLOAD_KINDS
 from kstore.model.text import count
 from kstore.queries.manifest_text import flatten, title_of
 from kstore.rules.spellings import UNKNOWN, architecture_names
-from kstore.rules.workloads import AxisValue, Case, Shape, cases_of, constant_axes, dtypes_in
+from kstore.rules.workloads import AxisValue, InputCase, Shape, cases_of, constant_axes, dtypes_in
 from kstore.storage.index.groups import Group
 from kstore.storage.snapshot import Snapshot
 
@@ -59,12 +59,12 @@ class GroupFacts:
         return " · ".join(filter(None, parts))
 
 
-class Inputs(NamedTuple):
+class GroupInputs(NamedTuple):
     """The part of a group's facts that is enough to tell whether its sizes fit."""
 
     title: str
     operation: str
-    cases: list[Case]
+    cases: list[InputCase]
     fixed: Mapping[str, int]
     dtypes: list[str]
 
@@ -109,7 +109,7 @@ class FactsReader:
             measure=f"{statistic} {metric}" if metric else "no measurement",
         )
 
-    def _read_inputs(self, group: Group) -> Inputs:
+    def _read_inputs(self, group: Group) -> GroupInputs:
         return self._serving_inputs(group) if group.basis.model else self._benchmark_inputs(group)
 
     def hardware(self, group: Group) -> JsonObject:
@@ -139,16 +139,16 @@ class FactsReader:
                     found[at] = ", ".join(words)
         return found
 
-    def _benchmark_inputs(self, group: Group) -> Inputs:
+    def _benchmark_inputs(self, group: Group) -> GroupInputs:
         workload = self.manifest(group.basis.workload, *WORKLOAD_KINDS)
         if workload is None:
             stated = self._member(group).get("sourceNative", {}).get("benchmark")
             title = stated or f"Workload {short(group.basis.workload)}"
-            return Inputs(title, "", [Case({}, {})], {}, [])
+            return GroupInputs(title, "", [InputCase({}, {})], {}, [])
         spec = workload["spec"]
         operation = self.manifest(spec.get("operationSpecDigest"), "OperationSpec")
         declared = operation["spec"] if operation else {}
-        return Inputs(
+        return GroupInputs(
             spec.get("name") or title_of(operation or workload),
             declared.get("family") or spec.get("suite", ""),
             cases_of(spec, declared),
@@ -156,7 +156,7 @@ class FactsReader:
             dtypes_in(spec) or dtypes_in(declared),
         )
 
-    def _serving_inputs(self, group: Group) -> Inputs:
+    def _serving_inputs(self, group: Group) -> GroupInputs:
         """Benchmarks that differ only in accuracy share a workload, so its title may mislead."""
         model = self.spec(group.basis.model, "ModelRevision").get("model", "")
         if native := self._member(group).get("sourceNative"):
@@ -165,7 +165,7 @@ class FactsReader:
             workload = self.manifest(group.basis.workload, "ServingWorkload")
             scenario = title_of(workload) if workload else f"Workload {short(group.basis.workload)}"
             title = scenario if model in scenario else f"{model} · {scenario}"
-        return Inputs(title, model, [Case({}, {})], {}, [])
+        return GroupInputs(title, model, [InputCase({}, {})], {}, [])
 
     def _member(self, group: Group) -> JsonObject:
         return self.spec(self._member_of(group.id))

@@ -3,14 +3,13 @@
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 import attrs
 
 from kstore.model.digests import digest_text, short
 from kstore.model.units import format_quantity
-from kstore.queries.front_runners import ranked_runs
+from kstore.queries.front_runners import first_two, ranked_runs
 from kstore.rules.direction import Better
 from kstore.rules.levels import Level
 from kstore.rules.ranking import ineligibility, ranks
@@ -126,9 +125,11 @@ class RowMaker:
         return self._tables[group.pending_id, unit]
 
     def front(self, group: Group, unit: str | None) -> list[RunRow]:
-        """The first two runs of the leaderboard, found without building it."""
+        """The leader and the runner-up, found without building the leaderboard."""
         if (group.id, unit) not in self._fronts:
-            first = islice(ranked_runs(self._view, group, unit, self.rank_from), 2)
+            first = first_two(
+                ranked_runs(self._view, group, unit, self.rank_from), group.better(unit)
+            )
             self._fronts[group.id, unit] = [self.row(run, rank) for rank, run in first]
         return self._fronts[group.id, unit]
 

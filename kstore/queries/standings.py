@@ -112,8 +112,8 @@ class _Scorer:
         contests: dict[Hashable, dict[Hashable, _Contest]] = {}
         entrants: dict[Hashable, dict[tuple[str, str], set[Hashable]]] = {}
         for run in runs:
-            measures = entrants.setdefault(self._problem(run), {})
-            measures.setdefault(self._contender(run), set()).add(self._measure(run))
+            attempts = entrants.setdefault(self._problem(run), {})
+            attempts.setdefault(self._contender(run), set()).add(self._measure(run))
         for run in {run.seq: run for run in (*runs, *(baseline or ()))}.values():
             group = self._maker.group(run.group_id)
             if not self._maker.why_ineligible(run, group):

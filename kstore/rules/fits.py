@@ -1,29 +1,42 @@
 """How well a workload fits the sizes that were asked for, and which near fits are worth showing."""
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
+from itertools import chain
 from math import inf, log
 from typing import NamedTuple
 
 from kstore.rules.query import Term
-from kstore.rules.workloads import AxisValue, Case, Shape, comparable, parse_shape, spell_shape
+from kstore.rules.workloads import AxisValue, InputCase, Shape, comparable, parse_shape, spell_shape
 
 SIZE_FILTERS = ("axis", "shape", "size")
 """`size` is a plain number, which any axis may have."""
 
 
 class Miss(NamedTuple):
-    """One axis on which a case is not what was asked for."""
+    """One axis on which a case is not what a term asked for."""
 
+    term: Term
     axis: str
     asked: AxisValue
     found: AxisValue
-    text: str
+    shape: Shape = ()
+    """The tensor that has the axis, if the term asked for a shape."""
 
     @property
     def distance(self) -> float:
-        if isinstance(self.asked, str) or isinstance(self.found, str):
-            return inf
-        return abs(log(abs(self.found) + 1) - log(abs(self.asked) + 1))
+        return _distance(self.asked, self.found)
+
+    @property
+    def text(self) -> str:
+        if self.shape:
+            return f"shape {spell_shape(self.shape)}, not {self.term.value}"
+        return f"{self.axis}={self.found}, not {self.asked}"
+
+
+def _distance(asked: AxisValue, found: AxisValue) -> float:
+    if isinstance(asked, str) or isinstance(found, str):
+        return inf
+    return abs(log((abs(found) + 1) / (abs(asked) + 1)))
 
 
 class SizeFit(NamedTuple):
@@ -50,90 +63,76 @@ class SizeFit(NamedTuple):
 
 
 def size_fit(
-    cases: Sequence[Case], terms: Sequence[Term], fixed: Collection[str]
+    cases: Sequence[InputCase], terms: Sequence[Term], fixed: Collection[str]
 ) -> SizeFit | None:
     """None if the workload has no such axis or tensor. `fixed` names the constant axes."""
     each = [found for case in cases if (found := _misses(case, terms, fixed)) is not None]
     if not each:
         return None
-    closest = min(each, key=lambda misses: (len(misses), sum(m.distance for m in misses)))
+    closest = min(each, key=_gap) if each[1:] else each[0]
     closest.sort(key=lambda miss: (miss.axis not in fixed, miss.axis))
     return SizeFit(tuple(closest), len(cases), each.count([]))
 
 
-def _misses(case: Case, terms: Sequence[Term], fixed: Collection[str]) -> list[Miss] | None:
-    misses, named = [], set()
+def _gap(misses: list[Miss]) -> tuple[int, float]:
+    return len(misses), sum([miss.distance for miss in misses])
+
+
+def _misses(case: InputCase, terms: Sequence[Term], fixed: Collection[str]) -> list[Miss] | None:
+    misses, named, sizes = [], {"seed"}, []
     for term in terms:
-        if term.filter == "axis":
+        if term.filter == "size":
+            sizes.append(term)
+        elif term.filter == "axis":
             name, _, asked = str(term.value).partition("=")
             axis = case.axis_named(name)
             if axis is None:
                 return None
             named.add(axis)
             if not case.has_axis(axis, asked):
-                found = case.axes[axis]
-                text = f"{axis}={found}, not {asked}"
-                misses.append(Miss(axis, comparable(asked), comparable(found), text))
-        elif term.filter == "shape":
-            of_shape = _shape_misses(case, parse_shape(str(term.value)) or ())
-            if of_shape is None:
-                return None
+                misses.append(Miss(term, axis, comparable(asked), comparable(case.axes[axis])))
+        elif (of_shape := _shape_misses(case, term)) is not None:
             misses += of_shape
-    sizes = [int(term.value) for term in terms if term.filter == "size"]
+        else:
+            return None
     of_sizes = _size_misses(case, sizes, named, fixed) if sizes else []
     return None if of_sizes is None else misses + of_sizes
 
 
-def _shape_misses(case: Case, asked: Shape) -> list[Miss] | None:
+def _shape_misses(case: InputCase, term: Term) -> list[Miss] | None:
+    asked = parse_shape(str(term.value)) or ()
     each = [
         [
-            Miss(
-                f"dimension {at}",
-                want,
-                size,
-                f"shape {spell_shape(shape)}, not {spell_shape(asked)}",
-            )
-            for at, (want, size) in enumerate(zip(asked, shape, strict=True))
-            if want != size
+            Miss(term, f"dimension {at}", wanted, size, shape)
+            for at, (wanted, size) in enumerate(zip(asked, shape, strict=True))
+            if wanted != size
         ]
         for shape in case.shapes.values()
         if len(shape) == len(asked)
     ]
-    return min(each, key=lambda m: (len(m), sum(miss.distance for miss in m)), default=None)
+    return min(each, key=_gap, default=None)
 
 
 def _size_misses(
-    case: Case, sizes: list[int], named: set[str], fixed: Collection[str]
+    case: InputCase, terms: list[Term], named: set[str], fixed: Collection[str]
 ) -> list[Miss] | None:
     """Each plain number takes an axis of its own, so that `gemm 4096 4096` needs two."""
     values = {name: comparable(value) for name, value in case.axes.items()}
-    others = {size for shape in case.shapes.values() for size in shape} - set(values.values())
-    free = {
-        name: value
-        for name, value in values.items()
-        if isinstance(value, int) and name not in named and name != "seed"
-    }
+    free = {name: size for name, size in values.items() if type(size) is int and name not in named}
     unmet = []
-    for size in sizes:
-        axis = next((name for name, value in free.items() if value == size), None)
-        if axis is not None:
-            del free[axis]
-        elif size not in others:
-            unmet.append(size)
+    for term in terms:
+        size = int(term.value)
+        if size in free.values():
+            del free[next(name for name, value in free.items() if value == size)]
+        elif size in values.values() or size not in chain(*case.shapes.values()):
+            unmet.append((term, size))
+    if len(unmet) > len(free):
+        return None
     misses = []
-    for size in unmet:
-        if not free:
-            return None
+    for term, size in unmet:
         # A number without a name most often means the size that the operation is named for.
-        miss = min(
-            (
-                Miss(name, size, value, f"{name}={value}, not {size}")
-                for name, value in free.items()
-            ),
-            key=lambda miss: (miss.axis not in fixed, miss.distance),
-        )
-        del free[miss.axis]
-        misses.append(miss)
+        *_, axis = min([(name not in fixed, _distance(size, free[name]), name) for name in free])
+        misses.append(Miss(term, axis, size, free.pop(axis)))
     return misses
 
 
@@ -155,9 +154,14 @@ class GroupFit(NamedTuple):
     def gaps(self) -> int:
         return len(self.unmet) + len(self.sizes.misses)
 
-    def line(self, axis: str | None) -> Hashable:
+    @property
+    def unmet_terms(self) -> tuple[str, ...]:
+        terms = (*self.unmet, *(miss.term for miss in self.sizes.misses))
+        return tuple(dict.fromkeys(term.spelling for term in terms))
+
+    def line(self, is_constant: bool) -> Hashable:
         """What the neighbours on an axis share. On a constant axis they are other operations."""
-        return self.unmet, self.hardware, None if axis in self.fixed else self.operation
+        return self.unmet, self.hardware, None if is_constant else self.operation
 
 
 def worth_showing(fits: Sequence[GroupFit]) -> list[GroupFit]:
@@ -168,12 +172,12 @@ def worth_showing(fits: Sequence[GroupFit]) -> list[GroupFit]:
     """
     whole = [fit for fit in fits if not fit.gaps]
     fewest = 1 if whole else min((fit.gaps for fit in fits), default=0)
-    measured = {fit.line(axis) for fit in fits if fit.sizes.is_exact for axis in (None, *fit.fixed)}
+    measured = {fit.line(fixed) for fit in fits if fit.sizes.is_exact for fixed in (False, True)}
     near = [
         fit
         for fit in fits
         if fit.gaps == fewest
-        and not (fit.sizes.misses and fit.line(fit.sizes.misses[0].axis) in measured)
+        and not (fit.sizes.misses and fit.line(fit.sizes.misses[0].axis in fit.fixed) in measured)
     ]
     for position in range(fewest):
         near = list(_neighbours(near, position))
@@ -189,7 +193,13 @@ def _neighbours(fits: list[GroupFit], position: int) -> Iterator[GroupFit]:
             continue
         miss = misses[position]
         is_below = float(miss.found) < float(miss.asked)
-        side = (miss.axis, is_below, fit.line(miss.axis), misses[:position], fit.sizes.cases > 1)
+        side = (
+            miss.axis,
+            is_below,
+            fit.line(miss.axis in fit.fixed),
+            misses[:position],
+            fit.sizes.cases > 1,
+        )
         sides.setdefault(side, []).append(fit)
     for same_side in sides.values():
         gaps = [

@@ -26,7 +26,7 @@ _BOUND = (
 )
 
 
-class Bound(NamedTuple):
+class MetricBound(NamedTuple):
     metric: str
     """`metric:statistic`."""
     operator: str
@@ -35,7 +35,7 @@ class Bound(NamedTuple):
     """None for the unit in which the metric is reported."""
 
 
-def parse_bound(text: str, known: Iterable[str]) -> Bound:
+def parse_bound(text: str, known: Iterable[str]) -> MetricBound:
     """`known` has each `metric:statistic` that the group reports or its workload enforces."""
     match = re.fullmatch(_BOUND, text.strip().lower().replace("μ", "µ"))
     if match is None:
@@ -46,11 +46,11 @@ def parse_bound(text: str, known: Iterable[str]) -> Bound:
     # A metric's name promises its unit, whichever one a run then reports it in.
     named_unit = match[1].partition(":")[0].rpartition("_")[2]
     unit = match[4].replace("/", "_") or (named_unit if named_unit in ("ms", "us", "ns") else None)
-    return Bound(meant[0] if meant else match[1], match[2], Decimal(match[3]), unit)
+    return MetricBound(meant[0] if meant else match[1], match[2], Decimal(match[3]), unit)
 
 
 def unmet(
-    bound: Bound, measured: Mapping[str, Quantity], enforced: Sequence[JsonObject]
+    bound: MetricBound, measured: Mapping[str, Quantity], enforced: Sequence[JsonObject]
 ) -> str | None:
     """The reason code if a valid run is not known to be within the bound.
 
@@ -68,7 +68,7 @@ def unmet(
     return f"{NOT_REPORTED}:{bound.metric}"
 
 
-def _in_unit(quantity: Quantity, bound: Bound) -> Decimal:
+def _in_unit(quantity: Quantity, bound: MetricBound) -> Decimal:
     value = Decimal(repr(quantity.value))
     if bound.unit in (None, quantity.unit):
         return value

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 
 UNKNOWN = "unknown"
 
@@ -151,6 +152,7 @@ def license_names(expression: str | None) -> list[str]:
     return [*named, *(name.partition("-")[0] for name in named)]
 
 
+@lru_cache(256)
 def names_model(asked: str, name: str) -> bool:
     """Whether `llama2-70b` is part of `Llama-2-70B (reference)`, whatever the punctuation."""
     wanted, given = (

@@ -11,7 +11,7 @@ AxisValue = int | float | str | bool
 Shape = tuple[int, ...]
 
 
-class Case(NamedTuple):
+class InputCase(NamedTuple):
     """One input. A suite has several."""
 
     axes: Mapping[str, AxisValue]
@@ -29,7 +29,7 @@ class Case(NamedTuple):
         return axis is not None and comparable(self.axes[axis]) == comparable(asked)
 
 
-def cases_of(workload: JsonObject | None, operation: JsonObject | None) -> list[Case]:
+def cases_of(workload: JsonObject | None, operation: JsonObject | None) -> list[InputCase]:
     """The arguments are specs, or None for a manifest that is absent."""
     workload, operation = workload or {}, operation or {}
     if "name" in workload:
@@ -39,7 +39,7 @@ def cases_of(workload: JsonObject | None, operation: JsonObject | None) -> list[
     found = []
     for case in workload.get("cases", (workload,)):
         axes = {**constants, **case.get("axes", {})}
-        found.append(Case(axes, {**_declared_shapes(operation, axes), **stated}))
+        found.append(InputCase(axes, {**_declared_shapes(operation, axes), **stated}))
     return found
 
 
@@ -60,7 +60,7 @@ def dtypes_in(spec: JsonObject) -> list[str]:
     return sorted(set(map(dtype_named, stated)))
 
 
-def sizes_in(cases: Iterable[Case]) -> set[int]:
+def sizes_in(cases: Iterable[InputCase]) -> set[int]:
     """Every whole number that is the value of an axis or a dimension of a shape."""
     sizes: set[object] = set()
     for case in cases:
@@ -101,9 +101,11 @@ def _declared_shapes(operation: JsonObject, axes: Mapping[str, int]) -> dict[str
     return shapes
 
 
-def _named_case(workload: JsonObject) -> Case:
+def _named_case(workload: JsonObject) -> InputCase:
     """Many tools have no parameters, and their users write `size=64` into the name."""
     in_name = re.findall(r"(?<!\w)([A-Za-z_]\w*)=([^\s/,;()\[\]]+)", workload["name"])
     axes = {**dict(in_name), **workload.get("parameters", {})}
     shapes = {name: parse_shape(value) for name, value in axes.items() if isinstance(value, str)}
-    return Case(axes, {name: shape for name, shape in shapes.items() if shape and len(shape) > 1})
+    return InputCase(
+        axes, {name: shape for name, shape in shapes.items() if shape and len(shape) > 1}
+    )

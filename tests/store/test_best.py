@@ -184,7 +184,8 @@ def test_when_nothing_matches_it_says_which_term_to_drop(kernels, terms, dropped
 
 def test_the_commands_print_the_fit_and_the_advice(cli, leaderboard):
     assert "exact" in cli("best", "rmsnorm", "4096", "bf16", "H100").stdout
-    assert "Drop B200 to find 1 exact fit." in cli("best", "rmsnorm", "B200").stderr
+    assert "Drop or change B200." in cli("best", "rmsnorm", "B200").stderr
+    assert "Drop lang:c to find 1 exact fit." in cli("best", "rmsnorm", "lang:c").stderr
     assert "Drop fp8 to find" in cli("query", "op:rmsnorm", "fp8").stderr
     assert cli("best", "nothing", "--json").stdout.strip() == "[]"
 

@@ -41,10 +41,12 @@ def command(terms: tuple[str, ...], listing: Listing) -> None:
     listing.show(BestRow, rows, columns, right=("value", "lead"), empty="Nothing matches.")
     if rows and listing.format == "table":
         output.say_all(_first_fit(rows[0]))
-    if listing.limit != 0 and not (rows and rows[0].match == "exact"):
-        if rows:
-            output.note("No group fits exactly.")
+    if not rows and listing.limit != 0:
         note_terms_to_drop(store().terms_to_drop(terms, best=True), "exact fit")
+    elif rows and rows[0].match == "near":
+        in_the_way = dict.fromkeys(" and ".join(row.unmet_terms) for row in rows if row.unmet_terms)
+        advice = f" Drop or change {', or '.join(in_the_way)}." if in_the_way else ""
+        output.note(f"No group fits exactly.{advice}")
 
 
 def _columns() -> Columns["kstore.BestRow"]:

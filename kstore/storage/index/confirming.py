@@ -13,7 +13,7 @@ from kstore.model.json_values import JsonObject
 from kstore.model.kinds import REVISION_KINDS, WORKLOAD_KINDS
 from kstore.rules.contenders import is_revision, project_of
 from kstore.rules.spellings import names_model, words_in
-from kstore.rules.workloads import Case, cases_of, comparable, parse_shape
+from kstore.rules.workloads import InputCase, cases_of, comparable, parse_shape
 from kstore.storage.index.schema import finds, finds_manifest, kind_codes, start_of
 from kstore.storage.index.words import match_expression
 
@@ -72,7 +72,7 @@ class Confirmer:
         )
         return [seq for (seq,) in rows]
 
-    def _with_case(self, words: list[str], fits: Callable[[Case], bool]) -> list[int]:
+    def _with_case(self, words: list[str], fits: Callable[[InputCase], bool]) -> list[int]:
         """Each of `words` must be in the group's workload or in its operation."""
         db, view = self._view.db, self._view
         expressions = filter(None, (match_expression("text", word) for word in set(words)))
@@ -99,9 +99,9 @@ class Confirmer:
         return [group_id for group_id, *digests in rows.fetchall() if has_case(*digests)]
 
     def _of_model(self, asked: str) -> list[int]:
-        view, found = self._view, []
+        view, found, read = self._view, [], cache(self._view.manifest)
         for group in view.groups.select(f"WHERE {start_of('g.model')} IS NOT NULL"):
-            model = view.manifest(group.basis.model or "", "ModelRevision")
+            model = read(group.basis.model or "", "ModelRevision")
             run = view.manifest(view.runs.any_in_group(group.id).digest)
             assert run is not None
             names = [run["spec"].get("sourceNative", {}).get("benchmark", "")]

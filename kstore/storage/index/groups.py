@@ -17,7 +17,7 @@ BASIS_COLUMNS = ", ".join(f"g.{field}" for field in GroupBasis._fields)
 
 _SELECT = f"""
 SELECT g.id, g.pending_id, g.key, g.stated_better, coalesce(g.benchmark, shown.name, w.name),
-    w.kind, p.kind, e.kind, m.kind, {BASIS_COLUMNS}
+    w.kind, p.kind, e.kind, m.kind, g.operation, {BASIS_COLUMNS}
 FROM groups g
 LEFT JOIN objects w ON {finds_manifest("w", "g.workload")}
 LEFT JOIN preferred shown ON shown.seq = w.seq
@@ -36,6 +36,8 @@ class Group(NamedTuple):
     benchmark: str | None
     wrong_reference: bool
     basis: GroupBasis
+    operation: str | None = None
+    """The digest of the workload's operation, once the workload is present."""
 
     @property
     def ref(self) -> str:
@@ -73,14 +75,25 @@ class Groups:
         """`clause` continues `... FROM groups g`."""
         found = []
         for row in self._db.execute(_SELECT + clause, values):
-            basis = basis_from(row[9:])
+            basis = basis_from(row[10:])
             expected = REFERENCES[basis.run_kind]
             wrong_reference = any(
                 code is not None and KINDS[code] not in expected[field]
                 for field, code in zip(_REFERENCE_FIELDS, row[5:9], strict=True)
             )
             key = row[2] and digest_text(row[2])
-            found.append(Group(row[0], row[1], key, row[3], row[4], wrong_reference, basis))
+            found.append(
+                Group(
+                    row[0],
+                    row[1],
+                    key,
+                    row[3],
+                    row[4],
+                    wrong_reference,
+                    basis,
+                    row[9] and digest_text(row[9]),
+                )
+            )
         return found
 
     def with_id(self, group_id: int) -> Group:
