@@ -50,7 +50,10 @@ def _manifests(
         "project": options.get("project") or result.stack or "",
     }
     if missing := [_NEEDED[name] for name, value in stated.items() if not value]:
-        raise InputError(f"a serving run needs what its file does not say: {'; '.join(missing)}")
+        raise InputError(
+            f"to be imported, a serving run needs what its file does not say: {'; '.join(missing)}"
+            ". `kstore rank` then compares serving runs, which `kstore compare` does not"
+        )
     version = options.get("revision") or result.stack_version
     variant = options.get("variant") or result.label
     title = " ".join(filter(None, (stated["project"], version)))

@@ -58,6 +58,11 @@ def level_in(text: str) -> str | None:
     return f"level{levels.pop()}" if len(levels) == 1 else None
 
 
+def without_bullet(name: str) -> str:
+    """Removes the indent and the bullet that a script puts before a name."""
+    return re.sub(r"^\s*(?:[-*•✓✔] +)?", "", name).strip()
+
+
 def _corrected(group: Stated) -> Stated:
     """Undoes misreadings that can be told from the group alone."""
     if group.protocol == _SOL_PROTOCOL_OF_MEANS:
@@ -69,7 +74,7 @@ def _corrected(group: Stated) -> Stated:
         group = group._replace(parameters=parameters)
     if group.migrated and group.tool == "benchmarkjs":
         # The action keeps a line's indentation and bullet in the name.
-        group = group._replace(name=re.sub(r"^\s*(?:[-*•✓✔] +)?", "", group.name).strip())
+        group = group._replace(name=without_bullet(group.name))
     if group.measure.startswith("throughput:") and group.measure.endswith(":b_s"):
         return group._replace(measure=f"bandwidth:{group.measure.split(':')[1]}:bits_s")
     return group

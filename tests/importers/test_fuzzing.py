@@ -5,6 +5,7 @@ import os
 import random
 import re
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -80,28 +81,49 @@ def damaged(text, rng):
     return "".join(words).encode()
 
 
-def show_everything(store):
+def compares(store, base, head):
+    """Whether the two revisions could be compared. Whatever is stored can be shown."""
     list(history_text.charts(store.history()))
-    comparison = store.compare("old", "new")
+    try:
+        comparison = store.compare(base, head)
+    except kstore.InputError:
+        return False
     json.dumps(kstore.as_json(comparison), allow_nan=False)
     markdown(comparison)
+    return any(row.base is not None and row.head is not None for row in comparison.rows)
+
+
+def fuzz(paths, rng, rounds, families=()):
+    """Counts the rounds in which both damaged files were imported and then compared."""
+    seeds, compared = {path: seed_of(path) for path in paths}, 0
+    for _ in range(rounds):
+        path = rng.choice([path for path in paths if path.stem != "benchmarks"])
+        # A trace is read together with its definition and its solution.
+        family = [p for p in paths if p.parent == path.parent and p.parent in families] or [path]
+        forced = rng.choice(FORMATS).name if rng.random() < 0.1 else None
+        options = {"better": "lower", "unit": "ms", "testbed": "t", "project": "p"}
+        with kstore.Store.memory() as store:
+            try:
+                for revision in ("old", "new"):
+                    files = [
+                        damaged(seeds[p], rng) if p == path else seeds[p].encode() for p in family
+                    ]
+                    done = store.import_results(*files, format=forced, revision=revision, **options)
+            except kstore.InputError:
+                continue
+            # A history keeps its own revisions' names.
+            sides = done.revisions[:2] if done.revisions[1:] else ("old", "new")
+            compared += compares(store, *sides)
+    return compared
 
 
 @pytest.mark.parametrize("folder", FOLDERS)
 def test_damaged_files_raise_only_our_errors(folder, results):
-    rng, accepted = random.Random(folder), 0
     paths = sorted(path for path in (results / folder).rglob("*") if path.is_file())
-    seeds = {path: seed_of(path) for path in paths}
-    for _ in range(ROUNDS):
-        path = rng.choice([path for path in paths if path.stem != "benchmarks"])
-        # A trace is read together with its definition and its solution.
-        family = [p for p in paths if p.parent == path.parent and p.parent.name != folder] or [path]
-        forced = rng.choice(FORMATS).name if rng.random() < 0.1 else None
-        with kstore.Store.memory() as store, suppress(kstore.InputError):
-            for revision in ("old", "new"):
-                files = [damaged(seeds[p], rng) if p == path else seeds[p].encode() for p in family]
-                options = {"better": "lower", "unit": "ms", "testbed": "t", "project": "p"}
-                store.import_results(*files, format=forced, revision=revision, **options)
-                accepted += 1
-            show_everything(store)
-    assert accepted
+    families = {path.parent for path in paths} - {results / folder}
+    assert fuzz(paths, random.Random(folder), ROUNDS, families)
+
+
+def test_damaged_samples_of_our_own_raise_only_our_errors():
+    paths = sorted((Path(__file__).parent / "samples").iterdir())
+    assert fuzz(paths, random.Random(0), 4 * ROUNDS) >= ROUNDS

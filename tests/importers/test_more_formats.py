@@ -458,3 +458,10 @@ def test_every_further_reference_file_gives_its_value(shared_data, store):
             r for r in found if r.metric in ("latency", what.lower().replace(" ", "_"))
         ] or found
         assert found[0].value == pytest.approx(float(value) * factor, rel=1e-12), file
+
+
+def test_trailing_spaces_and_a_headers_case_change_no_result():
+    spaced = sample("benchmarkjs.txt").replace("\n", "  \n")
+    assert Read(spaced).values == Read(sample("benchmarkjs.txt")).values
+    header, rows = sample("llama-bench.csv").split("\n", 1)
+    assert Read(f"{header.upper()}\n{rows}").values == Read(sample("llama-bench.csv")).values

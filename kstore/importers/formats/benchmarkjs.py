@@ -11,21 +11,16 @@ from kstore.importers.formats.figures import interval
 from kstore.importers.quantities import parse_number
 from kstore.importers.results import CRASHED, Finding, Origin, Result
 from kstore.model.errors import abridge
+from kstore.rules.equivalents import without_bullet
 
 _ORIGIN = Origin("benchmarkjs")
 _RATE = re.compile(r" x (\S+) ops/sec [^\s0-9]{0,4} ?([0-9.]+)% \(([0-9]{1,9}) runs? sampled\)")
 _RESEMBLES = re.compile(r" x \S+ ops/sec\b")
-_BULLET = re.compile(r"^\s*(?:[-*•✓✔] +)?")
 _ERROR = re.compile(r": (\w*Error\b.*)")
 
 
 def recognises(file: ResultFile) -> bool:
     return file.mentions("sampled)") and any(_RATE.search(line) for line in file.lines)
-
-
-def plain_name(name: str) -> str:
-    """Removes the indent and the bullet that a script puts before a name."""
-    return _BULLET.sub("", name).strip()
 
 
 def read(file: ResultFile) -> Iterator[Finding]:
@@ -34,7 +29,7 @@ def read(file: ResultFile) -> Iterator[Finding]:
     spaced = {n for n, raw in file.whole_lines if raw.rstrip().endswith(":") and raw[-1] != ":"}
     for number, line in enumerate(file.lines, 1):
         rate = _RATE.search(line)
-        name = plain_name(line[: rate.start()]) if rate else ""
+        name = without_bullet(line[: rate.start()]) if rate else ""
         if rate and name and (value := parse_number(rate[1])) is not None:
             yield evolve(_result(name, value, rate[2], int(rate[3])), line=number)
         elif _RESEMBLES.search(line):
@@ -60,7 +55,7 @@ def _result(name: str, rate: float, margin: str, runs: int) -> Result:
 def _failure(line: str, ends_spaced: bool) -> Result | None:
     """Reads a name, a colon, a space and the error, which for an `Error` object is empty."""
     error = _ERROR.search(line)
-    name = plain_name(line[: error.start()] if error else line[:-1] if ends_spaced else "")
+    name = without_bullet(line[: error.start()] if error else line[:-1] if ends_spaced else "")
     message = error[1] if error else None
     return Result(name, _ORIGIN, status=CRASHED, message=message) if name else None
 

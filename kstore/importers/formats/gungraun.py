@@ -9,6 +9,8 @@ from kstore.importers.quantities import parse_number, token_of
 from kstore.importers.results import CRASHED, Finding, Origin, Result, Skipped
 
 _ORIGIN = Origin("gungraun")
+# Valgrind simulates the processor, so its counts have no noise.
+_EXACT = {"exact": "true"}
 _NAME = re.compile(r"\w+(?:::\w+)+(?: .*)?")
 _TOOL = re.compile(r"  =+ ([A-Z][A-Z -]*?) =+$")
 _COUNT = re.compile(r"  (\w[^:|]{0,60}?)(?: \[(\S+)\])?: +([^\s|]+)\|\S")
@@ -64,6 +66,7 @@ def counted(name: str, tool: str, label: str, value: float, unit: str | None = N
         unit or _UNITS.get(metric.rpartition("_")[2], ""),
         metric=metric if tool.lower() == "callgrind" else f"{token_of(tool.lower())}_{metric}",
         better=better or "unknown",
+        labels={} if tool.lower() == "perf" else _EXACT,
     )
 
 
@@ -105,7 +108,7 @@ def read_iai(file: ResultFile) -> Iterator[Finding]:
         elif name and (value := parse_number(count[2])) is not None:
             metric = token_of(count[1].replace("+", " "))
             unit = _UNITS.get(metric.rpartition("_")[2], "")
-            yield Result(name, origin, value, unit, metric=metric, better="lower")
+            yield Result(name, origin, value, unit, metric=metric, better="lower", labels=_EXACT)
         else:
             yield file.unreadable(number, line)
 

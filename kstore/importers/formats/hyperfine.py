@@ -30,6 +30,13 @@ def read_csv(file: ResultFile) -> Iterator[Finding]:
     )
 
 
+def why_failed(exit_codes: Iterable[Node]) -> str | None:
+    """A null exit code means that a signal ended the command."""
+    for code in (code.value for code in exit_codes if code.value != 0):
+        return f"the command ended with {'a signal' if code is None else f'exit code {code}'}"
+    return None
+
+
 def _results(rows: Iterable[Node]) -> Iterator[Finding]:
     origin = Origin("hyperfine")
     for row in rows:
@@ -37,11 +44,7 @@ def _results(rows: Iterable[Node]) -> Iterator[Finding]:
         parameters = {
             key: value.optional_text() or "" for key, value in row["parameters"].members()
         }
-        # A null exit code means that a signal ended the command.
-        failures = [code.value for code in row["exit_codes"] if code.value != 0]
-        if failures:
-            cause = "a signal" if failures[0] is None else f"exit code {failures[0]}"
-            message = f"the command ended with {cause}"
+        if message := why_failed(row["exit_codes"]):
             yield Result(name, origin, parameters=parameters, status=CRASHED, message=message)
             continue
         yield Result(

@@ -8,6 +8,7 @@ from attrs import evolve
 from kstore.importers import csv_files
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
+from kstore.importers.formats.hyperfine import why_failed
 from kstore.importers.nodes import Node
 from kstore.importers.quantities import scaled, token_of, unit_of
 from kstore.importers.results import CRASHED, Finding, Origin, Result
@@ -51,10 +52,8 @@ def read(file: ResultFile) -> Iterator[Finding]:
         }
         named = Result((row["name"] or row["command"]).text(), origin, parameters=parameters)
         runs = list(row["measurements"])
-        codes = [run["exit_code"].value for run in runs if run.has("exit_code")]
-        if failures := [code for code in codes if code != 0]:
-            cause = "a signal" if failures[0] is None else f"exit code {failures[0]}"
-            yield evolve(named, status=CRASHED, message=f"the command ended with {cause}")
+        if message := why_failed(run["exit_code"] for run in runs if run.has("exit_code")):
+            yield evolve(named, status=CRASHED, message=message)
             continue
         if not row["summary"]:
             yield named
