@@ -1,1 +1,1 @@
-"""The kstore command line: parse, call one library method, render."""
+"""Each command parses its arguments, calls one method of the library, and prints."""

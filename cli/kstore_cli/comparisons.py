@@ -1,4 +1,4 @@
-"""The options and the reports of the commands that compare two sides."""
+"""Holds the options and the reports of the commands that compare two sides."""
 
 from collections.abc import Iterator
 from functools import wraps

@@ -1,4 +1,4 @@
-"""The `kstore` program."""
+"""Starts the `kstore` program."""
 
 import gc
 import sys

@@ -83,7 +83,7 @@ def _private_key(given: str) -> "kstore.PrivateKey":
 
 
 def rev_argument(name: str, **settings: Any) -> Callable[[Callback], Callback]:
-    """An argument that names something in the store, which the shell can complete."""
+    """Adds an argument that names something in the store, which the shell can complete."""
     return click.argument(name, shell_complete=_complete_rev, **settings)
 
 

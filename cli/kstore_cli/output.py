@@ -15,7 +15,7 @@ from kstore_cli.streams import discard_output
 
 
 class Styled(str):
-    """A line whose text has been made safe, and may hold our own colours."""
+    """This is a line whose text has been made safe, and may hold our own colours."""
 
 
 def styled(text: str, **style: Any) -> Styled:
@@ -41,7 +41,7 @@ def write_bytes(chunks: Iterable[bytes]) -> None:
 
 
 def print_json(value: object) -> None:
-    """One document. An array has an item a line, which suits both `grep` and long listings."""
+    """Prints one document. An array has an item a line, which suits `grep` and long listings."""
     from json import dumps
 
     from kstore.model.as_json import as_json
@@ -55,7 +55,7 @@ def print_json(value: object) -> None:
 
 
 def note(message: str) -> None:
-    """For people, on standard error."""
+    """Prints a message for people, on standard error."""
     _clear_progress()
     for line in message.split("\n"):
         click.echo(_inert(line), err=True)

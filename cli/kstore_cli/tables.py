@@ -9,7 +9,7 @@ from kstore.model.text import terminal_text
 def text_table(
     header: Sequence[str], rows: Iterable[Sequence[str]], right: Collection[str] = ()
 ) -> Iterator[str]:
-    """The header's line, then a line a row. Columns named in `right` are right-aligned."""
+    """Yields the header's line, then a line a row. Columns named in `right` are right-aligned."""
     lines = [list(header), *([terminal_text(cell) for cell in row] for row in rows)]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     for line in lines:

@@ -110,7 +110,9 @@ def _acceptance(row: ComparisonRow, rows: Sequence[ComparisonRow], settings: Set
     # The bound is rounded to four digits, which must not take it below the result.
     worst = head + sign * abs(head) * (margin + 0.001)
     name = without_count(row.benchmark, row.parameters) if row.label == row.benchmark else row.label
-    if row.unit in _UNITS_THAT_MUST_BE_WRITTEN:
+    if row.unit == "bytes" and head % 1 == 0:
+        bound = _toml(f"{head:.0f} B")
+    elif row.unit in _UNITS_THAT_MUST_BE_WRITTEN:
         bound = _toml(format_quantity(worst, row.unit or "").replace(",", ""))
     else:
         has_others = sum(other.label == row.label for other in rows) > 1

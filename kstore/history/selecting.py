@@ -1,4 +1,4 @@
-"""`history`: finds the series that a user's terms choose."""
+"""Finds the series that a user's terms choose, for `history`."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The series table, which `compare`, `history`, the pages and the exported tables all read.
+"""Builds the series table, which `compare`, `history`, the pages and exported tables all read.
 
 A series is one metric of one benchmark of one project on one testbed, over revisions.
 """

@@ -1,4 +1,4 @@
-"""YAML 1.2 as JSON values, with the line of each field.
+"""Reads YAML 1.2 as JSON values, with the line of each field.
 
 Values are built from the parser's events with the core schema alone, so a timestamp and `no` stay
 text, no tag constructs anything, and an alias is paid for before it is expanded.
@@ -30,14 +30,14 @@ class YamlDocument(NamedTuple):
     lines: dict[FieldPath, int]
 
     def line_of(self, path: FieldPath) -> int:
-        """The line of a field, or of its nearest parent that exists."""
+        """Finds the line of a field, or of its nearest parent that exists."""
         while path not in self.lines:
             path = path[:-1]
         return self.lines[path]
 
 
 def yaml_documents(text: str) -> Iterator[YamlDocument]:
-    """The documents that are not empty. Raises FaultyValueError, with the line."""
+    """Yields the documents that are not empty. It raises FaultyValueError, with the line."""
     builder = _Builder(_events(text))
     for event in builder.events:
         if isinstance(event, events.DocumentStartEvent):

@@ -1,1 +1,1 @@
-"""Canonical JSON, digests, schemas, keys, statements and errors."""
+"""Defines the values: canonical JSON, digests, schemas, keys, statements, units and errors."""

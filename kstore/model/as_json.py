@@ -1,4 +1,4 @@
-"""kstore's typed values as the JSON that the command line prints."""
+"""Turns kstore's typed values into the JSON that the command line prints."""
 
 from collections.abc import Iterable, Mapping
 from enum import Enum

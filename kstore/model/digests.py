@@ -41,12 +41,12 @@ def digest_of(data: bytes) -> str:
 
 
 def short(digest: str) -> str:
-    """Enough of a digest to name it in a table or a message."""
+    """Gives enough of a digest to name it in a table or a message."""
     return digest.removeprefix(DIGEST_PREFIX)[:SHORT_DIGITS]
 
 
 def hash_json(value: object) -> str:
-    """`H(x)` of the specification: the digest of a value's canonical bytes."""
+    """Computes the specification's `H(x)`, which is the digest of a value's canonical bytes."""
     from kstore.model.canonical import canonical_bytes
 
     return digest_of(canonical_bytes(value))

@@ -1,4 +1,4 @@
-"""The one family of exceptions that kstore raises."""
+"""Defines the one family of exceptions that kstore raises."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ _PROBLEMS_IN_MESSAGE = 10
 
 
 class KstoreError(Exception):
-    """The base of every error that kstore raises."""
+    """Every error that kstore raises is one of these."""
 
 
 class InputError(KstoreError):
@@ -44,7 +44,7 @@ class NotMaintainerError(InputError):
 
 
 class Problem(NamedTuple):
-    """One fault in an input, and where it is."""
+    """A problem is one fault in an input, with its place."""
 
     file: str | None
     line: int | None
@@ -77,7 +77,7 @@ class InvalidInputError(InputError):
 
 
 class Fault(NamedTuple):
-    """A problem inside a value, before anyone knows which file the value came from."""
+    """A fault is a problem inside a value, before anyone knows which file the value came from."""
 
     path: FieldPath
     message: str
@@ -85,7 +85,7 @@ class Fault(NamedTuple):
 
 
 class FaultyValueError(InvalidInputError):
-    """Raised by the model. Readers of files catch it to add the file and the line."""
+    """The model raises this. Readers of files catch it to add the file and the line."""
 
     def __init__(self, faults: Iterable[Fault]) -> None:
         self.faults = tuple(faults)
@@ -116,7 +116,7 @@ class RemoteError(StoreError):
 
 
 def spell_path(path: FieldPath) -> str:
-    """`("spec", "inputs", 0, "name")` as `spec.inputs[0].name`."""
+    """Spells `("spec", "inputs", 0, "name")` as `spec.inputs[0].name`."""
     steps = (f"[{step}]" if isinstance(step, int) else f".{abridge(step)}" for step in path)
     return "".join(steps).removeprefix(".")
 
@@ -127,7 +127,7 @@ def abridge(text: str, limit: int = 80) -> str:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The end of a message that offers the choice closest to a mistyped word, if one is close."""
+    """Gives the end of a message that offers the choice closest to a mistyped word, if any."""
     from difflib import get_close_matches
 
     by_folded = {choice.casefold(): choice for choice in choices}

@@ -1,4 +1,4 @@
-"""Instants: UTC times as manifests spell them."""
+"""Reads and writes instants, which are UTC times as manifests spell them."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -14,7 +14,7 @@ def microseconds(instant: str) -> int:
 
 
 def spell_instant(moment: datetime) -> str:
-    """`2026-03-05T08:38:15.000Z`. A time without a zone is taken as UTC."""
+    """Spells a time as `2026-03-05T08:38:15.000Z`. One without a zone is taken as UTC."""
     utc = moment.astimezone(UTC) if moment.tzinfo else moment
     precision = "microseconds" if utc.microsecond % 1000 else "milliseconds"
     return utc.replace(tzinfo=None).isoformat(timespec=precision) + "Z"

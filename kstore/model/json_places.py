@@ -10,7 +10,7 @@ _SEPARATORS = r"[\s,:]*"
 
 
 def line_of(text: str, path: FieldPath) -> int:
-    """The line of the field at `path`, or of its nearest parent that exists."""
+    """Finds the line of the field at `path`, or of its nearest parent that exists."""
     start = label = _skip(text, 0)
     for wanted in path:
         found = next((child for child in _children(text, start) if child[0] == wanted), None)
@@ -21,7 +21,7 @@ def line_of(text: str, path: FieldPath) -> int:
 
 
 def path_at(text: str) -> FieldPath:
-    """The field that is still open where `text`, the start of a document, breaks off."""
+    """Finds the field that is still open where `text`, the start of a document, breaks off."""
     path: FieldPath = ()
     start = _skip(text, 0)
     while len(path) < MAX_NESTING:
@@ -34,13 +34,13 @@ def path_at(text: str) -> FieldPath:
 
 
 def value_end(text: str, start: int) -> int | None:
-    """Where the JSON value that begins at `start` ends, or None if it is not whole."""
+    """Finds the end of the JSON value that begins at `start`, or None if it is not whole."""
     decoded = _decode(text, start)
     return None if decoded is None else decoded[1]
 
 
 def _children(text: str, start: int) -> Iterator[tuple[str | int, int, int, int | None]]:
-    """Key or index, where the member starts, where its value starts, and where that ends."""
+    """Yields each member's key or index, its start, and the start and end of its value."""
     opening = text[start : start + 1]
     if opening not in ("{", "["):
         return

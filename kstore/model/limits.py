@@ -1,23 +1,23 @@
-"""The sizes past which input is refused."""
+"""Input that is larger than these limits is refused."""
 
 KIB = 1 << 10
 MIB = 1 << 20
 GIB = 1 << 30
 
 MAX_OBJECT_BYTES = MIB
-"""A manifest or a statement, in canonical form."""
+"""This limits a manifest or a statement, in canonical form."""
 
 MAX_BLOB_BYTES = GIB
 
 MAX_NESTING = 64
 
 MAX_JSON_BYTES = 64 * MIB
-"""One JSON document, which is parsed whole: a file, or one line of JSON Lines."""
+"""This limits one JSON document, which is parsed whole: a file, or one line of JSON Lines."""
 
 MAX_YAML_BYTES = 4 * MIB
-"""A YAML file. Lower than JSON's limit, because YAML parses a thousand times slower."""
+"""A YAML file's limit is lower than JSON's, because YAML parses a thousand times slower."""
 
 MAX_EXPANSION = 1000
-"""How many times its own size a compressed input may become."""
+"""A compressed input may become this many times its own size."""
 
 MAX_SAFE_INTEGER = 2**53 - 1

@@ -1,10 +1,10 @@
-"""How long work reports its progress."""
+"""Lets long work report its progress."""
 
 from collections.abc import Callable
 
 Progress = Callable[[str, int, int | None], None]
-"""Called with the task's name, the amount done, and the total if it is known."""
+"""It is called with the task's name, the amount done, and the total if that is known."""
 
 
 def no_progress(task: str, done: int, total: int | None) -> None:
-    """The default: the library never prints."""
+    """Does nothing. It is the default, since the library never prints."""

@@ -18,7 +18,7 @@ def markdown_row(cells: Sequence[str]) -> str:
 
 
 def csv_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    """A line a row. Numbers stay numbers, and None is an empty cell."""
+    """Yields a line a row. Numbers stay numbers, and None is an empty cell."""
     import csv
     import io
 

@@ -9,24 +9,24 @@ _AUTOLINK = r"(?<=[@#:])(?=[\w/+-])|(?<=www)(?=\.)|(?<=\b[Gg][Hh]-)(?=[0-9])"
 
 
 def terminal_text(text: str) -> str:
-    """One line, with control and direction characters spelled out as escapes."""
+    """Makes one line, with control and direction characters spelled out as escapes."""
     if text.isprintable():
         return text
     return re.sub(_CONTROL, lambda match: ascii(match[0])[1:-1], text)
 
 
 def markdown_text(text: str) -> str:
-    """Text for a paragraph or a table cell that renders as itself."""
+    """Makes text for a paragraph or a table cell that renders as itself."""
     escaped = re.sub(_MARKDOWN_ACTIVE, r"\\\g<0>", terminal_text(text))
     return re.sub(_AUTOLINK, "<!-- -->", escaped)
 
 
 def spreadsheet_text(text: str) -> str:
-    """A CSV cell that no spreadsheet runs as a formula."""
+    """Makes a CSV cell that no spreadsheet runs as a formula."""
     text = terminal_text(text)
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def count(number: int, noun: str) -> str:
-    """`1 run`, `7,857 runs`."""
+    """Counts things as `1 run` or `7,857 runs`."""
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -18,10 +18,10 @@ _FALSE_ALARMS = 0.01
 @frozen
 class ChangePoint:
     index: int
-    """The position of the first value at the new level."""
+    """This is the position of the first value at the new level."""
     before: float
     after: float
-    """The medians of the two levels."""
+    """`before` and `after` are the medians of the two levels."""
 
 
 def change_points(
@@ -48,7 +48,7 @@ def change_points(
 
 
 def _cuts(series: list[float], bar: float) -> list[int]:
-    """Binary segmentation. Comparing near neighbours too finds a change that was undone."""
+    """Cuts by binary segmentation. Comparing near neighbours also finds an undone change."""
     sums = [0.0, *accumulate(series)]
 
     def contrast(start: int, cut: int, end: int) -> float:
@@ -92,6 +92,6 @@ def _score(
 
 
 def _without_spikes(series: list[float]) -> list[float]:
-    """A running median of five, which keeps steps and drops spikes of one or two values."""
+    """Takes a running median of five, which keeps steps and drops spikes of one or two values."""
     starts = (min(max(at - 2, 0), len(series) - 5) for at in range(len(series)))
     return [median(series[start : start + 5]) for start in starts]

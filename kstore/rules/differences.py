@@ -1,4 +1,4 @@
-"""The fields in which two JSON values differ."""
+"""Finds the fields in which two JSON values differ."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from kstore.model.json_values import Json
 
 
 class Difference(NamedTuple):
-    """One field. A side where it is absent is None."""
+    """A difference is one field. A side where it is absent is None."""
 
     path: str
     left: Json

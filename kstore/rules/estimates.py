@@ -1,4 +1,4 @@
-"""How precisely a run, or several runs of one revision, pin a value down."""
+"""Estimates how precisely a run, or several runs of one revision, pin a value down."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from kstore.rules.verdicts import Estimate
 _LEAST_REPEATS = 3
 _MEDIAN_INEFFICIENCY = math.sqrt(math.pi / 2)
 _DEVIATIONS_BETWEEN = {("p25", "p75"): 1.349, ("p20", "p80"): 1.683, ("p05", "p95"): 3.29}
-"""How far apart two percentiles of a bell curve are."""
+"""Two percentiles of a bell curve are this many deviations apart."""
 
 
 def estimate(values: Sequence[float], newest_spec: JsonObject) -> Estimate:
@@ -34,7 +34,7 @@ def estimate(values: Sequence[float], newest_spec: JsonObject) -> Estimate:
 
 
 def _figures(spec: JsonObject) -> tuple[str, int | None, dict[str, float]]:
-    """The primary measurement's statistic and sample count, and its other statistics by name."""
+    """Finds the primary statistic, its count of samples, and the other statistics by name."""
     measurements, timing = spec.get("measurements", []), spec.get("timing")
     figures = {}
     if timing is None:

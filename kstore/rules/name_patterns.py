@@ -10,7 +10,7 @@ from kstore.model.errors import InputError, abridge
 T = TypeVar("T")
 
 Setting = str | float | Mapping[str, str | float] | Iterable[str] | None
-"""`VALUE`, `PATTERN=VALUE`, several of these, or a mapping of patterns to values."""
+"""A setting is `VALUE`, `PATTERN=VALUE`, several of these, or a mapping of patterns to values."""
 
 DIRECTIONS = ("lower", "higher", "unknown")
 
@@ -28,7 +28,7 @@ class ByName(Generic[T]):
                 self.default = parse(value)
 
     def specific(self, *names: str) -> T | None:
-        """The value of a pattern that matches one of a benchmark's names."""
+        """Finds the value of a pattern that matches one of a benchmark's names."""
         matching = (v for pattern, v in self._rules if any(matches(pattern, n) for n in names))
         return next(matching, None)
 
@@ -42,7 +42,7 @@ class ByName(Generic[T]):
 
 
 def names_of(benchmark: str, metric: str | None, unit: str | None) -> tuple[str, ...]:
-    """What a pattern may match: `BenchmarkIO`, `BenchmarkIO:memory` or `BenchmarkIO:bytes`."""
+    """Lists what a pattern may match: `BenchmarkIO`, `BenchmarkIO:memory`, `BenchmarkIO:bytes`."""
     return (benchmark, *(f"{benchmark}:{part}" for part in (metric, unit) if part))
 
 
@@ -52,7 +52,7 @@ def matches(pattern: str, name: str) -> bool:
 
 
 def parse_threshold(value: str | float) -> float:
-    """`5%`, or from Python the fraction 0.05. Text needs the sign: `2` could be 2% or 200%."""
+    """Reads `5%`, or from Python 0.05. Text needs the sign, since `2` could be 2% or 200%."""
     text = value.strip() if isinstance(value, str) else f"{value * 100!r}%"
     try:
         percent = float(text[:-1]) if text.endswith("%") else math.nan

@@ -8,10 +8,10 @@ from typing import NamedTuple
 UNSTATED_TOOL = "unspecified"
 UNSTATED_STATISTIC = "reported"
 MIGRATED_FAMILY = "github_action_benchmark"
-"""The `comparability.family` of a protocol whose results came through that action."""
+"""This is the `comparability.family` of results that came through that action."""
 
 PAIRED_FAMILY = "kstore_bench"
-"""The `comparability.family` of runs that `bench` measured in pairs, which are in no series."""
+"""This is the `comparability.family` of runs that `bench` measured in pairs."""
 
 _CLOCK_ERROR = 24 * 3600
 """A tool that writes its local time without a zone can be this many seconds ahead."""
@@ -19,13 +19,13 @@ _PROCS = "procs"
 
 
 class Identity(NamedTuple):
-    """What a run says about which benchmark it measured."""
+    """An identity is what a run says about which benchmark it measured."""
 
     scope: Hashable
-    """What must be equal in any case, such as the environment."""
+    """The scope, such as the environment, must be equal in any case."""
     name: str
     facets: frozenset[tuple[Hashable, object]]
-    """The parameters, the suite and the protocol, as far as they are stated."""
+    """The facets are the parameters, the suite and the protocol, as far as they are stated."""
     migrated: bool = False
 
 
@@ -80,7 +80,7 @@ def _numbers(revisions_of: Mapping[Identity, Collection[Hashable]]) -> dict[Iden
 
 
 def stem(name: str) -> str:
-    """What the names of identities that could be one benchmark have in common."""
+    """Gives what the names of identities that could be one benchmark have in common."""
     return re.sub(r"(-[0-9]{1,4}){1,2}$", "", name)
 
 

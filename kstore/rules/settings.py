@@ -1,4 +1,4 @@
-"""A project's settings, as `kstore.toml` gives them."""
+"""Holds a project's settings, as `kstore.toml` gives them."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class BenchmarkSettings(NamedTuple):
 
 
 class Acceptance(NamedTuple):
-    """A slowdown that the project has decided to live with."""
+    """An acceptance is a slowdown that the project has decided to live with."""
 
     benchmark: str
     up_to: Bound

@@ -1,4 +1,4 @@
-"""The public API: a thin front over the layers below, one file for each family of commands.
+"""Offers the public API, as a thin front with one file for each family of commands.
 
 Importing costs more than most commands do, so each method imports what it uses.
 """
@@ -29,7 +29,7 @@ class Store(
     Maintaining,
     Serving,
 ):
-    """A store of benchmark evidence. Make one with `init`, `open`, `find`, `memory` or `clone`.
+    """A store holds benchmark evidence. Make one with `init`, `open`, `find`, `memory` or `clone`.
 
     Each command has a method of its name. None prints or exits, and all that they raise is a
     `KstoreError`. Threads may share one `Store`, and processes one folder.

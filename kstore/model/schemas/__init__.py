@@ -1,4 +1,4 @@
-"""The JSON Schema of each kind. `spec/schemas/` holds the same schemas as files."""
+"""Gives the JSON Schema of each kind. `spec/schemas/` holds the same schemas as files."""
 
 from kstore.model.fields import METADATA, record
 from kstore.model.json_values import JsonObject
