@@ -78,6 +78,8 @@ def _github(variables: Mapping[str, str], event: Any) -> CiJob:
     pushed = None if is_tag else variables.get("GITHUB_REF_NAME")
     is_detached = name in _DETACHED_EVENTS
     branch = pushed if is_detached else proposed or pushed
+    # After a forced push, the branch's earlier tip is no ancestor.
+    is_added_to = name == "push" and isinstance(event, dict) and not event.get("forced")
     named = {head: proposed, commit: branch}
     return CiJob(
         branches={sha: its_branch for sha, its_branch in named.items() if sha},
@@ -86,7 +88,7 @@ def _github(variables: Mapping[str, str], event: Any) -> CiJob:
         target_branch=target,
         change=tuple(filter(None, (head, None if is_detached else commit))) if source else (),
         base=text_at(event, "pull_request.base.sha"),
-        before=_real(text_at(event, "before")) if name == "push" else None,
+        before=_real(text_at(event, "before")) if is_added_to else None,
     )
 
 
