@@ -29,7 +29,7 @@ def pin_roots(
 
 @contextmanager
 def room_for_clone(path: Path) -> Iterator[None]:
-    """A clone that got some objects stays, so that `pull` can finish it."""
+    """Removes a clone that fails, unless it got some objects and so `pull` can finish it."""
     with system_errors(str(path)):
         if (path / HEAD).exists():
             raise InputError(f"{path} is a store already; run `kstore pull` there to update it")

@@ -1,4 +1,4 @@
-"""Parts of a mirror's packs, copied to a temporary file so that no lock waits on a network."""
+"""Copies parts of a mirror's packs to a temporary file, so that no lock waits on a network."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property

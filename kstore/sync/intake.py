@@ -15,7 +15,7 @@ from kstore.storage.pack_reader import PackReader
 from kstore.storage.repository import Repository
 from kstore.storage.transaction import Outcome, Transaction
 from kstore.sync.inventory import Inventory
-from kstore.sync.plan import Step
+from kstore.sync.plan import PullStep
 from kstore.sync.results import Problems, seal_error
 
 _MOST_WASTED_BYTES = 128 * MIB
@@ -23,7 +23,7 @@ _MOST_WASTED_BYTES = 128 * MIB
 
 
 def admit(
-    repository: Repository, inventory: Inventory, step: Step, transaction: Transaction
+    repository: Repository, inventory: Inventory, step: PullStep, transaction: Transaction
 ) -> tuple[int, Problems]:
     """Returns how many objects were new, and what was refused."""
     added, wasted, problems = 0, 0, Problems()
@@ -49,7 +49,7 @@ def admit(
     return added, problems
 
 
-def _admissible(found: list[Entry | Rejected], step: Step, problems: Problems) -> list[Entry]:
+def _admissible(found: list[Entry | Rejected], step: PullStep, problems: Problems) -> list[Entry]:
     entries = []
     for item in found:
         if step.sealed_ids is not None and item.id not in step.sealed_ids:

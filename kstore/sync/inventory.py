@@ -61,17 +61,19 @@ class Inventory:
         return [] if pack.name in self._damaged else self._tables[pack.name].blocks
 
     def blocks(self) -> Iterator[Block]:
-        self.prefetch(pack for pack in self.packs if pack.name not in self._tables)
+        self.prefetch_tables(self.packs)
         return (block for pack in self.packs for block in self.blocks_of(pack))
 
-    def prefetch(self, packs: Iterable[PackRef]) -> None:
-        self.mirror.transport.prefetch([pack.path for pack in packs])
+    def prefetch_tables(self, packs: Iterable[PackRef]) -> None:
+        self.mirror.prefetch_tables((p for p in packs if p.name not in self._tables), self._state)
 
     def fetch(self, blocks: Iterable[Block]) -> list[Block]:
         """Returns the blocks that `reader` can now read. They have yet to be checked."""
         packs, fetched = {pack.name: pack for pack in self.packs}, []
-        for name, members in groupby(list(blocks), lambda block: block.pack):
-            wanted, table = list(members), self._tables.get(name)
+        groups = [(name, list(own)) for name, own in groupby(blocks, lambda block: block.pack)]
+        self.mirror.transport.prefetch([packs[name].path for name, _ in groups])
+        for name, wanted in groups:
+            table = self._tables.get(name)
             with self._reading(packs[name]):
                 if table and len(wanted) == len(table.blocks):
                     self.download.fetch_whole(table)

@@ -1,5 +1,7 @@
 """A mirror's head and tables, read over a transport and checked."""
 
+import re
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -51,6 +53,10 @@ class Mirror:
             raise BadPackError(f"{pack.path} is cut short")
         return data
 
+    def prefetch_tables(self, packs: Iterable[PackRef], state: MirrorState | None) -> None:
+        """Says that these packs' tables are read next, apart from those that the state keeps."""
+        self.transport.prefetch([p.path for p in packs if not (state and state.has_table(p))])
+
     def table(self, pack: PackRef, state: MirrorState | None = None) -> PackTable:
         """Reads a pack's table. With a state, a large table is fetched only once."""
         if state and (kept := state.kept_table(pack)):
@@ -89,6 +95,10 @@ def current_mirror(transport: Transport, state: MirrorState) -> Mirror:
             "or use `kstore remote remove` to forget what it showed"
         )
     return mirror
+
+
+def is_pack_name(name: str) -> bool:
+    return re.fullmatch("[0-9a-f]{64}", name) is not None
 
 
 def describe_pack(transport: Transport, file: ListedFile) -> PackRef:

@@ -15,7 +15,7 @@ from kstore.storage.head import Head
 from kstore.storage.pack import PackRef
 from kstore.storage.repository import Repository
 from kstore.sync.holdings import Holdings, decode_holdings, growth_since
-from kstore.sync.transports.base import Transport
+from kstore.sync.transports.base import Transport, WritableTransport
 
 _STATE = "state.json"
 _SMALLEST_KEPT_TABLE = 8 * KIB
@@ -27,6 +27,10 @@ class MirrorState:
     ) -> None:
         self._repository, self._files, self._read_only = repository, repository.files, read_only
         self._folder, self._endpoint = _folder_for(transport.url), transport.endpoint
+        self.keeps_every_table = (
+            isinstance(transport, WritableTransport) and transport.keeps_history
+        )
+        """Git sends a whole pack for the sake of its table, so there each is read only once."""
         self._store_id, self._counter = "", 0
         """The id and the counter of the newest head that the mirror has shown."""
         self.seen: set[str] = set()
@@ -70,13 +74,18 @@ class MirrorState:
                 self._saved = encoded
                 _remove_all_but(self._files, self._folder, {_STATE, *listed})
 
+    def has_table(self, pack: PackRef) -> bool:
+        with suppress(OSError):
+            return self._files.stat(f"{self._folder}/{pack.name}")[0] == pack.table_size
+        return False
+
     def kept_table(self, pack: PackRef) -> bytes | None:
         with suppress(OSError):
             return self._files.read(f"{self._folder}/{pack.name}")
         return None
 
     def keep_table(self, pack: PackRef, data: bytes) -> None:
-        if not self._read_only and len(data) >= _SMALLEST_KEPT_TABLE:
+        if not self._read_only and (self.keeps_every_table or len(data) >= _SMALLEST_KEPT_TABLE):
             with suppress(OSError):
                 self._write(pack.name, data)
 

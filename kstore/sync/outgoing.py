@@ -1,4 +1,4 @@
-"""Packs on their way out, built in a temporary folder.
+"""Builds the packs of a push or a bundle in a temporary folder.
 
 They are always written anew. A pack with its own nonce is one that no other writer can list, and so
 one that its writer may delete.

@@ -23,7 +23,7 @@ class Recent(NamedTuple):
 
     revisions: int
     project: str | None
-    checkout: "str | PathLike[str] | Workspace | None"
+    workspace: "Workspace"
 
     @classmethod
     def of(
@@ -33,14 +33,18 @@ class Recent(NamedTuple):
         checkout: "str | PathLike[str] | Workspace | None",
     ) -> "Recent | None":
         """Checks a caller's options. Returns None if they ask for everything."""
-        if revisions is None and project is not None:
-            raise InputError("--project chooses among the recent revisions, so it needs --recent N")
-        if revisions is not None and (type(revisions) is not int or revisions < 1):
+        if revisions is None:
+            if project is not None:
+                raise InputError("--project chooses among recent revisions, so it needs --recent N")
+            return None
+        if type(revisions) is not int or revisions < 1:
             raise InputError("--recent takes a whole number of revisions, 1 or more")
-        return None if revisions is None else cls(revisions, project, checkout)
+        from kstore.system.workspace import Workspace
+
+        return cls(revisions, project, Workspace.at(checkout))
 
 
-class Step(NamedTuple):
+class PullStep(NamedTuple):
     """Blocks to fetch, and which of their objects to admit in one transaction."""
 
     blocks: list[Block]
@@ -62,7 +66,7 @@ class Plan(ABC):
         self.notes: list[str] = []
 
     @abstractmethod
-    def steps(self, inventory: Inventory) -> Iterator[Step]:
+    def steps(self, inventory: Inventory) -> Iterator[PullStep]:
         """Each step is carried out before the next is asked for. A merge starts this again."""
 
 
@@ -74,10 +78,10 @@ class FullPlan(Plan):
         self._given_up: set[str] = set()
         """The packs that this pull has tried, and could not record as seen."""
 
-    def steps(self, inventory: Inventory) -> Iterator[Step]:
+    def steps(self, inventory: Inventory) -> Iterator[PullStep]:
         # A pack can bring the revocation that voids a purge, and so make earlier packs unseen.
         while packs := self._unseen(inventory.packs):
-            inventory.prefetch(packs)
+            inventory.prefetch_tables(packs)
             for pack in packs:
                 yield from self._take(pack, inventory)
                 inventory.clear()
@@ -89,12 +93,12 @@ class FullPlan(Plan):
             done |= {name for name in incomplete if incomplete[name] == purges}
         return [pack for pack in packs if pack.name not in done]
 
-    def _take(self, pack: PackRef, inventory: Inventory) -> Iterator[Step]:
+    def _take(self, pack: PackRef, inventory: Inventory) -> Iterator[PullStep]:
         repository, problems = self._repository, inventory.problems
         known_problems = problems.total
         listed = inventory.blocks_of(pack)
         wanted = repository.read(partial(lacking_blocks, listed), whole=False)
-        yield Step(wanted)
+        yield PullStep(wanted)
         was_read = not self._dry_run and problems.total == known_problems
         if was_read and len(wanted) == len(listed) and not inventory.reader.matches_name(pack):
             problems.add(f"{pack.path} is damaged: its checksum does not match its name")

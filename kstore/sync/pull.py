@@ -12,7 +12,7 @@ from kstore.sync.download import Download
 from kstore.sync.inventory import Inventory
 from kstore.sync.mirror import current_mirror
 from kstore.sync.mirror_state import MirrorState, confirm_durable
-from kstore.sync.plan import FullPlan, Plan, Recent, Step
+from kstore.sync.plan import FullPlan, Plan, PullStep, Recent
 from kstore.sync.remotes import read_remotes
 from kstore.sync.results import IncompletePullError, Pulled
 from kstore.sync.transports.base import Transport
@@ -44,8 +44,10 @@ def pull(
             plan = FullPlan(repository, state, dry_run)
         mirror = current_mirror(transport, state)
         with Download(mirror, repository.progress) as download, repository.postponing_purges():
-            # A sealed pull reads every table each time, so only it keeps them.
-            inventory = Inventory(mirror, download, state if sealed else None)
+            # A sealed pull reads every table each time, so it keeps them.
+            inventory = Inventory(
+                mirror, download, state if sealed or state.keeps_every_table else None
+            )
             taken = _Taken(repository, inventory, dry_run)
             inventory.following_merges(partial(taken.follow, plan))
         state.save(mirror.head)
@@ -85,7 +87,7 @@ class _Taken:
             elif not self._dry_run:
                 confirm_durable(self._repository)
 
-    def _take(self, step: Step) -> None:
+    def _take(self, step: PullStep) -> None:
         from kstore.sync.intake import admit
 
         repository, inventory = self._repository, self._inventory
@@ -96,7 +98,7 @@ class _Taken:
         self.added += added
         inventory.problems.extend(problems)
 
-    def _count(self, step: Step) -> None:
+    def _count(self, step: PullStep) -> None:
         ids = [object_id for block in step.blocks for object_id in block.ids]
         self.would_read += sum(block.size for block in step.blocks)
         self.would_add |= step.sealed_ids or self._repository.read(

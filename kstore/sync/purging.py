@@ -1,32 +1,25 @@
-"""A push's part in purging: it honours the mirror's list, adds to it, and cleans the mirror.
+"""A push's part in purging: it honours the mirror's list, adds to it, and has it cleaned.
 
 The list is written before any pack is cleaned, and a pusher reads it again whenever the head has
 changed. So a push that races with the cleaning does not put objects back.
 """
 
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from kstore.model.digests import ObjectType
 from kstore.model.errors import RemoteError
 from kstore.model.statement import StatementType
 from kstore.model.text import count
 from kstore.rules.authority import Authority
-from kstore.storage.entry import Entry
 from kstore.storage.files import LocalFiles
 from kstore.storage.head import Head
-from kstore.storage.pack import PACKS, PackRef
 from kstore.storage.purged import Purged
 from kstore.storage.repository import Repository
 from kstore.storage.roots import read_roots
 from kstore.storage.snapshot import Snapshot
-from kstore.sync.download import Download
-from kstore.sync.errors import BadPackError
-from kstore.sync.mirror import describe_pack
 from kstore.sync.mirror_state import MirrorState
 from kstore.sync.mirror_writer import MirrorWriter
-from kstore.sync.protocol import PURGED, SUMMARIES
+from kstore.sync.protocol import PURGED
 from kstore.sync.purge_list import (
     PurgeList,
     encode_purge_list,
@@ -36,7 +29,6 @@ from kstore.sync.purge_list import (
     purged_by_list,
     read_purge_list,
 )
-from kstore.sync.recent.summaries import summary_path
 from kstore.sync.results import Problems
 
 
@@ -92,22 +84,16 @@ class MirrorPurges:
         if self._transport.merges_itself:
             self._check_server()
             return 0
-        state, removed = self._state, set[bytes]()
-        if state.cleaned_of != self._purged.fingerprint:
-            state.clean = set()
-        while packs := [pack for pack in self._mirror.head.packs if pack.name not in state.clean]:
-            self._transport.prefetch([pack.path for pack in packs])
-            for pack in packs:
-                removed |= self._clean_pack(pack)
-        if state.cleaned_of != self._purged.fingerprint:
-            self._remove_unlisted()
-            state.cleaned_of = self._purged.fingerprint
+        from kstore.sync.cleaning import MirrorCleaner
+
+        cleaner = MirrorCleaner(self._repository, self._writer, self._state, self._purged)
+        removed = cleaner.clean(self._warnings)
         if removed and self._transport.keeps_history:
             self._warnings.add(
                 "the purged objects remain in the git branch's history, which only rewriting the "
                 "branch removes; treat a secret among them as leaked"
             )
-        return len(removed)
+        return removed
 
     def _signers(self) -> str:
         listed = (entry.statements[0] for entry in self._list.entries)
@@ -142,56 +128,3 @@ class MirrorPurges:
             self._warnings.add(
                 "the server has not pinned the root that signed a purge, so it keeps those objects"
             )
-
-    def _clean_pack(self, pack: PackRef) -> set[bytes]:
-        try:
-            if found := self._purged_in(pack):
-                # If this push is cut off, the next one must look for the pack that was unlisted.
-                self._state.cleaned_of = ""
-                self._state.save(self._mirror.head)
-                self._writer.rewrite([pack], without=found)
-        except BadPackError as error:
-            if self._mirror.has_dropped(pack):
-                return set()
-            raise RemoteError(
-                f"{self._mirror.url}: the push arrived, but purged objects may remain, because "
-                f"{error}; run `kstore verify --remote {self._mirror.url} --repair`, and push again"
-            ) from None
-        self._state.clean.add(pack.name)
-        return found
-
-    def _purged_in(self, pack: PackRef) -> set[bytes]:
-        """A purged digest takes variants that this store has never seen, so those are read."""
-        from kstore.storage.checking import check_blocks
-
-        purged, blocks = self._purged, self._mirror.table(pack, self._state).blocks
-        lacking = self._repository.read(
-            lambda view: {i for block in blocks for i in view.objects.lacking(block.ids)}
-        )
-        # Some statements cannot be purged, and only their content tells which.
-        statements = {i for b in blocks if b.type == ObjectType.STATEMENT for i in b.ids}
-        found = (lacking & purged.ids) - statements
-        unknown = (lacking if purged.digests else lacking & purged.ids) - found
-        doubtful = [
-            b for b in blocks if b.type != ObjectType.BLOB and not unknown.isdisjoint(b.ids)
-        ]
-        with Download(self._mirror, self._repository.progress) as download:
-            download.fetch(pack, doubtful)
-            for _, entries, damage in check_blocks(doubtful, download.reader):
-                if damage:
-                    raise BadPackError(damage)
-                found.update(e.id for e in entries if isinstance(e, Entry) and purged.excludes(e))
-        return found
-
-    def _remove_unlisted(self) -> None:
-        """A push or a merge that was cut off can have left a copy, which no head lists."""
-        transport, files = self._transport, self._transport.list_files(PACKS)
-        self._mirror.refresh()
-        listed = {pack.name for pack in self._mirror.head.packs}
-        for file in (file for file in files if file.name not in listed):
-            with suppress(BadPackError):
-                if self._purged_in(pack := describe_pack(transport, file)):
-                    self._writer.remove(pack)
-        # A summary repeats the manifests of its pack's revisions.
-        for name in {f.name for f in transport.list_files(SUMMARIES)} - {f.name for f in files}:
-            transport.remove_file(summary_path(name))

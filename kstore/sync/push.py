@@ -121,7 +121,7 @@ class _Push:
     def _count_new_packs(self) -> None:
         mirror = self._mirror
         while packs := [pack for pack in mirror.head.packs if pack not in self._counted]:
-            self._transport.prefetch([pack.path for pack in packs])
+            mirror.prefetch_tables(packs, self._state)
             for pack in (pack for pack in packs if pack in mirror.head.packs):
                 self._counted.add(pack)
                 try:

@@ -31,9 +31,9 @@ class Remote:
 class Remotes:
     def __init__(self, files: Files) -> None:
         self.urls: dict[str, str] = {}
-        """By name."""
+        """The URL that each name stands for."""
         self.seals: dict[str, list[str]] = {}
-        """For the URL of each mirror that must be sealed, the newest seals accepted from it."""
+        """The newest seals that were accepted from each mirror that must be sealed, by its URL."""
         try:
             saved = json.loads(files.read(_PATH))
             self.urls = {name: normal_url(url) for name, url in saved["remotes"].items()}
@@ -50,7 +50,7 @@ class Remotes:
         return Remote(name=name, url=self.urls[name], sealed=self.urls[name] in self.seals)
 
     def resolve(self, remote: Location | None) -> str:
-        """The URL for a name, a path or a URL. By default `origin`'s, or the only remote's."""
+        """Finds the URL for a name, a path or a URL. None means `origin`, or the only remote."""
         if remote is None and len(self.urls) == 1:
             return next(iter(self.urls.values()))
         name = ORIGIN if remote is None else remote
@@ -69,7 +69,7 @@ class Remotes:
         return normal_url(name)
 
     def _mistyped(self, name: str) -> str | None:
-        """The remote whose name this nearly is. A push would make a folder of it, and succeed."""
+        """Finds the remote whose name this nearly is, since a push would make a folder of it."""
         if not re.fullmatch(_NAME, name) or os.path.lexists(name):
             return None
         from difflib import get_close_matches

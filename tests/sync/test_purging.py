@@ -12,6 +12,7 @@ from tests.support.damage import flip_byte
 from tests.sync.helpers import (
     add_unchecked,
     damage_block,
+    files_in,
     fingerprint,
     folder_at,
     head_of,
@@ -144,6 +145,16 @@ def test_a_pack_that_cannot_be_cleaned_fails_the_push_until_it_is_repaired(sourc
     assert source.verify_remote(folder, repair=True).ok
     source.push(folder)
     assert not has_secret(folder)
+
+
+def test_a_folder_mirrors_index_and_half_written_packs_are_cleared(source, root, folder):
+    source.push(folder)
+    with kstore.Store.open(folder) as opened:
+        assert "leaky" in run_names(opened)
+    (folder / "packs" / "tmp-0123456789abcdef").write_bytes(b"leaky")
+    purge(source, root)
+    source.push(folder)
+    assert not any(b"leaky" in data for data in files_in(folder).values())
 
 
 def test_a_purged_revision_leaves_the_summaries(store, root, folder):

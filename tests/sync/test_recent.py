@@ -12,8 +12,9 @@ import pytest
 
 import kstore
 from kstore.sync.mirror import Mirror
+from kstore.sync.push import push
 from kstore.sync.recent.summaries import encode_summary, read_summaries, summary_path
-from kstore.sync.transports import open_transport
+from kstore.sync.transports import normal_url, open_transport
 from tests.support import REPOSITORY, manifests
 from tests.support.damage import flip_byte
 from tests.support.git_hosts import git
@@ -289,3 +290,12 @@ def test_the_last_release_clones_and_pushes_to_a_mirror_with_summaries(
     assert revisions(clone(folder, recent=2)) == {"v9", "v10"}
     summarised = {path.name for path in (folder / "summaries").iterdir()}
     assert summarised == {pack.name for pack in head_of(folder).packs}
+
+
+def test_a_push_from_a_whole_clone_fetches_no_old_pack_from_git(small, branch, clone):
+    small.push(branch)
+    whole = clone(branch)
+    record(whole, 10, benchmarks=60)
+    with open_transport(normal_url(branch)) as transport:
+        transport.read_range = None
+        assert push(whole._repository, transport).objects == 62

@@ -1,6 +1,5 @@
 """The packs on a mirror that its head does not list, and `gc --remote`, which clears them."""
 
-import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,7 +12,7 @@ from kstore.storage.files import TEMPORARY_PREFIX
 from kstore.storage.pack import PACKS, PackRef
 from kstore.storage.repository import Repository
 from kstore.sync.errors import BadPackError
-from kstore.sync.mirror import Mirror, describe_pack
+from kstore.sync.mirror import Mirror, describe_pack, is_pack_name
 from kstore.sync.protocol import SUMMARIES
 from kstore.sync.purge_list import purged_by_list, read_purge_list
 from kstore.sync.push import writable
@@ -52,9 +51,7 @@ def is_old(file: ListedFile) -> bool:
 def pack_files(transport: Transport) -> list[ListedFile]:
     """Lists the files that are named like packs, oldest first."""
     files = transport.list_files(PACKS) if isinstance(transport, WritableTransport) else []
-    return sorted(
-        (f for f in files if re.fullmatch("[0-9a-f]{64}", f.name)), key=lambda f: f.modified
-    )
+    return sorted((f for f in files if is_pack_name(f.name)), key=lambda f: f.modified)
 
 
 def listed_ids(mirror: Mirror, packs: Iterable[PackRef]) -> set[bytes]:

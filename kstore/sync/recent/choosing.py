@@ -17,13 +17,12 @@ from kstore.storage.index.observations import Activity
 from kstore.storage.snapshot import Snapshot
 from kstore.sync.plan import Recent
 from kstore.sync.recent.summaries import Summary, UnusableSummaryError, is_revision
-from kstore.system.workspace import Workspace
 
 
 class RevisionChooser:
     def __init__(self, summaries: Sequence[Summary], recent: Recent) -> None:
         """Raises UnusableSummaryError."""
-        self._recent, self._workspace = recent, Workspace.at(recent.checkout)
+        self._recent, self._workspace = recent, recent.workspace
         self._manifests = [found for summary in summaries for found in _revisions_in(summary)]
         self._first_observed: dict[str, dict[str, int]] = {}
         """For each contender, this says when it first ran in each environment."""

@@ -9,7 +9,7 @@ from kstore.storage.partial import mark_partial
 from kstore.storage.repository import Repository
 from kstore.sync.inventory import Inventory
 from kstore.sync.mirror_state import MirrorState
-from kstore.sync.plan import FullPlan, Recent, Step, lacking_blocks
+from kstore.sync.plan import FullPlan, PullStep, Recent, lacking_blocks
 from kstore.sync.recent.choosing import RevisionChooser
 from kstore.sync.recent.summaries import UnusableSummaryError, blocks_concerning, read_summaries
 
@@ -23,7 +23,7 @@ class RecentPlan(FullPlan):
         super().__init__(repository, state, dry_run)
         self._recent, self._takes_all = recent, False
 
-    def steps(self, inventory: Inventory) -> Iterator[Step]:
+    def steps(self, inventory: Inventory) -> Iterator[PullStep]:
         if not self._takes_all and self._unseen(inventory.packs):
             try:
                 yield from self._recent_steps(inventory)
@@ -37,7 +37,7 @@ class RecentPlan(FullPlan):
                 )
         yield from super().steps(inventory)
 
-    def _recent_steps(self, inventory: Inventory) -> Iterator[Step]:
+    def _recent_steps(self, inventory: Inventory) -> Iterator[PullStep]:
         repository, mirror = self._repository, inventory.mirror
         summaries = read_summaries(mirror, inventory.packs)
         unseen = set(self._unseen(inventory.packs))
@@ -55,7 +55,7 @@ class RecentPlan(FullPlan):
                 # The mark comes first, so that a pull that is cut off leaves it too.
                 mark_partial(repository, mirror.url, mirror.head, chooser.has_others(chosen))
             wanted = repository.read(partial(lacking_blocks, blocks), whole=False)
-            yield Step(wanted, contenders=chosen)
+            yield PullStep(wanted, contenders=chosen)
             if self._dry_run or not repository.read(
                 partial(chooser.discount_void_runs, chosen), whole=False
             ):

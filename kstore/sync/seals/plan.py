@@ -7,7 +7,7 @@ from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
 from kstore.sync.inventory import Inventory
 from kstore.sync.mirror_state import MirrorState
-from kstore.sync.plan import Plan, Step
+from kstore.sync.plan import Plan, PullStep
 from kstore.sync.purge_list import governing_statements
 from kstore.sync.remotes import changing_remotes, read_remotes
 from kstore.sync.seals.coverage import Held, check_seals, held_list, held_seals, pinned_roots
@@ -24,14 +24,14 @@ class SealedPlan(Plan):
             with changing_remotes(repository) as latest:
                 latest.demand_seals(url)
 
-    def steps(self, inventory: Inventory) -> Iterator[Step]:
+    def steps(self, inventory: Inventory) -> Iterator[PullStep]:
         repository, state = self._repository, self._state
         if repository.read(partial(self._is_up_to_date, inventory), whole=False):
             self.unsealed = state.unsealed
             return
         cover = check_seals(inventory, repository.read(self._held, whole=False), self._remotes)
         blocks = [block for block in inventory.blocks() if not cover.lacking.isdisjoint(block.ids)]
-        yield Step(blocks, sealed_ids=cover.lacking)
+        yield PullStep(blocks, sealed_ids=cover.lacking)
         self.unsealed = state.unsealed = cover.unsealed
         if not self._dry_run:
             with changing_remotes(repository) as latest:

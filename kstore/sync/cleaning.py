@@ -1,0 +1,114 @@
+"""Removes purged objects from a mirror's packs, listed or not."""
+
+from contextlib import closing
+from pathlib import Path
+
+from kstore.model.digests import ObjectType
+from kstore.model.errors import RemoteError
+from kstore.storage.checking import check_blocks
+from kstore.storage.entry import Entry
+from kstore.storage.files import TEMPORARY_PREFIX
+from kstore.storage.location import open_store
+from kstore.storage.pack import PACKS, PackRef
+from kstore.storage.purged import Purged
+from kstore.storage.repository import INDEX, Repository
+from kstore.sync.download import Download
+from kstore.sync.errors import BadPackError
+from kstore.sync.mirror import describe_pack, is_pack_name
+from kstore.sync.mirror_state import MirrorState
+from kstore.sync.mirror_writer import MirrorWriter
+from kstore.sync.protocol import SUMMARIES
+from kstore.sync.recent.summaries import summary_path
+from kstore.sync.results import Problems
+
+
+class MirrorCleaner:
+    def __init__(
+        self, repository: Repository, writer: MirrorWriter, state: MirrorState, purged: Purged
+    ) -> None:
+        self._repository, self._writer, self._state, self._purged = (
+            repository,
+            writer,
+            state,
+            purged,
+        )
+        self._mirror, self._transport = writer.mirror, writer.transport
+
+    def clean(self, warnings: Problems) -> int:
+        """Returns how many objects went. Raises RemoteError if a listed pack cannot be cleaned."""
+        state, removed = self._state, set[bytes]()
+        if state.cleaned_of != self._purged.fingerprint:
+            state.clean = set()
+        while packs := [pack for pack in self._mirror.head.packs if pack.name not in state.clean]:
+            self._mirror.prefetch_tables(packs, state)
+            for pack in packs:
+                removed |= self._clean_pack(pack)
+        if state.cleaned_of != self._purged.fingerprint:
+            self._remove_unlisted(warnings)
+            self._drop_index()
+            state.cleaned_of = self._purged.fingerprint
+        return len(removed)
+
+    def _clean_pack(self, pack: PackRef) -> set[bytes]:
+        try:
+            if found := self._purged_in(pack):
+                # If this push is cut off, the next one must look for the pack that was unlisted.
+                self._state.cleaned_of = ""
+                self._state.save(self._mirror.head)
+                self._writer.rewrite([pack], without=found)
+        except BadPackError as error:
+            if self._mirror.has_dropped(pack):
+                return set()
+            raise RemoteError(
+                f"{self._mirror.url}: the push arrived, but purged objects may remain, because "
+                f"{error}; run `kstore verify --remote {self._mirror.url} --repair`, and push again"
+            ) from None
+        self._state.clean.add(pack.name)
+        return found
+
+    def _purged_in(self, pack: PackRef) -> set[bytes]:
+        """A purged digest takes variants that this store has never seen, so those are read."""
+        purged, blocks = self._purged, self._mirror.table(pack, self._state).blocks
+        lacking = self._repository.read(
+            lambda view: {i for block in blocks for i in view.objects.lacking(block.ids)}
+        )
+        # Some statements cannot be purged, and only their content tells which.
+        statements = {i for b in blocks if b.type == ObjectType.STATEMENT for i in b.ids}
+        found = (lacking & purged.ids) - statements
+        unknown = (lacking if purged.digests else lacking & purged.ids) - found
+        doubtful = [
+            b for b in blocks if b.type != ObjectType.BLOB and not unknown.isdisjoint(b.ids)
+        ]
+        with Download(self._mirror, self._repository.progress) as download:
+            download.fetch(pack, doubtful)
+            for _, entries, damage in check_blocks(doubtful, download.reader):
+                if damage:
+                    raise BadPackError(damage)
+                found.update(e.id for e in entries if isinstance(e, Entry) and purged.excludes(e))
+        return found
+
+    def _remove_unlisted(self, warnings: Problems) -> None:
+        """A push or a merge that was cut off can have left a copy, which no head lists."""
+        transport, files = self._transport, self._transport.list_files(PACKS)
+        self._mirror.refresh()
+        listed = {pack.name for pack in self._mirror.head.packs}
+        for file in (file for file in files if file.name not in listed):
+            if file.name.startswith(TEMPORARY_PREFIX):
+                # Nothing can tell what half a pack holds. A push that is writing it fails safely.
+                transport.remove_file(f"{PACKS}/{file.name}")
+            elif is_pack_name(file.name):
+                try:
+                    if self._purged_in(pack := describe_pack(transport, file)):
+                        self._writer.remove(pack)
+                except BadPackError as error:
+                    warnings.add(f"an unlisted pack may hold purged objects, so delete it: {error}")
+        # A summary repeats the manifests of its pack's revisions.
+        for name in {f.name for f in transport.list_files(SUMMARIES)} - {f.name for f in files}:
+            transport.remove_file(summary_path(name))
+
+    def _drop_index(self) -> None:
+        """A folder that was ever opened as a store has an index, which repeats names and words."""
+        path = Path(self._mirror.url)
+        if (path / INDEX).exists():
+            with closing(open_store(path, workers=0, progress=None)[0]) as store:
+                store.drop_index()
