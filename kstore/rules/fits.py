@@ -79,7 +79,7 @@ def _gap(misses: list[Miss]) -> tuple[int, float]:
 
 
 def _misses(case: InputCase, terms: Sequence[Term], fixed: Collection[str]) -> list[Miss] | None:
-    misses, named, sizes = [], {"seed"}, []
+    misses, named, sizes = [], set(), []
     for term in terms:
         if term.filter == "size":
             sizes.append(term)
@@ -126,6 +126,7 @@ def _size_misses(
             del free[next(name for name, value in free.items() if value == size)]
         elif size in values.values() or size not in chain(*case.shapes.values()):
             unmet.append((term, size))
+    free.pop("seed", None)
     if len(unmet) > len(free):
         return None
     misses = []
