@@ -1,4 +1,4 @@
-"""A progress bar on standard error, for work that turns out to be long."""
+"""Shows a progress bar on standard error, for work that turns out to be long."""
 
 import sys
 import time

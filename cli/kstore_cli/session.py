@@ -1,4 +1,4 @@
-"""What one run of the program holds: its store and its progress bar."""
+"""Holds the store and the progress bar of one run of the program."""
 
 from functools import cached_property
 
@@ -14,7 +14,7 @@ _MOST_WORKERS = 4
 class Session:
     def __init__(self, path: str | None) -> None:
         self.path = path
-        """The store that the user named, if any."""
+        """This is the store that the user named, if any."""
         self.progress = ProgressBar()
 
     @property
@@ -42,5 +42,5 @@ def session() -> Session:
 
 
 def store() -> "kstore.Store":
-    """The store of this run of the program, opened at first use."""
+    """Returns the store of this run of the program, which is opened at first use."""
     return session().store

@@ -1,1 +1,1 @@
-"""`kstore serve`: a store as a mirror that takes pushes. `spec/sync.md` has the protocol."""
+"""Serves a store as a mirror that takes pushes. `spec/transports.md` has the protocol."""

@@ -1,4 +1,4 @@
-"""Who may push, and how often anyone may ask."""
+"""Decides who may push, and how often anyone may ask."""
 
 import re
 import time
@@ -43,7 +43,7 @@ def _hash_of(token: str, number: int) -> bytes:
 
 
 class Rates:
-    """A bucket of requests for each client, which holds a few seconds' worth."""
+    """Limits each client's rate of requests, and allows a burst of a few seconds' worth."""
 
     def __init__(self, a_second: float) -> None:
         self._a_second, self._burst = a_second, max(a_second * _BURST_SECONDS, 1)

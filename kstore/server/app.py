@@ -1,4 +1,4 @@
-"""The ASGI application. No path of a request ever names a file but the head or a pack."""
+"""Answers HTTP requests. No path of a request ever names a file but the head or a pack."""
 
 import asyncio
 import logging
@@ -95,7 +95,7 @@ def _failure(request: Request, error: Exception) -> Response:
 
 
 class _Views:
-    """The handlers of requests. Those that are not `async` run in threads.
+    """Handles each route. Methods that are not `async` run in threads.
 
     Each kind of slow work takes turns with its like, so that it holds up no other kind.
     """

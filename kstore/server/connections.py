@@ -9,7 +9,7 @@ from kstore.model.limits import MIB
 from kstore.sync.transports.pace import SLOWEST_BYTES_A_SECOND
 
 GRACE_SECONDS = 1
-"""How long a request may go on once the server has been told to stop."""
+"""A request may go on for this long once the server has been told to stop."""
 
 
 class TimedConnection(H11Protocol):
@@ -17,7 +17,7 @@ class TimedConnection(H11Protocol):
         super().__init__(**arguments)
         self._timeout = timeout
         self._request_due = 0.0
-        """When the next request's headers must be complete."""
+        """The next request's headers must be complete by this time."""
         self._watch: asyncio.TimerHandle | None = None
         self._unread: asyncio.TimerHandle | None = None
 

@@ -84,7 +84,7 @@ def receive_head(repository: Repository, expected_tag: str, data: bytes, abandon
 
 
 def _changed_packs(old: Head, new: Head) -> tuple[list[PackRef], list[PackRef]]:
-    """The packs that the new head adds, and those that it drops."""
+    """Returns the packs that the new head adds, and those that it drops."""
     before, after = set(old.packs), set(new.packs)
     kept = [pack for pack in old.packs if pack in after]
     dropped = [pack for pack in old.packs if pack not in after]

@@ -18,7 +18,7 @@ _MOST_CONNECTIONS = 512
 
 
 class Server:
-    """A store that is being served. Close it, or use it in a `with`."""
+    """Serves a store in a thread. Close it, or use it in a `with`."""
 
     def __init__(self, server: "uvicorn.Server", listener: socket.socket) -> None:
         host, port = listener.getsockname()[:2]

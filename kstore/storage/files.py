@@ -1,4 +1,4 @@
-"""The interface through which every file of a store is read and written.
+"""Every file of a store is read and written through this interface.
 
 Names are relative to the store and use `/`. Failures are OSError.
 """
@@ -20,18 +20,18 @@ LOCAL = "local"
 class Files(Protocol):
     @property
     def location(self) -> str:
-        """Where the files are, for messages."""
+        """Says where the files are, for messages."""
 
     def read(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
-        """Up to `length` bytes from `offset`: fewer if the file ends first."""
+        """Reads up to `length` bytes from `offset`: fewer if the file ends first."""
 
     def stat(self, name: str) -> tuple[int, float]:
-        """The size, and the time of the last change."""
+        """Returns a file's size, and the time of its last change."""
 
     def names(self, folder: str) -> list[str]: ...
 
     def is_writable(self) -> bool:
-        """Whether this process may take the lock and keep an index in `local/`."""
+        """Tells whether this process may take the lock and keep an index in `local/`."""
 
     def create(self, name: str) -> int:
         """Opens a new file for writing, and returns a handle. Fails if the name is taken."""
@@ -126,7 +126,7 @@ class LocalFiles:
 
 
 class NewFile:
-    """A file that appears whole and durable under its name, or not at all."""
+    """Writes a file that appears whole and durable under its name, or not at all."""
 
     def __init__(self, files: Files, folder: str) -> None:
         self._files, self._folder = files, folder

@@ -1,4 +1,4 @@
-"""A store's files in memory, for `Store.memory()` and dry runs."""
+"""Keeps a store's files in memory, for `Store.memory()` and dry runs."""
 
 import errno
 import threading

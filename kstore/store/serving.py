@@ -1,4 +1,4 @@
-"""The store as a server."""
+"""Lets a store be served over HTTP."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""All that differs between operating systems: locks, syncing files, processes and git."""
+"""Holds all that differs between operating systems: locks, syncing files, processes and git."""

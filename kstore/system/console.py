@@ -1,4 +1,4 @@
-"""How the standard streams differ between systems."""
+"""Evens out how the standard streams differ between systems."""
 
 import errno
 import os
@@ -9,7 +9,7 @@ _INTERPRET_ESCAPES = 4
 
 
 def is_closed_pipe(error: OSError) -> bool:
-    """Whether a write failed because its reader has gone, which Windows reports as EINVAL."""
+    """Tells whether a write failed because its reader has gone, which Windows reports as EINVAL."""
     return isinstance(error, BrokenPipeError) or (
         sys.platform == "win32" and error.errno == errno.EINVAL
     )

@@ -1,4 +1,4 @@
-"""Calls on files that differ between systems. Failures are OSError."""
+"""Makes the calls on files that differ between systems. Failures are OSError."""
 
 import os
 import stat
@@ -58,7 +58,7 @@ def may_write(path: Path) -> bool:
 
 
 def read_at(handle: int, offset: int, length: int) -> bytes:
-    """Up to `length` bytes from `offset`. Threads may share the handle, and its position stays."""
+    """Reads up to `length` bytes from `offset`. Threads may share the handle."""
     if sys.platform != "win32":
         return os.pread(handle, length, offset)
     with _SEEKING:

@@ -20,7 +20,7 @@ class GitOutcome(NamedTuple):
     code: int
     stdout: bytes
     stderr: str
-    """Git's messages, in English, without the credentials that a URL may hold."""
+    """Git's messages are in English, and lack the credentials that a URL may hold."""
 
     @property
     def text(self) -> str:
@@ -28,7 +28,7 @@ class GitOutcome(NamedTuple):
 
     @property
     def reason(self) -> str:
-        """Git's messages without its hints, made fit for one line of ours."""
+        """Fits git's messages, without its hints, on one line of ours."""
         lines = (line.strip() for line in self.stderr.splitlines())
         kept = (line for line in lines if line and not line.startswith("hint:"))
         return terminal_text(abridge("; ".join(kept), 600))
@@ -75,5 +75,5 @@ def run_git(
 
 
 def without_credentials(text: str) -> str:
-    """The text without the user and password of any URL in it."""
+    """Removes the user and password of any URL in the text."""
     return _CREDENTIALS_IN_URL.sub("", text)

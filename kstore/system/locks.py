@@ -1,4 +1,4 @@
-"""Locks between processes, which the system releases when their holder dies.
+"""Takes locks between processes, which the system releases when their holder dies.
 
 POSIX systems use `flock` directly: released versions of kstore take the same lock, and filelock
 is slow to import. Windows uses filelock. A wait of more than a moment is logged.

@@ -1,4 +1,4 @@
-"""A bare repository of our own that reaches remotes as the user's checkout would.
+"""Makes a bare repository of our own that reaches remotes as the user's checkout would.
 
 Credentials, proxies and SSH settings often lie in the checkout's own configuration, as in a CI
 job. They are handed to git in its environment, so they are never on disk or in a command line.
@@ -29,7 +29,7 @@ _SHORTEST_SECRET = 6
 
 
 def git_settings(folder: Path | None, environment: Mapping[str, str] | None) -> list[Setting]:
-    """All that git's configuration says in a folder, in order and with includes followed."""
+    """Lists all that git's configuration says in a folder, in order and with includes followed."""
     listing = run_git("config", "--list", "-z", folder=folder, environment=environment).stdout
     entries = listing.decode(errors="surrogateescape").split("\0")[:-1]
     pairs = (entry.partition("\n") for entry in entries)
@@ -96,7 +96,7 @@ class ScratchRepository:
 
 
 def _secrets_in(key: str, value: str) -> set[str]:
-    """The tokens in a setting, in each form in which a host could repeat them."""
+    """Finds the tokens in a setting, in each form in which a host could repeat them."""
     found = re.findall(r"://(?:[^/@:]*:)?([^/@]+)@", f"{key} {value}")
     if key.endswith(".extraheader"):
         token = value.rpartition(" ")[2]

@@ -1,4 +1,4 @@
-"""An ordered map over child processes, for the checking that dominates bulk work.
+"""Maps tasks in order over child processes, for the checking that dominates bulk work.
 
 `multiprocessing` does not fit: a forked child would keep the store's lock alive, a spawned one
 runs the embedding program's main module again, and either outlives a parent that is killed.
@@ -38,7 +38,7 @@ def usable_cores() -> int:
 def ordered_map(
     function: Callable[[Task], Outcome], tasks: Iterable[Task], workers: int
 ) -> Iterator[Outcome]:
-    """`map`, in `workers` children. Give it tasks of some tens of milliseconds each."""
+    """Does what `map` does, in `workers` children. Give it tasks of some tens of milliseconds."""
     tasks = iter(tasks)
     first = list(islice(tasks, _FEWEST_TASKS if workers else 0))
     if len(first) < _FEWEST_TASKS:

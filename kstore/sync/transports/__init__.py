@@ -20,7 +20,7 @@ _MODULES = {
     "git+": "git",
     "file://": "folder",
 }
-"""The module for each start of an address. Any other address is a path."""
+"""The start of an address picks its module. Any other address is a path."""
 _LIKE_AN_ADDRESS = r"[^/\\]{2,}:|(?:https?|s3)//"
 """Matches such as `host:8750`, `user@host:path` and `s3:/bucket`, but not a drive's letter."""
 
@@ -37,7 +37,7 @@ def open_transport(url: str, token: str | None = None) -> Transport:
 
 
 def normal_url(location: str | os.PathLike[str]) -> str:
-    """The one spelling of a mirror's address, which never holds a secret."""
+    """Returns the one spelling of a mirror's address, which never holds a secret."""
     text = os.fspath(location)
     return _module_for(text).normal_address(text)
 

@@ -1,4 +1,4 @@
-"""The interface that sync runs over. A transport moves bytes, and trusts or checks none of them."""
+"""Sync runs over this interface. A transport moves bytes, and trusts or checks none of them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -23,20 +23,20 @@ class ReadOnlyError(PushRefusedError):
 class HeadFile(NamedTuple):
     data: bytes
     version: str = ""
-    """What a swap must present, where the bytes themselves will not do."""
+    """A swap must present this, where the bytes themselves will not do."""
 
 
 class ListedFile(NamedTuple):
     name: str
-    """The file's name, without its folder."""
+    """The name does not include the folder."""
     size: int
-    """The size in bytes, or 0 on a git branch, where only fetching the file would tell."""
+    """The size is in bytes. It is 0 on a git branch, where only fetching the file would tell."""
     modified: float
-    """When it last changed, in seconds since 1970, or 0 on a git branch."""
+    """The time of the last change is in seconds since 1970. It is 0 on a git branch."""
 
 
 class Transport(ABC):
-    """A mirror that can be read. Failures are RemoteError, and name the mirror.
+    """Reads a mirror. Failures are RemoteError, and name the mirror.
 
     A path is relative to the mirror, and uses `/`.
     """
@@ -44,9 +44,9 @@ class Transport(ABC):
     def __init__(self, url: str) -> None:
         self.url = url
         self.received = 0
-        """How many bytes have been read."""
+        """This many bytes have been read."""
         self.endpoint = ""
-        """The server, where the URL does not name it."""
+        """This names the server, where the URL does not."""
 
     @abstractmethod
     def read_head(self) -> HeadFile | None:
@@ -74,23 +74,23 @@ class Transport(ABC):
 
 
 class WritableTransport(Transport):
-    """A mirror that takes pushes. A write is durable by the next `swap_head` or `flush`."""
+    """Reads and writes a mirror. A write is durable by the next `swap_head` or `flush`."""
 
     merges_itself = False
-    """Whether the mirror is a store that keeps its own packs and other files in order."""
+    """This is true of a served store, which keeps its own packs and other files in order."""
     keeps_history = False
-    """Whether a deleted file still takes room, and can still be read by other means."""
+    """This is true where a deleted file still takes room, and can still be read by other means."""
     largest_pack = MAX_PACK_BYTES
 
     def prepare(self) -> None:
-        """Is called before the first write of each push. Raises if writes would be refused."""
+        """Readies the mirror for a push's first write. Raises if writes would be refused."""
 
     def probe(self) -> None:
-        """Is called before a store's first push. Raises unless `swap_head` can be relied on."""
+        """Raises unless `swap_head` can be relied on. A store asks before its first push."""
 
     @abstractmethod
     def has_packs(self) -> bool:
-        """Is asked where there is no head, to tell a damaged mirror from room for a new one.
+        """Tells a damaged mirror from room for a new one, where there is no head.
 
         Raises if the place is plainly something else.
         """
@@ -139,7 +139,7 @@ class WritableTransport(Transport):
 
 
 def packs_of(head: bytes | None) -> set[PackRef]:
-    """The packs that a head lists. A missing or damaged head lists none."""
+    """Returns the packs that a head lists. A missing or damaged head lists none."""
     try:
         return set(decode_head(head, HEAD).packs) if head else set()
     except DamagedError:

@@ -1,4 +1,4 @@
-"""A mirror in one file: a header, the packs end to end, the head, and the head's length."""
+"""A bundle is a mirror in one file: a header, the packs, the head, and the head's length."""
 
 import os
 from collections.abc import Iterable, Iterator

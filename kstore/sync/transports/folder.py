@@ -1,4 +1,4 @@
-"""A mirror in a folder, which may be a store that is in use. The store's lock guards the swap."""
+"""Reaches a mirror in a folder, which may be a store in use. The store's lock guards the swap."""
 
 import os
 import re

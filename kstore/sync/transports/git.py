@@ -1,4 +1,4 @@
-"""A mirror on a git branch. The swap is a fast-forward push, so nothing is ever forced.
+"""Reaches a mirror on a git branch. The swap is a fast-forward push, so nothing is ever forced.
 
 Writes wait until the head is swapped, and then go in the same commit.
 """
@@ -31,7 +31,7 @@ from kstore.sync.transports.settings import NetworkSettings
 from kstore.system.git import GitError
 
 Changes = dict[str, str | None]
-"""The id of each file's new content, by its path. None deletes the file."""
+"""Maps each file's path to the id of its new content. None deletes the file."""
 
 _ATTEMPTS = 40
 

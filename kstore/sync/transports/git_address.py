@@ -1,4 +1,4 @@
-"""The address `git+URL[#BRANCH[:FOLDER]]`, where URL may be the name of a checkout's remote."""
+"""Parses `git+URL[#BRANCH[:FOLDER]]`, where URL may be the name of a checkout's remote."""
 
 import os
 import re
@@ -20,7 +20,7 @@ _BAD_BRANCH = r"[ ~^:?*\[\\]|\.\.|@\{|//|(^|/)\.|\.lock(/|$)|^[-/]|[/.]$|^(HEAD|
 
 class GitAddress(NamedTuple):
     repository: str
-    """A URL without credentials, or an absolute path."""
+    """This is a URL without credentials, or an absolute path."""
     branch: str
     folder: str
 
@@ -56,7 +56,7 @@ def parse_address(text: str) -> GitAddress:
 
 
 def remote_settings(address: GitAddress, checkout: list[Setting]) -> dict[str, str]:
-    """How the checkout reaches this repository: a remote's URL may hold credentials."""
+    """Finds how the checkout reaches this repository: a remote's URL may hold credentials."""
     urls = _remote_urls(checkout)
     names = [name for name, url in urls.items() if _public_url(url) == address.repository]
     # Of several remotes for one repository, one with credentials was added in order to push.
@@ -76,9 +76,11 @@ def _resolved(repository: str) -> str:
         if repository in urls:
             return _public_url(urls[repository])
         if not os.path.exists(repository):  # noqa: PTH110
+            # Git may refuse to read a checkout that another user owns, as in a container.
+            refusal = run_git("rev-parse", "--git-dir", check=False).reason
             raise InputError(
                 f"{_PREFIX}{abridge(repository)} names neither a folder nor a remote of a git "
-                f"checkout here{suggest(repository, urls)}"
+                f"checkout here{refusal and f' ({refusal})'}{suggest(repository, urls)}"
             )
     return os.path.realpath(repository)
 

@@ -1,4 +1,4 @@
-"""A scratch file of git blobs, from which any range of one can be read by its id."""
+"""Keeps git blobs in a scratch file, so that any range of one can be read by its id."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -19,7 +19,7 @@ class BlobFile:
     def __init__(self, path: Path) -> None:
         self._file = path.open("w+b")
         self._places: dict[str, tuple[int, int]] = {}
-        """The offset and the size of each blob."""
+        """Maps each blob's id to its offset and its size."""
 
     def __contains__(self, blob: str) -> bool:
         return blob in self._places

@@ -1,4 +1,4 @@
-"""The files in one folder of a remote branch, reached through a scratch repository.
+"""Reads and changes the files in one folder of a remote branch, through a scratch repository.
 
 Only the newest commit is fetched, and where the host allows it, only the files that are read.
 """
@@ -38,17 +38,17 @@ _LOST_RACE = re.compile(
 class GitBranch:
     def __init__(self, address: GitAddress, settings: NetworkSettings, scratch: Path) -> None:
         self.files: dict[str, str] = {}
-        """The id of each file under the folder, by its path there, as of the last `refresh`."""
+        """Maps the path of each file under the folder to its id, as of the last `refresh`."""
         self.blobs = BlobFile(scratch / "blobs")
         self.received = 0
         self.last_failure = ""
-        """What git said of the last push that lost a race."""
+        """Git said this of the last push that lost a race."""
         self._address, self._timeout = address, settings.timeout
         self._ref = f"refs/heads/{address.branch}"
         self._prefix = f"{address.folder}/" if address.folder else ""
         self._tip: str | None = None
         self._entries: set[str] = set()
-        """The path of every file, link and submodule on the branch."""
+        """This holds the path of every file, link and submodule on the branch."""
         self._fetches_all = False
         checkout = git_settings(None, settings.environment)
         self._git = ScratchRepository(scratch / "git", checkout, settings.environment)
@@ -167,7 +167,7 @@ class GitBranch:
 
     @cached_property
     def _committer(self) -> str:
-        """The user's own name, where git knows it, since some hosts check it."""
+        """Gives the user's own name, where git knows it, since some hosts check it."""
         known = self._git.run(
             "-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT", check=False
         )
@@ -208,7 +208,7 @@ class GitBranch:
 
 
 def _push_reason(outcome: GitOutcome) -> str:
-    """Git's verdict on the branch, and then the host's own words."""
+    """Quotes git's verdict on the branch, and then the host's own words."""
     verdicts = re.findall(r"(?m)^!\t.*\t(.*)$", outcome.text)
     words = re.sub("(?m)^error: failed to push some refs.*", "", outcome.stderr)
     return outcome._replace(stderr="\n".join([*verdicts, words])).reason

@@ -1,4 +1,4 @@
-"""A mirror on the web: any host of static files, or `kstore serve`, which also takes pushes."""
+"""Reaches a mirror on any host of static files, or on `kstore serve`, which also takes pushes."""
 
 from collections.abc import Mapping
 from typing import IO
@@ -52,7 +52,7 @@ class HttpTransport(WritableTransport):
         self._is_kstore = False
         self._compresses_packs = False
         self._whole_packs: dict[PackRef, IO[bytes]] = {}
-        """What a host that ignores Range has sent, so that it sends each pack once."""
+        """Keeps what a host that ignores Range has sent, so that it sends each pack once."""
 
     def read_head(self) -> HeadFile | None:
         reply = self._send("GET", HEAD, {"Cache-Control": "no-cache"}, {200: MAX_HEAD_BYTES})

@@ -1,4 +1,4 @@
-"""HTTP requests with bounded size, time and retries, and the usual proxy and CA settings.
+"""Sends HTTP requests with bounded size, time and retries, and the usual proxy and CA settings.
 
 Retries and redirects are followed here rather than by urllib3, which reads to its end the body of
 a response that it passes over.
@@ -44,7 +44,7 @@ class Request(NamedTuple):
     url: str
     headers: Mapping[str, str]
     limits: Mapping[int, int] = {}
-    """The longest body that is expected, by status. One byte more is read."""
+    """Maps a status to the longest body that is expected. One byte more is read."""
     body: Content | None = None
 
     @property
@@ -172,7 +172,7 @@ def _redirected(url: str, reply: Reply, place: str) -> str:
 
 
 def _retry_after(reply: Reply) -> float:
-    """The seconds that the server asks for, as a number or as a date, within our own limit."""
+    """Reads the wait that the server asks for, as a number or as a date, up to our own limit."""
     try:
         seconds = urllib3.Retry().parse_retry_after(reply.headers.get("Retry-After", "0"))
     except (HTTPError, ValueError, OverflowError):

@@ -1,4 +1,4 @@
-"""Which token, if any, is for a URL. No message here repeats one."""
+"""Finds which token, if any, is for a URL. No message here repeats one."""
 
 import re
 from ipaddress import ip_address
@@ -13,7 +13,7 @@ _PORTS = {"http": 80, "https": 443}
 
 
 def token_for(url: str, settings: NetworkSettings) -> str | None:
-    """The caller's token, or this host's `TOKEN@HOST[:PORT]` among those in KSTORE_TOKEN."""
+    """Returns the caller's token, or this host's `TOKEN@HOST[:PORT]` from KSTORE_TOKEN."""
     token = settings.token
     if token is None:
         token = _from_entries(settings.first(_VARIABLE) or "", parse_url(url))
@@ -23,7 +23,7 @@ def token_for(url: str, settings: NetworkSettings) -> str | None:
 
 
 def setting_for(url: str) -> str:
-    """How to give a token for this URL, for messages."""
+    """Says how to give a token for this URL, for messages."""
     target = parse_url(url)
     scheme = "http://" if target.scheme == "http" and not _is_loopback(target) else ""
     return f"{_VARIABLE}=TOKEN@{scheme}{target.netloc}"

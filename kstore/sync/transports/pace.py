@@ -1,4 +1,4 @@
-"""Time limits and pauses for work over a network."""
+"""Sets time limits and pauses for work over a network."""
 
 import os
 import threading
@@ -22,7 +22,7 @@ def pause(attempt: int) -> None:
 
 
 class Pace:
-    """One exchange's deadline, which each byte that moves puts off a little.
+    """Keeps one exchange's deadline, which each byte that moves puts off a little.
 
     A socket's time-out starts again with every byte, so a peer that drips them could hold it for
     ever. The exchange therefore runs in a thread, which the caller can walk away from.

@@ -1,4 +1,4 @@
-"""The address of a mirror in S3. Naming one needs no extra package, but reaching it does."""
+"""Parses the address of a mirror in S3. Naming one needs no extra package, but reaching it does."""
 
 import re
 

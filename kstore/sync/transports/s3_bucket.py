@@ -1,4 +1,4 @@
-"""A mirror in an S3 bucket. The swap is a conditional write, which not every server honours."""
+"""Reaches a mirror in S3. The swap is a conditional write, which not every server honours."""
 
 import os
 import re

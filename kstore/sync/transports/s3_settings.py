@@ -1,4 +1,4 @@
-"""Where S3 is and who is asking: from the `AWS_*` variables, and from profiles by botocore."""
+"""Finds S3 and the credentials for it, in the `AWS_*` variables and in botocore's profiles."""
 
 import os
 import re
@@ -23,7 +23,7 @@ _CREDENTIAL_VARIABLES = (
     ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",),
     ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
 )
-"""The sets that obstore understands. Given a part of one, it would ask for an instance's role."""
+"""obstore understands these sets. Given a part of one, it would ask for an instance's role."""
 _PROFILE_FILES = {
     "AWS_CONFIG_FILE": "~/.aws/config",
     "AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials",

@@ -1,4 +1,4 @@
-"""What the environment says about reaching mirrors. It is read once, when a mirror is opened."""
+"""Reads what the environment says about reaching mirrors, once, when a mirror is opened."""
 
 import os
 from collections.abc import Mapping
@@ -13,15 +13,15 @@ class NetworkSettings:
     def __init__(self, token: str | None = None) -> None:
         self.environment: Mapping[str, str] = dict(os.environ)
         self.token = token
-        """The token for `kstore serve` that the caller gave, if any."""
+        """The caller may give a token for `kstore serve`."""
 
     def first(self, *variables: str) -> str | None:
-        """The value of the first of these variables that is set and not empty."""
+        """Returns the value of the first of these variables that is set and not empty."""
         return next(filter(None, map(self.environment.get, variables)), None)
 
     @property
     def timeout(self) -> float:
-        """How many seconds a peer may stay silent."""
+        """A peer may stay silent for this many seconds."""
         text = self.first("KSTORE_TIMEOUT")
         try:
             seconds = float(text or _DEFAULT_TIMEOUT_SECONDS)

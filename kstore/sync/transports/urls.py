@@ -1,4 +1,4 @@
-"""The shape that the addresses of web hosts and of buckets share."""
+"""Checks the shape that the addresses of web hosts and of buckets share."""
 
 import re
 
