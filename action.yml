@@ -29,6 +29,9 @@ inputs:
     description: The gates that fail the job, one a line (regression, failure, removal, shift).
   max-time:
     description: How long a suspected regression is measured again for, such as 5m.
+  together:
+    description: Whether both sides share one core when they are measured again, which suits single-threaded work.
+    default: "false"
   keep-file:
     description: Whether to publish the result files too, which may be whole logs.
     default: "false"
@@ -89,6 +92,7 @@ runs:
         INPUT_THRESHOLD: ${{ inputs.threshold }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
         INPUT_MAX_TIME: ${{ inputs.max-time }}
+        INPUT_TOGETHER: ${{ inputs.together }}
         INPUT_KEEP_FILE: ${{ inputs.keep-file }}
         INPUT_PUSH: ${{ inputs.push }}
         INPUT_COMMENT: ${{ inputs.comment }}
@@ -117,6 +121,7 @@ runs:
         option --threshold "$INPUT_THRESHOLD"
         option --fail-on "$INPUT_FAIL_ON"
         option --max-time "$INPUT_MAX_TIME"
+        flag --together "$INPUT_TOGETHER" true
         flag --keep-file "$INPUT_KEEP_FILE" true
         flag --no-push "$INPUT_PUSH" false
         flag --no-comment "$INPUT_COMMENT" false

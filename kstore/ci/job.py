@@ -16,6 +16,7 @@ from typing import Any
 
 import attrs
 
+from kstore.ci.comparing import compare_own_results
 from kstore.ci.delivery import deliver
 from kstore.ci.hosts import read_host
 from kstore.ci.options import CiOptions, JobStore
@@ -24,13 +25,13 @@ from kstore.ci.report import CiReport, PublishingError
 from kstore.history.comparison import Comparison
 from kstore.importers.files import ResultSource
 from kstore.importers.options import Imported
-from kstore.model.commits import abbreviates, short_revision
-from kstore.model.errors import InputError, NoBaseError, NothingInCommonError, RemoteError, abridge
-from kstore.rules.verdicts import HISTORY_WINDOW, Basis, Verdict
+from kstore.model.commits import abbreviates
+from kstore.model.errors import InputError, RemoteError
+from kstore.rules.verdicts import HISTORY_WINDOW
 from kstore.sync.errors import NoMirrorError
 from kstore.sync.transports import normal_url
 from kstore.sync.transports.base import ReadOnlyError
-from kstore.system.workspace import Workspace, uncommitted_revision
+from kstore.system.workspace import Workspace
 
 _DEFAULT_MIRROR = "git+origin"
 _RECENT_REVISIONS = HISTORY_WINDOW + 2
@@ -65,7 +66,9 @@ class JobRun:
         self._pull()
         imported = self._import(sources)
         # 3.
-        comparison = self._compare(imported)
+        comparison = compare_own_results(
+            self._store, imported, self._workspace, self._given("threshold", "better")
+        )
         # 4.
         should_push = self._should_push(comparison)
         failure = self._push() if should_push else None
@@ -113,43 +116,6 @@ class JobRun:
             raise InputError("there are no results: every benchmark was skipped")
         return imported
 
-    def _compare(self, imported: Imported) -> Comparison:
-        head, testbeds = self._head_among(imported.revisions), imported.testbeds
-        renamed = self._settings.renamed_testbeds
-        options = {
-            **self._given("threshold", "better"),
-            "project": imported.projects[0] if len(imported.projects) == 1 else None,
-            "testbed": renamed.get(testbeds[0], testbeds[0]) if len(testbeds) == 1 else None,
-            "checkout": self._workspace,
-        }
-        try:
-            return self._store.compare(None, head, **options)
-        except NoBaseError:
-            why = "no earlier commit of the base branch has results; its jobs will add them"
-        except NothingInCommonError as error:
-            why = str(error)
-        alone = self._store.compare(head, head, **options)
-        faults = (r for r in alone.rows if r.basis is Basis.BUDGET or r.verdict is Verdict.FAILED)
-        no_base: dict[str, Any] = dict.fromkeys(("base", "ratio", "base_status", "base_run"))
-        return attrs.evolve(
-            alone,
-            rows=tuple(attrs.evolve(row, **no_base) for row in faults),
-            earlier=0,
-            geomean=None,
-            notes=(why, *alone.notes),
-        )
-
-    def _head_among(self, revisions: Sequence[str]) -> str:
-        """Finds the checkout's revision. A file of history may have come with its results."""
-        changed = uncommitted_revision(self._commit, None)
-        for revision in revisions:
-            if abbreviates(revision, self._commit) or revision.startswith(changed):
-                return revision
-        raise InputError(
-            f"there are no results of the checked-out commit {short_revision(self._commit)}: the "
-            f"files say that they are of {abridge(', '.join(revisions[-3:]))}; measure this commit"
-        )
-
     def _should_push(self, comparison: Comparison) -> bool:
         workspace, default = self._workspace, self._workspace.likely_default_branch
         if not self._options.get("push", True) or workspace.job.target_branch:
@@ -178,7 +144,8 @@ class JobRun:
         from kstore.ci.remeasuring import remeasured
 
         options: Any = {
-            **self._given("threshold", "better", "format", "unit", "max_time", "project"),
+            **self._given("threshold", "better", "format", "unit", "project"),
+            **self._given("max_time", "together"),
             "testbed": self._testbed,
             "hidden_variables": self._hidden_variables,
             "checkout": self._top,

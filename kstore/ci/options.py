@@ -32,6 +32,8 @@ class CiOptions(TypedDict, total=False):
     """These gates fail the job. The default is `regression`."""
     max_time: str | float | timedelta | None
     """A suspected regression is measured again for at most this long."""
+    together: bool
+    """True measures both sides at once on one core, which suits single-threaded work."""
     keep_file: bool
     """True publishes the result files themselves, which may be whole logs."""
     push: bool

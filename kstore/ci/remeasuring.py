@@ -15,6 +15,9 @@ from kstore.rules.series import without_count
 from kstore.rules.settings import Settings
 from kstore.rules.verdicts import Basis, Verdict, moves_together
 
+_MOST_ROUNDS = 30
+"""On a noisy host, proving that nothing changed takes far longer than refuting a suspicion."""
+
 
 def remeasured(comparison: Comparison, settings: Settings, options: BenchOptions) -> Comparison:
     """What the pairs cannot settle keeps the verdict that history gave it."""
@@ -46,8 +49,8 @@ def remeasured(comparison: Comparison, settings: Settings, options: BenchOptions
     note = f"measured {count(len(suspects), 'suspected regression')} again, in pairs with the base"
     if left:
         note += f"; that left {len(left):,} undecided, for which history decides"
-    # A pattern that matches none of the suspects is not a mistyped one.
-    of_pairs = (text for text in paired.notes if "matches no benchmark" not in text)
+    # The pairs cover only the suspects, and their advice on flags is for `kstore bench`.
+    of_pairs = (n for n in paired.notes if "matches no benchmark" not in n and "--rounds" not in n)
     return _noting(with_bounds(merged, settings), note, *of_pairs)
 
 
@@ -65,7 +68,8 @@ def _measure(
     if not is_commit(base):
         raise InputError("the base is not a commit")
     names = {f"{without_count(row.benchmark, row.parameters)}:{row.metric}" for row in suspects}
-    return bench(base, head if is_commit(head) else None, {**options, "benchmark": sorted(names)})
+    options = {**options, "benchmark": sorted(names), "rounds": _MOST_ROUNDS}
+    return bench(base, head if is_commit(head) else None, options)
 
 
 def _settled(suspect: ComparisonRow, paired: Sequence[ComparisonRow]) -> ComparisonRow | None:

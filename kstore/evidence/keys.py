@@ -68,7 +68,7 @@ def create_key(path: str | os.PathLike[str]) -> PrivateKey:
 
 
 def _key_text(source: str | os.PathLike[str] | bytes) -> tuple[str, str]:
-    """A name for messages, which never repeats what might be a secret, and the key's text."""
+    """Gives a name for messages, which never repeats a possible secret, and the key's text."""
     if isinstance(source, bytes):
         return "the key", read_text(io.BytesIO(source), "the key", MIB).strip()
     if not isinstance(source, str | os.PathLike):

@@ -22,7 +22,7 @@ class CurrentPolicy:
     faster_disputes: bool
     rank_from: Level
     statements: tuple[StatementRow, ...]
-    """The policies in force. With none the defaults hold, and with several the strictest values."""
+    """These are in force. With none the defaults hold, and with several the strictest values."""
 
 
 def current_policy(view: Snapshot) -> CurrentPolicy:

@@ -39,7 +39,7 @@ _UNKNOWN_RESULT = (
 class Rerun:
     agrees: bool
     disputes: bool
-    """It has the claim's four digests, and failed or missed the tolerance."""
+    """A rerun disputes if it has the claim's four digests, and failed or missed the tolerance."""
     why: str
     claim: RunRow
     run: RunRow
@@ -49,9 +49,9 @@ class Rerun:
 class NewRun(NamedTuple):
     digest: str
     entries: list[Entry]
-    """The run, and the manifests that came with it."""
+    """These are the run and the manifests that came with it."""
     fields: JsonObject
-    """What the statement says beside the claim."""
+    """The statement has these fields beside the claim."""
 
 
 def rerun(
@@ -104,7 +104,7 @@ def _new_run(
 
 
 def _run_from_manifests(result: Source, select: str | None) -> NewRun:
-    """The result's one run, taken as it is. `select` is a name, a pattern or a digest's start."""
+    """Takes the result's one run as it is. `select` is a name, a pattern or a digest's start."""
     try:
         entries = read_entries(result)
     except InvalidInputError as error:

@@ -16,7 +16,7 @@ from kstore.model.manifest import check_manifest
 from kstore.model.statement import Statement
 from kstore.queries.dossier import Artifact, artifacts_of, related_manifests
 from kstore.rules.authority import Authority
-from kstore.rules.evidence import Case, Reason, judge
+from kstore.rules.evidence import Reason, RunEvidence, judge
 from kstore.rules.levels import Level
 from kstore.rules.runs import names_its_source, run_facts
 from kstore.storage.index.runs import IndexedRun
@@ -26,7 +26,7 @@ from kstore.storage.snapshot import Snapshot
 
 @attrs.frozen
 class Incomplete:
-    """A digest that runs refer to and the store lacks. That is not damage."""
+    """Runs refer to this digest, and the store lacks it. That is not damage."""
 
     digest: str
     field: str
@@ -36,7 +36,7 @@ class Incomplete:
 @attrs.frozen(kw_only=True)
 class RunVerification:
     ok: bool
-    """Whether the evidence is intact and, if a level is required, the run stands and reaches it."""
+    """The evidence is intact. If a level is required, the run also stands and reaches it."""
     digest: str
     name: str
     evidence: Level
@@ -45,17 +45,17 @@ class RunVerification:
     steps: tuple[Reason, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
     roots: tuple[str, ...] = ()
-    """The fingerprints of the pinned keys that the answer rests on."""
+    """The answer rests on the pinned keys with these fingerprints."""
     problems: tuple[str, ...] = ()
     incomplete: tuple[Incomplete, ...] = ()
     retracted: bool = False
     superseded: bool = False
     chain: tuple[TrustedKey, ...] = ()
-    """Every root, from the pinned ones to their latest successors."""
+    """This lists every root, from the pinned ones to their latest successors."""
 
     @property
     def correction(self) -> str | None:
-        """The word for what a root has done to the run, if it has corrected it."""
+        """This says what a root has done to the run, if it has corrected it."""
         return "retracted" if self.retracted else "superseded" if self.superseded else None
 
 
@@ -80,7 +80,7 @@ def _verify(view: Snapshot, run: IndexedRun, unproven: RunVerification) -> RunVe
     indexed, reader = load_case(view, run), _CheckingReader(view)
     manifest = reader.manifest(run.digest)
     related = dict(related_manifests(view, manifest))
-    case = Case(
+    case = RunEvidence(
         run.digest,
         "implementation" in related and names_its_source(related["implementation"]),
         {digest: run_facts(reader.manifest(digest)) for digest in indexed.runs},

@@ -10,7 +10,7 @@ from kstore.storage.snapshot import Snapshot
 
 
 def matching_runs(view: Snapshot, terms: Sequence[str]) -> list[IndexedRun]:
-    """The runs that match all terms, newest first. There is at least one."""
+    """Gives the runs that match all terms, newest first. There is at least one."""
     # An unset shell variable leaves an empty term, which would widen the choice without a word.
     if not terms or not all(term.removeprefix("not:").strip() for term in terms):
         raise InputError("a term to match is empty; give one such as label:team=spam")

@@ -25,19 +25,19 @@ _OPEN_TO_ANY_KEY = (*RUNNER_STATEMENTS, StatementType.ATTESTATION)
 @attrs.frozen(kw_only=True)
 class Signed:
     digest: str
-    """The statement's digest, or the first of `digests` if it took several."""
+    """This is the statement's digest, or the first of `digests` if it took several."""
     digests: tuple[str, ...]
     type: StatementType
     subjects: tuple[str, ...]
     signer: str
     trusted: bool
-    """Whether the key has the role that this type of statement needs, in this store."""
+    """This says whether the key has the role that this type of statement needs, in this store."""
     needs_seal: bool
     """The store has been sealed, so readers who demand a seal do not get this until the next."""
 
 
 class UnsignedStatement(NamedTuple):
-    """A statement that has yet to be signed."""
+    """This is what a statement will say once it is signed."""
 
     subjects: Sequence[str]
     fields: JsonObject

@@ -20,12 +20,12 @@ class TrustedKey:
     retired: bool = False
     pinned: bool = False
     delegated_by: str | None = None
-    """The root that made this key a root. It is None for a pinned key."""
+    """This root made the key a root. A pinned key has none."""
     retired_by: str | None = None
 
 
 def trusted_keys(view: Snapshot) -> list[TrustedKey]:
-    """The roots in the order of their chain, then the runners."""
+    """Gives the roots in the order of their chain, then the runners."""
     authority = view.authority
     lines = {
         PublicKey.parse(line).fingerprint: line

@@ -18,15 +18,15 @@ class Voided:
     public_key: str
     is_root: bool
     statements: dict[str, int]
-    """How many statements of each type stop counting, also those of the keys in `keys`."""
+    """This many statements of each type stop counting, with those of the keys in `keys`."""
     keys: tuple[str, ...]
-    """The other roots and runners that owe their role to this key alone."""
+    """These other roots and runners owe their role to this key alone."""
     roots_left: int
-    """How many roots can still sign afterwards, for a reader with this store's pins."""
+    """This many roots can still sign afterwards, for a reader with this store's pins."""
     runs_lowered: int
-    """How many runs fall to a lower level."""
+    """This many runs fall to a lower level."""
     runs_restored: int
-    """How many runs stop being retracted or superseded."""
+    """This many runs stop being retracted or superseded."""
 
 
 def voided_by_revoking(view: Snapshot, revoked: PublicKey, signer: str) -> Voided:

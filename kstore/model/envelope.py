@@ -23,7 +23,7 @@ from kstore.model.statement import POLICY_SUBJECT, Statement, StatementType
 from kstore.model.validation import Validator
 
 MOST_SUBJECTS = 5000
-"""How many subjects `sign_statement` can be given and stay within the size limit."""
+"""`sign_statement` can be given this many subjects and stay within the size limit."""
 
 _TYPES_BY_URI = {statement_type.uri: statement_type for statement_type in StatementType}
 _MAX_PAYLOAD_CHARACTERS = MAX_OBJECT_BYTES - 512
@@ -33,7 +33,7 @@ _WITH_ONE_SUBJECT = (StatementType.REF, StatementType.RELABEL, StatementType.SEA
 
 class Envelope(NamedTuple):
     data: bytes
-    """The stored spelling."""
+    """These bytes are the envelope's one stored spelling."""
     digest: str
     statements: tuple[Statement, ...]
 
@@ -127,7 +127,7 @@ def _key_in(predicate: JsonObject, field: str) -> PublicKey:
 
 
 def _signed_bytes(payload: bytes) -> bytes:
-    """DSSE's pre-authentication encoding."""
+    """Applies DSSE's pre-authentication encoding."""
     return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
 
 
@@ -140,7 +140,7 @@ def _spelled(payload: bytes, signature: bytes, signer: PublicKey) -> JsonObject:
 
 
 def _from_base64(text: str, path: FieldPath) -> bytes:
-    """Either alphabet, padded or not."""
+    """Decodes either alphabet of base64, padded or not."""
     bare = "".join(text.split()).rstrip("=")
     try:
         return b64decode(bare + "=" * (-len(bare) % 4), altchars=b"-_", validate=True)

@@ -27,7 +27,7 @@ class PassphraseError(InputError):
 
 @attrs.frozen(repr=False)
 class PublicKey:
-    """The public half of an Ed25519 key."""
+    """This is the public half of an Ed25519 key."""
 
     raw: bytes
 
@@ -60,17 +60,17 @@ class PublicKey:
 
     @property
     def line(self) -> str:
-        """The key as OpenSSH writes it, without a comment."""
+        """This is the key as OpenSSH writes it, without a comment."""
         return f"{_OPENSSH_TYPE} {b64encode(_OPENSSH_HEADER + self.raw).decode()}"
 
     @property
     def fingerprint(self) -> str:
-        """What `ssh-keygen -lf` prints."""
+        """The fingerprint is what `ssh-keygen -lf` prints."""
         return "SHA256:" + b64encode(self._hash()).decode().rstrip("=")
 
     @property
     def digest(self) -> str:
-        """The fingerprint's hash as a digest, which is how a statement's subject names a key."""
+        """A statement's subject names the key by this digest, which is the fingerprint's hash."""
         return digest_text(self._hash())
 
     def verifies(self, signature: bytes, message: bytes) -> bool:
@@ -94,7 +94,7 @@ class PublicKey:
 
 
 class PrivateKey:
-    """An Ed25519 key that signs statements. It never enters a store."""
+    """This Ed25519 key signs statements. It never enters a store."""
 
     def __init__(self, key: "Ed25519PrivateKey") -> None:
         self._key = key
@@ -120,7 +120,7 @@ class PrivateKey:
         return self._key.sign(message)
 
     def openssh(self) -> bytes:
-        """The key as an unencrypted OpenSSH file."""
+        """Gives the key as an unencrypted OpenSSH file."""
         from cryptography.hazmat.primitives import serialization as formats
 
         return self._key.private_bytes(

@@ -23,7 +23,7 @@ class StatementType(StrEnum):
     RETIREMENT = "retirement"
     POLICY = "policy"
     UNKNOWN = "unknown"
-    """A predicate from a later release. It is kept and synced, and has no effect."""
+    """A predicate from a later release is kept and synced, and has no effect."""
 
     @property
     def uri(self) -> str:
@@ -37,18 +37,18 @@ POLICY_SUBJECT = digest_of(StatementType.POLICY.uri.encode())
 
 
 class Statement(NamedTuple):
-    """One statement about one subject. An envelope with many subjects gives one of these each."""
+    """A statement is about one subject. An envelope gives one for each of its subjects."""
 
     digest: str
     type: StatementType
     signer: str
-    """The fingerprint of the key that signed."""
+    """This is the fingerprint of the key that signed."""
     subject: str
     predicate: JsonObject
 
     @property
     def mentions(self) -> set[str]:
-        """The digests under which the statement is shown."""
+        """The statement is shown under these digests."""
         if self.type == StatementType.RERUN:
             return {self.subject, self.predicate["claim"]}
         if self.type == StatementType.SUPERSESSION:

@@ -14,18 +14,18 @@ from kstore.storage.snapshot import Snapshot
 class Ref:
     name: str
     target: str | None
-    """For a group's ref, the hash of its members. None for a named ref that has diverged."""
+    """A group's ref has the hash of its members here. A named ref that has diverged has None."""
     points_at: str | None
-    """`members` for a group's ref; else `group`, `run` or `revision`."""
+    """This is `members` for a group's ref, and else `group`, `run` or `revision`."""
     diverged: bool = False
     candidates: tuple[str | None, ...] = ()
-    """The targets of the concurrent updates. None stands for a deletion."""
+    """These are the targets of the concurrent updates. None stands for a deletion."""
 
 
 @attrs.frozen(kw_only=True)
 class RefUpdate(StatementRow):
     target: str | None
-    """The digest that the ref was set to, or None for a deletion."""
+    """This is the digest that the ref was set to, or None for a deletion."""
     current: bool
 
 

@@ -14,12 +14,12 @@ _REASON_TEXTS = {
 
 
 def reason_text(code: str) -> str:
-    """An ineligibility code in words."""
+    """Puts into words why a run does not rank."""
     return _REASON_TEXTS.get(code) or f"its status is {code.removeprefix('STATUS_').lower()}"
 
 
 def distance_to(row: RunRow, leader: RunRow) -> str:
-    """How far a ranked run is from the leader: `1.25× the leader's 487.7 µs`."""
+    """Says how far a ranked run is from the leader: `1.25× the leader's 487.7 µs`."""
     if row.value is None or not leader.value:
         return f"the leader has {leader.quantity}"
     return f"{row.value / leader.value:.3g}× the leader's {leader.quantity}"

@@ -14,9 +14,9 @@ class StatementRow:
     digest: str
     type: StatementType
     trusted: bool
-    """Whether the signer has the role that this type of statement needs, in this store."""
+    """This says whether the signer has the role that the statement needs, in this store."""
     signer: str
-    """The key's fingerprint."""
+    """This is the fingerprint of the key that signed."""
     operators: tuple[str, ...]
     signed_at: str
     subject: str
@@ -37,7 +37,7 @@ class StatementRow:
 
     @property
     def summary(self) -> str:
-        """What the statement says, in a line."""
+        """The summary is what the statement says, in a line."""
         fields = {"subject": short(self.subject), "reason": "no reason given", **self.predicate}
         if self.type != StatementType.UNKNOWN:
             fields.update({name: short(fields[name]) for name in ("claim", "by") if name in fields})

@@ -20,7 +20,7 @@ RUNNER_STATEMENTS = (StatementType.EXECUTION, StatementType.RERUN)
 
 
 class Authority:
-    """What a reader's pinned keys and the statements about keys and policies add up to.
+    """Authority follows from a reader's pinned keys, and the statements on keys and policies.
 
     Keys are named by their fingerprints. The statements may be anyone's, in any order.
     """
@@ -33,12 +33,12 @@ class Authority:
         self.revocations = self._succession.revocations
         self.retirements = self._succession.retirements
         self.chain = self._succession.roots
-        """Each root, pinned ones first, with the delegation or retirement that made it one."""
+        """This has each root, pinned ones first, with the statement that made it one."""
         self._endings = {found.statement.digest for found in self._succession.endings}
         self.roots = frozenset(
             (*self.chain, *(found.statement.signer for found in self._succession.endings))
         )
-        """Every key that is or was a root."""
+        """This has every key that is or was a root."""
         self.grants: dict[str, list[Statement]] = {}
         for statement, key, _ in known:
             if statement.type == StatementType.GRANT and self._succession.counts(statement):
@@ -46,7 +46,7 @@ class Authority:
 
     @cached_property
     def current_policies(self) -> list[Statement]:
-        """The trusted policies that no other replaces. Concurrent ones leave several."""
+        """No other trusted policy replaces these. There are several if they were set at once."""
         policies = [s for s in self.statements if s.type == StatementType.POLICY]
         return current_updates(policies, self)
 
@@ -55,11 +55,11 @@ class Authority:
         return strictest_policy(self.current_policies)
 
     def is_maintainer(self, key: str) -> bool:
-        """Whether the key is a root that may still sign."""
+        """Tells whether the key is a root that may still sign."""
         return key in self.chain and not self.ending(key)
 
     def is_runner(self, key: str) -> bool:
-        """Whether the key is a runner that may still sign."""
+        """Tells whether the key is a runner that may still sign."""
         return key in self.grants and not self.ending(key)
 
     def ending(self, key: str) -> Literal["revoked", "retired"] | None:
@@ -71,14 +71,14 @@ class Authority:
         return tuple(sorted({grant.predicate["operator"] for grant in self.grants.get(key, ())}))
 
     def independent(self, key: str, other: str) -> bool:
-        """Whether two runners are different keys that no one operator holds both of."""
+        """Tells whether two runners are different keys that no one operator holds both of."""
         names = [
             {" ".join(name.casefold().split()) for name in self.operators(k)} for k in (key, other)
         ]
         return key != other and names[0].isdisjoint(names[1])
 
     def trusts(self, statement: Statement) -> bool:
-        """Whether the signer has the role that this type of statement needs, and it is not void."""
+        """Tells whether the signer has the role that the statement needs, and it is not void."""
         if statement.type == StatementType.UNKNOWN:
             return False
         by_runner = statement.signer in self.grants and not self._succession.voids(statement)

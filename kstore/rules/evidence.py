@@ -26,27 +26,27 @@ from kstore.rules.runs import PASSING_STATUSES, RunFacts
 TOLERANCE_PERCENT = Policy().tolerance_percent
 
 
-class Case(NamedTuple):
-    """All that bears on one run."""
+class RunEvidence(NamedTuple):
+    """This holds all that bears on one run's level."""
 
     digest: str
     source_named: bool
-    """Whether its implementation is present and says where the code is."""
+    """This is true if the run's implementation is present and says where the code is."""
     runs: Mapping[str, RunFacts]
-    """The run itself, and those of its claims and reruns that are present."""
+    """This has the run itself, and those of its claims and reruns that are present."""
     statements: Mapping[str, Sequence[Statement]]
-    """The statements that mention each of those runs."""
+    """This has the statements that mention each of those runs."""
     better: Better | None
-    """Whether lower or higher values are better in the run's group."""
+    """This says whether lower or higher values are better in the run's group."""
 
 
 class Reason(NamedTuple):
-    """One step of a decision about a level."""
+    """A reason is one step of a decision about a level."""
 
     holds: bool
     text: str
     statements: tuple[str, ...] = ()
-    """The digests of the statements that the step rests on."""
+    """The step rests on the statements with these digests."""
 
 
 class Assessment(NamedTuple):
@@ -55,7 +55,7 @@ class Assessment(NamedTuple):
     retracted: bool
     superseded: bool
     rerun_of: str | None
-    """The claim that this run agrees with and is listed under."""
+    """The run agrees with this claim, and is listed under it."""
     reasons: tuple[Reason, ...]
 
 
@@ -65,7 +65,7 @@ class Agreement(NamedTuple):
     why: str
 
 
-def judge(case: Case, authority: Authority) -> Assessment:
+def judge(case: RunEvidence, authority: Authority) -> Assessment:
     run = case.runs[case.digest]
     # 1 and 2.
     reproducible = case.source_named and run.has_raw_evidence
@@ -103,7 +103,7 @@ def judge(case: Case, authority: Authority) -> Assessment:
 
 
 def agreement(claim: RunFacts, rerun: RunFacts, better: Better | None, policy: Policy) -> Agreement:
-    """Whether a rerun's result confirms a claim, contradicts it, or says nothing about it."""
+    """Tells whether a rerun's result confirms a claim, contradicts it, or says nothing about it."""
     differing = _differing_setup(claim, rerun)
     if differing:
         return Agreement(False, False, f"it has another {' and '.join(differing)}")
@@ -143,7 +143,7 @@ def _within_tolerance(claimed: float, measured: float, percent: float) -> bool:
     return abs(rerun - claim) * 100 <= abs(claim) * Fraction(repr(percent))
 
 
-def _reproducibility(case: Case, run: RunFacts) -> Reason:
+def _reproducibility(case: RunEvidence, run: RunFacts) -> Reason:
     lacks = [
         text
         for present, text in (
@@ -157,7 +157,7 @@ def _reproducibility(case: Case, run: RunFacts) -> Reason:
     return Reason(True, "reproducible: its source and its raw samples or logs are named")
 
 
-def _corrections(case: Case, digest: str, authority: Authority) -> list[Statement]:
+def _corrections(case: RunEvidence, digest: str, authority: Authority) -> list[Statement]:
     return [
         statement
         for statement in case.statements.get(digest, ())
@@ -174,8 +174,8 @@ def _cap(correction: Statement) -> Reason:
     return Reason(False, text, (correction.digest,))
 
 
-def _weigh(statement: Statement, case: Case, authority: Authority) -> tuple[Reason, bool]:
-    """Whether a runner's statement vouches for the run, and whether it disputes it."""
+def _weigh(statement: Statement, case: RunEvidence, authority: Authority) -> tuple[Reason, bool]:
+    """Tells whether a runner's statement vouches for the run, and whether it disputes it."""
     signer, is_own = statement.signer, statement.subject == case.digest
     action = "signed this run" if is_own else f"signed rerun {short(statement.subject)}"
     if signer in authority.revocations:
@@ -203,7 +203,7 @@ def _weigh(statement: Statement, case: Case, authority: Authority) -> tuple[Reas
     return Reason(outcome.agrees, text, chain), outcome.disputes
 
 
-def rerun_outcome(claim: str, rerun: str, case: Case, authority: Authority) -> Agreement:
+def rerun_outcome(claim: str, rerun: str, case: RunEvidence, authority: Authority) -> Agreement:
     if claim not in case.runs or rerun not in case.runs:
         return Agreement(False, False, "it is not in the store")
     if _corrections(case, rerun, authority):
@@ -211,7 +211,7 @@ def rerun_outcome(claim: str, rerun: str, case: Case, authority: Authority) -> A
     return agreement(case.runs[claim], case.runs[rerun], case.better, authority.policy)
 
 
-def _agreed_claim(statement: Statement, case: Case, authority: Authority) -> str | None:
+def _agreed_claim(statement: Statement, case: RunEvidence, authority: Authority) -> str | None:
     claim: str = statement.predicate.get("claim", case.digest)
     if claim != case.digest and rerun_outcome(claim, case.digest, case, authority).agrees:
         return claim

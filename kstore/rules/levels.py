@@ -6,7 +6,7 @@ from kstore.model.errors import InputError, abridge, suggest
 
 
 class Level(StrEnum):
-    """How well a run is backed, weakest first."""
+    """A level says how well a run is backed. The weakest comes first."""
 
     REPORTED = "reported"
     REPRODUCIBLE = "reproducible"
@@ -18,7 +18,7 @@ class Level(StrEnum):
         return LEVELS.index(self)
 
     def reaches(self, other: "Level | str") -> bool:
-        """Whether this level is `other` or a stronger one."""
+        """Tells whether this level is `other` or a stronger one."""
         return self.strength >= level_named(other).strength
 
 

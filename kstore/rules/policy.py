@@ -10,15 +10,15 @@ from kstore.rules.levels import Level
 
 class Policy(NamedTuple):
     tolerance_percent: float = 5
-    """How far from the claim a rerun may be, and still agree."""
+    """A rerun may be this far from the claim, and still agree."""
     faster_disputes: bool = True
-    """Whether a rerun that beats the claim by more than the tolerance disputes it."""
+    """This says whether a rerun that beats the claim by more than the tolerance disputes it."""
     rank_from: Level = Level.REPORTED
-    """The least level that ranks and sets records."""
+    """This is the least level that ranks and sets records."""
 
     @property
     def fields(self) -> JsonObject:
-        """The policy as a statement's predicate spells it."""
+        """This is the policy as a statement's predicate spells it."""
         return {
             "tolerancePercent": self.tolerance_percent,
             "fasterDisputes": self.faster_disputes,

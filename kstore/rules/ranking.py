@@ -13,7 +13,7 @@ from kstore.rules.runs import PASSING_STATUSES
 BELOW_REQUIRED = "BELOW_REQUIRED_EVIDENCE"
 
 Result = tuple[float, float | None, float | None, bool]
-"""An eligible run's value, the ends of its interval, and whether it has `sourceNative`."""
+"""This is an eligible run's value, the ends of its interval, and whether it has `sourceNative`."""
 
 
 class Candidate(Protocol):
@@ -34,7 +34,7 @@ class Candidate(Protocol):
 def ineligibility(
     run: Candidate, better: Better | None, wrong_reference: bool, rank_from: Level = Level.REPORTED
 ) -> tuple[str, ...]:
-    """The reason codes that keep a run out of ranks and records. An eligible run has none."""
+    """Gives the reason codes that keep a run out of ranks and records. An eligible run has none."""
     reasons = (
         (run.status not in PASSING_STATUSES, f"STATUS_{run.status.upper()}"),
         (run.value is None, "MISSING_PRIMARY_METRIC"),
@@ -51,7 +51,7 @@ def ineligibility(
 
 
 def ranks(results: list[Result], better: Better) -> dict[float, int]:
-    """The dense rank of each value among a group's eligible runs, best first."""
+    """Gives each value its dense rank among a group's eligible runs, best first."""
     descending = better == "higher"
     intervals_tie = not any(map(itemgetter(3), results))
     if not intervals_tie:
@@ -73,7 +73,7 @@ def ranks(results: list[Result], better: Better) -> dict[float, int]:
 
 
 def _innermost_ends(results: Iterable[Result]) -> tuple[float, float]:
-    """The highest low and the lowest high. A run without an interval overlaps nothing."""
+    """Finds the highest low and the lowest high. A run without an interval overlaps nothing."""
     highest_low, lowest_high = -inf, inf
     for _, low, high, _ in results:
         if low is None or high is None:
@@ -86,7 +86,7 @@ T = TypeVar("T")
 
 
 def records(runs: Iterable[tuple[int, float, bytes, T]], better: Better) -> Iterator[T]:
-    """Of eligible runs as (observed, value, digest, run), those that beat every earlier one."""
+    """Yields the runs that beat every earlier one. Each comes as (observed, value, digest, run)."""
     sign = 1 if better == "lower" else -1
     best = inf
     for _, value, _, run in sorted(runs, key=lambda item: (item[0], sign * item[1], item[2])):

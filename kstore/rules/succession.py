@@ -19,11 +19,11 @@ from kstore.model.statement import Statement, StatementType
 
 
 class KeyStatement(NamedTuple):
-    """One envelope about a key."""
+    """This is one envelope about a key, with all its subjects."""
 
     statement: Statement
     key: str
-    """The fingerprint of the key that it is about."""
+    """This is the fingerprint of the key that it is about."""
     subjects: frozenset[str]
 
     @property
@@ -50,7 +50,10 @@ def key_statements(statements: Iterable[Statement]) -> list[KeyStatement]:
 
 
 class Succession:
-    """Whose statements count as a root's, if the given revocations and retirements stand."""
+    """This says whose statements count as a root's, if the given endings stand.
+
+    An ending is a revocation or a retirement.
+    """
 
     def __init__(
         self, pinned: Iterable[str], known: Sequence[KeyStatement], endings: Sequence[KeyStatement]
@@ -61,19 +64,19 @@ class Succession:
         self.retirements = {ending.key: ending.statement for ending in retirements}
         self.kept = _kept_statements(retirements)
         self.roots: dict[str, Statement | None] = dict.fromkeys(sorted(pinned))
-        """Each root in the order of the chain, with the statement that made it one."""
+        """This has each root in the order of the chain, with the statement that made it one."""
         self._predecessors: dict[str, frozenset[str]] = {}
         while self._add_delegates(known) or self._add_predecessors(known):
             pass
 
     def voids(self, statement: Statement) -> bool:
-        """Whether the signer is revoked, or is retired and this statement was not kept."""
+        """Tells whether the signer is revoked, or is retired and this statement was not kept."""
         kept = self.kept.get(statement.signer)
         is_dropped = kept is not None and statement.digest not in kept
         return is_dropped or statement.signer in self.revocations
 
     def counts(self, statement: Statement) -> bool:
-        """Whether the statement has a root's force."""
+        """Tells whether the statement has a root's force."""
         limit = self._predecessors.get(statement.signer)
         is_by_root = statement.signer in self.roots and (limit is None or statement.digest in limit)
         return is_by_root and not self.voids(statement)
@@ -99,7 +102,7 @@ class Succession:
 
 
 def settle(pinned: Iterable[str], known: Sequence[KeyStatement]) -> Succession:
-    """The numbered steps above."""
+    """Follows the numbered steps above."""
     pinned = list(pinned)
     standing = _of_type(known, StatementType.REVOCATION, StatementType.RETIREMENT)
     sure: list[KeyStatement] = []
@@ -122,7 +125,7 @@ def _of_type(known: Sequence[KeyStatement], *types: StatementType) -> list[KeySt
 
 
 def _kept_statements(retirements: Sequence[KeyStatement]) -> dict[str, frozenset[str]]:
-    """For each key, the digests that all of its retirements keep."""
+    """Finds, for each key, the digests that all of its retirements keep."""
     lists: dict[str, dict[tuple[str, str], set[str]]] = defaultdict(lambda: defaultdict(set))
     for statement, key, subjects in retirements:
         # A long list takes several envelopes. A key that retires itself keeps that statement too.

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def current_updates(updates: Sequence[Statement], authority: "Authority") -> list[Statement]:
-    """The trusted updates that no trusted update replaces, lowest digest first.
+    """Gives the trusted updates that no trusted update replaces, lowest digest first.
 
     Replacement carries through an untrusted link, so revoking a key in the middle of a history
     does not bring an older update back beside the newest.
@@ -29,7 +29,7 @@ def current_updates(updates: Sequence[Statement], authority: "Authority") -> lis
 
 
 def update_target(update: Statement) -> str | None:
-    """The digest that a ref update points at, or None for a deletion."""
+    """Gives the digest that a ref update points at, or None for a deletion."""
     return None if update.predicate["pointsAt"] == "nothing" else update.subject
 
 

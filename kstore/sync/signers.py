@@ -27,7 +27,7 @@ class UntrustedKey:
     fingerprint: str
     public_key: str
     signed: dict[str, int]
-    """How many statements of each type."""
+    """The key has signed this many statements of each type."""
 
 
 def untrusted_keys(view: Snapshot) -> list[UntrustedKey]:

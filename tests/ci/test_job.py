@@ -5,8 +5,9 @@ import re
 import pytest
 
 import kstore
-from tests.ci.project import USUAL
+from tests.ci.project import USUAL, results
 from tests.ci.stand_ins import READS, WRITES
+from tests.support import FIXTURES
 from tests.support.git_hosts import git
 
 _SLOW = {**USUAL, "Decode": 3000}
@@ -205,3 +206,18 @@ def test_pages_never_replace_a_file_of_the_users(project):
     git(project.work, "push", "--quiet", project.origin, "main:gh-pages")
     assert "index.html was not written by kstore" in project.run(job, code=3).stderr
     assert git(project.origin, "show", "gh-pages:index.html") == "ours"
+
+
+@pytest.mark.parametrize("option", ["--suite", "--variant"])
+def test_jobs_that_share_a_testbed_answer_only_for_their_own_results(project, tmp_path, option):
+    steady = tmp_path / "steady.json"
+    steady.write_text(results(USUAL), encoding="utf-8")
+    for values, code, summary in ((USUAL, 0, "Nothing to"), (_SLOW, 1, "No regression")):
+        job = project.push(values)
+        project.run(job, option, "one", code=code)
+        assert project.run(job, option, "two", files=[steady]).stdout.startswith(summary)
+
+
+def test_results_that_are_only_of_other_commits_are_no_results(project):
+    outcome = project.run(project.push(), files=[FIXTURES / "results" / "data.js"], code=2)
+    assert "no results of the checked-out commit" in outcome.stderr

@@ -100,8 +100,9 @@ def test_the_command_gets_no_other_secret_either(rerun, monkeypatch, name):
     rerun("--", "sh", "-c", f"[ -z \"${name}\" ] && echo '{_AGREES}'")
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
-def test_the_command_ends_with_a_rerun_that_is_ended(board, keys, number):
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_the_command_ends_with_a_rerun_that_is_ended(board, keys, name):
+    number = getattr(signal, name)
     arguments = ["--store", board.path, "rerun", "claim", "--", "sh", "-c"]
     with subprocess.Popen(
         [*KSTORE, *arguments, "sleep 0.2; echo started >&2; sleep 10; echo survived >&2"],

@@ -20,6 +20,7 @@ from kstore_cli.session import session
 @click.option("--unit", metavar="UNIT", help="For values that have none, such as ms or GB/s.")
 @judging_options
 @click.option("--max-time", metavar="TIME", help="How long to measure again for. By default 10m.")
+@click.option("--together", is_flag=True, help="Measure again on one core, as `bench` can.")
 @click.option("--keep-file", is_flag=True, help="Publish the result files too, logs and all.")
 @click.option("--no-push", is_flag=True, help="Push nothing, even on the default branch.")
 @click.option("--no-comment", is_flag=True, help="Write no comment on a pull request.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from kstore.model.digests import digest_bytes, digest_text
 from kstore.model.statement import Statement, StatementType
 from kstore.rules.authority import AUTHORITY_STATEMENTS, RUNNER_STATEMENTS, Authority
-from kstore.rules.evidence import Case, judge
+from kstore.rules.evidence import RunEvidence, judge
 from kstore.rules.levels import Level
 from kstore.rules.updates import current_updates
 from kstore.storage.index import runs
@@ -26,7 +26,7 @@ _BEARS_ON_A_RUN = f"t.type IN {tuple(map(str, _ABOUT_RUNS))}"
 _BEARS_ON_TRUST = f"type IN {tuple(map(str, AUTHORITY_STATEMENTS))}"
 
 
-def load_case(view: "Snapshot", run: runs.IndexedRun) -> Case:
+def load_case(view: "Snapshot", run: runs.IndexedRun) -> RunEvidence:
     mentions = {run.digest: view.statements.mentioning(run.digest)}
     group = view.groups.with_id(run.group_id)
     facts = {run.digest: run.facts(group.basis)}
@@ -35,7 +35,7 @@ def load_case(view: "Snapshot", run: runs.IndexedRun) -> Case:
         if other is not None:
             facts[digest] = other.facts(view.groups.with_id(other.group_id).basis)
             mentions[digest] = view.statements.mentioning(digest)
-    return Case(run.digest, bool(run.source_named), facts, mentions, group.better(run.unit))
+    return RunEvidence(run.digest, bool(run.source_named), facts, mentions, group.better(run.unit))
 
 
 def update_standing(view: "Snapshot", roots: list[str], first_seq: int) -> None:
@@ -59,7 +59,7 @@ def update_standing(view: "Snapshot", roots: list[str], first_seq: int) -> None:
 
 
 def signed_runs(view: "Snapshot") -> Iterator[runs.IndexedRun]:
-    """The runs whose standing some statement could bear on."""
+    """Gives the runs whose standing some statement could bear on."""
     return filter(None, map(view.runs.with_digest, _touched(view, 0)))
 
 
@@ -84,7 +84,7 @@ def _linked(mentions: list[Statement]) -> set[str]:
 
 
 def _touched(view: "Snapshot", first_seq: int) -> set[str]:
-    """The digests whose standing the new objects can change."""
+    """Gives the digests whose standing the new objects can change."""
     mentioned = view.db.execute(
         "SELECT m.digest FROM mentions m CROSS JOIN statements t USING (seq)"
         f" WHERE m.seq >= ? AND {_BEARS_ON_A_RUN}",

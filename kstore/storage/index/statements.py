@@ -37,31 +37,31 @@ class Statements:
         return self._select("WHERE t.seq = ? AND m.digest = m.subject", [seq])
 
     def ref_updates(self, name: str) -> list[Statement]:
-        """Every update of the ref, trusted or not."""
+        """Lists every update of the ref, trusted or not."""
         return self._select("WHERE t.ref_name = ?", [name.encode(errors="replace").decode()])
 
     def ref_update(self, name: str, digest: str) -> list[Statement]:
-        """The update of the ref that has this digest, if the store holds it."""
+        """Gives the update of the ref that has this digest, if the store holds it."""
         clause = f"WHERE {finds('o.digest', '?1')} AND +t.ref_name = ?2"
         return self._select(clause, [digest_bytes(digest), name])
 
     def current_ref_updates(self, name: str) -> list[Statement]:
-        """The trusted updates of the ref that no trusted one replaces, lowest digest first."""
+        """Gives the ref's trusted updates that no trusted one replaces, lowest digest first."""
         clause = "WHERE t.seq IN (SELECT seq FROM current_refs WHERE name = ?)"
         found = self._select(clause, [name.encode(errors="replace").decode()])
         return sorted(found, key=lambda update: update.digest)
 
     def ref_names(self) -> list[str]:
-        """The names that have a trusted update, even if that deletes the ref."""
+        """Gives the names that have a trusted update, even if that deletes the ref."""
         query = "SELECT DISTINCT name FROM current_refs ORDER BY name"
         return [name for (name,) in self._db.execute(query)]
 
     def signed_by(self, signer: str) -> list[Statement]:
-        """One statement for each envelope that the key has signed."""
+        """Lists one statement for each envelope that the key has signed."""
         return self._select("WHERE t.signer = ? AND m.digest = m.subject GROUP BY t.seq", [signer])
 
     def signers(self, statement_type: StatementType) -> set[str]:
-        """The keys that have signed this type of statement, at one look-up for each key."""
+        """Gives the keys that have signed this type of statement, at one look-up for each key."""
         query = "SELECT min(signer) FROM statements WHERE type = ? AND signer > ?"
         found, last = set(), ""
         while last := self._db.execute(query, [statement_type, last]).fetchone()[0]:
