@@ -32,6 +32,8 @@ inputs:
   together:
     description: Whether both sides share one core when they are measured again, which suits single-threaded work.
     default: "false"
+  trust:
+    description: The public keys of the roots whose retractions count, one a line.
   keep-file:
     description: Whether to publish the result files too, which may be whole logs.
     default: "false"
@@ -93,6 +95,7 @@ runs:
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
         INPUT_MAX_TIME: ${{ inputs.max-time }}
         INPUT_TOGETHER: ${{ inputs.together }}
+        INPUT_TRUST: ${{ inputs.trust }}
         INPUT_KEEP_FILE: ${{ inputs.keep-file }}
         INPUT_PUSH: ${{ inputs.push }}
         INPUT_COMMENT: ${{ inputs.comment }}
@@ -121,6 +124,7 @@ runs:
         option --threshold "$INPUT_THRESHOLD"
         option --fail-on "$INPUT_FAIL_ON"
         option --max-time "$INPUT_MAX_TIME"
+        option --trust "$INPUT_TRUST"
         flag --together "$INPUT_TOGETHER" true
         flag --keep-file "$INPUT_KEEP_FILE" true
         flag --no-push "$INPUT_PUSH" false

@@ -18,6 +18,7 @@ _RUNS = ("rmsnorm-triton", "rmsnorm-eager")
 _KEY = kstore.PrivateKey.generate()
 _CALLS: dict[str, Callable[[kstore.Store, int], object]] = {
     "ref update": lambda store, n: store.ref_set("baseline", _RUNS[n % 2], key=_KEY),
+    "seal": lambda store, n: store.seal(_KEY),
     "attestation": lambda store, n: store.attest(
         _RUNS[0], type="reproduced", note=str(n), key=_KEY
     ),

@@ -59,6 +59,8 @@ class JobRun:
         self._warnings: list[str] = []
 
     def run(self, sources: Sequence[ResultSource]) -> CiReport:
+        for root in self._options.get("trust", ()):
+            self._store.trust_root(root)
         # 1 and 2.
         sources = sources or run_benchmarks(
             self._settings, self._top, self._scratch, self._hidden_variables

@@ -34,6 +34,8 @@ class CiOptions(TypedDict, total=False):
     """A suspected regression is measured again for at most this long."""
     together: bool
     """True measures both sides at once on one core, which suits single-threaded work."""
+    trust: "Sequence[str | PathLike[str]]"
+    """These public keys are pinned as roots, so that their retractions count."""
     keep_file: bool
     """True publishes the result files themselves, which may be whole logs."""
     push: bool
@@ -44,6 +46,8 @@ class CiOptions(TypedDict, total=False):
 
 class JobStore(Protocol):
     """A job calls these methods of the `Store` that it works in."""
+
+    def trust_root(self, *arguments: Any, **options: Any) -> object: ...
 
     def pull(self, *arguments: Any, **options: Any) -> "Pulled": ...
 

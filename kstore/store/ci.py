@@ -9,6 +9,7 @@ from kstore.store.base import refuse_unknown
 from kstore.store.history import History
 from kstore.store.importing import Importing
 from kstore.store.pages import Pages
+from kstore.store.trust import Trust
 
 if TYPE_CHECKING:
     from kstore.ci.options import CiOptions
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from kstore.model.progress import Progress
 
 
-class Ci(Importing, History, Pages):
+class Ci(Trust, Importing, History, Pages):
     @classmethod
     def ci(
         cls,

@@ -221,3 +221,16 @@ def test_jobs_that_share_a_testbed_answer_only_for_their_own_results(project, tm
 def test_results_that_are_only_of_other_commits_are_no_results(project):
     outcome = project.run(project.push(), files=[FIXTURES / "results" / "data.js"], code=2)
     assert "no results of the checked-out commit" in outcome.stderr
+
+
+def test_a_retraction_counts_in_a_job_that_trusts_its_root(project, tmp_path):
+    root, mirror = kstore.PrivateKey.generate(), tmp_path / "mirror"
+    for values in (USUAL, {**USUAL, "Decode": 1}):
+        project.run(project.push(values), "--mirror", mirror)
+    with kstore.Store.clone(mirror, tmp_path / "copy", trust=[root.public]) as copy:
+        bad = [row.digest for row in copy.log() if row.value == 1]
+        copy.retract(*bad, reason="it was optimised away", key=root)
+        copy.push(mirror)
+    proposal = project.propose(USUAL)
+    project.run(proposal, "--mirror", mirror, code=1)
+    project.run(proposal, "--mirror", mirror, "--trust", root.public.line)

@@ -21,6 +21,7 @@ from kstore_cli.session import session
 @judging_options
 @click.option("--max-time", metavar="TIME", help="How long to measure again for. By default 10m.")
 @click.option("--together", is_flag=True, help="Measure again on one core, as `bench` can.")
+@click.option("--trust", metavar="PUBKEY", multiple=True, help="A root whose retractions count.")
 @click.option("--keep-file", is_flag=True, help="Publish the result files too, logs and all.")
 @click.option("--no-push", is_flag=True, help="Push nothing, even on the default branch.")
 @click.option("--no-comment", is_flag=True, help="Write no comment on a pull request.")
