@@ -1,4 +1,4 @@
-"""What the commands that move objects share."""
+"""These options and phrases are shared by the commands that move objects."""
 
 from collections.abc import Iterator
 

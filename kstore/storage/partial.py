@@ -1,4 +1,4 @@
-"""`local/partial`: the mirrors of which a store has pulled only the recent results."""
+"""`local/partial` names the mirrors of which a store has pulled only the recent results."""
 
 import json
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,7 +18,7 @@ _PATH = f"{LOCAL}/partial"
 
 
 class _Mark(NamedTuple):
-    """The head of a mirror as a recent pull found it."""
+    """A mark has the head of a mirror as a recent pull found it."""
 
     store_id: str
     counter: int

@@ -1,4 +1,4 @@
-"""Remotes, mirrors and seals.
+"""These methods work with remotes, mirrors and seals.
 
 A remote is a name, a store's folder, `http(s)://...`, `s3://bucket/prefix`, `git+URL` or a bundle.
 """
@@ -29,11 +29,11 @@ if TYPE_CHECKING:
 
 class Syncing(StoreBase):
     cloned: Pulled | None = None
-    """What the first pull brought, on the `Store` that `clone` returns."""
+    """On the `Store` that `clone` returns, this says what the first pull brought."""
 
     @property
     def is_partial(self) -> bool:
-        """Whether a pull has left older results on a mirror, so ranks and records may be wrong."""
+        """Tells whether only recent results were pulled, so ranks and records may be wrong."""
         from kstore.storage.partial import partial_mirrors
 
         return bool(partial_mirrors(self._repository))

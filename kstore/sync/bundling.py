@@ -1,4 +1,4 @@
-"""`bundle`: a store, or the runs that a query selects and all that they need, in one file."""
+"""`bundle` writes a store, or the runs that a query selects and all they need, as one file."""
 
 from collections.abc import Sequence
 from pathlib import Path

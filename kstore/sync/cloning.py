@@ -1,4 +1,4 @@
-"""What `clone` does before its first pull, and undoes if nothing arrives."""
+"""Prepares a folder for a clone's first pull, and undoes that if nothing arrives."""
 
 import shutil
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""The ways in which a remote fails that sync reacts to."""
+"""These are the failures of a remote to which sync reacts."""
 
 from kstore.model.errors import RemoteError, abridge
 from kstore.model.text import terminal_text

@@ -1,4 +1,4 @@
-"""A small record of what a store held, by which to tell later whether it still holds all that.
+"""Holdings are a small record by which to tell later whether a store has lost any object.
 
 A counter cannot tell, because an old head can be put back and written to. The names of packs cannot
 either, because merges change them. But a merge keeps the order of each type's objects, so the ids
@@ -18,13 +18,13 @@ from kstore.storage.pack import PackRef
 
 
 class PackContent(NamedTuple):
-    """The objects of one pack, without their ids."""
+    """This stands for the objects of one pack, in less room than their ids."""
 
     name: str
     counts: tuple[int, ...]
-    """The number of objects of each type."""
+    """This is the number of objects of each type."""
     checksum: str
-    """The hash of their ids, type by type."""
+    """This is the hash of their ids, type by type."""
 
 
 Holdings = tuple[PackContent, ...]
@@ -32,9 +32,9 @@ Holdings = tuple[PackContent, ...]
 
 class Growth(NamedTuple):
     holdings: Holdings
-    """What the store holds now."""
+    """This says what the store holds now."""
     added: dict[ObjectType, bytes] | None
-    """The ids of each type that have come, end to end, or None if an object may have gone."""
+    """This has the new ids of each type, end to end. It is None if an object may have gone."""
 
 
 def decode_holdings(rows: Iterable[tuple[str, Iterable[int], str]]) -> Holdings:

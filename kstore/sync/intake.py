@@ -1,4 +1,4 @@
-"""The last part of a pull, which checks fetched blocks and adds their valid objects."""
+"""Checks the blocks that a pull has fetched, and adds their valid objects to the store."""
 
 from collections.abc import Set
 from functools import partial

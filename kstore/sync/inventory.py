@@ -1,4 +1,4 @@
-"""What a mirror's packs hold, and the fetching of chosen blocks from them."""
+"""An inventory lists what a mirror's packs hold, and fetches chosen blocks from them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress

@@ -1,4 +1,4 @@
-"""A mirror's head and tables, read over a transport and checked."""
+"""Reads a mirror's head and tables over a transport, and checks them."""
 
 import re
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""What a store remembers about one mirror, in `local/mirrors/`.
+"""A store remembers a little about each mirror, in `local/mirrors/`.
 
 It saves work, and lets an older head be noticed. Losing it loses no object, so it is written
 without the lock, and a failure to read or write it stops nothing.
@@ -32,22 +32,22 @@ class MirrorState:
         )
         """Git sends a whole pack for the sake of its table, so there each is read only once."""
         self._store_id, self._counter = "", 0
-        """The id and the counter of the newest head that the mirror has shown."""
+        """These are the id and the counter of the newest head that the mirror has shown."""
         self.seen: set[str] = set()
-        """The names of the mirror's packs whose every object is durable here."""
+        """These name the mirror's packs whose every object is durable here."""
         self.seen_but_purged: dict[str, str] = {}
-        """The packs that lack only purged objects here, each with the purges' fingerprint."""
+        """Of these packs only purged objects are lacking. Each has the purges' fingerprint."""
         self.uploads: list[PackRef] = []
-        """The packs that a push began to write, and has not seen listed."""
+        """These are the packs that a push began to write, and has not seen listed."""
         self.is_probed = False
         self.sealed_basis = ""
-        """The packs, the roots and the purges with which a sealed pull last succeeded."""
+        """This names the packs, roots and purges with which a sealed pull last succeeded."""
         self.unsealed = 0
-        """How many objects that pull left out."""
+        """This says how many objects that pull left out."""
         self.cleaned_of = ""
-        """The fingerprint of the purges of which a push last finished cleaning the mirror."""
+        """This is the fingerprint of the purges whose cleaning a push last finished."""
         self.clean: set[str] = set()
-        """The packs in which that push found nothing purged."""
+        """These are the packs in which that push found nothing purged."""
         self._holdings: Holdings = ()
         self._saved = b""
         with suppress(OSError, ValueError, TypeError, KeyError, RecursionError):

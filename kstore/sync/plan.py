@@ -1,4 +1,4 @@
-"""The first part of a pull, which decides what to fetch, and the plan that takes everything."""
+"""A plan decides what a pull fetches. The plan of a plain pull takes all that is lacking."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence, Set
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Recent(NamedTuple):
-    """Which revisions a pull of only the recent ones takes."""
+    """This says which revisions a pull of only the recent ones takes."""
 
     revisions: int
     project: str | None
@@ -45,7 +45,7 @@ class Recent(NamedTuple):
 
 
 class PullStep(NamedTuple):
-    """Blocks to fetch, and which of their objects to admit in one transaction."""
+    """A step names blocks to fetch, and which of their objects to admit in one transaction."""
 
     blocks: list[Block]
     sealed_ids: Set[bytes] | None = None
@@ -60,9 +60,9 @@ class Plan(ABC):
     def __init__(self, repository: Repository, state: MirrorState, dry_run: bool) -> None:
         self._repository, self._state, self._dry_run = repository, state, dry_run
         self.unsealed = 0
-        """How many objects were left out because no seal covers them."""
+        """This says how many objects were left out because no seal covers them."""
         self.is_partial = False
-        """Whether older results were left out."""
+        """This says whether older results were left out."""
         self.notes: list[str] = []
 
     @abstractmethod
@@ -76,7 +76,7 @@ class FullPlan(Plan):
     def __init__(self, repository: Repository, state: MirrorState, dry_run: bool) -> None:
         super().__init__(repository, state, dry_run)
         self._given_up: set[str] = set()
-        """The packs that this pull has tried, and could not record as seen."""
+        """These are the packs that this pull has tried, and could not record as seen."""
 
     def steps(self, inventory: Inventory) -> Iterator[PullStep]:
         # A pack can bring the revocation that voids a purge, and so make earlier packs unseen.

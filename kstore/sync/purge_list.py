@@ -1,4 +1,4 @@
-"""A mirror's `purged` file, which keeps pushers from putting purged objects back.
+"""A mirror's `purged` file keeps pushers from putting purged objects back.
 
 It holds signed statements, one on a line: the purges, and those that say who is a root. So a pusher
 with roots of its own can judge them, and need not believe the mirror.
@@ -34,9 +34,9 @@ GOVERNING_TYPES = (
 class PurgeList(NamedTuple):
     data: bytes
     entries: list[Entry]
-    """The statements whose signatures hold."""
+    """These are the statements whose signatures hold."""
     is_sound: bool
-    """Whether the file has nothing else in it."""
+    """This says whether the file has nothing else in it."""
 
 
 def governing_statements(view: Snapshot) -> list[Statement]:

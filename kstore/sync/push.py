@@ -38,7 +38,7 @@ class _Push:
         self._state = MirrorState(repository, transport, read_only=dry_run)
         self._unsent = repository.read(lambda view: view.objects.all_ids())
         self._counted: set[PackRef] = set()
-        """The mirror's packs whose objects have been taken out of `_unsent`."""
+        """These are the mirror's packs whose objects have been taken out of `_unsent`."""
         self._warnings = Problems()
         head_file = self._existing_head()
         self._created = head_file is None

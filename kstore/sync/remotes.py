@@ -1,4 +1,4 @@
-"""`local/remotes.json`: the names of remotes, and which mirrors must be sealed."""
+"""`local/remotes.json` has the names of remotes, and says which mirrors must be sealed."""
 
 import json
 import os
@@ -25,15 +25,15 @@ class Remote:
     name: str
     url: str
     sealed: bool
-    """Whether every pull from it demands a seal."""
+    """This says whether every pull from it demands a seal."""
 
 
 class Remotes:
     def __init__(self, files: Files) -> None:
         self.urls: dict[str, str] = {}
-        """The URL that each name stands for."""
+        """This has the URL that each name stands for."""
         self.seals: dict[str, list[str]] = {}
-        """The newest seals that were accepted from each mirror that must be sealed, by its URL."""
+        """For the URL of each mirror that must be sealed, this has the newest accepted seals."""
         try:
             saved = json.loads(files.read(_PATH))
             self.urls = {name: normal_url(url) for name, url in saved["remotes"].items()}

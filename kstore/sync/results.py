@@ -1,4 +1,4 @@
-"""What the commands of sync return."""
+"""The commands of sync return these results."""
 
 from shlex import quote
 
@@ -15,15 +15,15 @@ _MOST_NAMED_PROBLEMS = 20
 class Pulled:
     remote: str
     objects: int
-    """How many objects were new here, or in a dry run would be."""
+    """This says how many objects were new here, or in a dry run would be."""
     bytes: int
-    """How much was read from the mirror. A dry run adds the blocks that it would read."""
+    """This much was read from the mirror. A dry run adds the blocks that it would read."""
     sealed: bool = False
     unsealed: int = 0
-    """How many objects this pull saw and left out, because no seal covers them."""
+    """This says how many objects this pull saw and left out, because no seal covers them."""
     dry_run: bool = False
     partial: bool = False
-    """Whether older results were left on the mirror."""
+    """This says whether older results were left on the mirror."""
     notes: tuple[str, ...] = ()
 
 
@@ -31,16 +31,16 @@ class Pulled:
 class Pushed:
     remote: str
     objects: int
-    """How many objects the mirror lacked."""
+    """This says how many objects the mirror lacked."""
     bytes: int
-    """The size of the packs that carried them."""
+    """This is the size of the packs that carried them."""
     created: bool = False
-    """Whether this push made the mirror."""
+    """This says whether this push made the mirror."""
     warnings: tuple[str, ...] = ()
-    """What the pusher should know, such as faults in the mirror that did not stop the push."""
+    """These name what did not stop the push, such as faults in the mirror."""
     dry_run: bool = False
     purged: int = 0
-    """How many purged objects were removed from the mirror."""
+    """This says how many purged objects were removed from the mirror."""
 
 
 class Problems:

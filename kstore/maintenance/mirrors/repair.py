@@ -1,4 +1,4 @@
-"""`verify --remote --repair`: mends a mirror with what is valid on it, and what this store holds.
+"""`verify --remote --repair` mends a mirror with what is valid on it, and what this store holds.
 
 Each damaged pack is replaced by a new one in a swap of the head, so pushes and pulls can go on, and
 a repair that is cut off can be run again.

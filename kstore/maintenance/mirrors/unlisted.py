@@ -1,4 +1,4 @@
-"""The packs on a mirror that its head does not list, and `gc --remote`, which clears them."""
+"""Finds the packs on a mirror that its head does not list. `gc --remote` clears them."""
 
 import time
 from collections.abc import Iterable
@@ -27,9 +27,9 @@ _GRACE_SECONDS = 24 * 3600
 class RemoteCollected:
     remote: str
     removed: tuple[str, ...]
-    """The leftover files that were deleted."""
+    """These are the leftover files that were deleted."""
     kept: tuple[str, ...]
-    """The unlisted packs that are young, or may hold something that the mirror lacks."""
+    """These are the unlisted packs that are young, or may hold something that the mirror lacks."""
 
 
 class Leftover(NamedTuple):
@@ -37,7 +37,7 @@ class Leftover(NamedTuple):
     pack: PackRef | None
     """This is None if its table cannot be read."""
     extra_ids: set[bytes]
-    """The objects in it that are neither in a listed pack nor purged."""
+    """These are the objects in it that are neither in a listed pack nor purged."""
 
     @property
     def path(self) -> str:

@@ -1,4 +1,4 @@
-"""`verify --remote`: reads all of a mirror, and checks it as a first pull would."""
+"""`verify --remote` reads all of a mirror, and checks it as a first pull would."""
 
 from typing import NamedTuple
 
@@ -32,21 +32,21 @@ class RemoteVerification:
     ok: bool
     packs: int
     objects: int
-    """How many objects the head lists. One that occurs twice counts twice."""
+    """This says how many objects the head lists. One that occurs twice counts twice."""
     problems: tuple[str, ...]
-    """What is wrong now, after any repair."""
+    """This says what is wrong now, after any repair."""
     repaired: tuple[str, ...] = ()
-    """What a repair did."""
+    """This says what a repair did."""
     notes: tuple[str, ...] = ()
 
 
 class MirrorFaults(NamedTuple):
     damaged: dict[PackRef, str]
-    """The first fault in each listed pack that has one."""
+    """This has the first fault of each listed pack that has one."""
     misdescribed: list[PackRef]
-    """The packs whose summaries are wrong."""
+    """These are the packs whose summaries are wrong."""
     unlisted: list[Leftover]
-    """The unlisted packs that hold objects which the listed ones lack."""
+    """These are the unlisted packs that hold objects which the listed ones lack."""
     is_list_damaged: bool
 
 

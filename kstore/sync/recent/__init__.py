@@ -1,1 +1,1 @@
-"""Pulling only the newest revisions, by the summaries that a mirror keeps beside its packs."""
+"""A pull can take only the newest revisions, by the summaries beside a mirror's packs."""

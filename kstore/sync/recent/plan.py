@@ -1,4 +1,4 @@
-"""The plan of `pull --recent`: whole revisions, and all that is shared between revisions."""
+"""`pull --recent` takes whole revisions, and all that is shared between revisions."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -48,12 +48,12 @@ class UnusableSummaryError(Exception):
 
 
 class Stretch(NamedTuple):
-    """Neighbouring blocks that concern the same revisions."""
+    """A stretch is a row of neighbouring blocks that concern the same revisions."""
 
     contenders: frozenset[str]
-    """The digests of what its runs measured, and of the revisions and implementations in it."""
+    """These are the digests of what its runs measured, and of the revisions in it."""
     is_shared: bool
-    """Whether it holds what any revision may need, such as a workload or a retraction."""
+    """This says whether it holds what any revision may need, such as a workload or a retraction."""
     offset: int
     size: int
     rows_offset: int
@@ -61,15 +61,15 @@ class Stretch(NamedTuple):
     """With `rows_offset`, this says where in the pack the table's rows for its blocks lie."""
     rows: int
     trailer: bytes
-    """The trailer that a table of those rows alone would have, which checks them."""
+    """This is the trailer that a table of those rows alone would have, which checks them."""
 
 
 class Summary(NamedTuple):
     pack: PackRef
     revisions: list[bytes]
-    """The manifests of the pack's revisions, as they are stored."""
+    """These are the manifests of the pack's revisions, as they are stored."""
     first_observed: dict[tuple[str, str], int]
-    """When each contender first ran in each environment."""
+    """This says when each contender first ran in each environment."""
     stretches: list[Stretch]
 
 

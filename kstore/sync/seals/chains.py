@@ -1,4 +1,4 @@
-"""Chains of seals, and the lists of objects that they cover. No I/O happens here."""
+"""Follows chains of seals, and reads the lists of objects that they cover, without I/O."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -42,7 +42,7 @@ class Seal(NamedTuple):
 
 
 Seals = Mapping[str, Seal]
-"""Seals, by their digests."""
+"""This holds seals by their digests."""
 
 
 def encode_list(ids: Iterable[bytes]) -> bytes:

@@ -32,21 +32,21 @@ from kstore.sync.seals.chains import Seal, Seals, ancestors, covered_by, newest_
 
 
 class Held(NamedTuple):
-    """What the store already has, and so need not fetch or be offered."""
+    """This is what the store already has, and so need not fetch or be offered."""
 
     roots: Sequence[str]
     ids: set[bytes]
     seals: Seals = MappingProxyType({})
     governing: Sequence[Statement] = ()
-    """The purges, and the statements that decide who is a root."""
+    """These are the purges, and the statements that decide who is a root."""
     read_list: Callable[[bytes], bytes | None] = lambda list_id: None
 
 
 class Cover(NamedTuple):
     seals: list[Seal]
-    """The newest seals, whose chains were followed."""
+    """These are the newest seals, whose chains were followed."""
     lacking: set[bytes]
-    """The ids that the chains cover and the store lacks."""
+    """These are the ids that the chains cover and the store lacks."""
     unsealed: int
 
 

@@ -1,4 +1,4 @@
-"""The plan of a sealed pull: all the objects that the mirror's seals cover, or none of them."""
+"""A sealed pull takes all the objects that the mirror's seals cover, or none of them."""
 
 from collections.abc import Iterator
 from functools import partial

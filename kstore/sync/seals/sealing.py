@@ -1,4 +1,4 @@
-"""`seal`: a root signs for all that a store holds."""
+"""With `seal`, a root signs for all that a store holds."""
 
 import json
 import re
@@ -42,17 +42,17 @@ class Sealed:
     signer: str
     expires_at: str
     objects: int
-    """How many objects this seal adds to those that the earlier ones cover."""
+    """This says how many objects this seal adds to those that the earlier ones cover."""
     previous: tuple[str, ...]
 
 
 class _Basis(NamedTuple):
-    """What a new seal builds on, and what it adds."""
+    """This says what a new seal builds on, and what it adds."""
 
     previous: list[str]
     unsealed: set[bytes]
     joins_all: bool = True
-    """Whether it builds on every chain that maintainers have sealed."""
+    """This says whether it builds on every chain that maintainers have sealed."""
 
 
 def seal(repository: Repository, key: PrivateKey, expires: str | timedelta) -> Sealed:
