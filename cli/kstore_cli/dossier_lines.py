@@ -1,4 +1,4 @@
-"""A dossier as lines for a terminal."""
+"""Turns a dossier into lines for a terminal."""
 
 from collections.abc import Iterable, Iterator, Sequence
 

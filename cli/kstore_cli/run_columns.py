@@ -1,4 +1,4 @@
-"""Run rows as the columns of a table."""
+"""Turns run rows into the columns of a table."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

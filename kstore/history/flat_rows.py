@@ -1,4 +1,4 @@
-"""One flat row for each run, with all that identifies it, for analysis in other tools."""
+"""Makes one flat row for each run, with all that identifies it, for other tools."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
@@ -44,7 +44,7 @@ COLUMNS: Mapping[str, str] = {
     "metrics": "numbers by name",
     "metric_units": "texts by name",
 }
-"""Each column's name and type. A cell whose value is unknown is None."""
+"""This has each column's name and type. A cell whose value is unknown is None."""
 
 FlatRow = dict[str, Any]
 
@@ -53,7 +53,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def flat_pages(table: SeriesTable, terms: Iterable[str]) -> Iterator[list[FlatRow]]:
-    """The matching runs in order of arrival, in which each block is expanded once."""
+    """Returns the matching runs in order of arrival, in which each block is expanded once."""
     query = parse_query(terms)
     if not wants_runs(query):
         raise InputError("a table has only runs; export other kinds as JSON Lines")

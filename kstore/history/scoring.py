@@ -1,4 +1,4 @@
-"""`score` with a baseline that is named as any revision is: by commit, branch or version."""
+"""Scores against a baseline that is named as any revision is: by commit, branch or version."""
 
 from collections.abc import Collection, Iterable
 

@@ -89,7 +89,7 @@ def _parquet_chunks(pages: Pages) -> Iterator[bytes]:
 
 
 class _Sink(io.RawIOBase):
-    """A stream that keeps what is written until it is taken."""
+    """This stream keeps what is written until it is taken."""
 
     def __init__(self) -> None:
         self._chunks: list[bytes] = []

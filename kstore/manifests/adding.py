@@ -1,4 +1,4 @@
-"""`add`: manifests, envelopes and blobs."""
+"""Adds manifests, envelopes and blobs to a store."""
 
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -30,22 +30,25 @@ class Added:
     added: int
     existing: int
     variants: int = 0
-    """How many of the added manifests gave a known digest other metadata."""
+    """This says how many of the added manifests gave a known digest other metadata."""
     sources: int = 0
-    """New credit notices of data sources, which `added` leaves out."""
+    """This counts new credit notices of data sources, which `added` leaves out."""
     purged: int = 0
-    """How many objects were left out, because a maintainer has purged them from this store."""
+    """This says how many objects were left out because a maintainer has purged them."""
     ignored_retractions: tuple[str, ...] = ()
-    """The runs that an export marks as retracted. Only a maintainer's signature retracts."""
+    """These are the runs that an export marks as retracted.
+
+    Only a maintainer's signature retracts.
+    """
     ignored_supersessions: tuple[str, ...] = ()
-    """The runs that an export marks as replacing another, which likewise has no effect."""
+    """These are the runs that an export marks as replacing another, to no effect."""
     placements: tuple[Placement, ...] = ()
-    """Where the runs landed, if there were at most 20."""
+    """This says where the runs landed, if there were at most 20."""
     _packed_digests: bytes = attrs.field(default=b"", repr=False)
 
     @cached_property
     def digests(self) -> list[str]:
-        """Of the added and the existing, in the order given. A record's run comes first."""
+        """Lists the added and the existing, in the order given. A record's run comes first."""
         packed = self._packed_digests
         starts = range(0, len(packed), HASH_BYTES)
         return [digest_text(packed[start : start + HASH_BYTES]) for start in starts]

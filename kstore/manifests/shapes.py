@@ -147,7 +147,7 @@ def _data_source(row: JsonObject) -> JsonObject:
 
 
 def _artifact(row: JsonObject) -> Iterator[JsonObject]:
-    """Where the source keeps its copy of a file, and on which terms."""
+    """Notes where the source keeps its copy of a file, and on which terms."""
     digest = str(row.get("contentDigest"))
     if re.fullmatch("sha256:[0-9a-f]{64}", digest) and (row.get("uri") or row.get("license")):
         yield source_note(digest, "artifact", url=row.get("uri"), license=row.get("license"))

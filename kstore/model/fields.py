@@ -1,4 +1,4 @@
-"""The field types that the schemas are written in. Each is a piece of JSON Schema.
+"""Defines the field types that the schemas are written in. Each is a piece of JSON Schema.
 
 A `description` beside a pattern is what an error message says was expected.
 """
@@ -42,7 +42,7 @@ def map_of(key: JsonObject, value: JsonObject) -> JsonObject:
 
 
 def record(fields: JsonObject, *rules: JsonObject) -> JsonObject:
-    """An object with exactly these fields. A name that ends in `?` is optional."""
+    """Returns an object with exactly these fields. A name that ends in `?` is optional."""
     schema = {
         "type": "object",
         "properties": {name.removesuffix("?"): field for name, field in fields.items()},

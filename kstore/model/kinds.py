@@ -1,4 +1,4 @@
-"""The kinds of object, and which of them a manifest may refer to."""
+"""Defines the kinds of object, and which of them a manifest may refer to."""
 
 from kstore.model.json_values import JsonObject
 
@@ -49,7 +49,7 @@ REFERENCES: dict[str, dict[str, tuple[str, ...]]] = {
     "WorkloadCase": {"operationSpecDigest": ("OperationSpec",)},
     "WorkloadSuite": {"operationSpecDigest": ("OperationSpec",)},
 }
-"""For each kind, the fields of its spec that name another manifest, and the kinds they expect."""
+"""For each kind, this has the fields that name another manifest, and the kinds they expect."""
 
 _ARTIFACT_FIELDS = {
     "BenchmarkRun": (
@@ -67,12 +67,12 @@ def manifest_of(kind: str, metadata: JsonObject, spec: JsonObject) -> JsonObject
 
 
 def references(manifest: JsonObject) -> dict[str, str]:
-    """The digests of the manifests that a manifest refers to, by field."""
+    """Returns the digests of the manifests that a manifest refers to, by field."""
     return _present(manifest["spec"], tuple(REFERENCES.get(manifest["kind"], ())))
 
 
 def artifacts(manifest: JsonObject) -> dict[str, str]:
-    """The digests of the blobs that a manifest refers to, by field."""
+    """Returns the digests of the blobs that a manifest refers to, by field."""
     fields = _ARTIFACT_FIELDS.get(manifest["kind"], ())
     if manifest["kind"] == "WorkloadCase":
         tensors = manifest["spec"]["tensors"]

@@ -1,4 +1,4 @@
-"""What a catalog export says about an object outside of any manifest.
+"""Keeps what a catalog export says about an object outside of any manifest.
 
 Such a note is kept as a DataSource that is named after the object's digest. Every release can
 read that kind, and no published digest changes.
@@ -15,7 +15,7 @@ Topic = Literal["artifact", "retracted", "supersedes"]
 
 _START = "about-"
 NOTE_NAMES = f"{_START}{'[0-9a-f]' * 64}-*"
-"""A glob pattern that the name of every note fits."""
+"""The name of every note fits this glob pattern."""
 
 
 def note_name(digest: str, topic: Topic) -> str:
@@ -30,6 +30,6 @@ def source_note(digest: str, topic: Topic, **fields: object) -> JsonObject:
 
 
 def parse_note_name(name: str) -> tuple[str, str] | None:
-    """The digest and the topic, or None for the name of a source's credit notice."""
+    """Returns the digest and the topic, or None for the name of a source's credit notice."""
     match = re.fullmatch(_START + "([0-9a-f]{64})-(.*)", name)
     return (DIGEST_PREFIX + match[1], match[2]) if match else None

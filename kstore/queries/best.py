@@ -1,4 +1,4 @@
-"""`best`: the leader of each group that fits a question, exactly or nearly."""
+"""Finds the leader of each group that fits a question, exactly or nearly."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -21,34 +21,34 @@ from kstore.storage.snapshot import Snapshot
 
 @attrs.frozen(kw_only=True)
 class BestRow(RunRow):
-    """The best run of one group among those that match the terms."""
+    """This is the best run of one group among those that match the terms."""
 
     match: Literal["exact", "near"]
     differences: tuple[str, ...]
-    """Each way in which the group is not what was asked for."""
+    """These are the ways in which the group is not what was asked for."""
     unmet_terms: tuple[str, ...]
-    """The terms, as they were written, that no case of the group meets."""
+    """These are the terms, as they were written, that no case of the group meets."""
     title: str
     distinction: str
-    """What tells the group from another in this answer that looks alike."""
+    """This tells the group from another in this answer that looks alike."""
     gpu: str | None
     hardware: str
-    """The GPU, with the number of them if there are several."""
+    """This is the GPU, with the number of them if there are several."""
     sizes: str
-    """The axes in words, and the number of cases of a suite."""
+    """This spells out the axes, and the number of cases of a suite."""
     dtypes: tuple[str, ...]
     axes: Mapping[str, AxisValue] = attrs.field(hash=False)
     shapes: Mapping[str, Shape] = attrs.field(hash=False)
     cases: int
     contender: str
-    """The title of the implementation or the revision, or the serving configuration."""
+    """This is the title of the implementation or the revision, or the serving configuration."""
     authors: str
     lead: float | None
-    """How many times better it is than the next run. None if it stands alone."""
+    """This says how many times better it is than the next run, if there is one."""
     tied: bool
     language: str | None
     license: str | None
-    """The licence of the code itself, or None if it is unknown."""
+    """This is the licence of the code itself, or None if it is unknown."""
     data_license: str | None
     install: tuple[str, ...]
     url: str | None

@@ -1,4 +1,4 @@
-"""What a half-typed REV could become."""
+"""Lists what a half-typed REV could become."""
 
 import re
 

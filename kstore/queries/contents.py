@@ -1,4 +1,4 @@
-"""`cat`: the bytes that an object's digest covers."""
+"""Reads the bytes that an object's digest covers."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial

@@ -1,4 +1,4 @@
-"""`diff`: how two manifests differ, and whether two runs may be compared."""
+"""Finds how two manifests differ, and whether two runs may be compared."""
 
 from collections.abc import Iterator
 from math import isfinite
@@ -20,11 +20,11 @@ _REFERENCES = ("workload", "protocol", "environment", "model")
 @attrs.frozen(kw_only=True)
 class Diff:
     comparable: bool
-    """Whether both are runs of one group, with values in one unit."""
+    """This says whether both are runs of one group, with values in one unit."""
     ratio: float | None = None
-    """The right run's value divided by the left one's, if that is finite."""
+    """This is the right run's value divided by the left one's, if that is finite."""
     reasons: tuple[str, ...] = ()
-    """Why they cannot be compared, field by field."""
+    """This says why they cannot be compared, field by field."""
     differences: tuple[Difference, ...]
     left: RunRow
     right: RunRow
@@ -67,7 +67,7 @@ def diff(view: Snapshot, left: StoredObject, right: StoredObject) -> Diff:
 
 
 def why_apart(view: Snapshot, left: GroupBasis, right: GroupBasis) -> Iterator[str]:
-    """The fields that put two runs in different groups, down into the manifests they name."""
+    """Yields the fields that keep two groups apart, down into the manifests that they name."""
     if left.run_kind != right.run_kind:
         yield f"kind: {left.run_kind} → {right.run_kind}"
         return

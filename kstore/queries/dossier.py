@@ -1,4 +1,4 @@
-"""`show`: all that a store knows about one object."""
+"""Gathers all that a store knows about one object."""
 
 from collections.abc import Iterator, Mapping
 from typing import Literal
@@ -28,7 +28,7 @@ ArtifactState = Literal["intact", "absent", "damaged"]
 
 @attrs.frozen
 class Artifact:
-    """A blob that a manifest refers to."""
+    """An artifact is a blob that a manifest refers to."""
 
     field: str
     digest: str
@@ -41,35 +41,35 @@ class Dossier:
 
     digest: str
     kind: str
-    """A manifest's kind, or `Statement`, `Blob` or `Group`."""
+    """This is a manifest's kind, or `Statement`, `Blob` or `Group`."""
     name: str | None = None
     manifest: JsonObject | None = None
     variants: tuple[JsonObject, ...] = ()
-    """The other metadata that is stored for this digest."""
+    """This is the other metadata that is stored for this digest."""
     related: dict[str, JsonObject] = attrs.field(factory=dict)
-    """The present manifests around it: `implementation`, `workload`, `source` and so on."""
+    """These are the present manifests around it, such as `workload` and `source`."""
     artifacts: tuple[Artifact, ...] = ()
     statements: tuple[StatementRow, ...] = ()
     size: int | None = None
-    """A blob's bytes."""
+    """This is a blob's size in bytes."""
     row: RunRow | None = None
     leader: RunRow | None = None
     ranked: int = 0
-    """How many runs of its group have a rank."""
+    """This says how many runs of its group have a rank."""
     reasons: tuple[Reason, ...] = ()
-    """Why the run has its evidence level."""
+    """This says why the run has its evidence level."""
     rerun_of: str | None = None
     reruns: tuple[RunRow, ...] = ()
     runner_up: RunRow | None = None
-    """The best run of its group after the leader."""
+    """This is the best run of its group after the leader."""
     lead: float | None = None
-    """For the leader or its group, how many times better it is than the runner-up."""
+    """For the leader or its group, this is how many times better it is than the runner-up."""
     facts: GroupFacts | None = None
-    """What its group measures, and on which hardware."""
+    """This says what its group measures, and on which hardware."""
     origin: CodeOrigin | None = None
-    """Where the measured code comes from."""
+    """This says where the measured code comes from."""
     retracted_by_source: bool = False
-    """Whether a catalog export marked the run as retracted, which does not unrank it."""
+    """This says whether a catalog export marked the run as retracted, which does not unrank it."""
 
     @property
     def license(self) -> str | None:
@@ -238,7 +238,7 @@ def _with_standing(view: Snapshot, found: Dossier, maker: RowMaker) -> Dossier:
 
 
 def related_manifests(view: Snapshot, manifest: JsonObject) -> Iterator[tuple[str, JsonObject]]:
-    """By role, what a manifest refers to, what those refer to, and the source's notice."""
+    """Yields by role what a manifest refers to, what those refer to, and its source."""
     for field, digest in references(manifest).items():
         found = view.manifest(digest, *REFERENCES[manifest["kind"]][field])
         if found is not None:
@@ -252,7 +252,7 @@ def related_manifests(view: Snapshot, manifest: JsonObject) -> Iterator[tuple[st
 
 
 def source_notices(view: Snapshot, manifest: JsonObject) -> list[StoredObject]:
-    """The DataSources of the source that a run names, in order of arrival."""
+    """Returns the DataSources of the source that a run names, in order of arrival."""
     slug = manifest["spec"].get("sourceNative", {}).get("source")
     return [o for o in view.objects.with_name(slug) if o.kind == "DataSource"] if slug else []
 

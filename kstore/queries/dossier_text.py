@@ -1,4 +1,4 @@
-"""A run's dossier in words. The terminal and the pages both show these sections."""
+"""Puts a run's dossier into words, for both the terminal and the pages."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -73,14 +73,14 @@ class RunText:
 
     @property
     def corrections(self) -> list[str]:
-        """What a reader must know before relying on the run."""
+        """This says what a reader must know before relying on the run."""
         stated = {"RETRACTED": "Retracted", "SUPERSEDED": "Superseded"}
         found = [stated[code] for code in self._row.ineligible if code in stated]
         return found + ["Retracted by its source"] * self._dossier.retracted_by_source
 
     @property
     def highlights(self) -> str | None:
-        """The source's own headline figures."""
+        """These are the source's own headline figures."""
         metrics = {
             k: v for k, v in self._native.get("metrics", {}).items() if not isinstance(v, str)
         }
@@ -105,7 +105,10 @@ class RunText:
         return ". ".join(filter(None, parts)) + f". {self._dossier.digest}"
 
     def sections(self) -> list[Section]:
-        """What the manifests say. Artifacts, evidence and statements are in the dossier itself."""
+        """Returns what the manifests say.
+
+        Artifacts, evidence and statements are in the dossier itself.
+        """
         if self._dossier.kind == "ServingRun":
             setup = {
                 name: self._spec.get(name)

@@ -1,4 +1,4 @@
-"""`export`: which manifests a query selects, with all that they refer to."""
+"""Finds the manifests that a query selects, with all that they refer to."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -24,7 +24,7 @@ def matching_digests(view: Snapshot, terms: Iterable[str]) -> list[str]:
 
 
 def with_references(view: Snapshot, digests: Iterable[str]) -> list[StoredObject]:
-    """Every variant of the manifests, of what they refer to and of their sources' notices."""
+    """Finds every variant of the manifests, of what they refer to and of the notes on them."""
     found: list[StoredObject] = []
     wanted, seen = set(digests), set()
     while wanted:
@@ -43,7 +43,7 @@ def with_references(view: Snapshot, digests: Iterable[str]) -> list[StoredObject
 
 
 def _notes(view: Snapshot, stored: StoredObject, manifest: JsonObject) -> Iterator[StoredObject]:
-    """What a catalog export said about a run, or about a manifest's files."""
+    """Returns what a catalog export said about a run, or about a manifest's files."""
     names = [note_name(digest, "artifact") for digest in artifacts(manifest).values()]
     if stored.kind in RUN_KINDS:
         names += [note_name(stored.digest, "retracted"), note_name(stored.digest, "supersedes")]
@@ -51,7 +51,7 @@ def _notes(view: Snapshot, stored: StoredObject, manifest: JsonObject) -> Iterat
 
 
 def exported_lines(repository: Repository, terms: Sequence[str]) -> Iterator[bytes]:
-    """Stored manifests in order of arrival. No lock is held between pages."""
+    """Returns stored manifests in order of arrival. No lock is held between pages."""
     if not terms:
         return _everything(repository)
     ids = repository.read(

@@ -23,7 +23,7 @@ from kstore.storage.snapshot import Snapshot
 _MAY_DIFFER = ("dtype", "gpu", "arch")
 
 Front = list[tuple[int, IndexedRun]]
-"""The best of a group's matching runs and the next one, with their ranks."""
+"""A front is the best of a group's matching runs and the next one, with their ranks."""
 
 
 class Question:
@@ -45,7 +45,10 @@ class Question:
         self._members = view.search.matching_members(self._required)
 
     def fits(self) -> list[GroupFit]:
-        """The groups that are worth showing. An operation's constant axes rule most of them out."""
+        """Returns the groups that are worth showing.
+
+        An operation's constant axes rule most of them out.
+        """
         self.maker.load_groups(self._members)
         groups = map(self.maker.group, sorted(self._members))
         misses = {group: self._constant_misses(group.operation) for group in groups}
@@ -63,7 +66,7 @@ class Question:
             fits = [fit for fit in fits if fit.group_id not in empty]
 
     def fronts(self, fit: GroupFit) -> list[Front]:
-        """One front for each unit, since serving runs rank only within a unit."""
+        """Finds a front for each unit, since serving runs rank only within a unit."""
         if fit.group_id not in self._fronts:
             group, members = self.maker.group(fit.group_id), self._members[fit.group_id]
             met = [wish for wish in self._wishes if wish not in fit.unmet and group.basis.model]

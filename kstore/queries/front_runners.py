@@ -1,4 +1,4 @@
-"""A group's runs in the order of its leaderboard, read only as far as they are wanted."""
+"""Reads a group's runs in the order of its leaderboard, only as far as they are wanted."""
 
 from collections.abc import Iterator
 from itertools import groupby, islice, takewhile
@@ -17,7 +17,10 @@ _FIRST_READ = 32
 def ranked_runs(
     view: Snapshot, group: Group, unit: str | None, rank_from: Level
 ) -> Iterator[tuple[int, IndexedRun]]:
-    """Each eligible run with its rank. The cost follows what is taken, not the group's size."""
+    """Returns each eligible run with its rank.
+
+    The cost follows what is taken, not the group's size.
+    """
     better = None if group.wrong_reference else group.better(unit)
     if better is None:
         return
@@ -36,7 +39,7 @@ def ranked_runs(
 def _settled_ranks(
     view: Snapshot, group: Group, unit: str | None, better: Better, least: Level, wanted: int
 ) -> tuple[dict[float, int], bool]:
-    """The ranks that no unread run can change, best first, and whether they are all there are."""
+    """Returns the ranks that no unread run can change, best first, and whether that is all."""
     # One source-native run anywhere in the group decides how all others tie, so both sorts of
     # run are read from their best on.
     sorts = [
@@ -54,7 +57,7 @@ def _settled_ranks(
 def first_two(
     ranked: Iterator[tuple[int, IndexedRun]], better: Better | None
 ) -> list[tuple[int, IndexedRun]]:
-    """The leader and the best value after it, which a tie does not always list first."""
+    """Returns the leader and the best value after it, which a tie does not always list first."""
     first = list(islice(ranked, 2))
     if len(first) < 2:
         return first
@@ -63,7 +66,7 @@ def first_two(
 
 
 def lead_over(leader: float | None, runner_up: float | None, better: Better | None) -> float | None:
-    """How many times better the leader is: 1.08 if the runner-up takes 8% longer."""
+    """Returns how many times better the leader is: 1.08 if the runner-up takes 8% longer."""
     if leader is None or runner_up is None or min(leader, runner_up) <= 0:
         return None
     ratio = leader / runner_up if better == "higher" else runner_up / leader

@@ -1,4 +1,4 @@
-"""What a group measures and on what: its operation, hardware, dtypes and axes, and its title."""
+"""Reads what a group measures: its operation, hardware, dtypes and axes, and its title."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -22,23 +22,23 @@ _REMEMBERED = 4096
 @attrs.frozen(kw_only=True)
 class GroupFacts:
     group: str
-    """The group's ref."""
+    """This is the group's ref."""
     title: str
-    """The operation's title, the benchmark's name, or the served model and its scenario."""
+    """This is the operation's title, the benchmark's name, or the served model and its scenario."""
     operation: str
-    """The operation's family, the benchmark's suite, or the served model."""
+    """This is the operation's family, the benchmark's suite, or the served model."""
     gpu: str | None
-    """The hardware's product name, which for other benchmarks is the processor or the testbed."""
+    """This is the hardware's product name, which may be a processor or a testbed."""
     gpu_count: int | None
     architecture: str | None
     dtypes: tuple[str, ...]
-    """The dtypes of the input tensors, in their usual spelling."""
+    """These are the dtypes of the input tensors, in their usual spelling."""
     axes: Mapping[str, AxisValue] = attrs.field(hash=False)
-    """The axes or parameters that have one value in all cases, constant axes included."""
+    """These are the axes or parameters that have one value in all cases, constant axes included."""
     shapes: Mapping[str, Shape] = attrs.field(hash=False)
-    """The input tensors that have one shape in all cases."""
+    """These are the input tensors that have one shape in all cases."""
     cases: int
-    """More than 1 for a suite."""
+    """A suite has more than one case."""
     harness: str
     measure: str
 
@@ -49,7 +49,7 @@ class GroupFacts:
 
     @property
     def sizes(self) -> str:
-        """The axes in words, such as `hidden_size=4096, suite of 14 cases`."""
+        """This spells out the axes, as in `hidden_size=4096, suite of 14 cases`."""
         suite = [f"suite of {count(self.cases, 'case')}"] * (self.cases > 1)
         return ", ".join([*(f"{name}={value}" for name, value in self.axes.items()), *suite])
 
@@ -60,7 +60,7 @@ class GroupFacts:
 
 
 class GroupInputs(NamedTuple):
-    """The part of a group's facts that is enough to tell whether its sizes fit."""
+    """This is the part of a group's facts that is enough to tell whether its sizes fit."""
 
     title: str
     operation: str
@@ -70,7 +70,7 @@ class GroupInputs(NamedTuple):
 
 
 class FactsReader:
-    """Keep one for many groups, which share their operations, protocols and environments."""
+    """One reader serves many groups, which share their operations and environments."""
 
     def __init__(self, view: Snapshot) -> None:
         self._view = view
@@ -83,7 +83,7 @@ class FactsReader:
         return self._view.manifest(digest, *kinds) if digest else None
 
     def spec(self, digest: str | None, *kinds: str) -> JsonObject:
-        """Empty if the manifest is absent."""
+        """Reads a manifest's spec, which is empty if the manifest is absent."""
         spec: JsonObject = (self.manifest(digest, *kinds) or {}).get("spec", {})
         return spec
 
@@ -113,7 +113,7 @@ class FactsReader:
         return self._serving_inputs(group) if group.basis.model else self._benchmark_inputs(group)
 
     def hardware(self, group: Group) -> JsonObject:
-        """An environment's `hardware`, or a serving topology in the same terms."""
+        """Returns an environment's `hardware`, or a serving topology in the same terms."""
         if not group.basis.model:
             environment = self.spec(group.basis.environment, "ExecutionEnvironment")
             hardware: JsonObject = environment.get("hardware", {})
@@ -127,7 +127,7 @@ class FactsReader:
         }
 
     def distinctions(self, groups: Sequence[Group]) -> list[str]:
-        """For each group, what tells it from the others of the same heading. Often nothing."""
+        """Finds what tells each group from the others of the same heading, if there are any."""
         alike: dict[Hashable, list[int]] = {}
         for position, group in enumerate(groups):
             alike.setdefault(self.facts(group).heading, []).append(position)
@@ -176,7 +176,7 @@ class FactsReader:
         return " ".join(filter(None, map(harness.get, ("name", "version"))))
 
     def _traits(self, group: Group) -> Iterator[tuple[str, str]]:
-        """Each trait's name and its words, with the most telling first."""
+        """Returns each trait's name and its words, with the most telling first."""
         basis, facts = group.basis, self.facts(group)
         yield "harness", facts.harness
         yield "measure", facts.measure

@@ -1,4 +1,4 @@
-"""A group's leaderboard and its records."""
+"""Builds a group's leaderboard, and finds its records."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -24,7 +24,7 @@ def leaderboard(
     where: Iterable[str] = (),
     pareto: bool = False,
 ) -> list[RunRow]:
-    """The ranked runs, best first, then the others with their reasons, newest first.
+    """Returns the ranked runs, best first, then the others with their reasons, newest first.
 
     With a `limit` that the ranked runs fill, the time does not grow with the group.
     """
@@ -112,7 +112,7 @@ def _bounds_check(
 def _on_metric(
     maker: RowMaker, group: Group, members: list[IndexedRun], metric: str
 ) -> tuple[Group, list[IndexedRun]]:
-    """The group and its runs as if the chosen metric were the primary one."""
+    """Returns the group and its runs as if the chosen metric were the primary one."""
     is_serving = group.basis.model is not None
     offered = (
         group.basis.measure.split(",")
@@ -135,7 +135,7 @@ def _on_metric(
 
 
 def record_holders(view: Snapshot, group: Group) -> list[IndexedRun]:
-    """The runs that were the group's best when they were observed, oldest first."""
+    """Returns the runs that were the group's best when they were observed, oldest first."""
     maker, by_unit = RowMaker(view), defaultdict(list)
     for run in view.runs.in_group(group.id):
         if run.value is not None and not maker.why_ineligible(run, group):

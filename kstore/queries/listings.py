@@ -1,4 +1,4 @@
-"""`log` and `query`."""
+"""Lists runs for `log` and `query`."""
 
 from collections.abc import Iterable
 

@@ -6,11 +6,11 @@ from kstore.model.json_values import Json, JsonObject
 from kstore.model.text import count
 
 Line = tuple[str, str]
-"""A label, which may be empty, and its text."""
+"""A line is a label, which may be empty, and its text."""
 
 
 def flatten(value: Json, label: str = "") -> Iterator[Line]:
-    """A line for each field that has a value, labelled by its path."""
+    """Returns a line for each field that has a value, labelled by its path."""
     if isinstance(value, dict):
         for key, member in value.items():
             yield from flatten(member, f"{label} {key}".strip())
@@ -42,7 +42,7 @@ def workload_summary(workload: JsonObject) -> str:
 
 
 def configuration_summary(configuration: JsonObject, stack: JsonObject | None) -> str:
-    """A serving configuration on one line: its stack, dtype, parallelism and options."""
+    """Puts a serving configuration's stack, dtype, parallelism and options on one line."""
     spec, parts = configuration["spec"], []
     if stack is not None:
         parts += [stack["spec"]["project"]["name"], stack["spec"]["revision"].get("version", "")]

@@ -1,4 +1,4 @@
-"""`iter_query`: a query's rows a page at a time, so that memory stays small."""
+"""Makes a query's rows a page at a time, so that memory stays small."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

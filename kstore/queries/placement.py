@@ -1,4 +1,4 @@
-"""Where newly added runs landed."""
+"""Says where newly added runs landed."""
 
 import attrs
 
@@ -13,13 +13,13 @@ _MOST_NEIGHBOURS = 50
 class Placement:
     run: RunRow
     ranked: int
-    """How many runs of its group have a rank."""
+    """This says how many runs of its group have a rank."""
     leader: RunRow | None
     opens_group: bool
     nearest_group: str | None = None
-    """For a new group, the ref of the older group that is most like it."""
+    """For a new group, this is the ref of the older group that is most like it."""
     differences: tuple[str, ...] = ()
-    """The fields that keep the run out of that group."""
+    """These are the fields that keep the run out of that group."""
 
 
 def placements(view: Snapshot, digests: list[str], last_older_group: int) -> tuple[Placement, ...]:

@@ -1,4 +1,4 @@
-"""Where the code of a run comes from: its licence, how to install it, and links."""
+"""Finds where the code of a run comes from: its licence, how to install it, and links."""
 
 from collections.abc import Iterator
 
@@ -17,21 +17,21 @@ _ABOUT_THE_CODE = ("run", "implementation", "source file", "repository")
 @attrs.frozen
 class Link:
     of: str
-    """`run`, `implementation`, `source file`, `repository`, `operation` or `source`."""
+    """This is `run`, `implementation`, `source file`, `repository`, `operation` or `source`."""
     url: str
 
 
 @attrs.frozen(kw_only=True)
 class CodeOrigin:
     license: str | None
-    """The licence of the code itself, or None if it is unknown."""
+    """This is the licence of the code itself, or None if it is unknown."""
     data_license: str | None
-    """The licence under which the source publishes its results."""
+    """This is the licence under which the source publishes its results."""
     copy_license: str | None
-    """The terms on which the source offers its copy of the source file."""
+    """These are the terms on which the source offers its copy of the source file."""
     language: str | None
     install: tuple[str, ...]
-    """A recipe for each build variant. It is only ever shown."""
+    """Each build variant has a recipe here, which is only ever shown."""
     links: tuple[Link, ...]
     """The most exact comes first."""
 
@@ -75,7 +75,7 @@ def code_origin(view: Snapshot, run: JsonObject, reader: FactsReader | None = No
 
 
 def note_about(view: Snapshot, digest: str | None, topic: Topic) -> JsonObject | None:
-    """The spec of what a catalog export said about an object."""
+    """Returns the spec of what a catalog export said about an object."""
     return _first_named(view, note_name(digest, topic)) if digest else None
 
 

@@ -1,4 +1,4 @@
-"""Run rows: what every listing says about a run."""
+"""Makes run rows, which are what every listing says about a run."""
 
 from array import array
 from bisect import bisect_left
@@ -33,7 +33,7 @@ class RunRow:
     comparison_key: str | None = None
     """The key is None while the run's workload is absent."""
     group: str | None = None
-    """The group's ref, which exists even then."""
+    """This is the group's ref, which exists even then."""
     benchmark: str | None = None
     metric: str | None = None
     statistic: str | None = None
@@ -46,23 +46,23 @@ class RunRow:
     disputed: bool = False
     ineligible: tuple[str, ...] = ()
     configuration: str | None = None
-    """A serving run's stack and settings, on one line."""
+    """This is a serving run's stack and settings, on one line."""
     metrics: Mapping[str, Quantity] = attrs.field(factory=dict, hash=False)
-    """All measurements of a serving run, by `metric:statistic`."""
+    """These are all measurements of a serving run, by `metric:statistic`."""
 
     @property
     def quantity(self) -> str:
-        """The value for people: `609.7 µs`."""
+        """This is the value for people: `609.7 µs`."""
         return "" if self.value is None else format_quantity(self.value, self.unit or "")
 
     @property
     def short_group(self) -> str:
-        """Enough of the group's ref to give to `rank`."""
+        """This is enough of the group's ref to give to `rank`."""
         return short((self.group or "").rpartition("/")[2])
 
 
 class _RankTable(NamedTuple):
-    """A group's ranks, in a tenth of the room that a dictionary takes."""
+    """A table holds a group's ranks in a tenth of the room that a dictionary takes."""
 
     values: Sequence[float]
     ranks: Sequence[int]
@@ -73,7 +73,7 @@ class _RankTable(NamedTuple):
 
 
 RankTables = dict[tuple[bytes, str | None], _RankTable]
-"""The ranks of a group's values, by the group's id and the unit."""
+"""These are the ranks of a group's values, by the group's id and the unit."""
 
 
 class RowMaker:
@@ -125,7 +125,7 @@ class RowMaker:
         return self._tables[group.pending_id, unit]
 
     def front(self, group: Group, unit: str | None) -> list[RunRow]:
-        """The leader and the runner-up, found without building the leaderboard."""
+        """Returns the leader and the runner-up, found without building the leaderboard."""
         if (group.id, unit) not in self._fronts:
             first = first_two(
                 ranked_runs(self._view, group, unit, self.rank_from), group.better(unit)

@@ -1,4 +1,4 @@
-"""`score`: how each contender does over many groups."""
+"""Works out how each contender does over many groups."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from math import exp, fsum, log
@@ -24,31 +24,31 @@ from kstore.storage.index.search import wants_runs
 from kstore.storage.snapshot import Snapshot
 
 SPEED_UPS = (0, 1, 2)
-"""The values of p for which fast_p is given."""
+"""These are the values of p for which fast_p is given."""
 
 
 @attrs.frozen(kw_only=True)
 class Standing:
     contender: str
-    """The authors of implementations, or else a revision or a serving configuration."""
+    """This names the authors of implementations, a revision or a serving configuration."""
     groups: int
-    """How many groups it attempted, those in which it failed included."""
+    """This says how many groups it attempted, those in which it failed included."""
     passed: int
-    """In how many of them it has a run that may rank."""
+    """This counts the groups in which it has a run that may rank."""
     wins: int
-    """In how many it is first, alone or tied."""
+    """This counts the groups in which it is first, alone or tied."""
     unopposed: int
-    """How many of its wins are in a group where no other contender ranks."""
+    """This says how many of its wins are in a group where no other contender ranks."""
     compared: int | None = None
-    """In how many groups both it and the baseline have a value."""
+    """This counts the groups in which both it and the baseline have a value."""
     geomean: float | None = None
-    """The geometric mean of its speed-ups over the baseline in those groups."""
+    """This is the geometric mean of its speed-ups over the baseline in those groups."""
     fast_p: Mapping[str, float] | None = attrs.field(default=None, hash=False)
-    """By p, the share of its groups in which it is correct and over p times the baseline."""
+    """By p, this is the share of its groups in which it is correct and over p times faster."""
 
 
 class _Contest(NamedTuple):
-    """The eligible runs of one problem and one measure."""
+    """A contest is the eligible runs of one problem and one measure."""
 
     better: Better
     runs: list[IndexedRun]
@@ -168,7 +168,7 @@ class _Scorer:
         return problem or basis.workload, basis[2:]
 
     def _contender(self, run: IndexedRun) -> tuple[str, str]:
-        """The contender's name, and what keeps it apart from its namesakes."""
+        """Returns the contender's name, and what keeps it apart from its namesakes."""
         if run.contender not in self._contenders:
             self._contenders[run.contender] = self._read_contender(digest_text(run.contender))
         return self._contenders[run.contender]

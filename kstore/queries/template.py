@@ -1,4 +1,4 @@
-"""`template`: a run to fill in that will join another run's group."""
+"""Makes a run to fill in, which will join another run's group."""
 
 from kstore.model.instants import now
 from kstore.model.json_values import JsonObject

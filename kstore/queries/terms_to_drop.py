@@ -1,4 +1,4 @@
-"""Which terms keep a query from finding anything."""
+"""Finds which terms keep a query from finding anything."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -13,9 +13,9 @@ _MOST_TERMS = 12
 
 class TermToDrop(NamedTuple):
     terms: tuple[str, ...]
-    """One term, unless no single term is in the way."""
+    """This is one term, unless no single term is in the way."""
     matches: int
-    """How many runs, or exact fits, the query finds without them."""
+    """This says how many runs, or exact fits, the query finds without them."""
 
 
 def terms_to_drop(view: Snapshot, given: Iterable[str], best: bool) -> list[TermToDrop]:

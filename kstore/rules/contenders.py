@@ -1,4 +1,4 @@
-"""What the manifest of an implementation or a revision says about whose work it is."""
+"""Reads whose work an implementation or a revision is."""
 
 from kstore.model.commits import PROJECT_LABEL, abbreviates
 from kstore.model.json_values import JsonObject
@@ -14,7 +14,7 @@ def project_of(contender: JsonObject) -> str | None:
 
 
 def revision_fields(contender: JsonObject) -> JsonObject:
-    """The part of the spec that has `commit`, `version` and `repository`."""
+    """Returns the part of the spec that has `commit`, `version` and `repository`."""
     fields: JsonObject = contender["spec"].get("projectRevision", contender["spec"])
     return fields
 
@@ -35,7 +35,7 @@ def language_of(contender: JsonObject) -> str | None:
 
 
 def license_of(contender: JsonObject) -> str | None:
-    """The code's own licence. That of the data set which lists it says nothing about this."""
+    """Finds the code's own licence, which need not be that of the data set that lists it."""
     licensing = contender["spec"].get("licensing", {})
     stated = (licensing.get("concluded"), licensing.get("declared"))
     return next((name for name in stated if name and name != "NOASSERTION"), None)

@@ -1,4 +1,4 @@
-"""How well a workload fits the sizes that were asked for, and which near fits are worth showing."""
+"""Judges how well a workload fits the sizes asked for, and which near fits to show."""
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from itertools import chain
@@ -13,14 +13,14 @@ SIZE_FILTERS = ("axis", "shape", "size")
 
 
 class Miss(NamedTuple):
-    """One axis on which a case is not what a term asked for."""
+    """A miss is one axis on which a case is not what a term asked for."""
 
     term: Term
     axis: str
     asked: AxisValue
     found: AxisValue
     shape: Shape = ()
-    """The tensor that has the axis, if the term asked for a shape."""
+    """This is the tensor that has the axis, if the term asked for a shape."""
 
     @property
     def distance(self) -> float:
@@ -41,7 +41,7 @@ def _distance(asked: AxisValue, found: AxisValue) -> float:
 
 class SizeFit(NamedTuple):
     misses: tuple[Miss, ...] = ()
-    """Those of the closest case."""
+    """These are the misses of the closest case."""
     cases: int = 1
     fitting_cases: int = 1
 
@@ -65,7 +65,7 @@ class SizeFit(NamedTuple):
 def size_fit(
     cases: Sequence[InputCase], terms: Sequence[Term], fixed: Collection[str]
 ) -> SizeFit | None:
-    """None if the workload has no such axis or tensor. `fixed` names the constant axes."""
+    """Returns None if no case has such an axis or tensor. `fixed` names the constant axes."""
     each = [found for case in cases if (found := _misses(case, terms, fixed)) is not None]
     if not each:
         return None
@@ -142,9 +142,9 @@ class GroupFit(NamedTuple):
     operation: Hashable
     hardware: str
     fixed: Collection[str]
-    """The axes that are constant in the operation."""
+    """These are the axes that are constant in the operation."""
     unmet: tuple[Term, ...]
-    """The terms about dtype and hardware that the group does not match."""
+    """These are the terms about dtype and hardware that the group does not match."""
     sizes: SizeFit
 
     @property
@@ -161,12 +161,15 @@ class GroupFit(NamedTuple):
         return tuple(dict.fromkeys(term.spelling for term in terms))
 
     def line(self, is_constant: bool) -> Hashable:
-        """What the neighbours on an axis share. On a constant axis they are other operations."""
+        """Returns what the neighbours on an axis share.
+
+        On a constant axis they are other operations.
+        """
         return self.unmet, self.hardware, None if is_constant else self.operation
 
 
 def worth_showing(fits: Sequence[GroupFit]) -> list[GroupFit]:
-    """The exact fits, the suites that contain the case, and those that differ in the least.
+    """Returns the exact fits, the suites that contain the case, and those that differ in the least.
 
     Of the groups that differ in a size, only the nearest below and above it are kept, and only
     where nobody measured that size itself.

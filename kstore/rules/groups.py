@@ -1,4 +1,4 @@
-"""The names of a group: its comparison key, its id while that is unknown, and its ref."""
+"""Names a group: by its comparison key, by its id while that is unknown, and by its ref."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -19,7 +19,7 @@ def group_id(basis: GroupBasis) -> bytes:
 
 
 class WorkloadFacts(NamedTuple):
-    """All that a group takes from its workload."""
+    """This is all that a group takes from its workload."""
 
     operation: str | None
     correctness: str | None
@@ -46,7 +46,7 @@ def _shared_facts(
 
 
 def comparison_key(basis: GroupBasis, workload: WorkloadFacts) -> str:
-    """KernelIndex's comparison key of a BenchmarkRun."""
+    """Returns KernelIndex's comparison key of a BenchmarkRun."""
     return hash_json(
         {
             "v": 1,
@@ -61,7 +61,7 @@ def comparison_key(basis: GroupBasis, workload: WorkloadFacts) -> str:
 
 
 def serving_key(basis: GroupBasis, workload: JsonObject, model: JsonObject) -> str:
-    """KernelIndex's cohort key of a ServingRun, given the specs of its workload and its model."""
+    """Returns KernelIndex's cohort key of a ServingRun, given two specs that it refers to."""
     streaming = "streaming" if workload["streaming"] else "non_streaming"
     return hash_json(
         {
@@ -81,6 +81,6 @@ def group_ref(key: str | None, pending_id: bytes) -> str:
 
 
 def group_target(members: Iterable[bytes]) -> str:
-    """What a group's ref resolves to: `H` of the sorted list of its runs' digests."""
+    """Returns what a group's ref resolves to: `H` of the sorted list of its runs' digests."""
     quoted = ",".join(f'"{DIGEST_PREFIX}{member.hex()}"' for member in sorted(members))
     return digest_of(f"[{quoted}]".encode())

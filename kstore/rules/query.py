@@ -29,12 +29,12 @@ _ONE_WORD = rf"not:{_AXIS}|(?:not:)?(?:(?:dtype|lang|arch|license):\s*\S+|shape:
 
 class Term(NamedTuple):
     filter: str
-    """`text` for plain words, and `axis` for `name=value`."""
+    """This is `text` for plain words, and `axis` for `name=value`."""
     value: str | float
     operator: str = "="
     negated: bool = False
     spelling: str = ""
-    """The term as the user wrote it."""
+    """This is the term as the user wrote it."""
 
 
 def parse_query(terms: Iterable[str]) -> list[Term]:
@@ -52,7 +52,7 @@ def parse_query(terms: Iterable[str]) -> list[Term]:
 
 
 def word_by_word(terms: Iterable[Term]) -> list[Term]:
-    """The same query, with a term for each plain word."""
+    """Returns the same query, with a term for each plain word."""
     found = []
     for term in terms:
         if term.filter == "text" and not term.negated:

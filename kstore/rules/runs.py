@@ -1,4 +1,4 @@
-"""What a run's manifest says about its group and its primary measurement."""
+"""Reads what a run's manifest says about its group and its primary measurement."""
 
 from typing import NamedTuple
 
@@ -10,11 +10,11 @@ PASSING_STATUSES = ("passed", "valid")
 
 
 class GroupBasis(NamedTuple):
-    """All that decides a run's group. The run alone supplies it, so nothing has to be present."""
+    """A basis is all that decides a run's group, and the run alone supplies it."""
 
     workload: str
     measure: str
-    """The metric key, or a serving run's metric set key."""
+    """This is the metric key, or a serving run's metric set key."""
     protocol: str | None = None
     environment: str | None = None
     model: str | None = None
@@ -28,7 +28,7 @@ class GroupBasis(NamedTuple):
 
     @property
     def ranked_on(self) -> tuple[str, str] | tuple[None, None]:
-        """The metric and the statistic of the primary measurement."""
+        """This is the metric and the statistic of the primary measurement."""
         if self.measure == NO_METRIC:
             return None, None
         parts = self.measure.split(",")[0].split("·") if self.model else self.measure.split(":")
@@ -43,7 +43,7 @@ class Quantity(NamedTuple):
 class RunFacts(NamedTuple):
     basis: GroupBasis
     contender: str
-    """The digest of what was measured: the implementation, or the serving configuration."""
+    """This is the digest of what was measured: the implementation, or the serving configuration."""
     status: str
     observed_at: str
     observed: int
@@ -130,7 +130,7 @@ def metric_name(measurement: JsonObject) -> str:
 
 
 def serving_metrics(spec: JsonObject) -> dict[str, Quantity]:
-    """A serving run's measurements by `metric:statistic`, in the order of its metric set."""
+    """Returns a serving run's measurements by `metric:statistic`, in sorted order."""
     found: dict[str, Quantity] = {}
     for measured in sorted(spec["measurements"], key=metric_name):
         name = f"{measured['metric']}:{measured['statistic']}"
@@ -139,7 +139,7 @@ def serving_metrics(spec: JsonObject) -> dict[str, Quantity]:
 
 
 def names_its_source(manifest: JsonObject) -> bool:
-    """Whether an implementation says where its code can be had."""
+    """Tells whether an implementation says where its code can be had."""
     spec = manifest["spec"]
     if manifest["kind"] == "ImplementationRevision":
         return "source" in spec or "repository" in spec["projectRevision"]

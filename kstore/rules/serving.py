@@ -1,4 +1,4 @@
-"""Bounds on a serving run's metrics, and the runs that no other beats."""
+"""Checks bounds on a serving run's metrics, and finds the runs that no other beats."""
 
 import operator
 import re
@@ -28,11 +28,11 @@ _BOUND = (
 
 class MetricBound(NamedTuple):
     metric: str
-    """`metric:statistic`."""
+    """This is spelled `metric:statistic`."""
     operator: str
     value: Decimal
     unit: str | None
-    """None for the unit in which the metric is reported."""
+    """None stands for the unit in which the metric is reported."""
 
 
 def parse_bound(text: str, known: Iterable[str]) -> MetricBound:
@@ -52,7 +52,7 @@ def parse_bound(text: str, known: Iterable[str]) -> MetricBound:
 def unmet(
     bound: MetricBound, measured: Mapping[str, Quantity], enforced: Sequence[JsonObject]
 ) -> str | None:
-    """The reason code if a valid run is not known to be within the bound.
+    """Returns the reason code if a valid run is not known to be within the bound.
 
     A measured value decides. Without one, a limit that the workload enforces may imply the bound.
     """
@@ -83,7 +83,7 @@ T = TypeVar("T")
 
 
 def pareto_frontier(runs: Iterable[T], metrics: Callable[[T], Mapping[str, Quantity]]) -> list[T]:
-    """The runs, in their order, for which no other is as good on each metric and better on one.
+    """Keeps the runs for which no other is as good on each metric and better on one.
 
     A metric without a known direction is left out. Runs meet only if their units agree.
     """
@@ -100,7 +100,7 @@ def pareto_frontier(runs: Iterable[T], metrics: Callable[[T], Mapping[str, Quant
 
 
 def _costs(metrics: Mapping[str, Quantity]) -> tuple[tuple[str, ...], tuple[Decimal, ...]]:
-    """The units of the metrics that have a direction, and their values with lower as better."""
+    """Returns the units and values of the metrics with a direction, so that lower is better."""
     units, costs = [], []
     for name, (value, unit) in sorted(metrics.items()):
         if better := direction(name.partition(":")[0], unit):

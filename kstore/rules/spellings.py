@@ -1,4 +1,4 @@
-"""The names that people use for one dtype, architecture, language or operation."""
+"""Lists the names that people use for one dtype, architecture, language or operation."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -26,7 +26,7 @@ DTYPES: Mapping[str, tuple[str, ...]] = {
     **{f"int{bits}": (f"i{bits}",) for bits in (4, 8, 16, 32, 64)},
     **{f"uint{bits}": (f"u{bits}",) for bits in (4, 8, 16, 32, 64)},
 }
-"""Each dtype's usual name, with its other spellings."""
+"""This has each dtype's usual name, with its other spellings."""
 
 DTYPE_FAMILIES: Mapping[str, tuple[str, ...]] = {
     "fp8": ("fp8_e4m3", "fp8_e4m3fnuz", "fp8_e5m2", "fp8_e5m2fnuz"),
@@ -47,7 +47,7 @@ ARCHITECTURES: Mapping[str, tuple[str, ...]] = {
     "gfx942": ("mi300a", "mi300x", "mi325x"),
     "gfx950": ("mi350x", "mi355x"),
 }
-"""Each architecture's products, for the manifests that name only a product."""
+"""This has each architecture's products, for the manifests that name only a product."""
 
 ARCHITECTURE_FAMILIES: Mapping[str, tuple[str, ...]] = {
     "volta": ("sm_70",),
@@ -87,7 +87,7 @@ def _by_spelling(table: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
 _DTYPE_OF, _LANGUAGE_OF, _ARCHITECTURE_OF = map(_by_spelling, (DTYPES, LANGUAGES, ARCHITECTURES))
 
 words_in = re.compile(r"[^\W_]+").findall
-"""The runs of letters and digits in a text."""
+"""This finds the runs of letters and digits in a text."""
 
 
 def known_dtype(spelling: str) -> str | None:
@@ -120,7 +120,7 @@ def is_known_product(word: str) -> bool:
 
 
 def architecture_names(hardware: Mapping[str, str]) -> list[str]:
-    """The stated architecture, or else the one that the product implies, and then its family."""
+    """Returns the stated architecture, or else the product's, and then its family."""
     name = architecture_named(hardware.get("architecture", UNKNOWN))
     if name == UNKNOWN:
         words = words_in(hardware.get("product", "").lower())
@@ -130,7 +130,7 @@ def architecture_names(hardware: Mapping[str, str]) -> list[str]:
 
 
 def dtype_names(dtypes: Collection[str]) -> list[str]:
-    """The names that find these dtypes: their own, and their families'."""
+    """Returns the names that find these dtypes: their own, and their families'."""
     return _with_families(dtypes, DTYPE_FAMILIES)
 
 
@@ -146,7 +146,7 @@ def operation_spellings(word: str) -> tuple[str, ...]:
 
 
 def license_names(expression: str | None) -> list[str]:
-    """The names that find an SPDX expression: `Apache-2.0` is also found by `apache`."""
+    """Returns the names that find an SPDX expression: `Apache-2.0` is also found by `apache`."""
     ids = re.findall(r"[a-z0-9.+-]+", (expression or UNKNOWN).lower())
     named = [name for name in ids if name not in ("and", "or", "with")]
     return [*named, *(name.partition("-")[0] for name in named)]
@@ -154,7 +154,7 @@ def license_names(expression: str | None) -> list[str]:
 
 @lru_cache(256)
 def names_model(asked: str, name: str) -> bool:
-    """Whether `llama2-70b` is part of `Llama-2-70B (reference)`, whatever the punctuation."""
+    """Tells whether `llama2-70b` is part of `Llama-2-70B (reference)`, whatever the punctuation."""
     wanted, given = (
         " ".join(re.findall(r"[^\W\d_]+|\d+(?:\.\d+)*", text.lower())) for text in (asked, name)
     )

@@ -1,4 +1,4 @@
-"""The dtypes, axes and shapes that a workload gives to its operation."""
+"""Reads the dtypes, axes and shapes that a workload gives to its operation."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -12,11 +12,11 @@ Shape = tuple[int, ...]
 
 
 class InputCase(NamedTuple):
-    """One input. A suite has several."""
+    """A case is one input, and a suite has several."""
 
     axes: Mapping[str, AxisValue]
     shapes: Mapping[str, Shape]
-    """The shapes of the input tensors, by name, as far as they are known."""
+    """These are the shapes of the input tensors, by name, as far as they are known."""
 
     def axis_named(self, name: str) -> str | None:
         """Finds `M` by `m`, unless the case has both."""
@@ -49,7 +49,7 @@ def constant_axes(operation: JsonObject) -> dict[str, int]:
 
 
 def dtypes_in(spec: JsonObject) -> list[str]:
-    """The input dtypes that an operation, a workload or a serving configuration states."""
+    """Returns the input dtypes that an operation, a workload or a serving configuration states."""
     if "parameters" in spec:
         stated = [str(value) for value in spec["parameters"].values() if known_dtype(str(value))]
     elif "inputs" in spec:
@@ -61,7 +61,7 @@ def dtypes_in(spec: JsonObject) -> list[str]:
 
 
 def sizes_in(cases: Iterable[InputCase]) -> set[int]:
-    """Every whole number that is the value of an axis or a dimension of a shape."""
+    """Returns every whole number that is the value of an axis or a dimension of a shape."""
     sizes: set[object] = set()
     for case in cases:
         sizes.update(map(comparable, case.axes.values()), *case.shapes.values())

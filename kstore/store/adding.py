@@ -1,4 +1,4 @@
-"""Adding, and the checks that need no store."""
+"""These methods add, or make the checks that need no store."""
 
 from __future__ import annotations
 
@@ -42,14 +42,14 @@ class Adding(StoreBase):
 
     @staticmethod
     def digest(*sources: Source, workers: int = 0) -> list[Digested]:
-        """The digest of each distinct manifest and statement in the sources, in order."""
+        """Returns the digest of each distinct manifest and statement in the sources, in order."""
         from kstore.manifests.storeless import digest
 
         return digest(sources, workers)
 
     @staticmethod
     def canon(source: BlobSource | Mapping[str, Any] | Sequence[Any]) -> bytes:
-        """The RFC 8785 bytes of a mapping or a list, or of JSON in a file, bytes or a stream."""
+        """Returns the RFC 8785 bytes of a mapping, a list, or JSON in a file, bytes or a stream."""
         from kstore.manifests.storeless import canon
 
         return canon(source)

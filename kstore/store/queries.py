@@ -1,4 +1,4 @@
-"""Looking at a store. A REV is a ref, a digest or its start, a name, or `Kind/name`."""
+"""These methods look at a store. A REV is a ref, a digest or its start, a name, or `Kind/name`."""
 
 from __future__ import annotations
 
@@ -24,18 +24,18 @@ if TYPE_CHECKING:
 
 class Queries(StoreBase):
     def show(self, rev: str) -> Dossier:
-        """All that the store knows about a run or any other object."""
+        """Returns all that the store knows about a run or any other object."""
         from kstore.queries.dossier import dossier
         from kstore.queries.resolve import resolve
 
         return self._repository.read(lambda view: dossier(view, resolve(view, rev)), whole=False)
 
     def cat(self, rev: str) -> bytes:
-        """The exact bytes whose sha256 is the object's digest."""
+        """Returns the exact bytes whose sha256 is the object's digest."""
         return b"".join(self.cat_chunks(rev))
 
     def cat_chunks(self, rev: str) -> Iterator[bytes]:
-        """`cat` in pieces, for a large blob. It is checked before the first piece is given."""
+        """Gives `cat` in pieces, for a large blob, which is checked before the first piece."""
         from kstore.queries.contents import hashed_chunks
 
         return hashed_chunks(self._repository, rev)
@@ -43,7 +43,7 @@ class Queries(StoreBase):
     def log(
         self, group: str | None = None, *, records: bool = False, limit: int | None = None
     ) -> list[RunRow]:
-        """Runs, newest first. With `records`, only those that were their group's best."""
+        """Lists runs, newest first, and with `records` only those that were their group's best."""
         from kstore.queries.listings import newest_records, newest_runs
         from kstore.queries.resolve import resolve_group
 
@@ -54,20 +54,20 @@ class Queries(StoreBase):
         return self._repository.read(listing)
 
     def query(self, *terms: str | Iterable[str], limit: int | None = None) -> list[RunRow]:
-        """The runs that match all terms, such as `gpu:B200` and `latency:<1ms`, newest first."""
+        """Lists the runs that match all terms, such as `gpu:B200`, newest first."""
         from kstore.queries.listings import matching_rows
 
         given = flattened(terms)
         return self._repository.read(lambda view: matching_rows(view, given, limit))
 
     def iter_query(self, *terms: str | Iterable[str]) -> Iterator[RunRow]:
-        """The rows of `query`, made a page at a time. No lock is held between pages."""
+        """Returns the rows of `query`, made a page at a time. No lock is held between pages."""
         from kstore.queries.paging import paged_rows
 
         return paged_rows(self._repository, flattened(terms))
 
     def best(self, *terms: str | Iterable[str], limit: int | None = None) -> list[BestRow]:
-        """The leader of each group that fits: exact fits, then near ones with what differs."""
+        """Finds each fitting group's leader: exact fits, then near ones with what differs."""
         from kstore.queries.best import best
 
         given = flattened(terms)
@@ -79,7 +79,7 @@ class Queries(StoreBase):
         baseline: str | None = None,
         checkout: StrPath | None = None,
     ) -> list[Standing]:
-        """Each contender's wins over the matching groups, and its speed-ups over a baseline."""
+        """Counts each contender's wins in the matching groups, and its speed-ups on a baseline."""
         from kstore.history.scoring import score
         from kstore.history.table import SeriesTable
         from kstore.system.workspace import Workspace
@@ -88,7 +88,7 @@ class Queries(StoreBase):
         return self._repository.read(lambda v: score(SeriesTable(v, workspace), given, baseline))
 
     def terms_to_drop(self, *terms: str | Iterable[str], best: bool = False) -> list[TermToDrop]:
-        """For a query that finds no run, or with `best` no exact fit: the terms in the way."""
+        """Names the terms that keep a query from any run, or with `best` from any exact fit."""
         from kstore.queries.terms_to_drop import terms_to_drop
 
         given = flattened(terms)
@@ -104,7 +104,7 @@ class Queries(StoreBase):
         pareto: bool = False,
         limit: int | None = None,
     ) -> list[RunRow]:
-        """A group's leaderboard, then its ineligible runs.
+        """Returns a group's leaderboard, then its ineligible runs.
 
         `require` is the lowest evidence level that may rank. `metric` picks a serving metric,
         `where` bounds such as `ttft_ms:p99<=500`, and `pareto` keeps the runs that none beats.
@@ -121,32 +121,32 @@ class Queries(StoreBase):
         )
 
     def describe(self, group: str) -> GroupFacts:
-        """What a group measures: its title, hardware, dtypes, axes and shapes."""
+        """Returns what a group measures: its title, hardware, dtypes, axes and shapes."""
         from kstore.queries.group_facts import FactsReader
         from kstore.queries.resolve import resolve_group
 
         return self._repository.read(lambda v: FactsReader(v).facts(resolve_group(v, group)))
 
     def refs(self, prefix: str = "") -> list[Ref]:
-        """Named refs, then groups' refs."""
+        """Returns named refs, then groups' refs."""
         from kstore.queries.refs import list_refs
 
         return self._repository.read(lambda view: list_refs(view, prefix))
 
     def ref_log(self, name: str) -> list[RefUpdate]:
-        """Every update of a named ref, trusted or not, newest first."""
+        """Returns every update of a named ref, trusted or not, newest first."""
         from kstore.queries.refs import ref_log
 
         return self._repository.read(lambda view: ref_log(view, name))
 
     def complete(self, prefix: str) -> list[str]:
-        """Some of the refs, names and digests that start with `prefix`, for completion."""
+        """Returns some of the refs, names and digests that start with `prefix`, for completion."""
         from kstore.queries.completion import completions
 
         return self._repository.read(lambda view: completions(view, prefix))
 
     def diff(self, left: str, right: str) -> Diff:
-        """The fields that differ; for runs, the ratio or why they cannot be compared."""
+        """Finds the fields that differ, and for runs the ratio or why there is none."""
         from kstore.queries.diff import diff
         from kstore.queries.resolve import resolve_object
 
@@ -155,14 +155,14 @@ class Queries(StoreBase):
         )
 
     def template(self, run: str) -> JsonObject:
-        """A record to fill in and `add`, whose run will join this run's group."""
+        """Returns a record to fill in and `add`, whose run will join this run's group."""
         from kstore.queries.resolve import resolve_run
         from kstore.queries.template import template
 
         return self._repository.read(lambda view: template(view, resolve_run(view, run).digest))
 
     def status(self) -> Status:
-        """Counts, size, and a fingerprint of the set of objects."""
+        """Returns counts, size, and a fingerprint of the set of objects."""
         from kstore.queries.status import store_status
 
         return store_status(self._repository)
@@ -194,7 +194,10 @@ class Queries(StoreBase):
         return write_export(self._repository, flattened(terms), Path(path), format, Workspace.at())
 
     def table(self, *terms: str | Iterable[str]) -> Any:
-        """A `pyarrow.Table` with one flat row for each matching run. It needs `kstore[tables]`."""
+        """Returns a `pyarrow.Table` with one flat row for each matching run.
+
+        It needs `kstore[tables]`.
+        """
         from kstore.history.table import SeriesTable
         from kstore.history.table_files import arrow_table
         from kstore.system.workspace import Workspace
@@ -203,6 +206,6 @@ class Queries(StoreBase):
         return self._repository.read(lambda view: arrow_table(SeriesTable(view, workspace), given))
 
     def has_statements_or_blobs(self) -> bool:
-        """Whether the store holds objects that `export` leaves out, and `bundle` carries."""
+        """Tells whether the store holds objects that `export` leaves out, and `bundle` carries."""
 
         return self._repository.read(lambda view: view.objects.has_statements_or_blobs())

@@ -1,4 +1,4 @@
-"""The specs of KernelIndex's kernel kinds."""
+"""Defines the specs of KernelIndex's kernel kinds."""
 
 from kstore.model.fields import (
     ARTIFACT,

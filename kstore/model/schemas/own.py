@@ -1,4 +1,4 @@
-"""The specs of the `kstore/v1` kinds."""
+"""Defines the specs of the `kstore/v1` kinds."""
 
 from kstore.model.fields import (
     BOOL,

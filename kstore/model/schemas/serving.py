@@ -1,4 +1,4 @@
-"""The specs of KernelIndex's serving kinds."""
+"""Defines the specs of KernelIndex's serving kinds."""
 
 from kstore.model.fields import (
     BOOL,

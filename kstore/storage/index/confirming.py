@@ -1,4 +1,4 @@
-"""The terms that words alone cannot decide: the word index narrows, and the manifests confirm.
+"""Decides the terms that words alone cannot: the word index narrows, and manifests confirm.
 
 Indexing each axis, shape and revision as a word of its own would make the index much larger.
 """
@@ -33,7 +33,7 @@ class Confirmer:
         self._view = view
 
     def groups(self, name: str, value: str) -> list[int]:
-        """The ids of the groups that match an `axis`, `shape` or `model` term."""
+        """Returns the ids of the groups that match an `axis`, `shape` or `model` term."""
         if name == "model":
             return self._of_model(value)
         if name == "shape":
@@ -45,7 +45,7 @@ class Confirmer:
         return self._with_case([words], lambda case: case.has_axis(axis, asked))
 
     def contenders(self, name: str, value: str) -> list[int]:
-        """The `seq` of each contender that matches a `project` or `revision` term."""
+        """Returns the `seq` of each contender that matches a `project` or `revision` term."""
         ways = [match_expression("text", value)]
         if name == "project":
             ways.append(match_expression("label", f"{PROJECT_LABEL}={value}"))

@@ -37,7 +37,7 @@ class Group(NamedTuple):
     wrong_reference: bool
     basis: GroupBasis
     operation: str | None = None
-    """The digest of the workload's operation, once the workload is present."""
+    """This is the digest of the workload's operation, once the workload is present."""
 
     @property
     def ref(self) -> str:
@@ -60,7 +60,7 @@ def basis_row(basis: GroupBasis) -> tuple[bytes | str | None, ...]:
 
 
 def key_row(key: str, workload: WorkloadFacts) -> tuple[bytes | str | None, ...]:
-    """The columns `key`, `stated_better`, `benchmark` and `operation`."""
+    """Returns the columns `key`, `stated_better`, `benchmark` and `operation`."""
     operation = workload.operation and digest_bytes(workload.operation)
     return digest_bytes(key), workload.better, workload.name, operation
 
@@ -119,7 +119,7 @@ class Groups:
         return self.select(clause, [digest_bytes(workload), limit])
 
     def with_same_setup(self, basis: GroupBasis, limit: int) -> list[Group]:
-        """Groups that differ from `basis` only in the workload, and are of the same operation."""
+        """Finds the groups of one operation that differ from `basis` only in the workload."""
         _, measure, protocol, environment, model, *_ = basis_row(basis)
         clause = (
             "WHERE g.measure = ? AND g.protocol IS ? AND g.environment IS ? AND g.model IS ?"
@@ -131,7 +131,7 @@ class Groups:
         )
 
     def unmeasured_beside(self, group: Group) -> Group | None:
-        """The group of failed runs that share this group's three digests."""
+        """Returns the group of failed runs that share this group's three digests."""
         wanted = group.basis._replace(measure=NO_METRIC)
         if wanted == group.basis:
             return None
@@ -148,12 +148,12 @@ class Groups:
         return group_id
 
     def names(self) -> Iterator[tuple[int, str]]:
-        """Each group's id and ref."""
+        """Returns each group's id and ref."""
         for group_id, key, pending_id in self._db.execute("SELECT id, key, pending_id FROM groups"):
             yield group_id, group_ref(key and digest_text(key), pending_id)
 
     def members(self, group_ids: Sequence[int]) -> Iterator[tuple[int, list[bytes]]]:
-        """The digests of each group's runs."""
+        """Returns the digests of each group's runs."""
         rows = self._db.execute(
             "SELECT r.grp, o.digest FROM runs r JOIN objects o USING (seq)"
             " WHERE r.grp IN (SELECT value FROM json_each(?)) ORDER BY r.grp",

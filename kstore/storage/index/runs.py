@@ -34,7 +34,7 @@ _CONTENDER_KINDS = {"BenchmarkRun": REVISION_KINDS, "ServingRun": ("ServingConfi
 
 
 class IndexedRun(NamedTuple):
-    """A run's row. Its flags are SQL's: 1, or 0 or None."""
+    """This is a run's row. Its flags are SQL's: 1, or 0 or None."""
 
     seq: int
     raw_digest: bytes
@@ -105,11 +105,11 @@ class Runs:
         return self.select("WHERE r.grp = ?", [group_id])
 
     def any_in_group(self, group_id: int) -> IndexedRun:
-        """One member, for what all runs of a group have in common."""
+        """Returns one member, for what all runs of a group have in common."""
         return next(self.select("WHERE r.grp = ? LIMIT 1", [group_id]))
 
     def shown_objects(self, found: Iterable[IndexedRun]) -> list[StoredObject]:
-        """The variant that is shown of each run."""
+        """Returns the variant that is shown of each run."""
         return Objects(self._db).select(
             "WHERE o.seq IN (SELECT coalesce(p.variant, j.value) FROM json_each(?) j"
             " LEFT JOIN preferred p ON p.seq = j.value)",
@@ -124,7 +124,7 @@ class Runs:
         return [unit for (unit,) in self._db.execute(query, [group.id])]
 
     def of_contender(self, digest: str, limit: int = -1) -> Iterator[IndexedRun]:
-        """The runs of one implementation or revision, newest first."""
+        """Returns the runs of one implementation or revision, newest first."""
         clause = f"WHERE {finds('r.contender', '?1')} {NEWEST_FIRST} LIMIT ?2"
         return self.select(clause, [digest_bytes(digest), limit])
 
@@ -133,7 +133,7 @@ class Runs:
         return self.select(f"{where} {NEWEST_FIRST} LIMIT ?", [*(group_ids or ()), limit])
 
     def eligible_results(self, group: Group, unit: str | None, rank_from: Level) -> list[Result]:
-        """What ranking needs of a group's eligible runs, for a tenth of the cost of whole rows."""
+        """Returns what ranking needs of a group's eligible runs, far faster than whole rows."""
         return self._results(group, unit, rank_from, "")
 
     def best_results(
@@ -145,7 +145,7 @@ class Runs:
         better: Better,
         limit: int,
     ) -> list[Result]:
-        """The best eligible results among those with, or those without, `sourceNative`."""
+        """Returns the best eligible results among those with, or those without, `sourceNative`."""
         order = "r.value DESC" if better == "higher" else "r.value"
         more = f"AND r.source_native = {source_native:d} ORDER BY {order} LIMIT {limit:d}"
         return self._results(group, unit, rank_from, more)
@@ -153,7 +153,7 @@ class Runs:
     def tied(
         self, group: Group, unit: str | None, rank_from: Level, low: float, high: float
     ) -> Iterator[IndexedRun]:
-        """The eligible runs with values from `low` to `high`, in the order that lists a tie."""
+        """Yields the eligible runs with values from `low` to `high`, in the order of a tie."""
         return self.select(
             f"WHERE {_eligible(group.basis.run_kind, rank_from)} AND r.source_native IN (0, 1)"
             f" AND r.value BETWEEN ? AND ? ORDER BY {STRENGTH} DESC, r.observed DESC, o.digest",

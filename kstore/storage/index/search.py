@@ -42,7 +42,7 @@ _SEARCHED = {
     "lang": ("contender",),
     "license": ("contender",),
 }
-"""For each filter, the manifests of a run that may have its words. By default it is the run's."""
+"""For each filter, these manifests of a run may have its words. The default is the run's."""
 _NANOSECONDS = "CASE r.unit {} END".format(
     " ".join(
         f"WHEN '{unit}' THEN round(r.value * {size}, 6)" for unit, size in NANOSECONDS_IN.items()
@@ -64,7 +64,7 @@ class Search:
         self._db = view.db
 
     def matching_runs(self, terms: Sequence[Term], limit: int) -> Iterator[runs.IndexedRun]:
-        """Newest first."""
+        """Yields the matching runs, newest first."""
         query = _Query(self._view)
         clause = f"{query.where(terms)} {runs.NEWEST_FIRST} LIMIT {query.bind(limit)}"
         return runs.Runs(self._db).select(clause, query.values)
@@ -74,7 +74,7 @@ class Search:
         return runs.Runs(self._db).select(f"{query.where(terms)} ORDER BY r.seq", query.values)
 
     def matching_digests(self, terms: Sequence[Term]) -> Iterator[bytes]:
-        """Newest first, for a caller that takes the runs a page at a time."""
+        """Yields the digests of the matching runs, newest first."""
         query = _Query(self._view)
         sql = f"SELECT o.digest {runs.FROM} {query.where(terms)} {runs.NEWEST_FIRST}"
         return (digest for (digest,) in self._db.execute(sql, query.values))
@@ -85,7 +85,7 @@ class Search:
         return int(self._db.execute(sql, query.values).fetchone()[0])
 
     def matching_members(self, terms: Sequence[Term]) -> dict[int, set[int]]:
-        """The `seq` of each matching run, by group."""
+        """Returns the `seq` of each matching run, by group."""
         query = _Query(self._view)
         sql = f"SELECT r.grp, r.seq {runs.FROM} {query.where(terms)}"
         found: dict[int, set[int]] = {}
@@ -94,7 +94,7 @@ class Search:
         return found
 
     def matching_manifests(self, terms: Sequence[Term], limit: int) -> list[objects.StoredObject]:
-        """For a query whose `kind:` is not a run's. Words match the manifest's own text."""
+        """Serves a query whose `kind:` is not a run's. Words match the manifest's own text."""
         query = _Query(self._view)
         conditions = ["o.variant_of IS NULL", f"NOT ({_IS_NOTE})"]
         for term in terms:
@@ -112,7 +112,7 @@ class Search:
         return objects.Objects(self._db).select(f"{clause} LIMIT {query.bind(limit)}", query.values)
 
     def occurs(self, term: Term) -> bool:
-        """Whether any manifest has the term's words."""
+        """Tells whether any manifest has the term's words."""
         query = _Query(self._view)
         hits = query.hits(_expression(term.filter, str(term.value)), "1")
         return bool(self._db.execute(f"SELECT EXISTS {hits}", query.values).fetchone()[0])
@@ -133,7 +133,7 @@ class _Query:
         return f"WHERE {' AND '.join(_applied(t, self._condition(t)) for t in terms) or 1}"
 
     def hits(self, expression: str | None, select: str) -> str:
-        """A subquery over the manifests that have the words. Any variant may match."""
+        """Returns a subquery over the manifests that have the words. Any variant may match."""
         if expression is None:
             return f"(SELECT {select} FROM objects h WHERE 0)"
         return (
@@ -182,7 +182,7 @@ class _Query:
         )
 
     def _refers_to(self, expression: str | None, fields: Sequence[str]) -> str:
-        """True of a run if one of these manifests of it has the words."""
+        """Makes a condition that holds for a run if one of these manifests has the words."""
         found = self.hits(expression, "coalesce(h.variant_of, h.seq), h.digest, h.kind")
         ways = []
         for field in fields:

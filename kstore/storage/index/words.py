@@ -1,4 +1,4 @@
-"""The words that a manifest can be found by, and the full-text expressions that find them."""
+"""Lists the words that a manifest can be found by, and makes the expressions that find them."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from kstore.rules.workloads import cases_of, dtypes_in, sizes_in
 
 WORD_COLUMNS: tuple[str, ...] = ("text", "gpu", "op", "source", "label")
 Words = tuple[str, ...]
-"""A manifest's searchable text, in the order of WORD_COLUMNS."""
+"""This is a manifest's searchable text, in the order of WORD_COLUMNS."""
 
 # Private-use characters are letters to the tokeniser, so they can tie a key to its value.
 _KEY_END = "\ue000"
