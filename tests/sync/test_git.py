@@ -192,6 +192,12 @@ def test_a_file_in_the_way_is_not_replaced(checkout, bare, leaderboard):
     assert git(bare, "rev-parse", "pages") == start
 
 
+def test_a_first_push_that_fails_gives_gits_reason(tmp_path, leaderboard):
+    git(tmp_path, "init", "--quiet", "--bare", "--object-format=sha256", "other.git")
+    with pytest.raises(kstore.RemoteError, match="hash algorithm"):
+        leaderboard.push(f"git+{tmp_path / 'other.git'}")
+
+
 def test_a_silent_host_times_out(cli, closing):
     port = closing(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
     outcome = cli("pull", f"git+http://127.0.0.1:{port}/a", code=3, env={"KSTORE_TIMEOUT": "0.2"})

@@ -12,6 +12,7 @@ from shutil import rmtree
 from tempfile import TemporaryFile
 
 from kstore.model.errors import RemoteError
+from kstore.storage.head import HEAD
 from kstore.sync.errors import UnreachableError, quoted
 from kstore.sync.transports.base import PushRefusedError, ReadOnlyError
 from kstore.sync.transports.git_address import GitAddress, remote_settings
@@ -204,13 +205,15 @@ class GitBranch:
                 f"{self._address}: the push was refused, since git's credentials are missing or "
                 f"read-only ({reason}); use a token or a key that may write"
             )
-        return UnreachableError(f"{self._address}: the push failed ({reason})")
+        # Sync tries again if the mirror exists. Otherwise it would report only that none does.
+        kind = UnreachableError if HEAD in self.files else RemoteError
+        return kind(f"{self._address}: the push failed ({reason})")
 
 
 def _push_reason(outcome: GitOutcome) -> str:
     """Quotes git's verdict on the branch, and then the host's own words."""
     verdicts = re.findall(r"(?m)^!\t.*\t(.*)$", outcome.text)
-    words = re.sub("(?m)^error: failed to push some refs.*", "", outcome.stderr)
+    words = re.sub("(?m)^error: failed to push some refs.*|^remote:", "", outcome.stderr)
     return outcome._replace(stderr="\n".join([*verdicts, words])).reason
 
 
