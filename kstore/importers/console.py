@@ -33,7 +33,7 @@ def plain_text(text: str) -> str:
     if re.search(r":[0-9]{2}:", text):
         text = _STAMP.sub("\n", _GITLAB_CONTINUATION.sub("", text))
     # A benchmark's own name can start with brackets too, but a job's name is on most lines.
-    jobs = Counter(_JOB.findall(text))
+    jobs = Counter(_JOB.findall(text) if any(sign in text for sign in "[|#") else ())
     if jobs and max(jobs.values()) > 1 and 2 * jobs.total() > len(re.findall(r"\S[^\n]*", text)):
         text = _JOB_PREFIX.sub("\n", text)
     return text[1:-1]
