@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from statistics import median_high
@@ -79,13 +79,26 @@ def has_columns(file: ResultFile, columns: Sequence[str]) -> bool:
     return _table_with(file, columns) is not None
 
 
-def records(file: ResultFile, columns: Sequence[str]) -> list[Node]:
+def lacking(columns: Sequence[str]) -> Callable[[ResultFile], str | None]:
+    """Makes a format's `lacks`, which speaks up for a table that has most of these columns."""
+
+    def lacks(file: ResultFile) -> str | None:
+        table = table_of(file)
+        present = sum(column.lower() in table.keys for column in columns)
+        return (
+            missing_columns(table, columns) if len(columns) / 2 < present < len(columns) else None
+        )
+
+    return lacks
+
+
+def records(file: ResultFile, columns: Sequence[str], optional: Sequence[str] = ()) -> list[Node]:
     """The rows under the header that has these columns, without their empty cells."""
     table = _table_with(file, columns)
     if table is None:
         nearest = table_of(file)
         raise file.error(missing_columns(nearest, columns), nearest.line)
-    spellings = {column.lower(): column for column in columns}
+    spellings = {column.lower(): column for column in (*columns, *optional)}
     titles = [spellings.get(title.lower(), title) for title in table.header]
 
     def plain(cell: str, line: int) -> str:

@@ -81,7 +81,7 @@ def _fitting(file: ResultFile, candidates: Iterable[Format], is_json: bool) -> l
         is_wanted = (known.syntax == "json") == is_json and not any(
             other.read is known.read or other.syntax == known.syntax != "log" for other in found
         )
-        if is_wanted and known.recognises(file):
+        if is_wanted and not (found and known.is_last_resort) and known.recognises(file):
             found.append(known)
     return found
 

@@ -45,6 +45,8 @@ class Format:
     """Its values could be anything, so one without a direction is refused, not kept as unknown."""
     is_companion: Callable[[ResultFile], bool] | None = None
     """Whether a JSON file only describes this format's results."""
+    is_last_resort: bool = False
+    """Its evidence is weak, so it is tried only if no format before it fits."""
     is_named_by_file: bool = False
     """Only a file's name says what it measured, so the files of one import are suites."""
     lacks: Callable[[ResultFile], str | None] | None = None

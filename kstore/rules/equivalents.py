@@ -5,6 +5,7 @@ the newer one here. Two files of one tool can also name a benchmark in two ways.
 """
 
 import re
+import unicodedata
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -65,6 +66,9 @@ def without_bullet(name: str) -> str:
 
 def _corrected(group: Stated) -> Stated:
     """Undoes misreadings that can be told from the group alone."""
+    if not group.name.isascii():
+        # Editors and file systems differ in how they encode an accent or a space.
+        group = group._replace(name=unicodedata.normalize("NFC", group.name).replace("\xa0", " "))
     if group.protocol == _SOL_PROTOCOL_OF_MEANS:
         # SOL-ExecBench's median was once filed as a mean.
         measure = group.measure.replace(":mean:", ":median:")

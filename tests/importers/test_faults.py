@@ -404,6 +404,11 @@ def test_a_csv_row_that_failed_has_no_value(store):
         ("name,value,unit\na,1\n", {}, "before the column `unit`"),
         ("name,value,unit\na,1,\n", {}, "no unit for 'a'"),
         ("command,mean\na,1\n", {"format": "hyperfine-csv"}, "column `stddev` is missing"),
+        (
+            "Benchmark,Threads,Score,Unit\na,1,2,ns/op\n",
+            {},
+            "jmh-csv, the column `Mode` is missing",
+        ),
         ("command,mean,stddev\na,,1\n", {}, ":2: mean: expected a number, but there is none"),
     ],
 )

@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -298,4 +300,30 @@ def test_how_a_file_was_saved_does_not_matter(store, saved):
 def test_a_refusal_names_its_cause_and_stores_nothing(store, source, options, message):
     with pytest.raises(kstore.InputError, match=message):
         store.import_results(source, **options)
+    assert store.status().manifests == 0
+
+
+def test_a_comment_copied_with_tabs_is_no_table_of_tritons(store):
+    text = "Benchmark suite\tCurrent: v2\tPrevious: v1\tRatio\na\t6 ns\t4 ns\t1.50\n"
+    assert store.import_results(text.encode()).format == "gab-comment"
+
+
+def test_a_name_is_the_same_however_its_accents_and_spaces_are_encoded(store):
+    sides = ([{"name": name, "value": 1, "unit": "ms"}] for name in ("a café", "a\xa0cafe\u0301"))
+    assert [row.verdict for row in store.compare(*sides, better="lower").rows] == ["unchanged"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on address space")
+def test_running_out_of_memory_is_an_error_with_exit_3(store, tmp_path):
+    (tmp_path / "huge.txt").write_bytes(b"x\n" * 20_000_000 + go(A=1))
+    program = (
+        "import resource, kstore.importers.importing; from kstore_cli.main import main; "
+        "pages = int(open('/proc/self/statm').read().split()[0]); "
+        "resource.setrlimit(resource.RLIMIT_AS, (pages * resource.getpagesize() + 2**28,) * 2); "
+        "main()"
+    )
+    command = [sys.executable, "-c", program, "--store", store.path, "import", "huge.txt"]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert (ended.returncode, "out of memory" in ended.stderr) == (3, True)
+    assert "Traceback" not in ended.stderr
     assert store.status().manifests == 0

@@ -67,6 +67,8 @@ _BAD = {
         _PRETTY.replace("passed", "é").encode("latin-1"),
         f"latin1.json:{_STATUS_LINE}: not UTF-8",
     ),
+    "unmarked.json": (_GOOD.encode("utf-16-le"), "unmarked.json:1: not UTF-8"),
+    "bent.jsonl.zst": (b"\x28\xb5\x2f\xfd" + b"\xff" * 40, "the compressed data is damaged"),
     "cut.jsonl.gz": (
         gzip.compress(_GOOD.encode())[:-9],
         "cut.jsonl.gz: the compressed data ends too early",

@@ -97,3 +97,10 @@ def test_a_record_may_leave_out_the_digest_of_a_part_beside_it():
     bare = make.run()
     del bare["spec"]["protocolDigest"]
     assert _digests({"run": bare, "protocol": _PROTOCOL})[0] == manifest_digest(_RUN)
+
+
+def test_compressed_files_that_were_joined_are_read_whole(tmp_path):
+    for name, compress in (("gz", gzip.compress), ("zst", zstandard.compress)):
+        parts = (compress(line.encode()) for line in _LINES.splitlines(keepends=True))
+        (tmp_path / name).write_bytes(b"".join(parts))
+        assert _digests(tmp_path / name) == list(map(manifest_digest, _ALL))

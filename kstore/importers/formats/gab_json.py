@@ -31,9 +31,9 @@ def is_custom(file: ResultFile) -> bool:
     root = file.json
     if root.has():
         return root.has("name", "value", "unit")
-    return any(root.first().has("name", key) for key in ("value", "samples")) or (
-        root.first().has("name", "status") and set(root.first().value) <= set(_CUSTOM_KEYS)
-    )
+    first = root.first()
+    has_only_known = first.has() and len(first.value) > 1 and set(first.value) <= set(_CUSTOM_KEYS)
+    return has_only_known or first.has("name", "value") or first.has("name", "samples", "unit")
 
 
 def read_history(file: ResultFile) -> Iterator[Finding]:
@@ -80,6 +80,8 @@ def _custom(row: Node, origin: Origin) -> Finding:
         raise row["status"].fault(f"unknown status {abridge(status)!r}{hint}")
     if row["better"].value not in (None, "lower", "higher"):
         raise row["better"].fault("expected lower or higher")
+    if not row["name"].text().strip():
+        raise row["name"].fault("must not be empty")
     has_value = row.has("value")
     if not has_value and not samples and status.lower() == "passed":
         raise row["value"].fault("expected a number")

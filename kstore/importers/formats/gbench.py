@@ -61,7 +61,15 @@ def read(file: ResultFile) -> Iterator[Finding]:
 
 
 def read_csv(file: ResultFile) -> Iterator[Finding]:
-    return read_rows([_typed(row) for row in csv_files.records(file, _CSV_COLUMNS)], Origin(TOOL))
+    return read_rows(
+        [
+            _typed(row)
+            for row in csv_files.records(
+                file, _CSV_COLUMNS, (*_TEXT_COLUMNS, *_RATES, "error_occurred")
+            )
+        ],
+        Origin(TOOL),
+    )
 
 
 def _typed(row: Node) -> Node:
@@ -190,5 +198,5 @@ def origin_of(context: Node) -> Origin:
 
 FORMATS = (
     Format("gbench", recognises, read),
-    Format("gbench-csv", is_csv, read_csv, syntax="text"),
+    Format("gbench-csv", is_csv, read_csv, syntax="text", lacks=csv_files.lacking(_CSV_COLUMNS)),
 )

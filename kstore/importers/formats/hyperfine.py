@@ -61,5 +61,5 @@ def _results(rows: Iterable[Node]) -> Iterator[Finding]:
 
 FORMATS = (
     Format("hyperfine", recognises, read),
-    Format("hyperfine-csv", is_csv, read_csv, syntax="text"),
+    Format("hyperfine-csv", is_csv, read_csv, syntax="text", lacks=csv_files.lacking(_CSV_COLUMNS)),
 )

@@ -36,7 +36,7 @@ def read_csv(file: ResultFile) -> Iterator[Finding]:
     """A secondary metric is a row named `BENCHMARK:METRIC`, under that of its benchmark."""
     rows: list[Node] = []
     latest: dict[str, Node] = {}
-    for cells in csv_files.records(file, _CSV_COLUMNS):
+    for cells in csv_files.records(file, _CSV_COLUMNS, ("Samples", _ERROR_COLUMN)):
         name, _, label = cells["Benchmark"].text().partition(":")
         # Some locales write a decimal comma.
         score, error = (
@@ -136,5 +136,5 @@ def _origin(row: Node) -> Origin:
 
 FORMATS = (
     Format("jmh", recognises, read),
-    Format("jmh-csv", is_csv, read_csv, syntax="text"),
+    Format("jmh-csv", is_csv, read_csv, syntax="text", lacks=csv_files.lacking(_CSV_COLUMNS)),
 )

@@ -231,6 +231,12 @@ def _parameter(table: CsvTable, cell: str) -> str | float:
 FORMATS = (
     Format("csv", is_long, read_long, syntax="text", is_untyped=True, lacks=lacks_for_long),
     Format(
-        "triton-csv", is_triton, read_triton, syntax="text", is_untyped=True, is_named_by_file=True
+        "triton-csv",
+        is_triton,
+        read_triton,
+        syntax="text",
+        is_untyped=True,
+        is_named_by_file=True,
+        is_last_resort=True,
     ),
 )
