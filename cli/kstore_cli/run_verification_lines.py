@@ -1,4 +1,4 @@
-"""What `verify RUN` prints."""
+"""Makes the lines that `verify RUN` prints."""
 
 from collections.abc import Iterator
 

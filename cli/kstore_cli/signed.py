@@ -1,4 +1,4 @@
-"""What the commands that sign print."""
+"""Reports what a command has signed."""
 
 import kstore
 from kstore.model.digests import short

@@ -1,4 +1,4 @@
-"""The chain of roots, and what a revocation voids, as lines for a terminal."""
+"""Describes the chain of roots, and what a revocation voids, for a terminal."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,7 +7,7 @@ from kstore.model.text import count
 
 
 def key_origin(key: "kstore.TrustedKey") -> str:
-    """How a key came by its role, and who retired it."""
+    """Says how a key came by its role, and who retired it."""
     parts = (
         "pinned" if key.pinned else None,
         key.delegated_by and f"delegated by {key.delegated_by}",

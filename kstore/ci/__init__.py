@@ -1,1 +1,1 @@
-"""The whole CI job: measure, compare with the mirror, report, and publish."""
+"""Runs the whole CI job: it measures, compares with the mirror, reports, and publishes."""

@@ -1,4 +1,4 @@
-"""The steps of `kstore ci`.
+"""Takes the steps of `kstore ci`.
 
 1. Take the result files, or run the project's command.
 2. Pull the recent history, and import the results.
@@ -39,7 +39,7 @@ _MOST_PROBLEMS = 20
 
 
 class JobRun:
-    """One run of the job, in the current checkout. The store and the folder are its own."""
+    """This is one run of the job, in the current checkout. The store and the folder are its own."""
 
     def __init__(self, store: JobStore, scratch: Path, options: CiOptions) -> None:
         self._store, self._scratch, self._options = store, scratch, options

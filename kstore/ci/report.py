@@ -1,4 +1,4 @@
-"""What a CI job found, and how it says so in Markdown."""
+"""Holds what a CI job found, and writes it as Markdown."""
 
 import attrs
 

@@ -1,4 +1,4 @@
-"""A maintainer's corrections. Each is a new statement: nothing is edited or deleted."""
+"""Signs a maintainer's corrections. Each is a new statement, and edits nothing."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""Keys from files, from text and from key objects, and new key files."""
+"""Reads keys from files, text and key objects, and writes new key files."""
 
 import io
 import os

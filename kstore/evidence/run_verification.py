@@ -1,4 +1,4 @@
-"""`verify RUN`: the chain from one run to a root, checked again from the stored bytes."""
+"""Follows the chain from one run to a root, and checks it again from the stored bytes."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby

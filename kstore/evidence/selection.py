@@ -1,4 +1,4 @@
-"""The runs that `--matching` picks for a retraction or a purge."""
+"""Finds the runs that `--matching` picks for a retraction or a purge."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""What every signed command shares: decide under the lock, sign, and store."""
+"""Decides on a statement under the store's lock, signs it, and stores it."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""`trust list`: the keys that a store knows, and their roles."""
+"""Lists the keys that a store knows, and their roles."""
 
 from typing import Literal
 

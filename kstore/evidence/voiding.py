@@ -1,4 +1,4 @@
-"""What revoking a key would void, worked out before anything is signed."""
+"""Works out what revoking a key would void, before anything is signed."""
 
 from collections import Counter
 

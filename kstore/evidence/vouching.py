@@ -1,4 +1,4 @@
-"""What any key may say about a run: "I executed it", and community attestations."""
+"""Signs what any key may say about a run: "I executed it", and community attestations."""
 
 from collections.abc import Iterator, Sequence
 

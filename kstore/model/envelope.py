@@ -1,4 +1,4 @@
-"""DSSE envelopes around in-toto statements: signing, checking, and the one stored spelling."""
+"""Signs and checks DSSE envelopes around in-toto statements, and gives each one spelling."""
 
 from base64 import b64decode, b64encode
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Ed25519 keys. `cryptography` is loaded only to sign, to verify or to read a key file."""
+"""Holds Ed25519 keys. `cryptography` is loaded only to sign, to verify or to read a key file."""
 
 from base64 import b64decode, b64encode
 from hashlib import sha256

@@ -1,4 +1,4 @@
-"""What a signed statement says, once its signature has been checked."""
+"""Holds what a signed statement says, once its signature has been checked."""
 
 from enum import StrEnum
 from typing import NamedTuple

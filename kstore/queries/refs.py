@@ -1,4 +1,4 @@
-"""Group refs and named refs."""
+"""Lists groups' refs and named refs, and a named ref's updates."""
 
 import attrs
 

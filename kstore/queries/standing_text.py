@@ -1,4 +1,4 @@
-"""Where a run stands in its group, in words."""
+"""Puts into words where a run stands in its group."""
 
 from kstore.queries.rows import RunRow
 

@@ -1,4 +1,4 @@
-"""Statements as listings show them."""
+"""Turns statements into the rows that listings show."""
 
 import attrs
 

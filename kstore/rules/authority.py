@@ -1,4 +1,4 @@
-"""Who may say what: the roots, and the runners that they have granted."""
+"""Decides who may say what: the roots, and the runners that they have granted."""
 
 from collections.abc import Iterable
 from functools import cached_property

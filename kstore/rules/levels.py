@@ -1,4 +1,4 @@
-"""The evidence levels."""
+"""Names and orders the evidence levels."""
 
 from enum import StrEnum
 

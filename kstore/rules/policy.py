@@ -1,4 +1,4 @@
-"""The rules that a store's maintainers may set."""
+"""Holds the rules that a store's maintainers may set."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

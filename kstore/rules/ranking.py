@@ -1,4 +1,4 @@
-"""ranking-v1: who may rank, in which place, and who held the record."""
+"""Decides, as ranking-v1, who may rank, in which place, and who held the record."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby

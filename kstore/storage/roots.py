@@ -1,4 +1,4 @@
-"""The pinned root keys: `local/roots`, one OpenSSH line each. Sync never touches it."""
+"""Keeps the pinned keys in `local/roots`, one OpenSSH line each. Sync never touches that file."""
 
 from collections.abc import Iterable
 

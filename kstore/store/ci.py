@@ -1,4 +1,4 @@
-"""The whole job of a CI service."""
+"""Gives `Store` the whole job of a CI service."""
 
 from __future__ import annotations
 

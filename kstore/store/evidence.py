@@ -1,4 +1,4 @@
-"""Signed statements about runs and refs."""
+"""Gives `Store` its signed statements about runs and refs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Controlled reruns."""
+"""Gives `Store` its controlled reruns."""
 
 from __future__ import annotations
 

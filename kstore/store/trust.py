@@ -1,4 +1,4 @@
-"""Keys, roots, runners and the policy. A key is a key object, a path, or the key's text."""
+"""Gives `Store` its roots, runners and policy. A key is a key object, a path, or its text."""
 
 from __future__ import annotations
 

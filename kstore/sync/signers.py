@@ -1,4 +1,4 @@
-"""The keys that have signed as maintainers, and that this store does not count as roots."""
+"""Lists the keys that have signed as maintainers, and that are not roots here."""
 
 from collections import Counter, defaultdict
 

@@ -1,4 +1,4 @@
-"""The JSON Schemas of envelopes and of the in-toto statements inside them."""
+"""Defines the JSON Schemas of envelopes and of the in-toto statements inside them."""
 
 from kstore.model.fields import (
     BOOL,
