@@ -85,7 +85,9 @@ def standings(
             f"the baseline {abridge(baseline)!r} has no value in any of these groups; both sides "
             "must be on one testbed, and a KernelBench evaluation needs --suite with its level"
         )
-    return sorted(found, key=lambda s: (-(s.fast_p or {})["1"], -(s.geomean or 0), s.contender))
+    return sorted(
+        found, key=lambda s: (-(s.fast_p or {}).get("1", -1), -(s.geomean or 0), s.contender)
+    )
 
 
 class _Scorer:
@@ -199,6 +201,8 @@ def _standing(name: str, outcomes: list[_Outcome], has_baseline: bool) -> Standi
     if not has_baseline:
         return found
     speed_ups = [o.speed_up for o in outcomes if o.speed_up and o.speed_up < float("inf")]
+    if passed and not speed_ups:
+        return attrs.evolve(found, compared=0)
     faster = {p: sum(speed_up > p for speed_up in speed_ups) if p else passed for p in SPEED_UPS}
     return attrs.evolve(
         found,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from itertools import groupby
 from typing import NamedTuple
 
 from kstore.model.errors import InputError, abridge, suggest
@@ -24,7 +25,9 @@ MOST_WORDS = 20
 _DAY = 86_400 * 10**6
 _FILTER = r"[A-Za-z]+:(?!:)"
 _AXIS = r"[A-Za-z_]\w*=[^\s=/]+"
-_ONE_WORD = rf"not:{_AXIS}|(?:not:)?(?:(?:dtype|lang|arch|license):\s*\S+|shape:\d+(?:x\d+)+)"
+_ONE_WORD = (
+    rf"not:{_AXIS}|(?:not:)?(?:(?:dtype|lang|arch|license|status|kind):\s*\S+|shape:\d+(?:x\d+)+)"
+)
 
 
 class Term(NamedTuple):
@@ -52,21 +55,28 @@ def parse_query(terms: Iterable[str]) -> list[Term]:
 
 
 def word_by_word(terms: Iterable[Term]) -> list[Term]:
-    """Returns the same query, with a term for each plain word."""
-    found = []
-    for term in terms:
-        if term.filter == "text" and not term.negated:
-            found += [Term("text", word, spelling=word) for word in plain_words(term)]
+    """Returns the same query with a term for each plain word, also across a shell's arguments."""
+    found: list[Term] = []
+    for is_plain, alike in groupby(terms, lambda t: t.filter == "text" and not t.negated):
+        if is_plain:
+            words = plain_words(Term("text", " ".join(str(term.value) for term in alike)))
+            found += [Term("text", word, spelling=word) for word in words]
         else:
-            found.append(term)
+            found += alike
     return found
 
 
 def plain_words(term: Term) -> list[str]:
-    words = [word for word in str(term.value).split() if words_in(word)]
+    """`2048 x 4096` is one word, and `4,096` is a number."""
+    text = re.sub(r"(?<=[0-9]) +[x×] +(?=[0-9])", "x", str(term.value))
+    words = [
+        word.replace(",", "") if re.fullmatch("[0-9]{1,3}(,[0-9]{3})+", word) else word
+        for word in text.split()
+        if words_in(word)
+    ]
     if len(words) > MOST_WORDS:
         raise InputError(f"a query term has at most {MOST_WORDS} plain words")
-    return words or [str(term.value)]
+    return words or [text]
 
 
 def _split(text: str) -> list[str]:
@@ -101,6 +111,12 @@ def _negation(term: str) -> Term:
     if not words_in(term.rpartition(":")[2]) or term.lower().startswith("not:"):
         raise InputError("not: needs a term after it, such as not:source:kernelbench")
     return _parse(term)._replace(negated=True)
+
+
+def _dtype(name: str, value: str) -> Term:
+    if not re.fullmatch("[a-z][a-z0-9_]*", dtype_named(value)):
+        raise InputError(f"dtype: cannot be {abridge(value)!r}; name one, such as dtype:bf16")
+    return Term(name, dtype_named(value))
 
 
 def _shape(name: str, value: str) -> Term:
@@ -163,7 +179,7 @@ _FILTERS: dict[str, Callable[[str, str], Term]] = {
     "source": _words,
     "label": _words,
     "text": _words,
-    "dtype": lambda name, value: Term(name, dtype_named(value)),
+    "dtype": _dtype,
     "shape": _shape,
     "lang": lambda name, value: Term(name, language_named(value)),
     "arch": lambda name, value: Term(name, architecture_named(value)),

@@ -99,7 +99,9 @@ def test_exact_fits_come_first_and_each_near_one_says_what_differs(kernels):
     assert (first["axes"], first["license"]) == ({"tokens": 2048, "width": 4096}, None)
 
 
-@pytest.mark.parametrize("size", ["tokens=1000 4096", "1000 4096", "shape:1000x4096", "1000×4096"])
+@pytest.mark.parametrize(
+    "size", ["tokens=1000 4096", "1000 4096", "shape:1000x4096", "1000 × 4096", "1,000 4,096"]
+)
 def test_a_size_that_nobody_measured_gets_its_neighbours(kernels, size):
     found = _fits(kernels, f"rmsnorm {size} dtype:bf16 gpu:B200")
     assert found.keys() == {"t512", "t2048", "suite"}
@@ -112,6 +114,10 @@ def test_the_neighbours_on_a_constant_axis_are_other_operations(kernels):
         "w2048": "width=2048, not 3000",
         "w8192": "width=8192, not 3000",
     }
+
+
+def test_a_shape_may_be_spread_over_a_shells_arguments(kernels):
+    assert kernels.best("rmsnorm", "2048", "x", "4096") == kernels.best("rmsnorm 2048x4096")
 
 
 def test_a_suite_is_exact_when_all_its_cases_fit(kernels):

@@ -46,6 +46,12 @@ def test_failures_count_against_fast_p_and_the_terms_may_leave_the_baseline_out(
     assert "no value for 1 result" in cli("score", "--baseline", "base").stderr
 
 
+def test_a_contender_that_never_meets_the_baseline_has_no_fast_p(contest):
+    _enter(contest, "apart", [None, None, None, 5])
+    last = contest.score(baseline="base")[-1]
+    assert (last.contender, last.compared, last.fast_p) == ("p apart", 0, None)
+
+
 def test_a_baseline_that_is_unclear_or_elsewhere_is_refused(contest):
     _enter(contest, "torch", [80], "eager")
     _enter(contest, "torch", [50], "compiled")

@@ -34,8 +34,8 @@ def command(terms: tuple[str, ...], baseline: str | None, listing: Listing) -> N
         note_terms_to_drop(store().terms_to_drop(terms), "run")
     if unmet := sum(row.passed - row.compared for row in rows if row.compared is not None):
         output.note(
-            f"The baseline has no value for {count(unmet, 'result')}. Those count as correct, but "
-            "not as faster."
+            f"The baseline has no value for {count(unmet, 'result')}. They count as correct but "
+            "not as faster, and a contender that never meets the baseline has no fast_p."
         )
 
 
