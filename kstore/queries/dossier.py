@@ -11,7 +11,7 @@ from kstore.model.json_values import JsonObject
 from kstore.model.kinds import BLOB, REFERENCES, RUN_KINDS, STATEMENT, artifacts, references
 from kstore.queries.front_runners import lead_over
 from kstore.queries.group_facts import FactsReader, GroupFacts
-from kstore.queries.provenance import CodeOrigin, code_origin, note_about
+from kstore.queries.provenance import CodeOrigin, code_origin, data_sources, note_about
 from kstore.queries.rows import RowMaker, RunRow
 from kstore.queries.statement_rows import StatementRow
 from kstore.rules.direction import Better
@@ -253,8 +253,7 @@ def related_manifests(view: Snapshot, manifest: JsonObject) -> Iterator[tuple[st
 
 def source_notices(view: Snapshot, manifest: JsonObject) -> list[StoredObject]:
     """Returns the DataSources of the source that a run names, in order of arrival."""
-    slug = manifest["spec"].get("sourceNative", {}).get("source")
-    return [o for o in view.objects.with_name(slug) if o.kind == "DataSource"] if slug else []
+    return data_sources(view, manifest["spec"].get("sourceNative", {}).get("source"))
 
 
 def artifacts_of(

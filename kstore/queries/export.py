@@ -7,6 +7,7 @@ from kstore.model.json_values import JsonObject
 from kstore.model.kinds import RUN_KINDS, artifacts, references
 from kstore.model.source_notes import note_name
 from kstore.queries.dossier import source_notices
+from kstore.queries.provenance import data_sources
 from kstore.rules.query import parse_query
 from kstore.storage.index import search
 from kstore.storage.index.objects import StoredObject
@@ -47,7 +48,7 @@ def _notes(view: Snapshot, stored: StoredObject, manifest: JsonObject) -> Iterat
     names = [note_name(digest, "artifact") for digest in artifacts(manifest).values()]
     if stored.kind in RUN_KINDS:
         names += [note_name(stored.digest, "retracted"), note_name(stored.digest, "supersedes")]
-    return (o for name in names for o in view.objects.with_name(name) if o.kind == "DataSource")
+    return (o for name in names for o in data_sources(view, name))
 
 
 def exported_lines(repository: Repository, terms: Sequence[str]) -> Iterator[bytes]:

@@ -9,6 +9,7 @@ from kstore.model.kinds import REVISION_KINDS, WORKLOAD_KINDS
 from kstore.model.source_notes import Topic, note_name
 from kstore.queries.group_facts import FactsReader
 from kstore.rules.contenders import language_of, license_of, revision_fields
+from kstore.storage.index.objects import StoredObject
 from kstore.storage.snapshot import Snapshot
 
 _ABOUT_THE_CODE = ("run", "implementation", "source file", "repository")
@@ -79,9 +80,13 @@ def note_about(view: Snapshot, digest: str | None, topic: Topic) -> JsonObject |
     return _first_named(view, note_name(digest, topic)) if digest else None
 
 
+def data_sources(view: Snapshot, name: str | None) -> list[StoredObject]:
+    """Lists the credit notices or the notes of this name, in order of arrival."""
+    return [o for o in view.objects.with_name(name) if o.kind == "DataSource"] if name else []
+
+
 def _first_named(view: Snapshot, name: str | None) -> JsonObject | None:
-    found = (o for o in view.objects.with_name(name) if o.kind == "DataSource") if name else ()
-    return next((view.parsed(stored)["spec"] for stored in found), None)
+    return next((view.parsed(stored)["spec"] for stored in data_sources(view, name)), None)
 
 
 def _source_refs(role: str, manifest: JsonObject | None) -> Iterator[Link]:
