@@ -1,38 +1,45 @@
 """Entries in bulk, in the form in which workers hand them to the one process that writes."""
 
+import marshal
 from collections.abc import Iterator
 from itertools import accumulate, repeat
 from typing import Any, NamedTuple
 
+from kstore.model.digests import ObjectType
+from kstore.rules.groups import WorkloadFacts
 from kstore.rules.runs import GroupBasis, RunFacts
 from kstore.storage.entry import Entry
 from kstore.storage.pack import TARGET_BLOCK_BYTES, Block
 from kstore.storage.pack_writer import compressed_block
 
-_DATA, _RUN = map(Entry._fields.index, ("data", "run"))
+_TYPE, _DATA, _RUN, _WORKLOAD = map(Entry._fields.index, ("type", "data", "run", "workload"))
 
 
 class BlockEntries(list[Entry]):
-    """The entries of a block, which arrive in another process without their `data`.
+    """The entries of a block. Manifests arrive in another process without their `data`.
 
-    The block has that, and plain columns pickle several times faster than named tuples.
+    The block has that, and marshal passes plain columns several times faster than pickle passes
+    named tuples.
     """
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if not self or self[0].type != ObjectType.MANIFEST:
+            return list, (list(self),)
         columns: list[Any] = list(zip(*self, strict=True))
-        if columns:
-            columns[_DATA] = None
-            columns[_RUN] = [run and (run.basis[:], run[1:]) for run in columns[_RUN]]
-        return _from_columns, (columns,)
+        columns[_TYPE] = columns[_DATA] = None
+        columns[_RUN] = [run and (run.basis[:], run[1:]) for run in columns[_RUN]]
+        columns[_WORKLOAD] = [workload and workload[:] for workload in columns[_WORKLOAD]]
+        return _from_columns, (marshal.dumps(columns, 2),)
 
 
-def _from_columns(columns: list[Any]) -> list[Entry]:
+def _from_columns(marshalled: bytes) -> list[Entry]:
     new: Any = tuple.__new__
-    if columns:
-        columns[_DATA] = repeat(b"")
-        columns[_RUN] = [
-            run and new(RunFacts, (new(GroupBasis, run[0]), *run[1])) for run in columns[_RUN]
-        ]
+    columns = marshal.loads(marshalled)
+    columns[_TYPE], columns[_DATA] = repeat(ObjectType.MANIFEST), repeat(b"")
+    columns[_RUN] = [
+        run and new(RunFacts, (new(GroupBasis, run[0]), *run[1])) for run in columns[_RUN]
+    ]
+    columns[_WORKLOAD] = [facts and new(WorkloadFacts, facts) for facts in columns[_WORKLOAD]]
     return list(map(new, repeat(Entry), zip(*columns, strict=False)))
 
 

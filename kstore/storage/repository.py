@@ -18,14 +18,12 @@ from kstore.storage.files import Files, system_errors
 from kstore.storage.folder import PackFolder
 from kstore.storage.index.database import (
     Database,
-    Readers,
     beside_readers,
     commit,
     is_busy,
     is_unwritable,
     roll_back,
 )
-from kstore.storage.index.purges import PurgeWork
 from kstore.storage.index.upkeep import Upkeep, is_current, stamp
 from kstore.storage.roots import read_roots
 from kstore.storage.snapshot import Snapshot, WordsMissingError
@@ -54,9 +52,8 @@ class Repository:
         self.folder = PackFolder(files)
         self.workers = workers
         self.progress = progress or no_progress
-        self._index = index
-        self._database, self._readers = Database(index), Readers(index)
-        self._upkeep = Upkeep(self.folder, self._database)
+        self._upkeep = Upkeep(self.folder, index, workers, self.progress)
+        self._database, self._readers = self._upkeep.database, self._upkeep.readers
         self._mutex = threading.RLock()
         self._thread = _ThreadState()
         self._locked = False
@@ -114,7 +111,8 @@ class Repository:
                             view.require_whole()
                         return work(view)
                 except WordsMissingError:
-                    self._index_words()
+                    with self.steady():
+                        self._upkeep.index_words(self._caught_up())
                 except DamagedError:
                     # A purge or a repair may have taken a pack away, and so changed the head.
                     if self.folder.head_bytes() == head_bytes:
@@ -156,8 +154,7 @@ class Repository:
     def drop_index(self) -> None:
         """Deletes the index, which the next read builds again."""
         with self.steady():
-            self._readers.close()
-            self._database.discard()
+            self._upkeep.discard()
 
     @contextmanager
     def _own_errors(self) -> Iterator[None]:
@@ -168,18 +165,6 @@ class Repository:
                 yield
             except sqlite3.Error as error:
                 raise StoreError(f"{self.files.location}/{INDEX}: {error}") from error
-
-    def _index_words(self) -> None:
-        from kstore.storage.index.word_index import index_words
-
-        with self.steady():
-            try:
-                with self._upkeep.changing(self._caught_up()) as view:
-                    index_words(view, self.workers, self.progress)
-            except sqlite3.DatabaseError as error:
-                if self._database.is_private:
-                    raise
-                self._upkeep.recover(error)
 
     def _write(self, work: Callable[["Transaction"], T], dry_run: bool) -> T:
         from kstore.storage.transaction import Transaction, stage_in_memory
@@ -259,22 +244,15 @@ class Repository:
 
     def _caught_up(self, must_erase: bool = False) -> Snapshot:
         """Returns a view without purged objects, even if a file has some. It needs `steady`."""
-        upkeep, settings = self._upkeep, (self.workers, self.progress)
-        view = upkeep.caught_up(*settings)
-        work = view.purges.work()
-        if not work or (self._thread.postpones_purges and not must_erase):
+        view = self._upkeep.caught_up()
+        if not view.purges.work() or (self._thread.postpones_purges and not must_erase):
             return view
-        if work is PurgeWork.INDEX_AND_FILES:
-            self._readers.close()
-            view = upkeep.caught_up(*settings, purged=view.purged)
+        view = self._upkeep.without_purged(view)
         if not self._locked:
             return view
         try:
-            if work is PurgeWork.INDEX_AND_FILES and self._database.is_private:
-                # The index that this object has given up still has the purged objects.
-                Database(self._index).discard()
-            upkeep.erase_purged(view)
+            self._upkeep.erase_purged(view)
         except (OSError, DamagedError):
             if must_erase:
                 raise
-        return upkeep.caught_up(*settings)
+        return self._upkeep.caught_up()

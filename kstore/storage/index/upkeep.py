@@ -3,12 +3,14 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from kstore.model.errors import DamagedError
 from kstore.model.progress import Progress
 from kstore.storage.folder import PackFolder
 from kstore.storage.index.database import (
     Database,
+    Readers,
     commit,
     has_current_schema,
     is_busy,
@@ -36,28 +38,56 @@ def stamp(view: Snapshot, head_bytes: bytes) -> None:
 class Upkeep:
     """Changes the index outside a write. Its caller holds writers off."""
 
-    def __init__(self, folder: PackFolder, database: Database) -> None:
-        self._folder, self._database = folder, database
+    def __init__(
+        self, folder: PackFolder, index: Path | None, workers: int, progress: Progress
+    ) -> None:
+        self._folder, self._index = folder, index
+        self._workers, self._progress = workers, progress
+        self.database, self.readers = Database(index), Readers(index)
 
-    def caught_up(self, workers: int, progress: Progress, purged: Purged | None = None) -> Snapshot:
-        """A view of the present head. With `purged`, the index is built anew without those."""
+    def caught_up(self, purged: Purged | None = None) -> Snapshot:
+        """Returns a view of the present head. With `purged`, the index is rebuilt without those."""
         try:
-            return self._catch_up(workers, progress, purged)
+            return self._catch_up(purged)
         except sqlite3.DatabaseError as error:
             self.recover(error)
-            return self._catch_up(workers, progress, purged)
+            return self._catch_up(purged)
+
+    def without_purged(self, view: Snapshot) -> Snapshot:
+        """Returns a view whose index has no purged object."""
+        is_clean = view.purges.work() is not PurgeWork.INDEX_AND_FILES
+        return view if is_clean else self.caught_up(view.purged)
+
+    def index_words(self, view: Snapshot) -> None:
+        """Completes the word index, or else mends what stopped that, for another attempt."""
+        from kstore.storage.index.word_index import index_words
+
+        try:
+            with self.changing(view) as changed:
+                index_words(changed, self._workers, self._progress)
+        except sqlite3.DatabaseError as error:
+            if self.database.is_private:
+                raise
+            self.recover(error)
+
+    def discard(self) -> None:
+        self.readers.close()
+        self.database.discard()
 
     def recover(self, error: sqlite3.DatabaseError) -> None:
         """Makes sure that another attempt does not fail for the same fault of the index."""
-        if is_unwritable(error) and not self._database.is_private:
-            self._database.go_private()
+        if is_unwritable(error) and not self.database.is_private:
+            self.database.go_private()
         elif not is_busy(error):
-            self._database.discard()
+            self.discard()
 
     def erase_purged(self, view: Snapshot) -> None:
         """Removes from the files what the view's index has left out. The view ends with this."""
         from kstore.storage.erasing import erase
 
+        if self.database.is_private:
+            # The index that this process has given up may have the purged objects too.
+            Database(self._index).discard()
         erase(self._folder, view.purged, view.purges.passed_over())
         with self.changing(view) as changed:
             changed.purges.set_work(PurgeWork.NOTHING)
@@ -65,21 +95,21 @@ class Upkeep:
     @contextmanager
     def changing(self, view: Snapshot) -> Iterator[Snapshot]:
         """The same view, in a transaction that no reader can hold up."""
-        db = self._database.begin_alone()
+        db = self.database.begin_alone()
         try:
             yield Snapshot(db, view.head, view.roots, view.reader)
             commit(db)
         finally:
             roll_back(db)
 
-    def _catch_up(self, workers: int, progress: Progress, purged: Purged | None) -> Snapshot:
+    def _catch_up(self, purged: Purged | None) -> Snapshot:
         folder = self._folder
         head_bytes = folder.head_bytes()
         head, roots = folder.decode(head_bytes), read_roots(folder.files)
         if purged is not None:
             # Deleted rows would linger in free pages and in the word index.
-            self._database.discard()
-        view = Snapshot(self._database.writable(), head, roots, folder.reader)
+            self.discard()
+        view = Snapshot(self.database.writable(), head, roots, folder.reader)
         if view.damage() and _damage_has_healed(view):
             raise sqlite3.DatabaseError("a damaged pack has been restored")
         found, wanted = _stamp_of(view.db), _stamp_for(view, head_bytes)
@@ -91,7 +121,7 @@ class Upkeep:
             if purged is not None:
                 changed.purges.save(purged)
                 changed.purged = purged
-            CatchUp(changed, workers, progress).run(roots_changed=found[1] != wanted[1])
+            CatchUp(changed, self._workers, self._progress).run(roots_changed=found[1] != wanted[1])
             stamp(changed, head_bytes)
         return changed
 
