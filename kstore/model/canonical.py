@@ -6,6 +6,8 @@ exceptions, and only the parts that hold one take the exact walk, which is far s
 
 import math
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 
 import orjson
@@ -38,6 +40,15 @@ def canonical_bytes(value: Json) -> bytes:
     return (_fast_path_is_sound() and _fast(value)) or _exact(value, ())
 
 
+def canonical_each(values: Sequence[Json]) -> list[bytes]:
+    """Returns the `canonical_bytes` of each value, mostly with one scan for all of them."""
+    with suppress(TypeError):
+        spelled = [orjson.dumps(value, None, _OPTIONS) for value in values]
+        if _fast_path_is_sound() and not _may_be_misspelled(b",".join(spelled)):
+            return spelled
+    return list(map(canonical_bytes, values))
+
+
 def _canonical(value: Json, path: FieldPath) -> bytes:
     is_container = isinstance(value, (dict, list))
     return (is_container and _fast_path_is_sound() and _fast(value)) or _exact(value, path)
@@ -48,14 +59,18 @@ def _fast(value: Json) -> bytes | None:
         data = orjson.dumps(value, option=_OPTIONS)
     except TypeError:
         return None
-    if _whole_float(data) or _small_float(data) or (_PLUS in data and b"e+" in data):
-        return None
-    # orjson writes NaN and infinity as null.
-    if _null(data):
-        return None
-    if not data.isascii() and any(map(data.__contains__, _FOUR_BYTE_LEADS)):
-        return None
-    return data
+    return None if _may_be_misspelled(data) else data
+
+
+def _may_be_misspelled(data: bytes) -> bool:
+    return bool(
+        _whole_float(data)
+        or _small_float(data)
+        or (_PLUS in data and b"e+" in data)
+        # orjson writes NaN and infinity as null.
+        or _null(data)
+        or (not data.isascii() and any(map(data.__contains__, _FOUR_BYTE_LEADS)))
+    )
 
 
 @cache

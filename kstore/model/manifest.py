@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from hashlib import sha256
 
-from kstore.model.canonical import canonical_bytes, utf16_order
+from kstore.model.canonical import canonical_bytes, canonical_each, utf16_order
 from kstore.model.digests import digest_text
 from kstore.model.errors import FaultyValueError, FieldPath, abridge, suggest
 from kstore.model.identity import identity_bytes
@@ -26,7 +26,7 @@ def check_manifest(value: Json) -> tuple[bytes, bytes]:
 def check_manifests(values: Iterable[Json]) -> list[tuple[bytes, bytes]]:
     """Checks many values a step at a time, which suits the processor's caches."""
     normalised = list(map(_normalised, values))
-    return list(map(_with_digest, list(map(canonical_bytes, normalised))))
+    return list(map(_with_digest, canonical_each(normalised)))
 
 
 def _normalised(value: Json) -> Json:
