@@ -1,4 +1,4 @@
-"""`gc`: merges all packs that fit together, and clears away what crashes have left."""
+"""Merges all packs that fit together, and clears away what crashes have left."""
 
 import time
 
@@ -19,9 +19,9 @@ class Collected:
     packs_before: int
     packs_after: int
     removed: tuple[str, ...]
-    """Leftover files that were deleted."""
+    """These leftover files were deleted."""
     kept: tuple[str, ...]
-    """Unlisted packs that are young, or hold something that the store lacks."""
+    """These unlisted packs are young, or hold something that the store lacks."""
 
 
 def collect(repository: Repository) -> Collected:
@@ -61,7 +61,7 @@ def _is_old(repository: Repository, path: str) -> bool:
 
 
 def _is_redundant(repository: Repository, path: str) -> bool:
-    """Whether the store has an intact copy of every object in an unlisted pack."""
+    """Tells whether the store has an intact copy of every object in an unlisted pack."""
 
     def check(view: Snapshot) -> bool:
         pack = view.reader.describe(path.rpartition("/")[2], repository.files.stat(path)[0])

@@ -1,4 +1,4 @@
-"""`purge`: a root removes objects for good.
+"""Lets a root remove objects for good.
 
 The command only signs a statement. What follows is what any store does when it comes to trust a
 purge, and is finished by the next command if it is cut off: see `storage/erasing.py`.
@@ -25,25 +25,28 @@ _SHORTEST_TEXT = 6
 
 @attrs.frozen(kw_only=True)
 class PurgeItem:
-    """One object that a purge takes or keeps. A manifest has one for each of its variants."""
+    """Describes an object that a purge takes or keeps.
+
+    A manifest has one for each of its variants.
+    """
 
     digest: str
     id: str
     kind: str
     name: str | None
     why: str | None = None
-    """How an object that is kept is related to those that are purged."""
+    """This is how an object that is kept is related to those that are purged."""
 
 
 @attrs.frozen(kw_only=True)
 class Purge:
     objects: tuple[PurgeItem, ...]
-    """What was removed, or in a dry run would be."""
+    """This is what was removed, or in a dry run would be."""
     kept: tuple[PurgeItem, ...]
-    """Related objects that stay, and may hold the same secret."""
+    """These related objects stay, and may hold the same secret."""
     dry_run: bool
     statements: tuple[str, ...] = ()
-    """The digests of the statements that were signed."""
+    """These are the digests of the statements that were signed."""
     needs_seal: bool = False
 
 

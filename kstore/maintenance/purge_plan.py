@@ -21,7 +21,7 @@ _digests_in = re.compile(rb"sha256:[0-9a-f]{64}").findall
 
 
 class PurgeRequest(NamedTuple):
-    """What the user named."""
+    """Holds what the user named."""
 
     revs: Sequence[str]
     terms: Sequence[str]
@@ -32,9 +32,9 @@ class PurgeRequest(NamedTuple):
 
 class PurgePlan(NamedTuple):
     taken: dict[StoredObject, str]
-    """The objects that go, each with the scope of its purge."""
+    """These are the objects that go, each with the scope of its purge."""
     kept: dict[StoredObject, str]
-    """The objects that stay although they are related to those, each with the relation."""
+    """These related objects stay, and each has its relation to those that go."""
 
 
 def plan_purge(view: Snapshot, request: PurgeRequest) -> PurgePlan:
@@ -114,7 +114,7 @@ def _why_permanent(view: Snapshot, stored: StoredObject) -> str | None:
 
 
 def _referred_to(view: Snapshot, taken: Iterable[StoredObject]) -> dict[StoredObject, int]:
-    """What the taken manifests name, each with the number of other manifests that name it too."""
+    """Returns what the taken manifests name, and how many other manifests name each too."""
     manifests = sorted(stored for stored in taken if stored.type == ObjectType.MANIFEST)
     named = {digest for stored in manifests for digest in _digests_in(view.data(stored))}
     related = [

@@ -1,4 +1,4 @@
-"""Good copies of objects, set aside in a temporary file until a repair puts them in order."""
+"""Keeps good copies of objects in a temporary file until a repair puts them in order."""
 
 from collections.abc import Callable, Iterable
 from functools import partial

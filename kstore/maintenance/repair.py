@@ -1,4 +1,4 @@
-"""`verify --repair`: rewrites damaged packs, and rebuilds a lost head.
+"""Rewrites damaged packs, and rebuilds a lost head.
 
 1. Survey the packs, which needs neither a head nor a current index.
 2. Salvage what is valid in the damaged ones.
@@ -32,20 +32,20 @@ from kstore.sync.remotes import Location
 class Repaired:
     head_rebuilt: bool = False
     packs: int = 0
-    """How many damaged packs were replaced."""
+    """This is how many damaged packs were replaced."""
     fetched: int = 0
-    """How many objects came from the remote."""
+    """This is how many objects came from the remote."""
     unrecovered: tuple[str, ...] = ()
-    """For each pack that could not be made whole, what is lacking."""
+    """This says what is lacking of each pack that could not be made whole."""
     set_aside: tuple[str, ...] = ()
-    """Where replaced packs were kept, because they may have held more than was recovered."""
+    """Replaced packs were kept here, because they may hold more than was recovered."""
     adopted: int = 0
-    """How many objects came from packs that the head did not list."""
+    """This is how many objects came from packs that the head did not list."""
 
 
 @attrs.frozen(kw_only=True)
 class RepairedVerification(Verification):
-    """The state of a store after a repair, and what the repair did."""
+    """Holds the state of a store after a repair, and what the repair did."""
 
     repaired: Repaired
 

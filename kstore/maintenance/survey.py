@@ -16,10 +16,10 @@ from kstore.storage.repository import INDEX, Repository
 class Finding(NamedTuple):
     name: str
     ref: PackRef | None
-    """The pack's entry, or None if neither the head nor its own trailer describes it."""
+    """This is the pack's entry, or None if neither the head nor its own trailer describes it."""
     table: list[Block] | None
     ids: list[bytes] | None
-    """What the pack should hold, by its table or else by the index."""
+    """This is what the pack should hold, by its table or else by the index."""
     is_sound: bool
 
     @property
@@ -28,7 +28,7 @@ class Finding(NamedTuple):
 
     @property
     def place(self) -> PackRef:
-        """The pack's entry in a head, or one that only holds its place until it is replaced."""
+        """Returns the pack's entry in a head, or one that only holds its place."""
         return self.ref or PackRef(self.name, 0, 0, 0)
 
 
@@ -37,7 +37,7 @@ class Survey(NamedTuple):
     findings: list[Finding]
     """There is a finding for each pack, in order of arrival."""
     knows_every_object: bool
-    """Whether the ids of all that the store held are known."""
+    """This tells whether the ids of all that the store held are known."""
 
 
 def survey(repository: Repository) -> Survey:

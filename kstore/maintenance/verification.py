@@ -24,7 +24,7 @@ from kstore.storage.snapshot import Snapshot
 _MOST_KEPT_PACKS = 32
 
 _IndexFindings = tuple[bool, list[tuple[str, str, int]]]
-"""Whether the index agrees with itself, and the references that it cannot follow."""
+"""This pairs whether the index agrees with itself with the references that it cannot follow."""
 
 
 @attrs.frozen(kw_only=True)
@@ -32,13 +32,13 @@ class Verification:
     ok: bool
     problems: tuple[str, ...]
     incomplete: tuple[Incomplete, ...] = ()
-    """The absent manifests that runs refer to. A quick check does not look for them."""
+    """These are the absent manifests that runs refer to. A quick check does not look for them."""
     objects: int = 0
     packs: int = 0
     index_rebuilt: bool = False
     """The index disagreed with the packs. It is only a cache, so that is not a problem."""
     unlisted: tuple[str, ...] = ()
-    """The packs that the head has forgotten. Each is also among the problems."""
+    """These are the packs that the head has forgotten. Each is also among the problems."""
 
 
 def verify_store(repository: Repository, quick: bool) -> Verification:

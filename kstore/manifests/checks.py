@@ -54,7 +54,7 @@ def _check_piece(piece: Piece | Problem, unpacker: Unpacker) -> Iterator[Entry |
 
 
 def _if_all_manifests(lines: list[bytes]) -> list[Entry] | None:
-    """The quick way through lines that each hold one valid manifest, as most do."""
+    """Checks lines quickly if each holds one valid manifest, as most do."""
     try:
         values = [parse_json(line) for line in lines[:1] if line]
         if values and isinstance(values[0], dict) and "kind" in values[0]:

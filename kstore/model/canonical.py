@@ -1,4 +1,4 @@
-"""RFC 8785 canonical JSON.
+"""Spells JSON in the canonical form of RFC 8785.
 
 orjson's sorted output is canonical for almost every value. A scan of that output finds the
 exceptions, and only the parts that hold one take the exact walk, which is far slower.
@@ -31,12 +31,12 @@ _SPELLING_PROBES = (
 
 
 def canonical_json(value: object) -> bytes:
-    """The RFC 8785 bytes of any JSON value."""
+    """Returns the RFC 8785 bytes of any JSON value."""
     return canonical_bytes(plain_json(value))
 
 
 def canonical_bytes(value: Json) -> bytes:
-    """Like `canonical_json`, for a value that is known to be made of JSON's own types."""
+    """Does what `canonical_json` does, for a value that is known to be made of JSON's own types."""
     return (_fast_path_is_sound() and _fast(value)) or _exact(value, ())
 
 
@@ -99,7 +99,7 @@ def _exact(value: Json, path: FieldPath) -> bytes:
 
 
 def utf16_order(text: str) -> bytes:
-    """The sort key of RFC 8785."""
+    """Returns the sort key of RFC 8785."""
     return text.encode("utf-16-be")
 
 
@@ -119,7 +119,7 @@ def _spell_integer(value: int, path: FieldPath) -> str:
 
 
 def spell_double(value: float) -> str:
-    """A finite double as ECMAScript prints it: the shortest digits, placed by its rules."""
+    """Returns a finite double as ECMAScript prints it: the shortest digits, placed by its rules."""
     if value == 0:
         return "0"
     mantissa, _, exponent = repr(abs(value)).partition("e")

@@ -44,7 +44,7 @@ def _with_digest(data: bytes) -> tuple[bytes, bytes]:
 
 
 def manifest_digest(manifest: object) -> str:
-    """The digest of a manifest given as a mapping, which is checked and left unchanged."""
+    """Returns the digest of a manifest given as a mapping, which is checked and left unchanged."""
     return digest_text(check_manifest(plain_json(manifest))[1])
 
 

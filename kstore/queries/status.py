@@ -12,9 +12,9 @@ from kstore.storage.snapshot import Snapshot
 @attrs.frozen(kw_only=True)
 class Status:
     manifests: int
-    """How many distinct manifest digests there are, without the sources' notices."""
+    """This is how many distinct manifest digests there are, without the sources' notices."""
     variants: int
-    """How many further variants those digests have."""
+    """This is how many further variants those digests have."""
     runs: int
     groups: int
     sources: int
@@ -24,11 +24,11 @@ class Status:
     roots: int
     packs: int
     bytes: int
-    """The size of the packs."""
+    """This is the size of the packs."""
     fingerprint: str
     """Two stores have the same fingerprint exactly when they hold the same objects."""
     partial: bool = False
-    """Whether a pull has taken only the recent results of a mirror."""
+    """This tells whether a pull has taken only the recent results of a mirror."""
 
 
 def store_status(repository: Repository) -> Status:

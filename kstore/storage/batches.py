@@ -16,7 +16,7 @@ _TYPE, _DATA, _RUN, _WORKLOAD = map(Entry._fields.index, ("type", "data", "run",
 
 
 class BlockEntries(list[Entry]):
-    """The entries of a block. Manifests arrive in another process without their `data`.
+    """Holds the entries of a block. Manifests arrive in another process without their `data`.
 
     The block has that, and marshal passes plain columns several times faster than pickle passes
     named tuples.

@@ -10,7 +10,7 @@ from kstore.model.limits import MAX_BLOB_BYTES
 
 
 class Blob(NamedTuple):
-    """Content that has been hashed once, and can be read again to be stored."""
+    """A blob's content has been hashed once, and can be read again to be stored."""
 
     id: bytes
     raw_digest: bytes
@@ -37,7 +37,7 @@ class Blob(NamedTuple):
         return digest_text(self.raw_digest)
 
     def chunks(self) -> Iterator[bytes]:
-        """The content again. Raises if it is no longer what was hashed, as a growing log is not."""
+        """Yields the content again, and raises if it has changed, as a growing log does."""
         identity, size = sha256(ObjectType.BLOB.tag), 0
         for chunk in self.read():
             size += len(chunk)

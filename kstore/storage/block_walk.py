@@ -15,7 +15,7 @@ from kstore.system.workers import ordered_map
 
 
 class Rejected(NamedTuple):
-    """An object in a pack that cannot be accepted."""
+    """Says why an object in a pack cannot be accepted."""
 
     id: bytes
     reason: str

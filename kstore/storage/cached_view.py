@@ -1,4 +1,4 @@
-"""A snapshot that remembers manifests, because thousands of pages share a few of them."""
+"""Lets a snapshot remember manifests, because thousands of pages share a few of them."""
 
 from functools import lru_cache
 

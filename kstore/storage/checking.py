@@ -86,7 +86,7 @@ def envelope_entry(envelope: "Envelope") -> Entry:
 
 
 class Detail(Enum):
-    """What the caller needs of each entry. All checks are made either way."""
+    """Says what the caller needs of each entry. All checks are made either way."""
 
     ALL = "all"
     FOR_INDEX = "all but its data"

@@ -1,4 +1,4 @@
-"""An object that has been checked, with all that the index wants to know about it."""
+"""Describes an object that has been checked, with all that the index wants to know about it."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ class Entry(NamedTuple):
     id: bytes
     digest: bytes
     data: bytes
-    """The stored bytes. Empty for a blob, which is streamed."""
+    """These are the stored bytes, or none for a blob, which is streamed."""
     kind: str
     name: str | None = None
     names_source: bool = False

@@ -1,4 +1,4 @@
-"""A head and its packs in a folder. A store is one, and so is a mirror in a folder."""
+"""Reads and writes a head and its packs in a folder, which is a store or a mirror."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
@@ -14,10 +14,10 @@ from kstore.storage.pack_writer import PackWriter
 from kstore.storage.unfinished import unmark
 
 SET_ASIDE = f"{LOCAL}/damaged"
-"""Where a repair keeps the damaged packs that may hold more than it recovered."""
+"""This is where a repair keeps the damaged packs that may hold more than it recovered."""
 
 Replacement = tuple[Sequence[PackRef], Callable[[PackWriter], None]]
-"""Some packs, and a function that writes what takes their place."""
+"""This pairs some packs with a function that writes what takes their place."""
 
 
 class PackFolder:
@@ -39,11 +39,11 @@ class PackFolder:
         self.write_head(Head.new())
 
     def pack_names(self) -> list[str]:
-        """The packs on disk, listed in the head or not."""
+        """Returns the packs on disk, listed in the head or not."""
         return self._pack_names_in(PACKS)
 
     def unlisted_packs(self, head: Head) -> list[str]:
-        """The paths of the packs on disk that the head does not list."""
+        """Returns the paths of the packs on disk that the head does not list."""
         listed = {pack.name for pack in head.packs}
         return [f"{PACKS}/{name}" for name in self.pack_names() if name not in listed]
 
@@ -51,7 +51,7 @@ class PackFolder:
         return [f"{SET_ASIDE}/{name}" for name in self._pack_names_in(SET_ASIDE)]
 
     def temporary_files(self) -> list[str]:
-        """The paths of the files that are being written, or that a crash left unfinished."""
+        """Returns the paths of files that are being written, or that a crash left unfinished."""
         return [
             f"{folder}/{name}".lstrip("/")
             for folder in ("", PACKS)
@@ -97,7 +97,7 @@ class PackFolder:
     def rewrite(
         self, head: Head, replacements: Iterable[Replacement], keep: Collection[PackRef] = ()
     ) -> None:
-        """The one way in which packs are replaced: by a merge, a purge or a repair.
+        """Replaces packs. Merges, purges and repairs all go through this.
 
         It writes the new packs, then the head, once, and then deletes the old ones but for `keep`.
         """

@@ -1,4 +1,4 @@
-"""The head: the one mutable file of a store or a mirror. `spec/storage.md` has its layout."""
+"""The head is the one mutable file of a store or a mirror. `spec/storage.md` has its layout."""
 
 import os
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ class Head(NamedTuple):
         return Head(self.store_id, self.counter + 1, tuple(dict.fromkeys([*self.packs, *packs])))
 
     def swapped(self, inputs: Sequence[PackRef], outputs: Sequence[PackRef]) -> "Head | None":
-        """This head minus `inputs` plus `outputs`, or None if an input has gone.
+        """Returns this head minus `inputs` plus `outputs`, or None if an input has gone.
 
         Outputs take the place of the first input, so the order of arrival survives a merge.
         """

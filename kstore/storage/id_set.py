@@ -1,4 +1,4 @@
-"""A set of object ids that takes a third of the memory of a `set`, once it is large."""
+"""Keeps a set of object ids in a third of the memory of a `set`, once it is large."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Which packs to merge, and how. Stores and mirrors both use this."""
+"""Decides which packs to merge, and copies them. Stores and mirrors both use this."""
 
 from collections.abc import Iterable, Sequence
 
@@ -12,7 +12,7 @@ _MOST_MERGED_BYTES = MAX_PACK_BYTES - MIB
 
 
 def due_merge(packs: Sequence[PackRef]) -> Sequence[PackRef]:
-    """The newest packs, back to the oldest one that the packs after it together outweigh.
+    """Returns the newest packs, back to the oldest one that the packs after it together outweigh.
 
     What stays unmerged at least halves in size from pack to pack, so the number of packs is
     logarithmic, and so is the number of times that an object is copied.

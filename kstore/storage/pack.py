@@ -1,4 +1,4 @@
-"""The pack format, which `spec/storage.md` describes: a header, blocks, a table and a trailer."""
+"""Defines the pack format of `spec/storage.md`: a header, blocks, a table and a trailer."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -29,14 +29,14 @@ def compressed_bound(size: int) -> int:
 
 
 class PackRef(NamedTuple):
-    """A pack as the head lists it."""
+    """Describes a pack as the head lists it."""
 
     name: str
-    """The blake3 of the whole file, in hex."""
+    """This is the blake3 of the whole file, in hex."""
     size: int
     objects: int
     table_size: int
-    """The table and the trailer together, so that one range request fetches both."""
+    """This is the table and the trailer together, so that one range request fetches both."""
 
     @property
     def path(self) -> str:
@@ -55,7 +55,7 @@ class PackRef(NamedTuple):
 
 
 class Block(NamedTuple):
-    """One row of a pack's table."""
+    """Describes a block, as a row of a pack's table does."""
 
     pack: str
     type: ObjectType
@@ -64,7 +64,7 @@ class Block(NamedTuple):
     raw_size: int
     checksum: bytes
     packed_ids: bytes
-    """The ids of its objects, end to end."""
+    """These are the ids of its objects, end to end."""
 
     @property
     def ids(self) -> list[bytes]:
@@ -73,7 +73,7 @@ class Block(NamedTuple):
 
     @property
     def is_full(self) -> bool:
-        """Whether it is worth copying as it is, since nothing more would be packed with it."""
+        """Tells whether to copy the block as it is, as nothing more would be packed with it."""
         return self.type == ObjectType.BLOB or self.raw_size >= TARGET_BLOCK_BYTES
 
     @property
@@ -86,14 +86,14 @@ def count_objects(blocks: Iterable[Block]) -> int:
 
 
 def encode_table(blocks: Iterable[Block]) -> bytes:
-    """The table and the trailer."""
+    """Returns the table and the trailer."""
     rows = [[b.type.value, b.size, b.raw_size, b.checksum, b.packed_ids] for b in blocks]
     table: bytes = msgpack.packb(rows)
     return b"".join([table, len(table).to_bytes(4), blake3(table).digest()])
 
 
 def table_size_in(trailer: bytes) -> int:
-    """The size of the table and the trailer, for a pack that no head describes."""
+    """Returns the size of the table and the trailer, for a pack that no head describes."""
     return int.from_bytes(trailer[:4]) + TRAILER_BYTES
 
 

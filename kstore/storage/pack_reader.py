@@ -41,7 +41,7 @@ class PackReader:
         return None
 
     def reading_ahead(self) -> "PackReader":
-        """A reader for one pass over whole local packs, which opens them far less often."""
+        """Returns a reader for one pass over whole local packs, which opens them far less often."""
         read_window = lru_cache(1)(self.read_range)
 
         def read_range(name: str, offset: int, length: int) -> bytes:
@@ -60,7 +60,7 @@ class PackReader:
         return blocks
 
     def describe(self, name: str, size: int) -> PackRef:
-        """The head's entry for a pack, worked out from the file alone."""
+        """Returns the head's entry for a pack, worked out from the file alone."""
         trailer = self.read_range(name, max(size - TRAILER_BYTES, 0), TRAILER_BYTES)
         table_size = table_size_in(trailer)
         if table_size > min(size - HEADER_BYTES, MAX_PACK_BYTES):
@@ -72,7 +72,7 @@ class PackReader:
         return pack
 
     def matches_name(self, pack: PackRef) -> bool:
-        """Whether every byte of the file is as it was written, with none after them."""
+        """Tells whether every byte of the file is as it was written, with none after them."""
         checksum = blake3()
         for chunk in self._chunks(pack.name, 0, pack.size):
             checksum.update(chunk)
@@ -99,7 +99,7 @@ class PackReader:
         return True
 
     def blob_chunks(self, block: Block) -> Iterator[bytes]:
-        """A blob's bytes. Damage can raise as late as after the last piece."""
+        """Yields a blob's bytes. Damage can raise as late as after the last piece."""
         frame = zstandard.ZstdDecompressor(max_window_size=_MAX_ZSTD_WINDOW_BYTES).decompressobj()
         identity, size, start = sha256(ObjectType.BLOB.tag), 0, len(ObjectType.BLOB.tag)
         for chunk in self.stored_chunks(block):
@@ -123,7 +123,7 @@ class PackReader:
 
 
 def split_block(block: Block, stored: bytes) -> list[bytes]:
-    """The manifests or statements of a block. Their ids are not checked here."""
+    """Returns the manifests or statements of a block. Their ids are not checked here."""
     frame = stored[1:]
     try:
         # The frame's own claim decides how much is allocated, so it is checked first.
@@ -139,7 +139,7 @@ def split_block(block: Block, stored: bytes) -> list[bytes]:
 
 
 def checked_objects(block: Block, stored: bytes) -> list[bytes]:
-    """The manifests or statements of a block, each hashed against the table."""
+    """Returns the manifests or statements of a block, each hashed against the table."""
     objects = split_block(block, stored)
     if b"".join([object_id(block.type, data) for data in objects]) != block.packed_ids:
         raise DamagedError(f"{block.place} does not hold the objects that the table lists")

@@ -42,7 +42,7 @@ def _new_compressor() -> zstandard.ZstdCompressor:
 def compressed_block(
     object_type: ObjectType, ids: list[bytes], objects: list[bytes]
 ) -> tuple[Block, bytes]:
-    """A block of manifests or statements, which has yet to get its place and its checksum."""
+    """Compresses manifests or statements into a block, which has no place or checksum yet."""
     if not hasattr(_compressors, "own"):
         _compressors.own = _new_compressor()
     raw = b"\n".join([*objects, b""])
@@ -95,9 +95,9 @@ class PackWriter:
         self, files: Files, first_number: int = 0, pack_bytes: int = MAX_PACK_BYTES
     ) -> None:
         self.packs: list[PackRef] = []
-        """The packs that are finished. No head lists them yet."""
+        """These are the packs that are finished. No head lists them yet."""
         self.blocks: dict[int, Block] = {}
-        """The blocks of those packs, by number."""
+        """These are the blocks of those packs, by number."""
         self._files = files
         self._pack_bytes = pack_bytes
         self._numbers = count(first_number)

@@ -1,4 +1,4 @@
-"""The objects that trusted purges remove. This is the one filter on every way into a store."""
+"""Knows what trusted purges remove. This is the one filter on every way into a store."""
 
 from collections.abc import Iterable
 from hashlib import sha256
@@ -10,7 +10,7 @@ from kstore.rules.authority import Authority
 from kstore.storage.entry import Entry
 
 EVERY_VARIANT, ONE_VARIANT = "digest", "variant"
-"""The values of a purge's `scope`."""
+"""These are the values of a purge's `scope`."""
 
 _PERMANENT_TYPES = (
     StatementType.DELEGATION,
@@ -22,18 +22,18 @@ _PERMANENT_TYPES = (
 
 
 def is_permanent(statement: Statement, roots: frozenset[str]) -> bool:
-    """Whether no purge can remove a statement. Otherwise a thief could purge his revocation."""
+    """Tells whether a statement is safe from purges, so that no thief purges his revocation."""
     return statement.type in _PERMANENT_TYPES and statement.signer in roots
 
 
 class Purged(NamedTuple):
-    """What a store keeps out. It is false if that is nothing."""
+    """Holds what a store keeps out. It is false if that is nothing."""
 
     ids: frozenset[bytes] = frozenset()
     digests: frozenset[bytes] = frozenset()
     """Every variant of these is kept out, even one that the purge's signer never saw."""
     roots: frozenset[str] = frozenset()
-    """The keys that are or were roots."""
+    """These are the keys that are or were roots."""
 
     @classmethod
     def of(cls, statements: Iterable[Statement], authority: Authority) -> "Purged":
@@ -57,5 +57,5 @@ class Purged(NamedTuple):
 
     @property
     def fingerprint(self) -> str:
-        """A hash that changes when the ids or the digests do."""
+        """Returns a hash that changes when the ids or the digests do."""
         return sha256(b"".join([*sorted(self.ids), b"\n", *sorted(self.digests)])).hexdigest()

@@ -43,7 +43,10 @@ class _ThreadState(threading.local):
 
 
 class Repository:
-    """One store, which threads may share. Work given to `read` and `write` may be run again."""
+    """Reads and writes one store, which threads may share.
+
+    Work given to `read` and `write` may be run again.
+    """
 
     def __init__(
         self, files: Files, index: Path | None, workers: int = 0, progress: Progress | None = None

@@ -14,7 +14,7 @@ from kstore.storage.snapshot import Snapshot
 
 
 class SharedView(NamedTuple):
-    """What a worker needs to see the same snapshot. It is valid until that read ends."""
+    """Holds what a worker needs to see the same snapshot. It is valid until that read ends."""
 
     store: Path
     index_copy: Path

@@ -1,4 +1,4 @@
-"""One consistent view of a store: a head, the roots, and an index that reflects both."""
+"""Gives one consistent view of a store: a head, the roots, and an index that reflects both."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ class WordsMissingError(Exception):
 
 
 class Snapshot:
-    """A view of a store, which is valid only inside `Repository.read` or `Repository.write`."""
+    """A view of a store is valid only inside `Repository.read` or `Repository.write`."""
 
     def __init__(
         self, db: sqlite3.Connection, head: Head, roots: tuple[PublicKey, ...], reader: PackReader
@@ -43,12 +43,12 @@ class Snapshot:
         self.groups, self.statements = Groups(db), Statements(db)
         self.is_writing = False
         self.cleanup = ExitStack()
-        """What is to be undone when the read ends."""
+        """This is what is to be undone when the read ends."""
         self._blocks: dict[int, list[bytes]] = {}
 
     @property
     def sources(self) -> tuple[Head, tuple[PublicKey, ...], PackReader]:
-        """All that another view of the same state needs, but for a connection to the index."""
+        """Returns what another view of the same state needs besides its connection."""
         return self.head, self.roots, self.reader
 
     @property
@@ -79,7 +79,7 @@ class Snapshot:
         return Search(self)
 
     def words_indexed(self) -> int:
-        """The `seq` up to which manifests are in the word index."""
+        """Returns the `seq` up to which manifests are in the word index."""
         return int(self.db.execute("SELECT words_through FROM reflects").fetchone()[0])
 
     @property
@@ -96,7 +96,7 @@ class Snapshot:
         vars(self).pop("purged", None)
 
     def damage(self) -> str | None:
-        """What hid objects from the index, if anything did."""
+        """Returns what hid objects from the index, if anything did."""
         row = self.db.execute("SELECT damage FROM missing LIMIT 1").fetchone()
         return None if row is None else str(row[0])
 
@@ -110,7 +110,7 @@ class Snapshot:
         raise sqlite3.DatabaseError(why)
 
     def data(self, stored: StoredObject) -> bytes:
-        """The stored bytes of a manifest or a statement, checked."""
+        """Returns the stored bytes of a manifest or a statement, checked."""
         lines = self._blocks.pop(stored.block, None)
         if lines is None:
             block = self.objects.block(stored.block)
@@ -143,7 +143,7 @@ class Snapshot:
         return self.reader.is_intact(self._present_block(stored))
 
     def manifest(self, digest: str, *kinds: str) -> JsonObject | None:
-        """The shown variant of a manifest, if it is present and, given `kinds`, of one of them."""
+        """Returns a manifest's shown variant, if it is present and of one of any `kinds`."""
         stored = self.objects.shown_variant(digest)
         if stored is None or (kinds and stored.kind not in kinds):
             return None

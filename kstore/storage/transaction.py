@@ -39,7 +39,7 @@ class Transaction:
         self.writer = target.writer(self._loader.next_block_number())
         self.last_older_group = view.groups.last_id()
         self.variants = 0
-        """How many added manifests gave a known digest other metadata, as of the last `view()`."""
+        """So many added manifests were variants of a known digest, as of the last `view()`."""
 
     def add(self, entries: Sequence[Entry]) -> list[Outcome]:
         """Adds manifests and statements."""

@@ -12,7 +12,10 @@ from kstore.storage.salvage import scan_blocks
 
 
 class UnlistedPack:
-    """The readable blocks of one file. Making it raises FileNotFoundError if that has gone."""
+    """Holds the readable blocks of one file.
+
+    Making it raises FileNotFoundError if that has gone.
+    """
 
     def __init__(self, files: Files, path: str) -> None:
         self.reader = PackReader(lambda name, offset, length: files.read(path, offset, length))
@@ -28,7 +31,7 @@ class UnlistedPack:
         return self._check(self.blocks)
 
     def entries(self, is_wanted: Callable[[Block], bool]) -> Iterator[tuple[Block, Entry]]:
-        """The valid objects of the wanted blocks."""
+        """Yields the valid objects of the wanted blocks."""
         for block, found, _ in self._check(filter(is_wanted, self.blocks)):
             yield from ((block, entry) for entry in found if isinstance(entry, Entry))
 

@@ -1,4 +1,4 @@
-"""Making, opening and closing a store."""
+"""Makes, opens and closes a store."""
 
 import os
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ class StoreBase:
     def __init__(self, repository: Repository, path: Path | None) -> None:
         self._repository = repository
         self.path = path
-        """The folder that holds the head, or None for a store in memory."""
+        """This is the folder that holds the head, or None for a store in memory."""
 
     @classmethod
     def init(
@@ -43,7 +43,7 @@ class StoreBase:
 
     @classmethod
     def memory(cls, *, workers: int = 0, progress: Progress | None = None) -> Self:
-        """A new store that lasts until it is closed."""
+        """Makes a store that lasts until it is closed."""
         from kstore.storage.memory_files import MemoryFiles
 
         repository = Repository(MemoryFiles(), None, workers, progress)

@@ -1,4 +1,4 @@
-"""Checking, repairing, tidying and purging a store."""
+"""Checks, repairs, tidies and purges a store."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""The SQLite index: a cache of the packs that can be rebuilt at any time."""
+"""The SQLite index is a cache of the packs that can be rebuilt at any time."""

@@ -13,7 +13,7 @@ from kstore.storage.index.summaries import OBJECT_ROWS, RUN_ROWS, BlockSummary
 from kstore.storage.snapshot import Snapshot
 
 INDEX_FAULTS = (sqlite3.DatabaseError, AttributeError, IndexError, TypeError)
-"""What reading an index can raise when its cells hold values of the wrong type or size."""
+"""This is what reading an index can raise when its cells hold values of the wrong type or size."""
 
 _VARIANT_SLOTS = """
 SELECT seq - ?1 FROM objects WHERE seq BETWEEN ?1 AND ?2 AND variant_of IS NOT NULL
@@ -60,7 +60,7 @@ class IndexAudit:
             return False
 
     def _match_from(self, first: int, summary: BlockSummary, statements: Sequence[Entry]) -> bool:
-        """Whether the rows from `first` on are those of the summary."""
+        """Tells whether the rows from `first` on are those of the summary."""
         end = first + len(summary.objects)
         span = first, end - 1
         if self._db.execute(OBJECT_ROWS, span).fetchall() != summary.objects:
@@ -82,7 +82,7 @@ class IndexAudit:
 
 
 def is_consistent(view: Snapshot) -> bool:
-    """Whether the index agrees with itself, which can be found out without the packs."""
+    """Tells whether the index agrees with itself, which can be found out without the packs."""
     of_groups = f"SELECT g.pending_id, {groups.BASIS_COLUMNS} FROM groups g"
     variant_runs = (
         "SELECT 1 FROM objects o CROSS JOIN runs USING (seq) WHERE o.variant_of IS NOT NULL"

@@ -70,7 +70,7 @@ class CatchUp:
                 yield block
 
     def _claim_held_objects(self, block: Block, number: int) -> bool:
-        """Whether the index already has every object of the block."""
+        """Tells whether the index already has every object of the block."""
         ids = block.ids
         row = self._db.execute("SELECT objects FROM blocks WHERE id = ?", [number]).fetchone()
         if row is not None and row[0] == len(ids):

@@ -1,4 +1,4 @@
-"""The index's file: opening it, noticing that it was replaced, and throwing it away."""
+"""Opens the index's file, notices that it was replaced, and throws it away."""
 
 import os
 import sqlite3
@@ -11,7 +11,7 @@ from kstore.system import disk
 
 _CACHE_KIB = 32 * 1024
 _PATIENCE_MILLISECONDS = 200
-"""How long a connection waits for others before it finds another way."""
+"""This is how long a connection waits for others before it finds another way."""
 
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 _UNWRITABLE = (
@@ -36,7 +36,7 @@ def _primary_code(error: BaseException) -> int:
 
 
 class Database:
-    """One connection to the index. A private index lives only as long as this object."""
+    """Holds one connection to the index. A private index lives only as long as this object."""
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
@@ -60,7 +60,10 @@ class Database:
         return self._connection
 
     def writable(self) -> sqlite3.Connection:
-        """The index, made anew if it is missing or from another release. Needs the store's lock."""
+        """Returns the index, made anew if it is missing or from another release.
+
+        Needs the store's lock.
+        """
         db = self.existing()
         if db is not None and has_current_schema(db):
             return db
@@ -178,7 +181,7 @@ def copy_index(db: sqlite3.Connection, target: Path) -> None:
 
 @contextmanager
 def beside_readers(db: sqlite3.Connection) -> Iterator[None]:
-    """A transaction during which others read on. What is not committed is rolled back."""
+    """Begins a transaction during which others read on. What is not committed is rolled back."""
     try:
         db.execute("BEGIN IMMEDIATE")
         # While a reader is in the way, changes stay in memory rather than wait for it.

@@ -1,4 +1,4 @@
-"""What new rows mean for older ones: variants of a digest, and groups that get their keys."""
+"""Follows what new rows mean for older ones: it links variants, and gives groups their keys."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from kstore.storage.snapshot import Snapshot
 
 Placed = tuple[Entry, int, int]
-"""An entry, its block's number, and its slot in the block."""
+"""This holds an entry, its block's number, and its slot in the block."""
 
 _FEWEST_TO_SIFT = 5000
 _MOST_WITH_WORDS = 2000

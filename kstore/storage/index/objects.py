@@ -56,7 +56,7 @@ class Objects:
         ]
 
     def shown_variant(self, digest: str) -> StoredObject | None:
-        """The manifest with this digest: the variant that a maintainer prefers, else the first."""
+        """Returns a manifest's variant that a maintainer prefers, or else its first."""
         found = self.select(
             "WHERE o.seq = (SELECT coalesce(p.variant, f.seq) FROM objects f"
             f" LEFT JOIN preferred p USING (seq) WHERE {finds_manifest('f', '?1')})",
@@ -65,12 +65,12 @@ class Objects:
         return found[0] if found else None
 
     def with_digest(self, digest: str, kind: str) -> list[StoredObject]:
-        """A manifest's variants in order of arrival, or the one statement or blob."""
+        """Returns a manifest's variants in order of arrival, or the one statement or blob."""
         clause = f"WHERE {finds('o.digest', '?1')} AND o.kind = ?2 ORDER BY o.seq"
         return self.select(clause, [digest_bytes(digest), KIND_CODES[kind]])
 
     def all_with_digest(self, digest: str) -> list[StoredObject]:
-        """Every object with this digest, of any kind."""
+        """Returns every object with this digest, of any kind."""
         clause = f"WHERE {finds('o.digest', '?1')} ORDER BY o.seq"
         return self.select(clause, [digest_bytes(digest)])
 
@@ -78,7 +78,7 @@ class Objects:
         return self.select(f"WHERE {starts_with('o.id')}", prefix_range(hex_prefix))
 
     def every(self) -> Iterator[StoredObject]:
-        """All objects, in order of arrival."""
+        """Yields all objects, in order of arrival."""
         seq = 0
         while page := self.select("WHERE o.seq > ? ORDER BY o.seq LIMIT 2000", [seq]):
             yield from page
@@ -105,12 +105,12 @@ class Objects:
         return found
 
     def manifests_after(self, seq: int, limit: int) -> list[StoredObject]:
-        """One page of all variants of all manifests, in order of arrival."""
+        """Returns one page of all variants of all manifests, in order of arrival."""
         clause = f"WHERE o.seq > ? AND o.kind < {KIND_CODES[STATEMENT]} ORDER BY o.seq LIMIT ?"
         return self.select(clause, [seq, limit])
 
     def revision_manifests(self) -> list[StoredObject]:
-        """Every variant of SourceRevisions, and of implementations labelled `project`."""
+        """Returns every variant of SourceRevisions, and of implementations labelled `project`."""
         return self.select("WHERE o.seq IN (SELECT seq FROM revisions) ORDER BY o.seq")
 
     def sorted_ids(self) -> Iterator[bytes]:
@@ -126,7 +126,7 @@ class Objects:
         return seq
 
     def count_by_kind(self) -> tuple[dict[str, int], int]:
-        """The distinct digests of each kind, and the number of further variants."""
+        """Returns the distinct digests of each kind, and the number of further variants."""
         rows = self._db.execute(
             "SELECT kind, count(*), count(variant_of) FROM objects"
             " WHERE NOT (kind = ? AND name GLOB ?) GROUP BY kind",
@@ -141,7 +141,7 @@ class Objects:
         return self._db.execute(query, [ObjectType.MANIFEST]).fetchone() is not None
 
     def block(self, number: int) -> Block:
-        """A block's row, without its ids."""
+        """Returns a block's row, without its ids."""
         row = self._db.execute(
             "SELECT p.name, b.type, b.offset, b.size, b.raw_size, b.checksum"
             " FROM blocks b JOIN packs p ON p.id = b.pack WHERE b.id = ?",

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class PurgeWork(IntEnum):
-    """What may still hold purged objects."""
+    """Says what may still hold purged objects."""
 
     NOTHING = 0
     FILES = 1
@@ -24,7 +24,7 @@ class PurgeWork(IntEnum):
 
 
 class Purges:
-    """The index's record of purges."""
+    """Reads and writes the index's record of purges."""
 
     def __init__(self, view: "Snapshot") -> None:
         self._view, self._db = view, view.db
@@ -56,7 +56,7 @@ class Purges:
                 self.set_work(PurgeWork.INDEX_AND_FILES)
 
     def are_current(self) -> bool:
-        """Whether the record is what the statements say."""
+        """Tells whether the record is what the statements say."""
         return self._by_statements().fingerprint == self.load().fingerprint
 
     def pass_over(self, ids: Iterable[bytes]) -> None:
@@ -103,7 +103,7 @@ class Purges:
         return Purged.of(by_roots, view.authority) if by_roots else Purged()
 
     def _held(self, purged: Purged) -> bool:
-        """Whether the index has an object that it should not."""
+        """Tells whether the index has an object that it should not."""
         objects = self._view.objects
         found = [
             *objects.with_ids(purged.ids).values(),
@@ -112,7 +112,7 @@ class Purges:
         return not all(map(self.is_permanent, found))
 
     def is_permanent(self, stored: StoredObject) -> bool:
-        """Whether an object is one of the statements that no purge can remove."""
+        """Tells whether an object is one of the statements that no purge can remove."""
         if stored.kind != STATEMENT:
             return False
         statement = self._view.statements.in_envelope(stored.seq)[0]

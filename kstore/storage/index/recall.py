@@ -1,4 +1,4 @@
-"""What the index remembers of packs that can no longer speak for themselves."""
+"""Asks the index about packs whose own tables can no longer be read."""
 
 import sqlite3
 from contextlib import closing, suppress
@@ -10,7 +10,7 @@ _PLACES = "FROM objects o JOIN blocks b ON b.id = o.block JOIN packs p ON p.id =
 
 
 def recalled_packs(index: Path) -> list[str]:
-    """The packs that it indexed whole, in order of arrival."""
+    """Returns the packs that it indexed whole, in order of arrival."""
     whole = "p.name NOT IN (SELECT pack FROM missing)"
     rows = _ask(index, f"SELECT p.name {_PLACES} WHERE {whole} GROUP BY p.id ORDER BY min(o.seq)")
     return [name for name in rows if isinstance(name, str) and name.isalnum()]

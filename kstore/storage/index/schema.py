@@ -1,4 +1,4 @@
-"""The index's tables. Change VERSION with anything that changes what a row holds."""
+"""Defines the index's tables. Change VERSION with anything that changes what a row holds."""
 
 import sqlite3
 from collections.abc import Iterable
@@ -113,24 +113,24 @@ def start_of(hash_sql: str) -> str:
 
 
 def finds(column: str, hash_sql: str) -> str:
-    """SQL that looks a hash up in an indexed column, and confirms the hit."""
+    """Returns SQL that looks a hash up in an indexed column, and confirms the hit."""
     # Without the plus, SQLite folds the two conditions into one that no index serves.
     return f"{start_of(column)} = {start_of(hash_sql)} AND +{column} = {hash_sql}"
 
 
 def finds_manifest(table: str, digest_sql: str) -> str:
-    """SQL that finds the one row of `objects` that stands for a manifest's digest."""
+    """Returns SQL that finds the one row of `objects` that stands for a manifest's digest."""
     is_first = f"{table}.variant_of IS NULL AND {table}.kind < {KIND_CODES[STATEMENT]}"
     return f"{finds(f'{table}.digest', digest_sql)} AND {is_first}"
 
 
 def kind_codes(kinds: Iterable[str]) -> str:
-    """A list for SQL's IN."""
+    """Returns a list for SQL's IN."""
     return "(" + ", ".join(str(KIND_CODES[kind]) for kind in kinds) + ")"
 
 
 def prefix_range(hex_prefix: str) -> tuple[bytes, bytes, bytes, bytes]:
-    """The parameters of `starts_with`."""
+    """Returns the parameters of `starts_with`."""
     lowest, highest = (bytes.fromhex(hex_prefix.ljust(64, fill)) for fill in "0f")
     return lowest[:PREFIX_BYTES], highest[:PREFIX_BYTES], lowest, highest
 

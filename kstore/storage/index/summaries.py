@@ -1,4 +1,4 @@
-"""What the index should say of a block's objects, in the shape in which SQLite returns it.
+"""Derives what the index should say of a block's objects, in the shape in which SQLite returns it.
 
 Workers derive these, so that an audit's one process only fetches rows and compares two lists.
 """
@@ -44,7 +44,7 @@ class BlockSummary(NamedTuple):
         )
 
     def only(self, slot: int) -> "BlockSummary":
-        """The summary of one of the objects, as if it were a block of its own."""
+        """Returns the summary of one of the objects, as if it were a block of its own."""
         runs = [(0, *row[1:]) for row in self.runs if row[0] == slot]
         return BlockSummary([self.objects[slot]], runs, [0] if slot in self.revisions else [])
 

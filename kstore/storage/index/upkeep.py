@@ -26,7 +26,7 @@ _CHECKSUM = slice(-32, None)
 
 
 def is_current(view: Snapshot, head_bytes: bytes) -> bool:
-    """Whether the index reflects this head and these roots."""
+    """Tells whether the index reflects this head and these roots."""
     return has_current_schema(view.db) and _stamp_of(view.db) == _stamp_for(view, head_bytes)
 
 
@@ -94,7 +94,7 @@ class Upkeep:
 
     @contextmanager
     def changing(self, view: Snapshot) -> Iterator[Snapshot]:
-        """The same view, in a transaction that no reader can hold up."""
+        """Gives the same view, in a transaction that no reader can hold up."""
         db = self.database.begin_alone()
         try:
             yield Snapshot(db, view.head, view.roots, view.reader)
@@ -138,7 +138,7 @@ def _stamp_of(db: sqlite3.Connection) -> tuple[bytes, str]:
 
 
 def _damage_has_healed(view: Snapshot) -> bool:
-    """Whether someone has put back a pack that was damaged when the index was built."""
+    """Tells whether someone has put back a pack that was damaged when the index was built."""
     damaged = view.db.execute("SELECT DISTINCT pack, offset FROM missing").fetchall()
     for pack in view.head.packs:
         offsets = {offset for name, offset in damaged if name == pack.name}
