@@ -108,28 +108,25 @@ def summarise_blocks(
 
 
 def _summarise(block: Block, stored: bytes) -> BlockSummary | list[Entry | Rejected]:
-    if block.type == _MANIFEST and (
-        sound := _if_all_sound(block, split_block(block, stored), False)
-    ):
-        return BlockSummary.of(sound)
-    return _check_objects(Detail.FOR_AUDIT, block, stored)
+    sound = _if_all_sound(block, split_block(block, stored), for_index=False)
+    return BlockSummary.of(sound) if sound else _check_objects(Detail.FOR_AUDIT, block, stored)
 
 
 def _check_objects(detail: Detail, block: Block, stored: bytes) -> list[Entry | Rejected]:
     lines = split_block(block, stored)
-    found: list[Any] | None = None
-    if block.type == _MANIFEST:
-        found = _if_all_sound(block, lines, detail is not Detail.FOR_AUDIT)
-    if found is None:
-        found = [_check_object(block, *pair) for pair in zip(block.ids, lines, strict=True)]
-        if Rejected in map(type, found):
-            return found
-    if detail is not Detail.ALL:
+    for_index = detail is not Detail.FOR_AUDIT
+    found: list[Any] = _if_all_sound(block, lines, for_index) or [
+        _check_object(block, *pair) for pair in zip(block.ids, lines, strict=True)
+    ]
+    if detail is not Detail.ALL and Rejected not in map(type, found):
         found = BlockEntries(found)
     return found
 
 
 def _if_all_sound(block: Block, lines: list[bytes], for_index: bool) -> list[Entry] | None:
+    """Checks a block of manifests quickly, and returns None if it needs a closer look."""
+    if block.type != _MANIFEST:
+        return None
     try:
         # The faster parser is safe here: all that it lets through fails the comparison below.
         entries = manifest_entries(list(map(orjson.loads, lines)), for_index)
