@@ -2,6 +2,7 @@ import json
 import shutil
 import sys
 import venv
+from importlib.util import find_spec
 
 import pytest
 
@@ -285,7 +286,8 @@ def test_the_pairs_are_evidence_that_can_be_signed_and_is_in_no_series_or_rank(p
 
 def test_pytest_benchmark_from_end_to_end(project, cli):
     """Its clock is the project's own counter, so the result does not depend on this machine."""
-    pytest.importorskip("pytest_benchmark")
+    if not find_spec("pytest_benchmark"):
+        lacking("pytest-benchmark is not installed")
     clock = "ticks = 0\ndef now():\n    global ticks\n    ticks += 1\n    return ticks / 1e6\n"
     work = "import clock\ndef encode():\n    clock.ticks += {}\n"
     test = (
