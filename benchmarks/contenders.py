@@ -91,6 +91,7 @@ class Git:
     def add(self, manifests: list[Manifest]) -> Cost:
         files = dict(map(self._file, manifests))
         for path, data in files.items():
+            (self._tree / path).parent.mkdir(exist_ok=True)
             (self._tree / path).write_bytes(data)
         return run(self.command("add", *files), self.command("commit", "-q", "-m", "add"))
 
