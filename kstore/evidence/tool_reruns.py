@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from kstore.importers import manifests
 from kstore.importers.batch import Part
-from kstore.importers.claims import Claim, load_claim, matching_result
+from kstore.importers.claims import Claim, load_claim
 from kstore.importers.detection import detect, holds_manifests
 from kstore.importers.files import ResultFile
 from kstore.importers.machines import environment_spec
+from kstore.importers.matching import matching_result
 from kstore.importers.options import ImportOptions
 from kstore.importers.reading import read_files
 from kstore.importers.results import Result

@@ -33,7 +33,7 @@ _UNTITLED = ("package", "procs", "config", "gpu")
 
 
 class Part(NamedTuple):
-    """A checked manifest."""
+    """This holds a manifest that has been checked, with its digest."""
 
     value: JsonObject
     entry: Entry
@@ -54,7 +54,7 @@ class PendingRun(NamedTuple):
 
     run: Part
     contender: Part
-    """The revision, implementation or serving configuration that was measured."""
+    """This is the revision, implementation or serving configuration that was measured."""
     parts: tuple[Part, ...]
     blobs: tuple[Blob, ...]
     file: Blob | None
@@ -70,7 +70,7 @@ class _Source(NamedTuple):
 
 
 class _Setting(NamedTuple):
-    """What the runs of one origin have in common."""
+    """This holds what the runs of one origin have in common."""
 
     origin: Origin
     protocol: Part
@@ -80,8 +80,8 @@ class _Setting(NamedTuple):
     tool: str
 
 
-class _Benchmark(NamedTuple):
-    """What the runs of one metric of one benchmark have in common."""
+class _NamedMetric(NamedTuple):
+    """This holds what the runs of one metric of one benchmark have in common."""
 
     workload: Part
     title: str
@@ -110,7 +110,7 @@ class PendingImport:
         self.notes = dict.fromkeys(readings.notes)
         self._options, self._given, self._like = options, given, like
         self._checked: dict[str, Part] = {}
-        self._benchmarks: dict[Hashable, _Benchmark] = {}
+        self._benchmarks: dict[Hashable, _NamedMetric] = {}
         self._revision: tuple[Origin, Part] | None = None
         makers = {reading.format.describer for reading in readings.files}
         self._describers = {make: make(readings.companions) for make in makers if make}
@@ -208,7 +208,7 @@ class PendingImport:
     def _described(
         self, result: Result, origin: Origin, reading: Reading
     ) -> tuple[Part, tuple[Part, ...], tuple[Blob, ...]] | None:
-        """The contender, the workload with any further parts, and the blobs of the format's own."""
+        """Gives the format's own contender, its workload with any further parts, and its blobs."""
         if reading.format.describer is None:
             return None
         describe: Describer = self._describers[reading.format.describer]
@@ -244,7 +244,7 @@ class PendingImport:
             short(self._like["environmentDigest"]) if self._like and is_absent else title
         ] = None
 
-    def _benchmark(self, result: Result, origin: Origin) -> _Benchmark:
+    def _benchmark(self, result: Result, origin: Origin) -> _NamedMetric:
         # Python takes 1 and true for one key, and a manifest does not.
         kinds = tuple(map(type, result.parameters.values()))
         key = (benchmark_of(result), kinds, result.metric, result.better, origin.suite)
@@ -253,7 +253,7 @@ class PendingImport:
             metric = None if result.metric == "latency" else result.metric
             title = " ".join(filter(None, (result.name, *settings, metric)))
             workload = self._check(manifests.workload(result, origin))
-            self._benchmarks[key] = _Benchmark(workload, title, manifests.slug(title, 120))
+            self._benchmarks[key] = _NamedMetric(workload, title, manifests.slug(title, 120))
         return self._benchmarks[key]
 
     def _environment(self, origin: Origin) -> JsonObject:
@@ -271,7 +271,7 @@ class PendingImport:
 
 
 def _run_metadata(
-    result: Result, benchmark: _Benchmark, contender: Part, labels: dict[str, str]
+    result: Result, benchmark: _NamedMetric, contender: Part, labels: dict[str, str]
 ) -> JsonObject:
     measured = contender.value["metadata"]
     described: JsonObject = {

@@ -50,7 +50,7 @@ def with_symbols_restored(text: str) -> str:
 
 
 def first_stray_line(text: str) -> int | None:
-    """The first line on which a byte that is not UTF-8 may have been a letter of a word."""
+    """Finds the first line on which a byte that is not UTF-8 may have been a letter of a word."""
     found = None if text.isascii() else re.search(rf"{_STRAY}(?:(?<=\w.)|\w)", text)
     return found and text.count("\n", 0, found.start()) + 1
 

@@ -1,4 +1,4 @@
-"""CSV as tools write it, and as spreadsheets save it again."""
+"""Reads cSV as tools write it, and as spreadsheets save it again."""
 
 import csv
 import re
@@ -26,7 +26,7 @@ _NUMBER_WITH = {
 
 
 class CsvTable:
-    """The rows under one header."""
+    """Reads the rows under one header."""
 
     def __init__(self, file: ResultFile, delimiter: str, line: int, header: list[str]) -> None:
         self._file, self.delimiter, self.line, self.header = file, delimiter, line, header
@@ -41,7 +41,7 @@ class CsvTable:
                 yield line, cells
 
     def number(self, cell: str) -> float | None:
-        """None for a cell that is no number, or that could be either of two."""
+        """Gives none for a cell that is no number, or that could be either of two."""
         cell = cell.replace("−", "-")
         either = _EITHER_MARK.fullmatch(cell)
         mark = self._decimal_mark(either[1]) if either else _only_mark(cell)
@@ -60,7 +60,7 @@ class CsvTable:
         )
 
     def _decimal_mark(self, used: str) -> str | None:
-        """For a number like 1.234 or 1,234, by the table's other numbers and its delimiter."""
+        """Chooses how to read 1.234 or 1,234, by the table's other numbers and its delimiter."""
         seen = self._decimal_marks
         if len(seen) == 1 and (seen, self.delimiter, used) != ({"."}, ";", ","):
             return next(iter(seen))
@@ -93,7 +93,7 @@ def lacking(columns: Sequence[str]) -> Callable[[ResultFile], str | None]:
 
 
 def records(file: ResultFile, columns: Sequence[str], optional: Sequence[str] = ()) -> list[Node]:
-    """The rows under the header that has these columns, without their empty cells."""
+    """Reads the rows under the header that has these columns, without their empty cells."""
     table = _table_with(file, columns)
     if table is None:
         nearest = table_of(file)
@@ -144,7 +144,7 @@ def _table_with(file: ResultFile, columns: Sequence[str]) -> CsvTable | None:
 
 
 def _only_mark(cell: str) -> str | None:
-    """The decimal mark with which the cell is a number."""
+    """Finds the decimal mark with which the cell is a number."""
     return next((mark for mark, shape in _NUMBER_WITH.items() if shape.fullmatch(cell)), None)
 
 

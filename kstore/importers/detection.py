@@ -53,13 +53,16 @@ def why_unknown(file: ResultFile) -> str:
 
 
 def near_misses(file: ResultFile) -> list[tuple[str, str]]:
-    """The formats that the file comes close to, and what it lacks for each."""
+    """Lists the formats that the file comes close to, and what it lacks for each."""
     lacks = ((known.name, known.lacks(file)) for known in FORMATS if known.lacks)
     return [] if file.is_json else [(name, lack) for name, lack in lacks if lack]
 
 
 def holds_manifests(file: ResultFile) -> bool:
-    """Whether `add` would find a manifest in the file. A log that only quotes one holds none."""
+    """Tells whether `add` would find a manifest in the file.
+
+    A log that only quotes one holds none.
+    """
     if not file.mentions("apiVersion"):
         return False
     with suppress(InputError):
@@ -68,7 +71,7 @@ def holds_manifests(file: ResultFile) -> bool:
 
 
 def _could_be_json_results(file: ResultFile) -> bool:
-    """Whether the file, without its stray bytes, is in a known format or is broken anyway."""
+    """Tells whether the file, without its stray bytes, is in a known format or is broken anyway."""
     mended = ResultFile(file.text.encode(), file.label)
     with suppress(InvalidInputError):
         return bool(_fitting(mended, FORMATS, True))

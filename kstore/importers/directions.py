@@ -15,7 +15,7 @@ _SURE_METRICS = ("latency", "throughput", "bandwidth")
 
 
 class Directions:
-    """The directions of one file's results, given `--better` and the project's settings."""
+    """Decides the directions of one file's results, given `--better` and the project's settings."""
 
     def __init__(self, known: Format, options: ImportOptions) -> None:
         self._format = known

@@ -1,4 +1,4 @@
-"""A tool's output as text, lines or JSON, each parsed at most once."""
+"""Reads a tool's output as text, lines or JSON, each parsed at most once."""
 
 import io
 import re
@@ -27,7 +27,7 @@ MAX_LINE_CHARACTERS = 10_000
 """A longer line of a log loses its middle, which bounds the work of every pattern."""
 
 ResultSource = str | PathLike[str] | bytes | IO[bytes] | Mapping[str, Any] | Iterable[Any]
-"""A path, a file's bytes, an open file, parsed JSON, or several of these."""
+"""A source is a path, a file's bytes, an open file, parsed JSON, or several of these."""
 
 _SCRIPT_PREFIX = re.compile(rb"\s*+window\.BENCHMARK_DATA\s*=")
 _JSON_START = re.compile(rb'\s*+(?:\{\s*+["}]|\[\s*+[\[\]{"]|window\.BENCHMARK_DATA\s*=)')
@@ -40,7 +40,7 @@ _RESULT_FILES = FolderFilter(
 
 
 class ResultFile:
-    """One file of a tool's. `data` is its bytes as given, and `label` its name in messages."""
+    """This is one file of a tool's. `data` is its bytes, and `label` its name in messages."""
 
     def __init__(self, data: bytes, label: str, path: Path | None = None) -> None:
         self.data, self.label, self.path = data, label, path
@@ -60,33 +60,33 @@ class ResultFile:
 
     @cached_property
     def text(self) -> str:
-        """The text without a terminal's colours, a CI service's prefixes and stray bytes."""
+        """Gives the text without a terminal's colours, a CI service's prefixes and stray bytes."""
         return console.plain_text(console.without_stray_bytes(self._decoded()))
 
     @cached_property
     def stray_line(self) -> int | None:
-        """The first line where a name may have lost a letter that is not UTF-8."""
+        """Finds the first line where a name may have lost a letter that is not UTF-8."""
         return None if self._utf8.isascii() else console.first_stray_line(self._decoded())
 
     def mentions(self, *texts: str) -> bool:
-        """Whether any of these occurs. It is far quicker than a look at each line."""
+        """Tells whether any of these occurs. It is far quicker than a look at each line."""
         return any(text in self.text for text in texts)
 
     @cached_property
     def lines(self) -> list[str]:
-        """Every line of `text`, without its trailing spaces."""
+        """Lists every line of `text`, without its trailing spaces."""
         lines = [""] * (self.text.count("\n") + 1)
         for number, line in self.numbered_lines():
             lines[number - 1] = line
         return lines
 
     def numbered_lines(self) -> Iterator[tuple[int, str]]:
-        """Those of `lines` that are not blank, with their numbers."""
+        """Yields those of `lines` that are not blank, with their numbers."""
         return ((number, shortened(line.rstrip())) for number, line in self.whole_lines)
 
     @cached_property
     def whole_lines(self) -> list[tuple[int, str]]:
-        """Like `numbered_lines`, but with nothing cut off."""
+        """Lists the lines that are not blank, with their numbers and with nothing cut off."""
         text, found, number, position = self.text, [], 1, 0
         for rest in re.finditer(r"\S[^\n]*", text):
             start = text.rfind("\n", position, rest.start()) + 1
@@ -97,7 +97,7 @@ class ResultFile:
 
     @cached_property
     def json(self) -> Node:
-        """The document. JSON Lines reads as a list."""
+        """Parses the document. JSON Lines reads as a list."""
         if self._is_lines:
             return Node([record.value for record in self.records])
         data = self._json_bytes
@@ -107,7 +107,7 @@ class ResultFile:
 
     @cached_property
     def records(self) -> list[Node]:
-        """The lines of JSON Lines, the items of a list, or the one object."""
+        """Lists the lines of JSON Lines, the items of a list, or the one object."""
         if not self._is_lines:
             return list(self.json) if isinstance(self.json.value, list) else [self.json]
         numbered = enumerate(self._json_bytes.split(b"\n"), 1)
@@ -119,13 +119,13 @@ class ResultFile:
             vars(self).pop(name, None)
 
     def stream(self) -> IO[bytes]:
-        """The same bytes under the same name, for another reader."""
+        """Gives the same bytes under the same name, for another reader."""
         stream = io.BytesIO(self.data)
         stream.name = self.label
         return stream
 
     def problem(self, line: int | None, message: str) -> Skipped:
-        """A result that is left out, for this reason. The rest of the file is imported."""
+        """Reports a result that is left out for this reason. The rest of the file is imported."""
         return Skipped(Problem(self.label, line, "", message))
 
     def unreadable(self, line: int, text: str) -> Skipped:

@@ -1,4 +1,4 @@
-"""What kstore has to know about a format in order to recognise and read it."""
+"""Defines what kstore has to know about a format in order to recognise and read it."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -11,7 +11,7 @@ from kstore.model.json_values import JsonObject
 
 
 class Description(NamedTuple):
-    """A result's own manifests, in place of a SourceRevision and a NamedWorkload."""
+    """This holds a result's own manifests, in place of a SourceRevision and a NamedWorkload."""
 
     contender: JsonObject
     workload: JsonObject
@@ -24,12 +24,12 @@ Describer = Callable[[Result, Origin, ResultFile], Description | Note]
 
 @dataclass(frozen=True)
 class Format:
-    """One way in which a tool writes its results."""
+    """A format is one way in which a tool writes its results."""
 
     name: str
-    """What `--from` calls it."""
+    """This is what `--from` calls it."""
     recognises: Callable[[ResultFile], bool]
-    """Whether the content holds positive evidence of this format."""
+    """Tells whether the content holds positive evidence of this format."""
     read: Callable[[ResultFile], Iterable[Finding]]
     _: KW_ONLY
     syntax: Literal["json", "log", "text"] = "json"
@@ -38,13 +38,13 @@ class Format:
     Of the `json` formats, and of the `text` ones (CSV, XML), only the first that fits is read.
     """
     units: Collection[str] = ()
-    """For a tool with a fixed set of units, one of each kind. Any other is reported."""
+    """A tool with a fixed set of units lists one of each kind here. Any other is reported."""
     units_give_direction: bool = True
-    """False where a unit proves nothing: free memory and used memory are both in bytes."""
+    """This is false where a unit proves nothing: free memory and used memory are both in bytes."""
     is_untyped: bool = False
     """Its values could be anything, so one without a direction is refused, not kept as unknown."""
     is_companion: Callable[[ResultFile], bool] | None = None
-    """Whether a JSON file only describes this format's results."""
+    """Tells whether a JSON file only describes this format's results."""
     is_last_resort: bool = False
     """Its evidence is weak, so it is tried only if no format before it fits."""
     is_named_by_file: bool = False
@@ -52,6 +52,6 @@ class Format:
     lacks: Callable[[ResultFile], str | None] | None = None
     """Says what keeps a file that comes close from being in this format."""
     describer: Callable[[Sequence[ResultFile]], Describer] | None = None
-    """Given an import's companions, for results that are more than a name and parameters."""
+    """Makes the describer, from an import's companions, of results that are more than a name."""
     kept: Callable[[ResultFile], bytes] = attrgetter("data")
-    """The bytes to store as evidence, for a tool whose files may hold a secret."""
+    """Gives the bytes to store as evidence, for a tool whose files may hold a secret."""

@@ -1,4 +1,4 @@
-"""`import`: stores the runs that tools' files give, unless the store has them already."""
+"""Stores the runs that tools' files give, unless the store has them already."""
 
 from collections.abc import Iterable, Mapping
 from os import PathLike

@@ -1,10 +1,11 @@
-"""`import --like`: files results in the group of a run, if nothing that they say forbids it."""
+"""Files results in the group of a run (`import --like`), if nothing that they say forbids it."""
 
 import re
 from collections.abc import Iterator
 
-from kstore.importers.claims import Claim, matching_result, names_operation
+from kstore.importers.claims import Claim
 from kstore.importers.machines import environment_spec
+from kstore.importers.matching import matching_result, names_operation
 from kstore.importers.namesakes import some_of
 from kstore.importers.options import ImportOptions
 from kstore.importers.reading import Readings
@@ -70,7 +71,7 @@ def _checked(claim: Claim, results: list[Result], select: str | None) -> Result:
 
 
 def _differences(claim: Claim, origin: Origin) -> Iterator[str]:
-    """What the file says about its tool and its software that the group's manifests deny."""
+    """Yields what the file says about its tool and its software that the group's manifests deny."""
     harness = claim.protocol["spec"]["harness"]["name"] if claim.protocol else UNSTATED_TOOL
     ours, theirs = (re.sub(r"[^a-z0-9]", "", name.lower()) for name in (origin.tool, harness))
     if UNSTATED_TOOL not in (origin.tool, harness) and not theirs.startswith(ours):

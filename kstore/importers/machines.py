@@ -21,7 +21,7 @@ _CLOCK = re.compile(r"@ ?[0-9.]{1,10} ?[GM]Hz")
 
 
 def minor_version(version: str | None) -> str | None:
-    """`3.11.7` as `3.11`: runner images take patch releases all the time."""
+    """Shortens `3.11.7` to `3.11`, since runner images take patch releases all the time."""
     return version and ".".join(version.partition(" ")[0].split(".")[:2])
 
 
@@ -55,7 +55,7 @@ def environment_spec(machine: Machine) -> JsonObject:
 
 
 def is_same_hardware(claimed: JsonObject, seen: str) -> bool:
-    """Whether a product that a tool saw is the claimed one, which may be named less fully."""
+    """Tells whether a product that a tool saw is the claimed one, which may be named less fully."""
     product, words = (
         _words(_CLOCK.sub("", text)) - _BRANDING for text in (claimed["product"], seen)
     )

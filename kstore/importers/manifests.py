@@ -1,4 +1,4 @@
-"""The manifests of a result whose benchmark is known only by name."""
+"""Makes the manifests of a result whose benchmark is known only by name."""
 
 import math
 import re
@@ -95,7 +95,7 @@ def protocol(origin: Origin) -> JsonObject:
 
 
 def measured(result: Result) -> JsonObject:
-    """A run's status and figures."""
+    """Gives a run's status and figures."""
     spec: JsonObject = {"status": result.status}
     if result.case and result.case.correctness:
         spec["correctness"] = result.case.correctness
@@ -144,5 +144,5 @@ def _timing(result: Result, spread: Mapping[str, float]) -> JsonObject | None:
 
 
 def present(**members: object) -> JsonObject:
-    """Those that are neither None nor empty: a manifest leaves such fields out."""
+    """Keeps the members that are neither None nor empty, since a manifest leaves those out."""
     return {name: value for name, value in members.items() if value}

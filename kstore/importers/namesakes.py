@@ -25,7 +25,7 @@ def by_origin(results: Sequence[Result]) -> list[list[Result]]:
 
 
 def with_samples_combined(results: list[Result]) -> list[Result]:
-    """One result for each set of repetitions, at their median. One failure fails the set."""
+    """Gives one result for each set of repetitions, at their median. One failure fails the set."""
     repetitions: dict[Hashable, list[Result]] = {}
     for position, result in enumerate(results):
         key = repeated_as(result) if result.is_sample else position
@@ -62,7 +62,7 @@ def name_executables(files: Sequence[list[Result]]) -> None:
 
 
 def in_several(files: Sequence[list[Result]]) -> list[str]:
-    """The benchmarks that more than one of the files has for the same revision."""
+    """Lists the benchmarks that more than one of the files has for the same revision."""
     first_file: dict[Hashable, int] = {}
     shared = {
         result.name: None
@@ -78,7 +78,7 @@ def benchmark_of(result: Result) -> Hashable:
 
 
 def some_of(names: Sequence[str]) -> str:
-    """`'a'`, or `'a' and 3 more`."""
+    """Spells a list of names as `'a'`, or as `'a' and 3 more`."""
     return repr(abridge(names[0])) + (f" and {len(names) - 1:,} more" if names[1:] else "")
 
 

@@ -1,4 +1,7 @@
-"""Typed access to a tool's JSON. A value of the wrong shape is an error that names its field."""
+"""Gives typed access to a tool's JSON.
+
+A value of the wrong shape is an error that names its field.
+"""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +16,7 @@ from kstore.model.limits import MAX_SAFE_INTEGER
 
 
 class Node:
-    """A JSON value and its place. A missing member is a node that holds None."""
+    """A node is a JSON value and its place. A missing member is a node that holds None."""
 
     __slots__ = ("line", "path", "value")
 
@@ -42,7 +45,7 @@ class Node:
         return ((key, self[key]) for key in keys)
 
     def prefixed(self, prefix: str) -> dict[str, Json]:
-        """The members whose keys start like this, by the rest of their keys."""
+        """Gives the members whose keys start like this, by the rest of their keys."""
         found = ((key, node) for key, node in self.members() if key.startswith(prefix))
         return {key.removeprefix(prefix): node.value for key, node in found}
 
@@ -50,7 +53,10 @@ class Node:
         return isinstance(self.value, dict) and all(key in self.value for key in keys)
 
     def first(self) -> "Node":
-        """The first item or member, if there is one. For recognising a format; never fails."""
+        """Gives the first item or member, if there is one.
+
+        It never fails, so it suits recognising.
+        """
         if self.value and isinstance(self.value, dict | list):
             return self[next(iter(self.value)) if isinstance(self.value, dict) else 0]
         return Node(None)
@@ -59,11 +65,14 @@ class Node:
         return str(self._expect(str, "text"))
 
     def optional_text(self) -> str | None:
-        """A descriptive field, which is not worth refusing a file for."""
+        """Reads a descriptive field, which is not worth refusing a file for."""
         return str(self.value) or None if isinstance(self.value, str | int | float) else None
 
     def parameter(self) -> str | float | bool:
-        """A benchmark's setting. A list or an object, such as a shape, becomes its JSON text."""
+        """Reads a benchmark's setting.
+
+        A list or an object, such as a shape, becomes its JSON text.
+        """
         if isinstance(self.value, str | bool):
             return self.value
         if isinstance(self.value, int | float):
@@ -71,7 +80,7 @@ class Node:
         return orjson.dumps(self.value, option=orjson.OPT_SORT_KEYS).decode()
 
     def number(self) -> float:
-        """May be NaN. Text that spells a number counts, because several tools write it."""
+        """Reads a number, which may be NaN. Several tools write one as text, which counts."""
         if isinstance(self.value, int | float | str) and not isinstance(self.value, bool):
             try:
                 return float(self.value)
@@ -80,7 +89,7 @@ class Node:
         raise self.fault("expected a number")
 
     def optional_number(self) -> float | None:
-        """None for a number that is missing, NaN or infinite."""
+        """Gives none for a number that is missing, NaN or infinite."""
         number = math.nan if self.value is None else self.number()
         return number if math.isfinite(number) else None
 
@@ -104,7 +113,7 @@ class Node:
         return self.integer() if self and self.integer() > 0 else None
 
     def moment(self) -> datetime | None:
-        """ISO 8601 text, or milliseconds since 1970. None if it is neither."""
+        """Reads ISO 8601 text, or milliseconds since 1970. It gives None for anything else."""
         if isinstance(self.value, str):
             return moment_of(self.value)
         if isinstance(self.value, int | float) and 0 < self.value < 1e14:

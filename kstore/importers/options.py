@@ -1,4 +1,4 @@
-"""What a caller can say about an import, and what it gets back."""
+"""Defines what a caller can say about an import, and what it gets back."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -25,15 +25,15 @@ class ImportOptions(TypedDict, total=False):
     suite: str | None
     testbed: str | None
     unit: str | None
-    """For values that the file gives without one."""
+    """This is for values that the file gives without one."""
     better: Setting
     protocol: str | PathLike[str] | Mapping[str, Any] | None
     environment: str | PathLike[str] | Mapping[str, Any] | None
-    """A manifest, its file, or its name or digest in the store."""
+    """Each of these two is a manifest, its file, or its name or digest in the store."""
     like: str | None
-    """A run whose workload, protocol and environment the results take, to join its group."""
+    """The results take this run's workload, protocol and environment, to join its group."""
     select: str | None
-    """With `like`, which result is meant if several could be."""
+    """With `like`, this says which result is meant if several could be."""
     hardware: str | None
     model: str | None
     dataset: str | None
@@ -41,7 +41,7 @@ class ImportOptions(TypedDict, total=False):
     keep_file: bool
     """False stores the results and their samples without the file."""
     checkout: str | PathLike[str] | Workspace | None
-    """A folder of the project's git checkout. By default, the current one."""
+    """This is a folder of the project's git checkout, by default the current one."""
 
 
 @frozen
@@ -54,7 +54,7 @@ class Imported:
     repeats: int
     """Entries that say again what an earlier one said."""
     failed: int
-    """How many of the runs did not pass."""
+    """This many of the runs did not pass."""
     revisions: tuple[str, ...]
     problems: tuple[Problem, ...]
     """Lines that look like results and could not be read."""
@@ -66,6 +66,8 @@ class Imported:
     testbeds: tuple[str, ...] = ()
     """With `revisions`, these say what the runs were filed under."""
     purged: int = 0
-    """How many runs were not added because they or their file were purged from the store."""
+    """This many runs were not added because they or their file were purged from the store."""
     placements: tuple[Placement, ...] = ()
-    """Where the runs of `like` landed. Otherwise, a few that missed a group of their benchmark."""
+    """These say where the runs of `like` landed, or else a few that missed their benchmark's
+    group.
+    """

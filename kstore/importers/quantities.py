@@ -1,4 +1,4 @@
-"""What formats need for numbers and units, and a result in the one unit of its kind."""
+"""Gives formats what they need for numbers, and converts a result to its kind's one unit."""
 
 import math
 
@@ -11,7 +11,7 @@ __all__ = ["normalised", "parse_number", "scaled", "token_of", "unit_of"]
 
 
 def normalised(result: Result, unit: str | None = None, better: str | None = None) -> Result:
-    """The result in its kind's one unit. Without a finite value, it is not timed.
+    """Gives the result in its kind's one unit. Without a finite value, it is not timed.
 
     `unit` and `better` replace the result's own.
     """

@@ -20,7 +20,7 @@ from kstore.rules.equivalents import OCCURRENCE
 
 @define
 class Reading:
-    """What one format found in one file."""
+    """This holds what one format found in one file."""
 
     file: ResultFile
     format: Format
@@ -42,14 +42,14 @@ class Reading:
 
 @define
 class Readings:
-    """All that the files of one import hold."""
+    """This is all that the files of one import hold."""
 
     files: list[Reading] = field(factory=list)
     companions: list[ResultFile] = field(factory=list)
     """Files that describe results, such as a trace's definition."""
     notes: list[str] = field(factory=list)
     problems: list[Problem] = field(factory=list)
-    """Those of files and tools that gave no result at all."""
+    """These are those of files and tools that gave no result at all."""
 
 
 def read_files(files: Iterable[ResultFile], options: ImportOptions) -> Readings:
@@ -149,7 +149,7 @@ def _sorted_out(
 def _completed(
     result: Result, reading: Reading, default_unit: str | None, directions: Directions
 ) -> Result | None:
-    """With the unit and the direction that the file left open. None if its unit is no unit."""
+    """Fills in the unit and the direction. It gives None for a result whose unit is no unit."""
     known, file = reading.format, reading.file
     # A named metric without a unit is a counter of the tool's, which `--unit` is not about.
     is_counter = result.metric and not known.is_untyped

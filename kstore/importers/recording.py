@@ -1,4 +1,4 @@
-"""`Store.record`: one measurement from a harness, stored as an import of one row would be."""
+"""Stores one measurement from a harness (`Store.record`), as an import of one row would."""
 
 import logging
 import math
@@ -38,7 +38,7 @@ _FORMAT = Format("record", lambda file: False, lambda file: ())
 
 
 class RecordOptions(TypedDict, total=False):
-    """What `Store.record` takes beside a name, a value and a unit."""
+    """This is what `Store.record` takes beside a name, a value and a unit."""
 
     parameters: Mapping[str, object] | None
     like: str | None

@@ -28,7 +28,7 @@ NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 @frozen(kw_only=True)
 class Machine:
-    """The facts of a host that stay the same from one run to the next."""
+    """These are the facts of a host that stay the same from one run to the next."""
 
     product: str | None = None
     architecture: str | None = None
@@ -39,7 +39,7 @@ class Machine:
 
 @frozen
 class Origin:
-    """What a file says about where its results came from. Many results share one."""
+    """This is what a file says about where its results came from. Many results share one."""
 
     tool: str
     machine: Machine = Machine()
@@ -53,23 +53,25 @@ class Origin:
     committed_at: datetime | None = None
     parents: tuple[str, ...] = ()
     subject: str | None = None
-    """The first line of the commit's message."""
+    """This is the first line of the commit's message."""
     default_branch: str | None = None
     lineage: Mapping[str, str] = field(factory=dict)
-    """Further labels of the revision's manifest."""
+    """These are further labels of the revision's manifest."""
     uncommitted: bool = False
     """The file says that the working tree had changes."""
     labels: Mapping[str, object] = field(factory=dict)
     """Facts that vary between equal hosts, such as a name or a clock speed."""
     migrated: bool = False
-    """Copied from github-action-benchmark, which drops part of a benchmark's identity."""
+    """The results were copied from github-action-benchmark, which drops part of their identity."""
     timing_statistic: str | None = None
-    """For a tool whose runs KernelIndex publishes, its statistic. Ours then take the same shape."""
+    """If KernelIndex publishes the tool's runs, this is its statistic, and ours take their
+    shape.
+    """
 
 
 @frozen(kw_only=True)
 class KernelCase:
-    """The inputs on which a kernel was measured, and how close its output was."""
+    """This holds the inputs on which a kernel was measured, and how close its output was."""
 
     axes: Mapping[str, int]
     id: str
@@ -81,7 +83,7 @@ class KernelCase:
 
 @frozen
 class Result:
-    """One metric of one benchmark, or its failure."""
+    """A result is one metric of one benchmark, or its failure."""
 
     name: str
     origin: Origin
@@ -90,25 +92,25 @@ class Result:
     """As the tool spells it, until `quantities.normalised` has been applied."""
     statistic: str = UNSTATED_STATISTIC
     metric: str | None = None
-    """Only where the unit does not say what was measured."""
+    """This is needed only where the unit does not say what was measured."""
     better: str | None = None
     parameters: Parameters = NOTHING
     samples: Sequence[float] = ()
     count: int | None = None
     spread: Spread = NOTHING
-    """Further statistics in the value's unit: `std`, `minimum`, `ci95_low` and so on."""
+    """These are further statistics in the value's unit: `std`, `minimum`, `ci95_low` and so on."""
     status: str = PASSED
     message: str | None = None
-    """Why it failed, or a warning of the tool's about its value. It is shown with the run."""
+    """This says why it failed, or warns about its value. It is shown with the run."""
     line: int | None = field(default=None, kw_only=True, eq=False)
-    """Where the file has it, for messages."""
+    """Messages name this line of the file."""
     is_sample: bool = field(default=False, kw_only=True)
     """It is one repetition. Those of one benchmark, metric and unit become one run's samples.
 
     Other results of one file that are alike in all this are kept apart, as different benchmarks.
     """
     executable: str | None = field(default=None, kw_only=True)
-    """The program that ran it. It joins the identity only of benchmarks that share a name."""
+    """This program ran it. It joins the identity only of benchmarks that share a name."""
     case: KernelCase | None = field(default=None, kw_only=True, eq=False)
     labels: Mapping[str, object] = field(default=NOTHING, kw_only=True)
     """Facts about this run that are no part of its benchmark's identity."""
@@ -122,7 +124,7 @@ class Result:
 
 @frozen
 class Skipped:
-    """An entry that gives no run. With a `problem`, it should have given one."""
+    """This is an entry that gives no run. With a `problem`, it should have given one."""
 
     problem: Problem | None = None
     is_repeat: bool = False
@@ -131,11 +133,11 @@ class Skipped:
 
 @frozen
 class Note:
-    """Something that the user should know about a file that was read without a fault."""
+    """A note is something that the user should know about a file that was read without a fault."""
 
     text: str
     unless: str | None = None
-    """The option that, if it is given, makes the note needless."""
+    """If this option is given, the note is needless."""
 
 
 Finding = Result | Skipped | Note

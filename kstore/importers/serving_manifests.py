@@ -26,7 +26,7 @@ _NEEDED = {
 
 @frozen
 class ServingResult(Result):
-    """One run of a serving benchmark. Its value is the throughput of output tokens."""
+    """This is one run of a serving benchmark. Its value is the throughput of output tokens."""
 
     model: str | None = None
     stack: str | None = None

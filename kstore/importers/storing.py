@@ -52,7 +52,7 @@ class RunWriter:
             self._transaction.add_blob(blob)
 
     def placements(self, of_all: bool) -> tuple[Placement, ...]:
-        """Where the first runs landed. Unless `of_all`, only those that missed a like group."""
+        """Says where the first runs landed, or unless `of_all` only those that missed a group."""
         view, older = self._transaction.view(), self._transaction.last_older_group
         if of_all:
             return placements(view, self.first_runs[:_MOST_PLACED], older)
@@ -135,7 +135,7 @@ class RunWriter:
 
 
 def _sighting(run: JsonObject) -> bytes:
-    """A hash of the file that a run came from, and of all that it says but the time.
+    """Makes a hash of the file that a run came from, and of all that it says but the time.
 
     A file without a time gets the clock's, so its digests differ from one import to the next.
     """

@@ -18,7 +18,10 @@ _EXPANSION_CHECKED_FROM = 16 * MIB
 
 
 def utf8_chunks(stream: IO[bytes], label: str) -> Iterator[bytes]:
-    """The stream's text as UTF-8, in pieces. Bytes that are not UTF-8 pass through unchanged."""
+    """Yields the stream's text as UTF-8, in pieces.
+
+    Bytes that are not UTF-8 pass through unchanged.
+    """
     try:
         texts, _ = webencodings.iter_decode(_expanded(stream, label), "utf-8", "surrogateescape")
         for text in texts:
@@ -30,7 +33,7 @@ def utf8_chunks(stream: IO[bytes], label: str) -> Iterator[bytes]:
 
 
 def read_text(stream: IO[bytes], label: str, limit: int) -> str:
-    """A whole file as text with `\\n` line ends, refused once it passes `limit` bytes."""
+    """Reads a whole file as text with `\\n` line ends, refused once it passes `limit` bytes."""
     return decode_text(join_within(utf8_chunks(stream, label), label, limit), label)
 
 

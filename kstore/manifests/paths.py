@@ -11,7 +11,7 @@ from kstore.system.errors import reading
 
 
 class GivenFile(NamedTuple):
-    """A regular file, which can be read more than once."""
+    """This is a regular file, which can be read more than once."""
 
     path: str
     size: int
@@ -30,7 +30,7 @@ class GivenValue(NamedTuple):
 
 
 class FolderFilter(NamedTuple):
-    """Which of a folder's files are wanted."""
+    """Says which of a folder's files are wanted."""
 
     accepts: Callable[[str], bool]
     description: str
@@ -41,7 +41,7 @@ def walk(
     wanted: FolderFilter | None,
     is_value: Callable[[object], bool] = lambda source: isinstance(source, Mapping),
 ) -> Iterator[GivenFile | GivenStream | GivenValue]:
-    """Everything in a source, in order. Without `wanted`, a folder is refused."""
+    """Yields everything in a source, in order. Without `wanted`, a folder is refused."""
     if isinstance(source, str | os.PathLike):
         yield from _at_path(os.fspath(source), wanted)
     elif isinstance(source, bytes | bytearray | memoryview):
@@ -88,7 +88,7 @@ def _files_in(folder: str, wanted: FolderFilter) -> list[GivenFile]:
 
 
 def _binary(source: Any) -> IO[bytes]:
-    """The bytes of a stream, which may have been opened as text."""
+    """Gives the bytes of a stream, which may have been opened as text."""
     stream: IO[bytes] = getattr(source, "buffer", source)
     if isinstance(stream, io.TextIOBase) or isinstance(stream.read(0), str):
         return io.BytesIO(source.read().encode(errors="surrogatepass"))

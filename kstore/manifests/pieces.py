@@ -26,7 +26,7 @@ class Syntax(Enum):
     JSON = "json"
     YAML = "yaml"
     VALUES = "values"
-    """Python values, spelled as JSON Lines. A line's number is the item's."""
+    """These are Python values, spelled as JSON Lines. A line's number is the item's."""
 
 
 class Piece(NamedTuple):
@@ -67,7 +67,7 @@ def file_pieces(stream: IO[bytes], label: str, may_be_unrelated: bool = False) -
 
 
 def _through_first_line(chunks: Iterator[bytes], label: str) -> bytes:
-    """At least the first line that is not blank, and the start of the next."""
+    """Reads at least the first line that is not blank, and the start of the next."""
     start, has_text, has_line = bytearray(), False, False
     for chunk in chunks:
         start += chunk
@@ -138,7 +138,7 @@ def _document_pieces(text: str, label: str, suffix: str) -> Iterator[Piece]:
 
 
 def _json_pieces(text: str, label: str) -> Iterator[Piece]:
-    """One document, or several in a row, as `jq` and `cat` leave them."""
+    """Yields one document, or several in a row, as `jq` and `cat` leave them."""
     start, line = 0, 1
     for boundary in re.finditer(r"(\n[}\]]|[}\]][ \t]*\n)[ \t\n]*(?=[{\[])", text):
         document = text[start : boundary.end()]
@@ -148,7 +148,7 @@ def _json_pieces(text: str, label: str) -> Iterator[Piece]:
 
 
 def _page_pieces(text: str, label: str) -> Iterator[Piece]:
-    """The records in the text of a saved page."""
+    """Yields the records in the text of a saved page."""
     if text.lstrip()[:9].lower().startswith(("<!doctype", "<html")):
         from html import unescape
 

@@ -1,4 +1,4 @@
-"""What `add`, `validate` and `digest` take: paths, folders, bytes, streams, mappings, iterables."""
+"""Reads and checks the sources that `add`, `validate` and `digest` are given."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -70,7 +70,10 @@ class Inputs:
         progress: Progress = no_progress,
         compress: bool = False,
     ) -> Iterator[Checked]:
-        """Everything in the sources, in order and in parts. A part ends at `most_problems`."""
+        """Yields everything in the sources, in order and in parts.
+
+        A part ends at `most_problems`.
+        """
         work = partial(check_pieces, most_problems=most_problems, compress=compress)
         found_any = False
         for checked in ordered_map(work, self._tasks(progress), workers):
@@ -83,7 +86,7 @@ class Inputs:
     def batches(
         self, workers: int, progress: Progress = no_progress, compress: bool = False
     ) -> Iterator[Batch]:
-        """Like `check`, but the first part with a problem raises."""
+        """Works like `check`, but the first part with a problem raises."""
         for checked in self.check(_MOST_REFUSALS, workers, progress, compress):
             if checked.problems:
                 raise InvalidInputError(checked.problems)
@@ -149,7 +152,7 @@ class Inputs:
 
 
 def read_entries(source: Source) -> list[Entry]:
-    """All that one small source holds."""
+    """Reads all that one small source holds."""
     with Inputs([source]) as inputs:
         return [entry for batch in inputs.batches(workers=0) for entry in batch.entries]
 

@@ -1,4 +1,4 @@
-"""`validate`, `digest` and `canon`, which need no store."""
+"""Implements `validate`, `digest` and `canon`, which need no store."""
 
 import os
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ _MOST_ERRORS = 50_000
 class Validation:
     errors: tuple[Problem, ...]
     valid: int
-    """How many manifests and statements passed."""
+    """This many manifests and statements passed."""
 
     @property
     def ok(self) -> bool:

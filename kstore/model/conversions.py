@@ -11,7 +11,7 @@ from kstore.model.units import BINARY_SIZES, DECIMAL_SIZES, TIMES
 
 
 class Conversion(NamedTuple):
-    """What a unit, as a tool spells it, is stored as."""
+    """This is what a unit, as a tool spells it, is stored as."""
 
     token: str
     factor: Decimal = Decimal(1)
@@ -43,13 +43,13 @@ _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]+)?")
 
 
 def parse_number(text: str) -> float | None:
-    """A finite number, with or without commas between its thousands."""
+    """Parses a finite number, with or without commas between its thousands."""
     plain = text.replace(",", "") if _GROUPED.fullmatch(text) else text
     return float(plain) if _NUMBER.fullmatch(plain) and math.isfinite(float(plain)) else None
 
 
 def token_of(text: str) -> str:
-    """Text as a token. Symbols are spelled out, so that different units stay different."""
+    """Spells text as a token. Symbols are spelled out, so that different units stay different."""
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", text.strip())
     words = words.replace("%", "_percent_").replace("/", "_per_")
     words = re.sub(r"[^\w\s.·()\[\],:-]|[^\x00-\x7f·]", lambda m: f"_u{ord(m[0]):04x}_", words)
@@ -84,7 +84,7 @@ def unit_of(spelling: str) -> Conversion:
 
 
 def scaled(value: float, factor: Decimal) -> float:
-    """In decimal arithmetic, so that 1.1 µs is 1100 ns and not 1100.0000000000002."""
+    """Multiplies in decimal arithmetic, so that 1.1 µs is 1100 ns and not 1100.0000000000002."""
     return float(value) if factor == 1 else float(Decimal(repr(float(value))) * factor)
 
 

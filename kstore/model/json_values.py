@@ -1,4 +1,4 @@
-"""JSON values: a strict parser, and the check that a Python value is plain JSON."""
+"""Parses JSON strictly, and checks that a Python value is plain JSON."""
 
 import re
 from collections.abc import Mapping
@@ -62,7 +62,7 @@ def _syntax_fault(data: bytes, report: str) -> FaultyValueError:
 
 
 def plain_json(value: object, path: FieldPath = ()) -> Json:
-    """A copy made of JSON's own types. It refuses what JSON cannot hold exactly."""
+    """Makes a copy made of JSON's own types. It refuses what JSON cannot hold exactly."""
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str):
@@ -81,7 +81,7 @@ def plain_json(value: object, path: FieldPath = ()) -> Json:
 
 
 def _equivalent(value: Any, path: FieldPath) -> object:
-    """A `datetime` as an instant, and NumPy's numbers and arrays as Python's."""
+    """Gives a `datetime` as an instant, and NumPy's numbers and arrays as Python's."""
     if isinstance(value, datetime):
         return spell_instant(value)
     # NumPy gives a time or a duration as a bare count of its own unit, which would mislead.

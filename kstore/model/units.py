@@ -1,4 +1,4 @@
-"""The table of units, and quantities and ratios as people read them."""
+"""Holds the table of units, and spells quantities and ratios as people read them."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,11 @@ from typing import NamedTuple
 class Unit(NamedTuple):
     symbol: str
     size: float
-    """How many nanoseconds, bytes or bytes a second it is."""
+    """It is this many nanoseconds, or this many bytes."""
     tokens: tuple[str, ...] = ()
-    """How a manifest may spell it. The specification of groups lists these."""
+    """A manifest may spell it in these ways, which the specification of groups lists."""
     words: tuple[str, ...] = ()
-    """How else a tool may spell it."""
+    """A tool may also spell it in these ways."""
 
 
 TIMES = (
@@ -56,7 +56,7 @@ NANOSECONDS_IN = {
     for unit in reversed(_PRINTED_TIMES)
     for spelling in (unit.tokens[0], unit.symbol)
 }
-"""The units in which a manifest or a query may give a duration."""
+"""A manifest or a query may give a duration in these units."""
 
 
 def format_quantity(value: float, unit: str) -> str:
@@ -71,7 +71,7 @@ def format_quantity(value: float, unit: str) -> str:
 
 
 def format_unit(unit: str) -> str:
-    """`tokens_s` as `tokens/s`."""
+    """Spells `tokens_s` as `tokens/s`."""
     return unit.removesuffix("_s") + "/s" if unit.endswith("_s") else unit
 
 
@@ -81,7 +81,10 @@ def format_number(value: float) -> str:
 
 
 def format_ratio(ratio: float) -> str:
-    """`1.25×`. A ratio close to 1 gets a further digit, so that it does not read as equal."""
+    """Spells a ratio as `1.25×`.
+
+    A ratio close to 1 gets a further digit, so that it does not read as equal.
+    """
     if 0.0005 <= abs(ratio - 1) < 0.005:
         return f"{ratio:.3f}×"
     if 0.1 <= ratio < 99.995:
@@ -90,7 +93,7 @@ def format_ratio(ratio: float) -> str:
 
 
 def format_change(before: float, after: float) -> str:
-    """`+12.5%`, or from ten times as much `12.00×`. It is empty for a change from zero."""
+    """Spells a change as `+12.5%`, or from tenfold as `12.00×`. One from zero is empty."""
     if not before:
         return ""
     change = (after - before) / abs(before)
@@ -100,7 +103,7 @@ def format_change(before: float, after: float) -> str:
 
 
 def format_share(fraction: float) -> str:
-    """`4.2%`, or `31%`."""
+    """Spells a fraction as `4.2%`, or `31%`."""
     return format(fraction, ".1%" if abs(fraction) < 0.0995 else ".0%")
 
 

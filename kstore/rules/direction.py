@@ -1,4 +1,4 @@
-"""Whether lower or higher is better. What is not listed here is not ranked."""
+"""Decides whether lower or higher is better. What is not listed here is not ranked."""
 
 import re
 from functools import lru_cache

@@ -12,10 +12,10 @@ from typing import NamedTuple
 from kstore.rules.series import UNSTATED_TOOL
 
 OCCURRENCE = "occurrence"
-"""The parameter that numbers benchmarks of one name in one file, from the second on."""
+"""This parameter numbers the benchmarks of one name in one file, from the second on."""
 
 UNKNOWN_LEVEL = "unknown level"
-"""The suite of a KernelBench evaluation that does not say which level it is of."""
+"""This is the suite of a KernelBench evaluation that does not say which level it is of."""
 
 _KERNELBENCH = "kernelbench"
 _SOL_PROTOCOL_OF_MEANS = "sha256:35b49bc7d41fe491c5243d305349abaff163841fc9f4ea1f71d9fb8a99225c9d"
@@ -23,7 +23,7 @@ _SOL_PROTOCOL = "sha256:ff040cceb45672c728aafd119ef121ede3b5dd8ce04fd97744bca384
 
 
 class Stated(NamedTuple):
-    """What the runs of one group say that they measured."""
+    """This is what the runs of one group say that they measured."""
 
     tool: str
     protocol: str | None
@@ -36,7 +36,9 @@ class Stated(NamedTuple):
 
 
 def restated(groups: Sequence[Stated]) -> list[Stated]:
-    """The groups of one environment, in order, each in the terms that its equivalents share."""
+    """Restates the groups of one environment, in order, each in the terms that its equivalents
+    share.
+    """
     found = list(map(_corrected, groups))
     for step in (_without_aggregates, _with_parameters, _with_levels, _as_problems, _numbered):
         found = list(step(found))
@@ -44,7 +46,9 @@ def restated(groups: Sequence[Stated]) -> list[Stated]:
 
 
 def problem_of(tool: str, name: str, suite: str | None) -> tuple[str, int] | None:
-    """A KernelBench problem's level and number, from its baseline's name or an evaluation's."""
+    """Finds a KernelBench problem's level and number, from its baseline's name or an
+    evaluation's.
+    """
     if tool != _KERNELBENCH:
         return None
     if baseline := re.match(r"(level[0-9]+)/([0-9]{1,9})_", name):

@@ -1,4 +1,4 @@
-"""The formats that `import` reads. To add one, write its module and list it here."""
+"""Lists the formats that `import` reads. To add one, write its module and list it here."""
 
 from kstore.importers.format import Format
 from kstore.importers.formats import (
@@ -78,4 +78,4 @@ FORMATS: tuple[Format, ...] = (
     console_time.format_apart_from(_OF_OTHER_LANGUAGES),
     *tables.FORMATS,
 )
-"""The formats in the order in which they are tried."""
+"""The formats are tried in this order."""

@@ -1,4 +1,4 @@
-"""airspeed velocity's result files, in both of their versions."""
+"""Reads airspeed velocity's result files, in both of their versions."""
 
 import math
 from collections.abc import Iterator

@@ -3,9 +3,9 @@
 from kstore.importers.quantities import parse_number, scaled, unit_of
 
 NUMBER = r"[0-9]{1,20}(?:\.[0-9]{1,20})?(?:e[-+]?[0-9]{1,2})?"
-"""A pattern for a number without a sign or separators, which `float` always reads as finite."""
+"""This matches a number without a sign or separators, which `float` always reads as finite."""
 TIME = rf"{NUMBER} (?:[pnuµμm]?s|m|h)"
-"""A pattern for a time with its unit, in which `m` is minutes."""
+"""This matches a time with its unit, in which `m` is minutes."""
 
 
 def nanoseconds(time: str) -> float:

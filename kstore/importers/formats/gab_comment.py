@@ -1,4 +1,4 @@
-"""github-action-benchmark's comment: a Markdown table, or the same copied from the page."""
+"""Reads github-action-benchmark's comment: a Markdown table, or the same copied from the page."""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""github-action-benchmark's history (`data.js`), and the custom JSON that it takes as input."""
+"""Reads github-action-benchmark's history (`data.js`), and the custom JSON that it takes."""
 
 import math
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The rows of github-action-benchmark, restored to what the tool behind them measured."""
+"""Restores the rows of github-action-benchmark to what the tool behind them measured."""
 
 import math
 import re
@@ -45,7 +45,7 @@ class Row(NamedTuple):
 
 
 def restore(rows: Sequence[Row], tool: str | None, origin: Origin) -> Iterator[Result | Skipped]:
-    """The results in one revision's rows. `tool` is the action's name for it."""
+    """Yields the results in one revision's rows. `tool` is the action's name for it."""
     by_tool: dict[str | None, list[Row]] = {}
     for row in rows:
         by_tool.setdefault(tool or _guess_tool(row), []).append(row)
@@ -137,7 +137,7 @@ def _go_benchmark(row: Row) -> tuple[str, str]:
 
 @lru_cache(maxsize=1 << 14)
 def _go_identity(title: str, procs: str, occurrence: int) -> tuple[str, Parameters]:
-    """Cached, so that the revisions of a long history share these objects."""
+    """It is cached, so that the revisions of a long history share these objects."""
     name, _, package = title.partition(" (")
     parameters: dict[str, str | float] = {"package": package.rstrip(")")} if package else {}
     if procs:

@@ -1,4 +1,4 @@
-"""Google Benchmark's JSON and CSV."""
+"""Reads Google Benchmark's JSON and CSV."""
 
 from collections.abc import Container, Hashable, Iterator
 from statistics import median
@@ -15,7 +15,7 @@ from kstore.importers.results import CRASHED, Finding, Machine, Origin, Result, 
 
 TOOL = "google-benchmark"
 FITS = ("BigO", "RMS")
-"""The rows that describe how a family's time grows, and are no timings."""
+"""These rows describe how a family's time grows, and are no timings."""
 
 _CSV_COLUMNS = ("name", "iterations", "real_time", "cpu_time", "time_unit")
 _TEXT_COLUMNS = ("name", "label", "error_message")
@@ -34,7 +34,7 @@ _BOOKKEEPING = {
 
 
 class _Rows(NamedTuple):
-    """The rows of one benchmark."""
+    """This holds the rows of one benchmark."""
 
     name: str
     repetitions: list[Node]
@@ -127,7 +127,7 @@ def split_aggregate(name: str, names: Container[str]) -> tuple[str, str | None]:
 
 
 def _identify(row: Node, names: set[str]) -> tuple[str, str | None]:
-    """The benchmark's name, and which aggregate the row is."""
+    """Gives the benchmark's name, and which aggregate the row is."""
     if row["run_type"].value == "aggregate":
         return (row["run_name"] or row["name"]).text(), row["aggregate_name"].text()
     name = row["name"].text()

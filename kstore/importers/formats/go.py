@@ -1,4 +1,4 @@
-"""The output of `go test -bench`, as text or with `-json`."""
+"""Reads the output of `go test -bench`, as text or with `-json`."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -31,7 +31,7 @@ _NO_PACKAGES = (
 )
 
 _Benchmark = tuple[str, tuple[tuple[str, str], ...]]
-"""A name, and the settings that were in force on its line."""
+"""A benchmark is a name, and the settings that were in force on its line."""
 
 
 def recognises(file: ResultFile) -> bool:
@@ -97,7 +97,7 @@ def _parse_line(line: str) -> list[tuple[float, str]] | None:
 
 
 def _read_lines(file: ResultFile, lines: Iterable[tuple[int, str]]) -> Iterator[Finding]:
-    log = _Log(file)
+    log = _GoLog(file)
     for number, line in _rejoined(lines):
         log.read(number, line)
     log.end()
@@ -111,8 +111,8 @@ def _read_lines(file: ResultFile, lines: Iterable[tuple[int, str]]) -> Iterator[
     yield from _results(log, failures)
 
 
-class _Log:
-    """What the lines have said so far."""
+class _GoLog:
+    """Remembers what the lines have said so far."""
 
     def __init__(self, file: ResultFile) -> None:
         self.settings: dict[str, str] = {}
@@ -237,13 +237,13 @@ def _rejoined(lines: Iterable[tuple[int, str]]) -> list[tuple[int, str]]:
 
 
 def _with_figures(name: str, rest: str = "") -> str | None:
-    """The result line that the figures at the end of `rest` make, if there are any."""
+    """Gives the result line that the figures at the end of `rest` make, if there are any."""
     figures = _FIGURES.search(rest)
     lines = (f"{name} {rest}", f"{name} {rest[figures.start() :]}" if figures else "")
     return next(filter(_parse_line, lines), None)
 
 
-def _results(log: _Log, failures: dict[_Benchmark, None]) -> Iterator[Result]:
+def _results(log: _GoLog, failures: dict[_Benchmark, None]) -> Iterator[Result]:
     samples = log.samples
     for benchmark, by_unit in samples.items():
         origin, parameters = _describe(benchmark)

@@ -1,4 +1,4 @@
-"""hyperfine's `--export-json` and `--export-csv`."""
+"""Reads hyperfine's `--export-json` and `--export-csv`."""
 
 from collections.abc import Iterable, Iterator
 

@@ -1,4 +1,4 @@
-"""JMH's `-rf json` and `-rf csv`."""
+"""Reads JMH's `-rf json` and `-rf csv`."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""What Julia's `BenchmarkTools.save` writes: nested `[type, fields]` pairs."""
+"""Reads what Julia's `BenchmarkTools.save` writes: nested `[type, fields]` pairs."""
 
 from collections.abc import Iterator
 

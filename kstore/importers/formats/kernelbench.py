@@ -1,4 +1,4 @@
-"""KernelBench's baseline timings and its `eval_results.json`. Times are in milliseconds."""
+"""Reads KernelBench's baseline timings and its `eval_results.json`. Times are in milliseconds."""
 
 import math
 from collections.abc import Iterator

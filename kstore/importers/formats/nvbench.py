@@ -1,4 +1,4 @@
-"""NVBench's `--json`, in its current layout and the one before 1.0."""
+"""Reads NVBench's `--json`, in its current layout and the one before 1.0."""
 
 from collections.abc import Iterator
 

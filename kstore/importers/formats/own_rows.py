@@ -1,4 +1,4 @@
-"""What the rows that users write themselves, in JSON or CSV, have in common."""
+"""Holds what the rows that users write themselves, in JSON or CSV, have in common."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator

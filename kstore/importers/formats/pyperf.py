@@ -1,4 +1,4 @@
-"""pyperf's and pyperformance's JSON."""
+"""Reads pyperf's and pyperformance's JSON."""
 
 from collections.abc import Iterator
 

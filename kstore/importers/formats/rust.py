@@ -1,4 +1,4 @@
-"""What `cargo bench` prints: libtest's lines, Criterion's reports, or both in one log."""
+"""Reads what `cargo bench` prints: libtest's lines, Criterion's reports, or both in one log."""
 
 import re
 from collections.abc import Iterator
@@ -43,15 +43,15 @@ def is_criterion(file: ResultFile) -> bool:
 
 
 def read(file: ResultFile) -> Iterator[Finding]:
-    log = _Log(file)
+    log = _CargoLog(file)
     for number, line in _rejoined(file):
         yield from log.read(number, line)
     if log.unfinished:
         yield from log.stop(log.unfinished.line or 1, log.unfinished.name)
 
 
-class _Log:
-    """What the lines have said so far."""
+class _CargoLog:
+    """Remembers what the lines have said so far."""
 
     def __init__(self, file: ResultFile) -> None:
         self.unfinished: Result | None = None

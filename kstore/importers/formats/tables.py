@@ -1,4 +1,4 @@
-"""CSV: Triton's `perf_report`, Liger-Kernel's, and any table with a name and a value column."""
+"""Reads Triton's and Liger-Kernel's CSV, and any table with a name and a value column."""
 
 import re
 from collections.abc import Iterator
@@ -82,7 +82,7 @@ def _lacking(table: CsvTable) -> str:
 
 
 def _why_unreadable(table: CsvTable, cells: list[str], column: str, name: str | None) -> str | None:
-    """What is wrong with a row whose value is in this column."""
+    """Says what is wrong with a row whose value is in this column."""
     if len(cells) < len(table.header):
         return f"the row ends before the column `{abridge(table.header[len(cells)])}`"
     if len(cells) > len(table.header):

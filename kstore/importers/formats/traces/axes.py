@@ -1,4 +1,6 @@
-"""The sizes of a kernel definition's axes, some of which are arithmetic over the others."""
+"""Works out the sizes of a kernel definition's axes, some of which are arithmetic over the
+others.
+"""
 
 import ast
 import operator
@@ -31,7 +33,7 @@ def axis_sizes(definition: Node, variables: Mapping[str, int]) -> dict[str, int]
 
 
 def size_of(dimension: Node, sizes: Mapping[str, int]) -> int:
-    """A number, an axis, or arithmetic over axes. The text is parsed, never run."""
+    """Works out a number, an axis, or arithmetic over axes. The text is parsed, never run."""
     text = (dimension.optional_text() or "").strip()
     if text in sizes:
         return sizes[text]

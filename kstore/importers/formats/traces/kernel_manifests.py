@@ -1,4 +1,4 @@
-"""KernelIndex's own kinds, made from a trace's definition, workload and solution."""
+"""Makes KernelIndex's own kinds from a trace's definition, workload and solution."""
 
 import re
 

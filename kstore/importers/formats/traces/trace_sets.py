@@ -41,7 +41,9 @@ class TraceSet:
             self._learn(file)
 
     def __call__(self, result: Result, origin: Origin, file: ResultFile) -> Description | Note:
-        """KernelIndex's own kinds for a trace, if its definition and its solution are at hand."""
+        """Makes KernelIndex's own kinds for a trace, if its definition and its solution are at
+        hand.
+        """
         assert result.case is not None
         trace = result.case.record
         with file.naming_faults():
