@@ -177,7 +177,7 @@ def _store(repository: Repository, result: Result, options: ImportOptions, like:
 
     row = repository.write(work)
     for note in batch.notes:
-        if repr(UNVERSIONED) not in note and result.better != "unknown":
+        if repr(UNVERSIONED) not in note and "unknown direction" not in note:
             _warn_once(re.sub(r"--([a-z]+) ([0-9a-f]+\b)", r'`\1="\2"`', note))
     return row
 

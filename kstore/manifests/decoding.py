@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import IO, Any
 
-import webencodings
-
 from kstore.model.errors import InvalidInputError
 from kstore.model.limits import KIB, MAX_EXPANSION, MIB
 
@@ -22,8 +20,16 @@ def utf8_chunks(stream: IO[bytes], label: str) -> Iterator[bytes]:
 
     Bytes that are not UTF-8 pass through unchanged.
     """
+    counted = _CountedStream(stream, label)
+    buffered = io.BufferedReader(counted)
+    # Most files start as ASCII text, and are spared the time that the two libraries take.
+    if re.fullmatch(rb"[\t\n\r -~]*", buffered.peek(4)[:4]):
+        yield from iter(partial(buffered.read, _CHUNK_BYTES), b"")
+        return
+    from webencodings import iter_decode
+
     try:
-        texts, _ = webencodings.iter_decode(_expanded(stream, label), "utf-8", "surrogateescape")
+        texts, _ = iter_decode(_expanded(buffered, counted, label), "utf-8", "surrogateescape")
         for text in texts:
             yield text.encode(errors="surrogateescape")
     except UnicodeError:
@@ -75,13 +81,7 @@ class _CountedStream(io.RawIOBase):
         return len(data)
 
 
-def _expanded(stream: IO[bytes], label: str) -> Iterator[bytes]:
-    counted = _CountedStream(stream, label)
-    buffered = io.BufferedReader(counted)
-    # Importing xopen takes longer than reading most files, so plain text is spared it.
-    if re.fullmatch(rb"[\t\n\r -~]*", buffered.peek(4)[:4]):
-        yield from iter(partial(buffered.read, _CHUNK_BYTES), b"")
-        return
+def _expanded(buffered: IO[bytes], counted: _CountedStream, label: str) -> Iterator[bytes]:
     from xopen import xopen
 
     produced = 0

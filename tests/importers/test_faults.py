@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import kstore
+from kstore.importers.reading import read_as
 from tests.importers.support import custom, data_js, go, values
 
 FAULTS = Path(__file__).parent / "faults"
@@ -194,6 +195,14 @@ def test_a_garbled_unit_is_reported_and_never_stored(store, unit):
         b"ok time: [1 s 2 s 3 s]\na  time: [1 %s 2 %s 3 %s]" % ((unit,) * 3)
     )
     assert (values(store), [p.line for p in done.problems]) == ({("ok", "ns"): 2e9}, [2])
+
+
+def test_a_format_with_fixed_units_reports_any_other():
+    results = [kstore.Result(unit, kstore.Origin("t"), 1, unit, line=3) for unit in ("ms", "mz")]
+    known = kstore.Format("t", lambda file: True, lambda file: results, units=("ns",))
+    reading = read_as(kstore.ResultFile(b"", "out"), known, {})
+    assert [result.name for result in reading.results] == ["ms"]
+    assert "out:3: 'mz' is left out" in str(reading.problems[0])
 
 
 def test_jmh_counts_megabytes_in_powers_of_two(store, load):
