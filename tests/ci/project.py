@@ -5,7 +5,7 @@ from contextlib import chdir
 from itertools import count
 from typing import NamedTuple
 
-from tests.support.git_hosts import bare_repository, git
+from tests.support.git_hosts import authorization, bare_repository, git
 from tests.support.program import Program
 
 USUAL = {"Decode": 1000, "Encode": 2000}
@@ -32,6 +32,8 @@ class Project:
         self.origin, self.work = bare_repository(folder / "codec.git"), folder / "work"
         git(folder, "init", "--quiet", "--initial-branch=main", self.work)
         self.main = "0" * 40
+        self.url, self.token = self.origin.as_uri(), None
+        """Jobs reach the origin here, with this token."""
 
     def commit(self, values=USUAL, **files):
         files = {"bench.json": results(values), **{f"{k}.toml": v for k, v in files.items()}}
@@ -60,7 +62,10 @@ class Project:
         self.runner = self.folder / f"job-{next(self._numbers)}"
         checkout = self.runner / "codec"
         git(self.folder, "init", "--quiet", checkout)
-        git(checkout, "remote", "add", "origin", self.origin.as_uri())
+        git(checkout, "remote", "add", "origin", self.url)
+        if self.token:
+            header = f"AUTHORIZATION: {authorization(self.token)}"
+            git(checkout, "config", f"http.{self.url}.extraheader", header)
         git(checkout, "fetch", "--quiet", "--depth=1", "origin", job.commit)
         git(checkout, "checkout", "--quiet", *([] if job.head else ["-B", job.branch]), job.commit)
         return checkout, self.host.variables(job, self.runner)

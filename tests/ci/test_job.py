@@ -6,9 +6,9 @@ import pytest
 
 import kstore
 from tests.ci.project import USUAL, results
-from tests.ci.stand_ins import READS, WRITES
+from tests.ci.stand_ins import WRITES
 from tests.support import FIXTURES
-from tests.support.git_hosts import git
+from tests.support.git_hosts import READER, WRITER, git, git_over_http
 
 _SLOW = {**USUAL, "Decode": 3000}
 
@@ -81,14 +81,18 @@ def test_each_testbed_keeps_one_comment_and_touches_nobody_elses(project, host):
     assert ("**No regression" in usual, "**Nothing to compare yet" in arm) == (True, True)
 
 
-def test_a_fork_reports_in_the_summary_and_pushes_nothing(project, host):
-    project.run(project.push())
-    mirror = project.mirror
-    outcome = project.run(project.propose(_SLOW, is_fork=True), code=1)
-    assert "**Regression" in project.summary
+def test_a_read_only_token_serves_a_fork_and_fails_the_default_branch(project, host):
+    with git_over_http(project.origin) as project.url:
+        project.token = WRITER
+        project.run(project.push())
+        mirror, project.token = project.mirror, READER
+        fork = project.run(project.propose(_SLOW, is_fork=True), code=1)
+        assert "**Regression" in project.summary
+        own = project.run(project.push(), code=3)
     assert (host.comments, project.mirror) == ([], mirror)
-    assert "no comment was written: the host answered 403" in outcome.stderr
-    assert READS not in outcome.stdout + outcome.stderr
+    assert "no comment was written: the host answered 403" in fork.stderr
+    assert "contents: write" in own.stderr
+    assert "dummy-token" not in fork.stdout + fork.stderr + own.stdout + own.stderr
 
 
 @pytest.mark.parametrize("token", ["", "a-wrong-token", "two\nlines"])

@@ -100,6 +100,7 @@ def delegate(public_key: str, key: "kstore.PrivateKey", as_json: bool) -> None:
 
     \b
     Example:
+      kstore key create keys/next
       kstore trust delegate keys/next.pub --key keys/root
     """
     report_signed(store().trust_delegate(public_key, key=key), "Made the key a root", as_json)
@@ -117,6 +118,8 @@ def retire(public_key: str, key: "kstore.PrivateKey", as_json: bool) -> None:
 
     \b
     Example:
+      kstore key create keys/next
+      kstore trust delegate keys/next.pub --key keys/root
       kstore trust retire keys/root.pub --key keys/next
     """
     signed = store().trust_retire(public_key, key=key)
