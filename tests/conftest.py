@@ -30,8 +30,10 @@ if sys.platform == "win32":
 
 @pytest.fixture(autouse=True)
 def _no_settings_of_the_developer(monkeypatch):
+    """The tests may themselves run in CI, and must not write to its pull request."""
+    starts = ("KSTORE_", "GITHUB_", "GH_", "GITLAB_", "CI_", "RUNNER_", "BUILDKITE")
     for name in list(os.environ):
-        if name.startswith("KSTORE_") and not name.startswith("KSTORE_TEST_"):
+        if name.startswith(starts) and not name.startswith("KSTORE_TEST_"):
             monkeypatch.delenv(name)
 
 
