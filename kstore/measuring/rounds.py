@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from random import Random
 from typing import NamedTuple
@@ -63,11 +63,13 @@ class _SideResults:
         """These are each metric's values, by round."""
         self.failures: dict[_Benchmark, str] = {}
 
-    def add(self, number: int, results: Iterable[Result]) -> None:
-        repeats = defaultdict(list)
+    def add(self, number: int, results: Sequence[Result]) -> None:
+        repeats, names = defaultdict(list), {result.name for result in results}
         for result in results:
             origin, parameters = result.origin, tuple(sorted(result.parameters.items()))
-            name = renamed(result.name, self._renames)
+            new_name = renamed(result.name, self._renames)
+            # A side that has both names has two benchmarks.
+            name = result.name if new_name in names else new_name
             benchmark = _Benchmark(name, origin.suite, origin.variant, parameters)
             if result.status != PASSED or result.value is None:
                 self.failures[benchmark] = result.status

@@ -167,6 +167,12 @@ def test_the_projects_settings_apply_and_flags_win(project, bench, monkeypatch):
     assert verdicts(bench(command=None, threshold="10%"))["B"] == "regressed"
 
 
+def test_a_rename_does_not_merge_two_benchmarks_of_one_side(project, bench):
+    project.commit({"kstore.toml": _SETTINGS, "costs": "Old 100\nNew 100\n"})
+    project.write({"costs": "Old 300\nNew 100\n"})
+    assert verdicts(bench()) == {"Old": "regressed", "New": "unchanged"}
+
+
 def test_inflated_times_are_not_held_against_a_budget(project, bench, pinning):
     project.commit({"kstore.toml": _SETTINGS, "costs": "D 10\n"})
     found = bench(together=True)
