@@ -64,7 +64,7 @@ def endless_page(monkeypatch):
     """Makes each page look things up until it is stopped. Gives events for its start and end."""
     started, stopped = threading.Event(), threading.Event()
 
-    def page(site, view, path):
+    def page(site, view, *more):
         started.set()
         try:
             while True:
