@@ -4,6 +4,7 @@ from kstore.evidence.keys import load_private_key as load_private_key
 from kstore.evidence.keys import load_public_key as load_public_key
 from kstore.evidence.policies import CurrentPolicy as CurrentPolicy
 from kstore.evidence.reruns import Rerun as Rerun
+from kstore.evidence.run_verification import Incomplete as Incomplete
 from kstore.evidence.run_verification import RunVerification as RunVerification
 from kstore.evidence.signing import Signed as Signed
 from kstore.evidence.trusted_keys import TrustedKey as TrustedKey
@@ -59,6 +60,7 @@ from kstore.model.keys import PassphraseError as PassphraseError
 from kstore.model.keys import PrivateKey as PrivateKey
 from kstore.model.keys import PublicKey as PublicKey
 from kstore.model.manifest import manifest_digest as manifest_digest
+from kstore.model.statement import StatementType as StatementType
 from kstore.queries.best import BestRow as BestRow
 from kstore.queries.diff import Diff as Diff
 from kstore.queries.dossier import Artifact as Artifact

@@ -26,10 +26,9 @@ def with_bounds(comparison: Comparison, settings: Settings) -> Comparison:
     slowed = [shift for shift in comparison.shifts if shift.verdict is Verdict.REGRESSED]
     rows = [_accepted(row, settings, slowed) for row in comparison.rows]
     shifts = [_remaining(shift, rows) for shift in comparison.shifts]
-    budgets, notes = SubjectSettings(settings), []
+    budgets = SubjectSettings(settings)
     if any(own.budget for own in settings.benchmarks.values()):
         rows = [_within_budget(row, budgets.of(row).budget) for row in rows]
-        notes = list(_idle_budgets(rows, settings))
     rows.sort(key=row_order)
     slowed = [shift for shift in shifts if shift.verdict is Verdict.REGRESSED]
     slower = (row for row in rows if _is_slower(row, slowed) and row.basis is not Basis.BUDGET)
@@ -38,7 +37,7 @@ def with_bounds(comparison: Comparison, settings: Settings) -> Comparison:
         comparison,
         rows=tuple(rows),
         shifts=tuple(shifts),
-        notes=(*comparison.notes, *notes),
+        notes=(*comparison.notes, *_idle_bounds(rows, settings)),
         to_accept="\n\n".join(_acceptance(row, rows, settings) for row in offered[:_MOST_OFFERED]),
         settings_file=settings.file,
     )
@@ -56,8 +55,7 @@ def _accepted(
     if not _is_slower(row, slowed):
         return row
     for benchmark, bound, reason, testbed in settings.accepted:
-        is_named = any(matches(benchmark, name) for name in pattern_names(row))
-        if is_named and testbed in (None, row.testbed) and _applies(bound, row):
+        if _is_named(row, benchmark) and testbed in (None, row.testbed) and _applies(bound, row):
             if not _exceeds(row, bound):
                 accepted = f"up to {_spelled(bound, row)}: {reason}"
                 return attrs.evolve(row, verdict=Verdict.ACCEPTED, reason=accepted)
@@ -81,11 +79,17 @@ def _within_budget(row: ComparisonRow, budget: Bound | None) -> ComparisonRow:
     return attrs.evolve(row, verdict=Verdict.REGRESSED, basis=Basis.BUDGET, reason=reason)
 
 
-def _idle_budgets(rows: Sequence[ComparisonRow], settings: Settings) -> Iterator[str]:
-    for pattern, own in settings.benchmarks.items():
-        named = [row for row in rows if any(matches(pattern, name) for name in pattern_names(row))]
-        if own.budget and named and not any(_applies(own.budget, row) for row in named):
-            yield f"the budget of {abridge(pattern)!r} is in a unit that none of its results has"
+def _idle_bounds(rows: Sequence[ComparisonRow], settings: Settings) -> Iterator[str]:
+    budgets = [("budget", name, own.budget) for name, own in settings.benchmarks.items()]
+    accepted = [("accepted bound", own.benchmark, own.up_to) for own in settings.accepted]
+    for kind, pattern, bound in (*budgets, *accepted):
+        named = [row for row in rows if bound and row.unit and _is_named(row, pattern)]
+        if bound and named and not any(_applies(bound, row) for row in named):
+            yield f"the {kind} of {abridge(pattern)!r} is in a unit that none of its results has"
+
+
+def _is_named(row: ComparisonRow, pattern: str) -> bool:
+    return any(matches(pattern, name) for name in pattern_names(row))
 
 
 def _applies(bound: Bound, row: ComparisonRow) -> bool:

@@ -24,6 +24,7 @@ from kstore.history.table import Cell, SeriesRow, SeriesTable
 from kstore.model.errors import NothingInCommonError, abridge
 from kstore.model.json_values import JsonObject
 from kstore.model.text import count
+from kstore.model.units import format_quantity, format_ratio
 from kstore.rules.estimates import estimate
 from kstore.rules.name_patterns import Setting
 from kstore.rules.settings import BenchmarkSettings
@@ -121,6 +122,10 @@ def _judged(
     placings = table.placings([base, aligned_head])
     newest = [(p.base.newest, p.head.newest) for p in pairs if p.base and p.head]
     notes += statistics_note([placings[run.group_id].setup for run in side] for side in newest)
+    notes += (
+        f"{abridge(name)!r} is not renamed, since one revision ran it beside its new name"
+        for name in sorted(table.reader.unused_renames)
+    )
     example = {cohort: rows[at] for at, cohort in cohorts.items()}
     return Comparison(
         base=base,
@@ -219,6 +224,8 @@ def _row(
     if old and new and None not in (base, head):
         reason = why_incomparable(runs[old.newest.seq][1], runs[new.newest.seq][1])
         verdict = Verdict.INCONCLUSIVE if reason else Verdict.UNCHANGED
+    elif old and head is not None:
+        reason = _against_last_pass(pair, head, subject.unit or "")
     return ComparisonRow(
         **{**attrs.asdict(subject, recurse=False), "better": settings.better},
         base=base,
@@ -233,6 +240,15 @@ def _row(
         reason=reason,
         group=pair.series.setup.group.ref,
     )
+
+
+def _against_last_pass(pair: _Pair, head: float, unit: str) -> str | None:
+    """A base that failed gives no ratio, so a slowdown would otherwise pass without a word."""
+    earlier = (cell.value for cell in reversed(pair.series.cells.values()) if cell is not pair.head)
+    last = next((value for value in earlier if value is not None), None)
+    if last is None or (ratio := ratio_of(last, head)) is None:
+        return None
+    return f"the base failed; {format_ratio(ratio)} the last result, {format_quantity(last, unit)}"
 
 
 def _cohort(series: SeriesRow, row: ComparisonRow, settings: BenchmarkSettings) -> Hashable | None:

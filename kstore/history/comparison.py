@@ -146,7 +146,10 @@ class Comparison:
             return "Regression"
         if self.fails("shift"):
             return "Possible regression"
-        return "No regression shown" if self.counts[Verdict.INCONCLUSIVE] else "No regression"
+        is_open = self.counts[Verdict.INCONCLUSIVE] or any(
+            row.verdict is Verdict.ADDED and row.base_status for row in self.rows
+        )
+        return "No regression shown" if is_open else "No regression"
 
     def __json__(self) -> JsonObject:
         counts = {verdict.value: number for verdict, number in self.counts.items()}

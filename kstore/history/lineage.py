@@ -128,7 +128,8 @@ class Lineage:
         if not base_branch and base.branches and all(r.id != base.id for r in line):
             line = self._line(base.branches[0])
         end = self._positions.get(base.id, 0)
-        return [r for r in reversed(line) if self._positions[r.id] < end and r.id != head]
+        before = (r for r in reversed(line) if self._positions[r.id] < end and r.id != head)
+        return [r for r in before if not r.is_future or self.has_known_parent(r)]
 
     def commits_between(self, earlier: Revision, later: Revision) -> int | None:
         """Counts the first-parent steps from one revision to another, if they are known."""
@@ -146,8 +147,8 @@ class Lineage:
                 tip = self._checkout.branch_tip(given or branch) or self._checkout.branch_tip(
                     branch
                 )
-                nodes += starts(self._checkout.first_parents(tip) if tip else ())
-            own = self._graph.own_line(nodes)
+                nodes += starts(self._checkout.first_parents(tip) if tip else ())[::-1]
+            own = self._graph.own_line(nodes[::-1])
             self._lines[branch, given] = [
                 r for r in self.revisions if not r.branches or self._graph.node(r.id) in own
             ]

@@ -14,6 +14,7 @@ from kstore.rules.series import (
     Identity,
     join,
     renamed,
+    stem,
 )
 from kstore.rules.settings import Settings
 from kstore.storage.index.groups import Group
@@ -32,6 +33,8 @@ class Setup(NamedTuple):
     testbed: str
     scope: Hashable
     """This is equal for environments that count as one testbed."""
+    old_name: str | None = None
+    """This is the name that its runs have, if the settings rename it."""
 
 
 class Placing(NamedTuple):
@@ -47,6 +50,7 @@ class SetupReader:
     def __init__(self, view: Snapshot, settings: Settings) -> None:
         self._view, self._settings = view, settings
         self._setups: dict[int, Setup] = {}
+        self.unused_renames: set[str] = set()
         self._manifests: dict[str | None, JsonObject | None] = {None: None}
 
     def manifest(self, digest: str | None) -> JsonObject | None:
@@ -65,7 +69,7 @@ class SetupReader:
         for position, group_ids in enumerate(measured_together):
             for number in group_ids:
                 seen_at.setdefault(number, set()).add(position)
-        setups = _restated(self.setups(seen_at), seen_at)
+        setups = _restated(self._without_clashes(self.setups(seen_at), seen_at), seen_at)
         identities = [_identity(setup) for setup in setups]
         revisions_of: dict[Identity, set[int]] = {}
         for setup, identity in zip(setups, identities, strict=True):
@@ -79,6 +83,23 @@ class SetupReader:
             for setup, identity in zip(setups, identities, strict=True)
         ]
         return {placing.setup.group.id: placing for placing in _with_statistics(found)}
+
+    def _without_clashes(self, setups: list[Setup], seen_at: Mapping[int, set[int]]) -> list[Setup]:
+        """Undoes each rename that would merge two benchmarks which one revision ran."""
+        if not self._settings.renamed:
+            return setups
+        names: dict[Hashable, set[str | None]] = {}
+        for setup in setups:
+            for position in seen_at[setup.group.id]:
+                names.setdefault((_identity(setup), position), set()).add(setup.old_name)
+        clashing = {stem(name) for own in names.values() if len(own) > 1 for name in own if name}
+        self.unused_renames |= clashing
+        return [
+            setup._replace(stated=setup.stated._replace(name=name), title=name, old_name=None)
+            if (name := setup.old_name) and stem(name) in clashing
+            else setup
+            for setup in setups
+        ]
 
     def _setup(self, group: Group) -> Setup:
         basis = group.basis
@@ -102,7 +123,9 @@ class SetupReader:
         renames, testbed = self._settings.renamed_testbeds, _title(environment, basis.environment)
         testbed = renames.get(testbed, testbed)
         scope = ("named", testbed) if testbed in renames.values() else basis.environment
-        return Setup(group, stated, name if named else _title(workload, name), testbed, scope)
+        title = name if named else _title(workload, name)
+        old_name = named["name"] if named and name != named["name"] else None
+        return Setup(group, stated, title, testbed, scope, old_name)
 
 
 def _restated(setups: list[Setup], seen_at: Mapping[int, set[int]]) -> list[Setup]:

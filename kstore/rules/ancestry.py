@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from heapq import heapify, heappop, heappush
+from itertools import takewhile
 
 
 class Ancestry:
@@ -29,13 +30,18 @@ class Ancestry:
             seen.add(commit)
             yield commit
 
-    def own_line(self, tips: Iterable[str]) -> set[str]:
-        """Finds the tips and all their first parents, which leaves merged branches out."""
+    def own_line(self, commits: Sequence[str]) -> set[str]:
+        """Finds a branch's commits, given newest first, and all their first parents.
+
+        One that forks from a newer one's line and was never merged is left out, since a forced
+        push has taken it off the branch.
+        """
         found: set[str] = set()
-        for commit in tips:
-            while commit not in found:
-                found.add(commit)
-                commit = self._first_parent.get(commit, commit)
+        merged = self.ancestors(commits[0]) if commits else set()
+        for commit in (commit for commit in commits if commit not in found):
+            new = [commit, *takewhile(lambda up: up not in found, self.first_parents(commit))]
+            if commit in merged or self._first_parent.get(new[-1]) not in found:
+                found.update(new)
         return found
 
     def ancestors(self, commit: str) -> set[str]:

@@ -9,7 +9,7 @@ from kstore.model.keys import PublicKey
 from kstore.storage.files import LocalFiles
 from kstore.storage.folder import PackFolder
 from kstore.storage.head import Head
-from kstore.storage.index.database import copy_index
+from kstore.storage.index.database import copy_index, uri_of
 from kstore.storage.snapshot import Snapshot
 
 
@@ -33,5 +33,5 @@ class SharedView(NamedTuple):
         return cls(store, index, view.head, view.roots)
 
     def view(self) -> Snapshot:
-        db = sqlite3.connect(self.index_copy.as_uri() + "?immutable=1", uri=True)
+        db = sqlite3.connect(uri_of(self.index_copy) + "?immutable=1", uri=True)
         return Snapshot(db, self.head, self.roots, PackFolder(LocalFiles(self.store)).reader)

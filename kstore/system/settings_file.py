@@ -1,7 +1,6 @@
 """Reads `kstore.toml`, or `[tool.kstore]` in `pyproject.toml`."""
 
 import re
-import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -42,6 +41,8 @@ def read_settings(folder: Path) -> Settings:
 
 
 def _parse(data: bytes, name: str, place: FieldPath) -> Settings | None:
+    import tomllib
+
     if len(data) > MIB:
         raise InvalidInputError.at(name, None, "the file is larger than the limit of 1 MiB")
     try:
@@ -70,6 +71,8 @@ def _find(value: Any, path: FieldPath) -> Any:
 
 def _line_of(text: str, path: FieldPath) -> int:
     """Finds a key's line as the end of the longest start of the text that still lacks it."""
+    import tomllib
+
     lines = text.split("\n")
     key = next((step for step in reversed(path) if isinstance(step, str)), "")
     for at in reversed([at for at, line in enumerate(lines) if key in line][:200]):
@@ -99,6 +102,8 @@ def _fields(parsers: Mapping[str, _Parser], *required: str) -> _Parser:
                 hint = suggest(key, parsers) or f"; the keys here are {', '.join(parsers)}"
                 if key in _TOP and path[-1:] not in ((), ("kstore",)):
                     hint = "; move it above the first table"
+                elif parsers is _BENCHMARK and isinstance(table[key], dict):
+                    hint = "; put a name that has a dot in quotes"
                 raise FaultyValueError.of((*path, key), f"unknown key{hint}")
         for key in (key for key in required if key not in table):
             raise FaultyValueError.of(path, f"it needs the key {key}")

@@ -66,7 +66,7 @@ def test_fresh_output_continues_a_migrated_history(store, results, history, fres
     (after,) = store.history(name, "metric:latency")
     assert after.points[:-1] == before.points
     rows = store.compare(before.points[-1].revision, "fresh").rows
-    assert {row.basis for row in rows if row.head is not None} == {"history"}
+    assert {row.basis for row in rows if row.head is not None and row.is_timing} == {"history"}
     (row,) = [row for row in rows if (row.benchmark, row.unit) == (name, "ns")]
     assert 0.5 < row.ratio < 2
 

@@ -185,3 +185,23 @@ def test_the_csv_of_a_history_says_whose_each_point_is(store, cli):
     header, row = (line.split(",") for line in cli("history", "--format", "csv").stdout.split())
     cells = dict(zip(header, row, strict=True))
     assert [cells[key] for key in ("project", "revision", "testbed", "branch")] == list(names[1::2])
+
+
+def test_commits_that_a_forced_push_removed_leave_the_series(store, project):
+    commits = []
+    for time in (1, 2, 90, 91, 3):
+        if time == 3:
+            project.git("reset", "--hard", "HEAD~2")
+        commits.append(project.commit())
+        store.import_results(go(A=time))
+    assert [value for _, value in points(store)] == [1, 2, 3]
+    assert (store.compare().base.id, store.compare().earlier) == (commits[1], 1)
+    assert store.compare(commits[3]).head.id == commits[3]
+
+
+def test_a_head_whose_base_failed_is_set_beside_the_last_result(store):
+    for number, output in enumerate([go(A=100), b"--- FAIL: BenchmarkA", go(A=860)]):
+        store.import_results(output, revision=f"v{number}")
+    comparison = store.compare("v2")
+    assert comparison.summary.startswith("No regression shown")
+    assert comparison.rows[0].reason == "the base failed; 8.60× the last result, 100 ns"

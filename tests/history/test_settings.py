@@ -116,3 +116,20 @@ def test_a_slowdown_of_the_whole_suite_can_be_accepted(store):
     comparison = store.compare("v7")
     assert not comparison.fails("regression", "shift")
     assert [shift.verdict for shift in comparison.shifts] == ["accepted"]
+
+
+def test_a_rename_never_merges_two_benchmarks_of_one_revision(store):
+    settings('[renamed]\nBenchmarkA = "BenchmarkB"')
+    comparison = compared(store, go(A=100, B=100), go(A=300, B=100))
+    assert [(row.benchmark, row.ratio) for row in comparison.rows] == [
+        ("BenchmarkA-4", 3),
+        ("BenchmarkB-4", 1),
+    ]
+    assert "'BenchmarkA' is not renamed" in comparison.notes[0]
+
+
+def test_an_acceptance_in_another_unit_says_so(store):
+    settings('[[accepted]]\nbenchmark = "BenchmarkA"\nup-to = "1 KiB"\nreason = "none"')
+    comparison = compared(store, go(A=100), go(A=300))
+    assert comparison.fails()
+    assert "accepted bound of 'BenchmarkA' is in a unit" in comparison.notes[0]

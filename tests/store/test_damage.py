@@ -202,6 +202,7 @@ def test_a_lost_head_is_never_an_empty_store(leaderboard, cli):
 @pytest.mark.parametrize("keeps_index", [True, False])
 def test_a_read_only_store_answers(leaderboard, monkeypatch, keeps_index):
     expected = _answers(leaderboard)
+    leaderboard.close()
     if not keeps_index:
         shutil.rmtree(leaderboard.path / "local")
     before = sorted(leaderboard.path.rglob("*"))

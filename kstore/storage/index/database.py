@@ -55,7 +55,7 @@ class Database:
         if identity != self._identity:
             self.close()
             if identity is not None:
-                self._connection = _connect(self._path.as_uri() + "?mode=rw")
+                self._connection = _connect(uri_of(self._path) + "?mode=rw")
                 self._identity = identity
         return self._connection
 
@@ -70,7 +70,7 @@ class Database:
         self.discard()
         if self._path is not None and not self._path.exists():
             _create_empty(self._path)
-        db = self._connection = _connect(self._path.as_uri() if self._path else "")
+        db = self._connection = _connect(uri_of(self._path) if self._path else "")
         db.execute("BEGIN IMMEDIATE")
         schema.create_tables(db)
         db.execute("COMMIT")
@@ -167,6 +167,12 @@ class Readers:
                 self._idle.pop().close()
 
 
+def uri_of(path: Path) -> str:
+    """SQLite refuses a host in a URI, so that of a network share becomes a part of the path."""
+    uri = path.absolute().as_uri()
+    return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
+
+
 def has_current_schema(db: sqlite3.Connection) -> bool:
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     return version == schema.VERSION
@@ -229,7 +235,7 @@ def _create_empty(path: Path) -> None:
 
 def _empty(path: Path) -> None:
     try:
-        with closing(_connect(path.as_uri())) as db, closing(_connect("")) as nothing:
+        with closing(_connect(uri_of(path))) as db, closing(_connect("")) as nothing:
             nothing.backup(db)
     except sqlite3.DatabaseError:
         os.truncate(path, 0)

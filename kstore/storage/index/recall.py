@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
 
-from kstore.storage.index.database import has_current_schema
+from kstore.storage.index.database import has_current_schema, uri_of
 
 _PLACES = "FROM objects o JOIN blocks b ON b.id = o.block JOIN packs p ON p.id = b.pack"
 
@@ -23,7 +23,7 @@ def recalled_ids(index: Path, pack: str) -> list[bytes] | None:
 
 def _ask(index: Path, query: str, *values: str) -> list[object]:
     """Reads the file as it is: catching it up with a damaged store would wipe what it knows."""
-    uri = index.absolute().as_uri() + "?mode=ro"
+    uri = uri_of(index) + "?mode=ro"
     with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as db:
         if has_current_schema(db):
             return [value for (value,) in db.execute(query, values)]
