@@ -7,15 +7,15 @@ import attrs
 
 from kstore.ci.options import JobStore
 from kstore.history.bounds import with_bounds
-from kstore.history.comparison import Comparison, ComparisonRow, geometric_mean
+from kstore.history.comparison import Comparison, ComparisonRow, geometric_mean, row_order
+from kstore.history.series import Series
+from kstore.history.subjects import Subject
 from kstore.importers.options import Imported
 from kstore.model.commits import abbreviates, short_revision
 from kstore.model.errors import InputError, NoBaseError, NothingInCommonError, abridge
 from kstore.rules.settings import Settings
 from kstore.rules.verdicts import Basis, Verdict
 from kstore.system.workspace import Workspace, uncommitted_revision
-
-_NEW_JOB = "the base has no results of this job's suite or variant"
 
 
 def compare_own_results(
@@ -31,25 +31,63 @@ def compare_own_results(
         "testbed": testbed and settings.renamed_testbeds.get(testbed, testbed),
         "checkout": workspace,
     }
+    removed: list[ComparisonRow] = []
+    why = f"no earlier commit of the base branch has results of this job on {abridge(testbeds[0])}"
     try:
         found = _without_other_jobs(store.compare(None, head, **options), imported, settings)
         if any(row.base_run and row.head_run for row in found.rows):
-            return found
-        why = _NEW_JOB
+            return _failing_what_is_missing(found, imported)
     except NoBaseError:
-        why = "no earlier commit of the base branch has results"
+        pass
     except NothingInCommonError as error:
-        why = str(error)
+        history = store.history(project=options["project"], checkout=workspace)
+        if removed := _all_removed(history, head, options["testbed"], imported):
+            why = str(error)
     alone = _without_other_jobs(store.compare(head, head, **options), imported, settings)
     faults = (r for r in alone.rows if r.basis is Basis.BUDGET or r.verdict is Verdict.FAILED)
     no_base: dict[str, Any] = dict.fromkeys(("base", "ratio", "base_status", "base_run"))
-    return attrs.evolve(
-        alone,
-        rows=tuple(attrs.evolve(row, **no_base) for row in faults),
-        earlier=0,
-        geomean=None,
-        notes=(why, *alone.notes),
-    )
+    rows = (*(attrs.evolve(row, **no_base) for row in faults), *removed)
+    alone = attrs.evolve(alone, rows=rows, earlier=0, geomean=None, notes=(why, *alone.notes))
+    return _failing_what_is_missing(alone, imported)
+
+
+def _all_removed(
+    history: Sequence[Series], head: str, testbed: str | None, imported: Imported
+) -> list[ComparisonRow]:
+    """Lists what this job measured last time, for a head that has none of it."""
+    own = (s for s in history if testbed in (None, s.testbed) and _is_own(s, imported))
+    last = [
+        (series, earlier[-1])
+        for series in own
+        if (earlier := [point for point in series.points if point.revision != head])
+    ]
+    newest = max((point.time for _, point in last), default=None)
+    return [
+        ComparisonRow(
+            **{name: getattr(series, name) for name in attrs.fields_dict(Subject)},
+            base=point.value,
+            base_status=point.status,
+            verdict=Verdict.REMOVED,
+        )
+        for series, point in last
+        if point.time == newest
+    ]
+
+
+def _failing_what_is_missing(found: Comparison, imported: Imported) -> Comparison:
+    """A benchmark that is missing after a crash has not been removed, and must not pass as such."""
+    if not imported.problems:
+        return found
+    lost: dict[str, Any] = {
+        "verdict": Verdict.FAILED,
+        "reason": "it is missing from output that stops early or cannot all be read",
+    }
+    rows = (attrs.evolve(r, **lost) if r.verdict is Verdict.REMOVED else r for r in found.rows)
+    return attrs.evolve(found, rows=tuple(sorted(rows, key=row_order)))
+
+
+def _is_own(subject: Subject, imported: Imported) -> bool:
+    return subject.suite in imported.suites and subject.variant in imported.variants
 
 
 def _checked_out(revisions: Sequence[str], commit: str) -> str:
@@ -66,13 +104,9 @@ def _checked_out(revisions: Sequence[str], commit: str) -> str:
 
 def _without_other_jobs(found: Comparison, imported: Imported, settings: Settings) -> Comparison:
     """Another job on the same testbed may have pushed its suite or variant of this commit."""
-
-    def is_own(row: ComparisonRow) -> bool:
-        return row.suite in imported.suites and row.variant in imported.variants
-
     measured = [row for row in found.rows if row.head_run]
-    others = {(row.suite, row.variant) for row in measured if not is_own(row)}
-    if not others or not any(map(is_own, measured)):
+    others = {(row.suite, row.variant) for row in measured if not _is_own(row, imported)}
+    if not others or not any(_is_own(row, imported) for row in measured):
         return found
     rows = [row for row in found.rows if (row.suite, row.variant) not in others]
     own = attrs.evolve(

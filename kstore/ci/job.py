@@ -31,6 +31,7 @@ from kstore.rules.verdicts import HISTORY_WINDOW
 from kstore.sync.errors import NoMirrorError
 from kstore.sync.transports import normal_url
 from kstore.sync.transports.base import ReadOnlyError
+from kstore.sync.transports.git_address import parse_address
 from kstore.system.workspace import Workspace
 
 _DEFAULT_MIRROR = "git+origin"
@@ -56,6 +57,7 @@ class JobRun:
         self._testbed = options.get("testbed") or self._host.testbed
         self._hidden_variables = list(filter(None, [self._host.token_variable]))
         self._mirror = self._mirror_url()
+        self._refuse_the_source_branch()
         self._warnings: list[str] = []
 
     def run(self, sources: Sequence[ResultSource]) -> CiReport:
@@ -92,6 +94,20 @@ class JobRun:
         filed = self._settings.mirror or _DEFAULT_MIRROR
         # A folder in the settings is relative to their file, wherever the job runs.
         return normal_url(filed if filed.startswith("git+") or ":" in filed else self._top / filed)
+
+    def _refuse_the_source_branch(self) -> None:
+        if not self._mirror.startswith("git+"):
+            return
+        address, default = parse_address(self._mirror), self._workspace.likely_default_branch
+        named = str(self._options.get("mirror") or self._settings.mirror)
+        if named.startswith(f"{_DEFAULT_MIRROR}#") and (address.branch, address.folder) == (
+            default,
+            "",
+        ):
+            raise InputError(
+                f"this mirror would be written among the sources at the top of {address.branch}; "
+                f"give it another branch, or a folder, as in {named.rstrip(':')}:bench"
+            )
 
     def _pull(self) -> None:
         project = self._options.get("project") or self._settings.project
@@ -141,7 +157,7 @@ class JobRun:
 
     def _remeasured(self, comparison: Comparison) -> Comparison:
         is_gated = self._gates is None or {"regression", "shift"}.intersection(self._gates)
-        if not (self._settings.command and is_gated and comparison.fails("regression", "shift")):
+        if not (self._settings.command and is_gated) or comparison.is_of_one_revision:
             return comparison
         from kstore.ci.remeasuring import remeasured
 
@@ -152,7 +168,7 @@ class JobRun:
             "hidden_variables": self._hidden_variables,
             "checkout": self._top,
         }
-        return remeasured(comparison, self._settings, options)
+        return remeasured(comparison, self._workspace, options)
 
     def _report(self, comparison: Comparison, imported: Imported, pushed: bool) -> CiReport:
         change = self._workspace.job.change
@@ -176,7 +192,7 @@ class JobRun:
         from kstore.ci.publishing import publish_pages
 
         try:
-            publish_pages(self._store, self._mirror, self._scratch / "site")
+            publish_pages(self._store, self._mirror, self._settings, self._pull)
         except RemoteError as error:
             return f"the results were pushed, but not the pages: {error}"
         return None

@@ -8,25 +8,28 @@ from kstore.history.bounds import with_bounds
 from kstore.history.comparison import Comparison, ComparisonRow, SuiteShift, geometric_mean
 from kstore.measuring.bench import bench
 from kstore.measuring.options import BenchOptions
-from kstore.model.commits import is_commit
+from kstore.model.commits import is_commit, short_revision
 from kstore.model.errors import InputError
 from kstore.model.text import count
 from kstore.rules.series import without_count
-from kstore.rules.settings import Settings
 from kstore.rules.verdicts import Basis, Verdict, moves_together
+from kstore.system.workspace import Workspace
 
+_LEAST_SUSPECTED = 0.1
+"""A slowdown that history cannot judge is measured again from this size on."""
 _MOST_ROUNDS = 30
 """On a noisy host, proving that nothing changed takes far longer than refuting a suspicion."""
 
 
-def remeasured(comparison: Comparison, settings: Settings, options: BenchOptions) -> Comparison:
-    """What the pairs cannot settle keeps the verdict that history gave it."""
+def remeasured(comparison: Comparison, workspace: Workspace, options: BenchOptions) -> Comparison:
+    """A row that the pairs cannot settle keeps the verdict that history gave it."""
     slowed = [s for s in comparison.shifts if s.factor > 1 and s.verdict is not Verdict.ACCEPTED]
     suspects = [row for row in comparison.rows if _is_suspect(row, slowed)]
     if not suspects:
         return comparison
+    base = _own_base(workspace) or comparison.base.id
     try:
-        paired = _measure(comparison, suspects, options)
+        paired = _measure(base, comparison.head.id, suspects, options)
     except InputError as error:
         cause = str(error).partition("\n")[0]
         return _noting(comparison, f"it could not be measured again, so history decides: {cause}")
@@ -46,25 +49,41 @@ def remeasured(comparison: Comparison, settings: Settings, options: BenchOptions
         shifts=tuple(shifts),
         geomean=geometric_mean(timings) or geometric_mean(rows),
     )
-    note = f"measured {count(len(suspects), 'suspected regression')} again, in pairs with the base"
+    suspected = count(len(suspects), "suspected regression")
+    note = f"measured {suspected} again, in pairs with {short_revision(base)}"
     if left:
         note += f"; that left {len(left):,} undecided, for which history decides"
     # The pairs cover only the suspects, and their advice on flags is for `kstore bench`.
     of_pairs = (n for n in paired.notes if "matches no benchmark" not in n and "--rounds" not in n)
-    return _noting(with_bounds(merged, settings), note, *of_pairs)
+    return _noting(with_bounds(merged, workspace.settings), note, *of_pairs)
 
 
 def _is_suspect(row: ComparisonRow, slowed: Sequence[SuiteShift]) -> bool:
     if row.verdict is Verdict.REGRESSED:
         return row.basis is not Basis.BUDGET
-    is_slower = row.verdict is Verdict.INCONCLUSIVE and (row.worsening or 0) > 1
-    return is_slower and any(shift.has(row) for shift in slowed)
+    if row.verdict is not Verdict.INCONCLUSIVE:
+        return False
+    slowdown = (row.worsening or 0) - 1
+    is_in_slowed_suite = slowdown > 0 and any(shift.has(row) for shift in slowed)
+    return is_in_slowed_suite or slowdown > max(row.threshold or 0, _LEAST_SUSPECTED)
+
+
+def _own_base(workspace: Workspace) -> str | None:
+    """Finds the commit that a change is based on, which need not have results yet.
+
+    Pairs with an older commit would blame the change for what the base branch did meanwhile.
+    """
+    commit, default = workspace.checkout.head or "", workspace.likely_default_branch
+    parents = workspace.checkout.read_commit(commit).parents
+    if commit in workspace.job.change[1:] and len(parents) > 1:
+        return parents[0]
+    branch = workspace.target_branch(commit) or default
+    return None if workspace.branch_of(commit) == branch else workspace.base_of(commit, branch)
 
 
 def _measure(
-    comparison: Comparison, suspects: Sequence[ComparisonRow], options: BenchOptions
+    base: str, head: str, suspects: Sequence[ComparisonRow], options: BenchOptions
 ) -> Comparison:
-    base, head = comparison.base.id, comparison.head.id
     if not is_commit(base):
         raise InputError("the base is not a commit")
     names = {f"{without_count(row.benchmark, row.parameters)}:{row.metric}" for row in suspects}

@@ -12,7 +12,7 @@ from kstore.rules.verdicts import Verdict
 
 @attrs.frozen(kw_only=True)
 class CiReport(Comparison):
-    """Where there is no base, the rows are only the results that failed or broke a budget."""
+    """Where there is no base, the rows are only what failed, broke a budget or is gone."""
 
     ok: bool = True
     """This tells whether every gate of the job let it pass."""
@@ -31,6 +31,7 @@ class CiReport(Comparison):
             return super().summary
         counts = self.counts
         faults = {"over budget": counts[Verdict.REGRESSED], "failed": counts[Verdict.FAILED]}
+        faults["removed"] = counts[Verdict.REMOVED]
         found = [count(self.results, "result"), *(f"{n:,} {w}" for w, n in faults.items() if n)]
         outcome = "Over budget, with nothing" if faults["over budget"] else "Nothing"
         return f"{outcome} to compare yet: {', '.join(found)}."

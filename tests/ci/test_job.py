@@ -238,3 +238,38 @@ def test_a_retraction_counts_in_a_job_that_trusts_its_root(project, tmp_path):
     proposal = project.propose(USUAL)
     project.run(proposal, "--mirror", mirror, code=1)
     project.run(proposal, "--mirror", mirror, "--trust", root.public.line)
+
+
+def test_a_change_is_measured_against_its_own_base_even_if_that_has_no_results_yet(project):
+    settings = 'command = "cat bench.json"\n'
+    project.run(project.push(kstore=settings), files=())
+    unmeasured = project.push(_SLOW)
+    project.run(project.propose(_SLOW), files=())
+    assert f"in pairs with {unmeasured.commit[:7]}" in project.summary
+
+
+def test_a_slowdown_that_history_cannot_judge_is_measured_again(project):
+    project.run(project.push(kstore='command = "cat bench.json"\n'), files=())
+    outcome = project.run(project.propose({**USUAL, "Decode": 1500}), "--json", files=(), code=1)
+    assert _verdicts(outcome)["Decode"] == "regressed"
+
+
+def test_removing_every_benchmark_is_a_removal_and_a_new_testbed_is_not(project):
+    project.run(project.push())
+    proposal, gate = project.propose({"Other": 5}), ("--fail-on", "removal", "--json")
+    assert _verdicts(project.run(proposal, *gate, code=1)) == dict.fromkeys(USUAL, "removed")
+    assert _verdicts(project.run(proposal, *gate, "--testbed", "arm")) == {}
+
+
+def test_what_is_missing_after_a_crash_fails(project, tmp_path):
+    log, first = tmp_path / "go.txt", "BenchmarkA-2 1 100 ns/op\n"
+    log.write_text(f"{first}BenchmarkB-2 1 100 ns/op\nPASS\n", encoding="utf-8")
+    project.run(project.push(), files=[log])
+    log.write_text(f"{first}panic: boom\nexit status 2\n", encoding="utf-8")
+    outcome = project.run(project.propose(USUAL), "--json", files=[log], code=1)
+    assert _verdicts(outcome)["BenchmarkB-2"] == "failed"
+
+
+def test_the_top_of_the_default_branch_is_no_place_for_the_mirror(project):
+    outcome = project.run(project.push(), "--mirror", "git+origin#main", code=2)
+    assert "git+origin#main:bench" in outcome.stderr
