@@ -1,6 +1,5 @@
 """`local/partial` names the mirrors of which a store has pulled only the recent results."""
 
-import json
 from typing import TYPE_CHECKING, NamedTuple
 
 from kstore.model.digests import digest_text
@@ -68,15 +67,22 @@ def _read(repository: "Repository") -> dict[str, _Mark]:
     files = repository.files
     with system_errors(files.location):
         try:
-            saved = json.loads(files.read(_PATH))
-            return {url: _Mark(str(s), int(c), bool(lacks)) for url, (s, c, lacks) in saved.items()}
+            data = files.read(_PATH)
         except (FileNotFoundError, NotADirectoryError):
             return {}
-        except (ValueError, TypeError, AttributeError, RecursionError):
-            raise StoreError(
-                f"{files.location}/{_PATH} is damaged; delete it, and run a plain `kstore pull`"
-            ) from None
+    # Every reading command comes here, and most stores are whole.
+    import json
+
+    try:
+        saved = json.loads(data)
+        return {url: _Mark(str(s), int(c), bool(lacks)) for url, (s, c, lacks) in saved.items()}
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        raise StoreError(
+            f"{files.location}/{_PATH} is damaged; delete it, and run a plain `kstore pull`"
+        ) from None
 
 
 def _write(repository: "Repository", marks: dict[str, _Mark]) -> None:
+    import json
+
     write_file(repository.files, _PATH, json.dumps(marks).encode())

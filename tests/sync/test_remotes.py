@@ -123,7 +123,8 @@ def test_a_push_leaves_other_files_alone_and_publishes_nothing_local(leaderboard
     leaderboard.trust_root(root)
     leaderboard.push(folder)
     names = {str(path.relative_to(folder)) for path in files_in(folder)}
-    assert names == {"index.html", "head", "local/lock", head_of(folder).packs[0].path}
+    own = {"head", "local/lock", "local/.gitignore", head_of(folder).packs[0].path}
+    assert names == {"index.html", *own}
 
 
 def test_dry_runs_write_nothing(leaderboard, cli, folder, new_store):
