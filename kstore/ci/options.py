@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from kstore.history.comparison import Comparison
+    from kstore.history.series import Series
     from kstore.importers.options import Imported
     from kstore.sync.results import Pulled, Pushed
 
@@ -57,4 +58,6 @@ class JobStore(Protocol):
 
     def compare(self, *arguments: Any, **options: Any) -> "Comparison": ...
 
-    def site(self, *arguments: Any, **options: Any) -> object: ...
+    def history(self, *arguments: Any, **options: Any) -> "list[Series]": ...
+
+    def _page_changes(self, *arguments: Any, **options: Any) -> dict[str, bytes | None]: ...

@@ -23,8 +23,6 @@ from kstore.rules.levels import Level
 from kstore.rules.policy import Policy
 from kstore.rules.runs import PASSING_STATUSES, RunFacts
 
-TOLERANCE_PERCENT = Policy().tolerance_percent
-
 
 class RunEvidence(NamedTuple):
     """This holds all that bears on one run's level."""

@@ -21,6 +21,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kstore.model.errors import DamagedError, InputError, KstoreError
 from kstore.model.limits import MAX_BLOB_BYTES, MIB
+from kstore.rules.settings import Settings
 from kstore.server.access import Rates, Tokens
 from kstore.server.receiving import receive_head, receive_pack
 from kstore.server.requests import range_of, read_body, while_wanted
@@ -28,6 +29,7 @@ from kstore.site.live import LiveSite
 from kstore.storage.abandoning import AbandonedError, stopping_when
 from kstore.storage.head import HEAD, MAX_HEAD_BYTES
 from kstore.storage.pack import PACKS, compressed_bound
+from kstore.storage.partial import partial_mirrors
 from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
 from kstore.sync.protocol import PROTOCOL, PROTOCOL_HEADER, PURGED, PUSH, SUMMARIES, head_tag
@@ -52,6 +54,8 @@ class ServerSettings(NamedTuple):
     max_pack_bytes: int | None
     timeout: float
     title: str | None
+    project: Settings
+    """These are the settings of `kstore.toml`, which the pages follow."""
 
 
 def make_app(repository: Repository, settings: ServerSettings) -> ASGIApp:
@@ -104,7 +108,7 @@ class _Views:
         self._repository, self._folder = repository, repository.folder
         self._tokens, self._timeout = settings.tokens, settings.timeout
         self._max_pack_bytes = settings.max_pack_bytes or _LARGEST_PACK_BYTES
-        self._site = LiveSite(settings.title)
+        self._site = LiveSite(settings.title, settings.project)
         self._summary_of = lru_cache(_MOST_KEPT_SUMMARIES)(partial(summary_of, self._folder.reader))
         self._summarising = asyncio.Semaphore()
         self._drawing = asyncio.Semaphore(_MOST_PAGES_AT_ONCE)
@@ -161,11 +165,13 @@ class _Views:
         return await while_wanted(request, self._drawing, draw)
 
     def _page(self, path: str, abandoned: Event) -> Response:
+        is_partial, headers = bool(partial_mirrors(self._repository)), {"Cache-Control": "no-cache"}
+
         def draw(view: Snapshot) -> Response:
             with stopping_when(abandoned, view):
                 for wanted, status in ((path, 200), (_NOT_FOUND_PAGE, 404)):
-                    if page := self._site.page(view, wanted):
-                        return Response(page.body, status, media_type=page.content_type)
+                    if page := self._site.page(view, wanted, is_partial):
+                        return Response(page.body, status, headers, page.content_type)
             raise HTTPException(404)
 
         return self._repository.read(draw)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from kstore.model.errors import InputError, StoreError, abridge
+from kstore.rules.settings import Settings
 from kstore.server.access import Rates, Tokens
 from kstore.storage.repository import Repository
 from kstore.sync.transports.settings import NetworkSettings
@@ -56,6 +57,7 @@ def start_server(
     max_pack_bytes: int | None,
     requests_a_second: float,
     title: str | None,
+    project: Settings,
 ) -> Server:
     try:
         import uvicorn
@@ -68,7 +70,7 @@ def start_server(
         raise InputError("the limits on requests and on packs must be positive")
     timeout = NetworkSettings().timeout
     settings = ServerSettings(
-        Tokens(tokens), Rates(requests_a_second), max_pack_bytes, timeout, title
+        Tokens(tokens), Rates(requests_a_second), max_pack_bytes, timeout, title, project
     )
     # Left to the first page, building the index would hold up pushes.
     repository.read(lambda view: None, whole=False)

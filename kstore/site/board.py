@@ -1,27 +1,28 @@
-"""A group as its pages show it: the leaderboard, the records and the history."""
+"""Reads a group as its pages show it: the leaderboard, the records and the charts."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from itertools import groupby
 from typing import NamedTuple
 
-from kstore.history.revisions import Revision
-from kstore.model.digests import digest_text
 from kstore.model.instants import microseconds
+from kstore.model.units import format_change
+from kstore.queries.group_facts import FactsReader
 from kstore.queries.leaderboard import leaderboard, record_holders
 from kstore.queries.rows import RunRow
 from kstore.site import paths
 from kstore.site.captions import Contender, contender_of, group_caption
-from kstore.site.chart import Chart, chart
-from kstore.site.figures import percent_change
+from kstore.site.chart import Chart, ServingPlot, chart, serving_plot
 from kstore.site.paging import Pager
+from kstore.site.projects.index import series_key
 from kstore.site.scales import Bar, bars
-from kstore.site.shifts import shifts
 from kstore.storage.index.groups import Group
 from kstore.storage.snapshot import Snapshot
 
 ROWS_A_PAGE = 300
+LEADERS = 20
+_LARGE_FROM = 500
 
 
 class RankedRun(NamedTuple):
@@ -36,18 +37,33 @@ class Record(NamedTuple):
     row: RunRow
     contender: Contender
     gain: str
-    """Against the record that it broke."""
+    """This is measured against the record that it broke."""
+
+
+def is_large(view: Snapshot, group: Group) -> bool:
+    """Tells whether the group ranks many runs, in a time that does not grow with it."""
+    least = view.authority.policy.rank_from
+    return any(
+        len(view.runs.best_results(group, unit, least, native, better, _LARGE_FROM)) == _LARGE_FROM
+        for unit in view.runs.units(group)
+        if (better := group.better(unit))
+        for native in (0, 1)
+    )
 
 
 class Board:
-    def __init__(self, view: Snapshot, group: Group) -> None:
-        self._view, self.group = view, group
-        self.rows = leaderboard(view, group)
+    def __init__(
+        self, view: Snapshot, reader: FactsReader, group: Group, only_leaders: bool = False
+    ) -> None:
+        self.view, self.reader, self.group, self.only_leaders = view, reader, group, only_leaders
+        # One more row tells whether the last of the leaders is in a tie.
+        rows = leaderboard(view, group, limit=LEADERS + 1 if only_leaders else None)
+        self.rows = rows[:LEADERS] if only_leaders else rows
         self.members = [row for row in self.rows if row.group == group.ref]
-        """Without the failed runs that are listed beside the group's own."""
+        """These are the group's own runs, without the failed ones that are listed beside them."""
         self.ranked = [row for row in self.rows if row.rank is not None]
-        self.caption = group_caption(view, self.members[0])
-        self._sharing = Counter((row.unit, row.rank) for row in self.ranked)
+        self.caption = group_caption(view, reader, group)
+        self._sharing = Counter((row.unit, row.rank) for row in rows)
         self._leaders = {row.unit: row for row in reversed(self.ranked)}
 
     @property
@@ -55,7 +71,7 @@ class Board:
         return self.ranked[0] if self.ranked else None
 
     def contender(self, row: RunRow) -> Contender:
-        return contender_of(self._view, row)
+        return contender_of(self.view, row)
 
     def pager(self, number: int) -> Pager:
         return Pager(number, ROWS_A_PAGE, len(self.rows), partial(paths.group, self.group.ref))
@@ -65,7 +81,7 @@ class Board:
         return self.pager(len(self.ranked) // ROWS_A_PAGE + 1).path
 
     def entries(self, pager: Pager) -> list[RankedRun]:
-        """The ranked runs of one page."""
+        """Lists the ranked runs of one page."""
         found = []
         for unit, same_unit in groupby(pager.cut(self.ranked), lambda row: row.unit):
             rows, leader = list(same_unit), self._leaders[unit]
@@ -80,14 +96,14 @@ class Board:
 
     @cached_property
     def history(self) -> list[RunRow]:
-        """The ranked runs, oldest first. A chart has one axis, so it takes the first unit only."""
+        """Lists the ranked runs of the first unit, oldest first, since a chart has one axis."""
         rows = (row for row in self.ranked if row.unit == self.ranked[0].unit)
         return sorted(rows, key=lambda row: (microseconds(row.observed_at or ""), row.digest))
 
     @cached_property
     def record_rows(self) -> list[RunRow]:
-        """Oldest first."""
-        holders = {run.digest for run in record_holders(self._view, self.group)}
+        """These are oldest first."""
+        holders = {run.digest for run in record_holders(self.view, self.group)}
         return [row for row in self.history if row.digest in holders]
 
     def latest_records(self, most: int) -> list[Record]:
@@ -97,18 +113,28 @@ class Board:
             for at in reversed(range(len(rows))[-most:])
         ]
 
-    def chart(self, trunk: Mapping[str, Revision]) -> Chart | None:
-        """`trunk` has the revisions to follow, by the digests of their manifests."""
-        if len(self.history) < 2:
+    @cached_property
+    def series_paths(self) -> dict[str, str]:
+        """Gives the charts of a group of revisions, by project and variant."""
+        found = {}
+        for row in self.members[:LEADERS]:
+            if revision := self.contender(row).revision:
+                project, variant = revision
+                name = " ".join(filter(None, revision))
+                found[name] = paths.series(project, series=series_key(self.group.ref, variant))
+        return found
+
+    def chart(self) -> Chart | None:
+        """Revisions have an order of their own, so only their series' chart may draw them."""
+        if self.only_leaders or self.series_paths or len(self.history) < 2:
             return None
-        members = self._view.runs.in_group(self.group.id) if trunk else ()
-        measured = ((run.digest, digest_text(run.contender)) for run in members)
-        revisions = {run: trunk[contender] for run, contender in measured if contender in trunk}
-        by_revision = len(set(revisions.values())) > 2
-        return chart(self.history, self.record_rows, shifts(self.history, revisions), by_revision)
+        return chart(self.history, self.record_rows)
+
+    def plot(self) -> ServingPlot | None:
+        return None if self.only_leaders else serving_plot(self.ranked)
 
 
 def _gain(records: Sequence[RunRow]) -> str:
     if len(records) == 1:
         return "first"
-    return percent_change(records[0].value or 0.0, records[1].value or 0.0)
+    return format_change(records[0].value or 0.0, records[1].value or 0.0)

@@ -1,97 +1,112 @@
-"""Every page of a store. The work is cut into jobs, which worker processes can share."""
+"""Makes every page of a store. The work is cut into jobs, which worker processes can share."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TypeVar
 
 from kstore.model.digests import digest_text
-from kstore.model.progress import Progress
 from kstore.site import paths
-from kstore.site.board import Board
+from kstore.site.files import Page
 from kstore.site.lines import GroupSummary, summarise
-from kstore.site.overview import Overview
-from kstore.site.pages import Page, Site
+from kstore.site.pages import Site, SiteOptions
 from kstore.site.paging import all_pagers
+from kstore.site.projects.earlier import HistoryFiles
+from kstore.site.projects.verdicts import JudgedPair, RevisionPair
+from kstore.site.routes import built_paths, page_at
+from kstore.storage.repository import Repository
 from kstore.storage.shared_view import SharedView
 from kstore.system.workers import ordered_map
 
 _PAGES_A_JOB = 64
-_REVISIONS_A_JOB = 2
 _FEWEST_SHARED = 16
 """Fewer jobs are done before a worker could start."""
 
-
-class _Made(NamedTuple):
-    pages: list[Page]
-    summaries: Sequence[GroupSummary] = ()
+Job = TypeVar("Job")
+Outcome = TypeVar("Outcome")
 
 
-class _Job(NamedTuple):
-    make: Callable[[Site, Any], _Made]
-    items: Sequence[object]
+class SiteBuild:
+    def __init__(
+        self, site: Site, files: HistoryFiles, repository: Repository, store: Path | None
+    ) -> None:
+        """Raises StaleHistoryError, before there is any page to write."""
+        self._site, self._repository, self._store = site, repository, store
+        if site.group_ids:
+            # The first search builds the index of words and starts the read again, so do it now.
+            site.view.search  # noqa: B018
+        histories = site.histories(files, self._judge)
+        self.kept = histories.paths - histories.files.keys()
+        """These files of the earlier build are still in use."""
+
+    def pages(self) -> Iterator[Page]:
+        site, subjects = self._site, list(self._subjects())
+        jobs = [subjects[at : at + _PAGES_A_JOB] for at in range(0, len(subjects), _PAGES_A_JOB)]
+        summaries: list[GroupSummary] = []
+        for pages, own in self._done("Writing pages", _run_and_group_pages, jobs):
+            yield from pages
+            summaries += own
+        site.overview(summaries)
+        yield from _pages_at(site, built_paths(site))
+
+    def _subjects(self) -> Iterator[bytes | int]:
+        """A group's pages follow those of its runs, while their manifests are still remembered."""
+        for group_id, digests in self._site.view.groups.members(self._site.group_ids):
+            yield from digests
+            yield group_id
+
+    def _judge(self, pairs: Sequence[RevisionPair]) -> Iterable[JudgedPair]:
+        return self._done("Comparing revisions", Site.judged, pairs)
+
+    def _done(
+        self, task: str, work: Callable[[Site, Job], Outcome], jobs: Sequence[Job]
+    ) -> Iterator[Outcome]:
+        site, workers = self._site, self._repository.workers
+        if workers and len(jobs) >= _FEWEST_SHARED and self._shared:
+            outcomes = ordered_map(
+                partial(_in_worker, self._shared, site.options, work), jobs, workers
+            )
+        else:
+            outcomes = (work(site, job) for job in jobs)
+        for done, outcome in enumerate(outcomes, 1):
+            yield outcome
+            self._repository.progress(task, done, len(jobs))
+
+    @cached_property
+    def _shared(self) -> SharedView | None:
+        return SharedView.of(self._site.view, self._store)
 
 
-def all_pages(site: Site, store: Path | None, workers: int, progress: Progress) -> Iterator[Page]:
-    """The front page comes last, so that a visitor during a build finds what it links to."""
-    yield from map(site.asset, paths.ASSETS)
-    yield site.keys()
-
-    jobs, shared = list(_jobs(site)), SharedView.of(site.view, store)
-    if shared and workers and len(jobs) >= _FEWEST_SHARED:
-        outcomes = ordered_map(partial(_in_worker, shared, site.title), jobs, workers)
-    else:
-        outcomes = (job.make(site, job.items) for job in jobs)
-    summaries: list[GroupSummary] = []
-    for done, made in enumerate(outcomes, 1):
-        yield from made.pages
-        summaries += made.summaries
-        progress("Writing pages", done, len(jobs))
-
-    if site.timeline.revisions:
-        yield from map(site.revision_list, all_pagers(site.timeline.pager))
-    overview = Overview(summaries)
-    yield from (site.search_part(overview, n + 1) for n in range(len(overview.search_parts)))
-    yield from (site.group_list(overview, pager) for pager in all_pagers(overview.pager))
-    yield site.front(overview)
-
-
-def _jobs(site: Site) -> Iterator[_Job]:
-    """A group's pages follow those of its runs, while their manifests are still remembered."""
-    group_ids = [group_id for group_id, _ in site.view.groups.names()]
-    subjects: list[bytes | int] = []
-    for group_id, digests in site.view.groups.members(group_ids):
-        subjects += [*digests, group_id]
-    yield from _cut(_run_and_group_pages, subjects, _PAGES_A_JOB)
-    yield from _cut(_comparison_pages, range(len(site.timeline.revisions)), _REVISIONS_A_JOB)
-
-
-def _cut(make: Callable[[Site, Any], _Made], items: Sequence[object], size: int) -> Iterator[_Job]:
-    return (_Job(make, items[start : start + size]) for start in range(0, len(items), size))
-
-
-def _run_and_group_pages(site: Site, subjects: Sequence[bytes | int]) -> _Made:
+def _run_and_group_pages(
+    site: Site, subjects: Sequence[bytes | int]
+) -> tuple[list[Page], list[GroupSummary]]:
     """A subject is a run's digest or a group's id."""
-    pages, summaries = [], []
+    pages: list[Page] = []
+    summaries = []
     for subject in subjects:
         if isinstance(subject, int):
-            board = Board(site.view, site.view.groups.with_id(subject))
-            pages += [site.group(board, pager) for pager in all_pagers(board.pager)]
+            board = site.board(site.view.groups.with_id(subject))
+            pages += _pages_at(site, (pager.path for pager in all_pagers(board.pager)))
             summaries.append(summarise(board))
-        elif stored := site.view.objects.shown_variant(digest_text(subject)):
-            pages.append(site.run(stored))
-    return _Made(pages, summaries)
+        else:
+            pages += _pages_at(site, [paths.run(digest_text(subject))])
+    return pages, summaries
 
 
-def _comparison_pages(site: Site, positions: Sequence[int]) -> _Made:
-    heads = (site.timeline.revisions[position] for position in positions)
-    return _Made([site.comparison(pair) for head in heads for pair in site.timeline.pairs(head)])
+def _pages_at(site: Site, wanted: Iterable[str]) -> Iterator[Page]:
+    for path in wanted:
+        page = page_at(site, path)
+        assert page is not None, path
+        yield page
 
 
-def _in_worker(shared: SharedView, title: str, job: _Job) -> _Made:
-    return job.make(_borrowed_site(shared, title), job.items)
+_worker_sites: dict[SharedView, Site] = {}
 
 
-@lru_cache(1)
-def _borrowed_site(shared: SharedView, title: str) -> Site:
-    return Site(shared.view(), title)
+def _in_worker(
+    shared: SharedView, options: SiteOptions, work: Callable[[Site, Job], Outcome], job: Job
+) -> Outcome:
+    if shared not in _worker_sites:
+        _worker_sites.clear()
+        _worker_sites[shared] = Site(shared.view(), options)
+    return work(_worker_sites[shared], job)

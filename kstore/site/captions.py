@@ -1,62 +1,70 @@
-"""What the pages call a group and a contender."""
+"""Says what the pages call a group and a contender."""
 
 from typing import NamedTuple
 
-from kstore.model.digests import short
+from kstore.model.commits import PAIRED_LABEL
 from kstore.model.json_values import JsonObject
 from kstore.queries.dossier import related_manifests
-from kstore.queries.manifest_text import authors_of, title_of, workload_summary
+from kstore.queries.group_facts import FactsReader, GroupFacts
+from kstore.queries.manifest_text import authors_of, title_of
 from kstore.queries.rows import RunRow
+from kstore.rules.spellings import words_in
+from kstore.storage.index.groups import Group
 from kstore.storage.snapshot import Snapshot
+
+_MOST_WORDS_OF_A_SUITE = 10
 
 
 class GroupCaption(NamedTuple):
-    title: str
+    facts: GroupFacts
     detail: str
-    """What tells it from other groups of that title, such as the sizes."""
+    """This tells it from other groups of its title, as the sizes do."""
     description: str
-    operation: str
-    """The operation's family, the suite, or the model."""
-    hardware: str
-    protocol: str
     source: str
     credit: str
-    measure: str
+    suite: tuple[str, str] | None
+    """These are the query term that finds its suite's runs, and the suite's name."""
 
 
 class Contender(NamedTuple):
     title: str
     authors: str
+    manifest: JsonObject
 
     @property
     def who(self) -> str:
-        """For where the benchmark is named already, which a title often repeats."""
+        """This is for places that name the benchmark already, which a title often repeats."""
         return self.authors or self.title
 
+    @property
+    def revision(self) -> tuple[str, str | None] | None:
+        """Gives the project and the variant, if the contender is a revision in a series."""
+        kind, spec, metadata = (self.manifest[name] for name in ("kind", "spec", "metadata"))
+        is_revision = kind == "SourceRevision" and PAIRED_LABEL not in metadata.get("labels", {})
+        return (spec["project"], spec.get("variant")) if is_revision else None
 
-def group_caption(view: Snapshot, member: RunRow) -> GroupCaption:
+
+def group_caption(view: Snapshot, reader: FactsReader, group: Group) -> GroupCaption:
     """Any member will do: all of them share the workload, the protocol and the environment."""
-    run = view.manifest(member.digest)
+    run, facts = view.manifest(view.runs.any_in_group(group.id).digest), reader.facts(group)
     assert run is not None
     related = dict(related_manifests(view, run))
-    native = run["spec"].get("sourceNative", {})
-    notice = related.get("source", {}).get("spec", {})
-    if "workload" in related:
-        title, detail, operation = _workload(related)
-    else:
-        title = native.get("benchmark") or f"Workload {short(run['spec']['workloadDigest'])}"
-        detail, operation = "the workload is not in this store", ""
+    slug = run["spec"].get("sourceNative", {}).get("source", "")
+    notice, workload = (related.get(role, {}).get("spec", {}) for role in ("source", "workload"))
     described = related.get("operation") or related.get("workload") or {"metadata": {}}
+    details = (workload.get("suite"), facts.sizes, " ".join(facts.dtypes))
+    source = notice.get("name") or slug
     return GroupCaption(
-        title=title,
-        detail=detail,
+        facts=facts,
+        detail=" · ".join(filter(None, details))
+        if workload
+        else "the workload is not in this store",
         description=described["metadata"].get("description", ""),
-        operation=operation,
-        hardware=_hardware(run["spec"], related),
-        protocol=_protocol(run["spec"], related),
-        source=notice.get("name") or native.get("source", ""),
+        source=source,
         credit=" · ".join(filter(None, map(notice.get, ("attribution", "license")))),
-        measure=f"{member.statistic} {member.metric}" if member.metric else "no measurement",
+        suite=_suite("op", workload["suite"], workload["suite"])
+        if "suite" in workload
+        else _suite("source", slug, source),
     )
 
 
@@ -64,36 +72,10 @@ def contender_of(view: Snapshot, row: RunRow) -> Contender:
     run = view.manifest(row.digest)
     assert run is not None
     named = view.manifest(run["spec"].get("implementationDigest", row.digest)) or run
-    return Contender(title_of(named), authors_of(named))
+    return Contender(title_of(named), authors_of(named), named)
 
 
-def _workload(related: dict[str, JsonObject]) -> tuple[str, str, str]:
-    workload = related["workload"]
-    spec = workload["spec"]
-    if workload["kind"] == "NamedWorkload":
-        suite = spec.get("suite", "")
-        return spec["name"], " · ".join(filter(None, (suite, _pairs(spec, "parameters")))), suite
-    if workload["kind"] == "ServingWorkload":
-        model = related.get("model", {}).get("spec", {}).get("model", "")
-        return title_of(workload), model, model
-    detail = workload_summary(workload) if "cases" in spec else _pairs(spec, "axes")
-    if "operation" not in related:
-        return title_of(workload), detail, ""
-    return title_of(related["operation"]), detail, related["operation"]["spec"]["family"]
-
-
-def _pairs(spec: JsonObject, field: str) -> str:
-    return ", ".join(f"{name}={value}" for name, value in spec.get(field, {}).items())
-
-
-def _hardware(spec: JsonObject, related: dict[str, JsonObject]) -> str:
-    if topology := spec.get("topology"):
-        total = topology["acceleratorsPerNode"] * topology["nodeCount"]
-        return f"{topology['acceleratorModel']} × {total}"
-    environment = related.get("environment")
-    return str(environment["spec"]["hardware"]["product"]) if environment else ""
-
-
-def _protocol(spec: JsonObject, related: dict[str, JsonObject]) -> str:
-    harness = related.get("protocol", {}).get("spec", spec).get("harness", {})
-    return " ".join(filter(None, map(harness.get, ("name", "version"))))
+def _suite(filter_name: str, value: str, name: str) -> tuple[str, str] | None:
+    """Only the words are taken, since a name may look like further terms."""
+    words = words_in(value)[:_MOST_WORDS_OF_A_SUITE]
+    return (f"{filter_name}:{'-'.join(words)}", name) if words else None

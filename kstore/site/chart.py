@@ -1,13 +1,14 @@
-"""The geometry of a group's history chart. Places are in percent, so that it fits any width."""
+"""Works out the charts of a group's page. Places are in percent, so that they fit any width."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from kstore.model.units import format_quantity
+from kstore.model.units import NANOSECONDS_IN, format_quantity
 from kstore.queries.rows import RunRow
+from kstore.rules.direction import direction
+from kstore.rules.serving import pareto_frontier
 from kstore.site.scales import Axis
-from kstore.site.shifts import Shift
 
 _EVERY_DOT_UP_TO = 400
 _CELL = (1.5, 5.0)
@@ -26,30 +27,70 @@ class Chart(NamedTuple):
     dots: list[Dot]
     records: list[Dot]
     record_line: str
-    """An SVG path."""
-    shifts: list[tuple[float, Shift]]
+    """This is an SVG path."""
     values: list[tuple[float, str]]
     times: list[tuple[float, str]]
-    by_revision: bool
     evenly_spaced: bool
     logarithmic: bool
     thinned: bool
 
 
-def chart(
-    history: Sequence[RunRow], records: Sequence[RunRow], shifts: Sequence[Shift], by_revision: bool
-) -> Chart:
-    """`history` is oldest first, has one unit, and holds the records and the shifts' runs."""
+class ServingPlot(NamedTuple):
+    dots: list[Dot]
+    frontier: list[Dot]
+    """These are the runs that no other beats on both metrics, from left to right."""
+    frontier_line: str
+    throughput: str
+    latency: str
+    throughputs: list[tuple[float, str]]
+    latencies: list[tuple[float, str]]
+
+
+def serving_plot(ranked: Sequence[RunRow]) -> ServingPlot | None:
+    """Plots the first metric that should be high against the first time that should be low."""
+    metrics = ranked[0].metrics if ranked else {}
+    better = {name: direction(name.partition(":")[0], unit) for name, (_, unit) in metrics.items()}
+    up = next((name for name in metrics if better[name] == "higher"), None)
+    times = (name for name in metrics if metrics[name].unit in NANOSECONDS_IN)
+    across = next((name for name in times if better[name] == "lower"), None)
+    if up is None or across is None:
+        return None
+    unit = metrics[up].unit
+    rows = [
+        r for r in ranked if r.metrics[up].unit == unit and r.metrics[across].unit in NANOSECONDS_IN
+    ]
+    xs = [row.metrics[across].value * NANOSECONDS_IN[row.metrics[across].unit] for row in rows]
+    x_axis, y_axis = Axis(xs), Axis([row.metrics[up].value for row in rows])
+    dots = [
+        Dot(round(100 - x_axis.place(x), 1), y_axis.place(row.metrics[up].value), row)
+        for x, row in zip(xs, rows, strict=True)
+    ]
+    frontier = pareto_frontier(dots, lambda dot: {n: dot.row.metrics[n] for n in (up, across)})
+    frontier.sort(key=lambda dot: dot.x)
+    best = {dot.row.digest for dot in frontier}
+    return ServingPlot(
+        dots=[dot for dot in dots if dot.row.digest not in best],
+        frontier=frontier,
+        frontier_line=_stairs(frontier),
+        throughput=up,
+        latency=across,
+        throughputs=[(y_axis.place(tick), format_quantity(tick, unit)) for tick in y_axis.ticks()],
+        latencies=[
+            (round(100 - x_axis.place(t), 1), format_quantity(t, "ns")) for t in x_axis.ticks()
+        ],
+    )
+
+
+def chart(history: Sequence[RunRow], records: Sequence[RunRow]) -> Chart:
+    """`history` is oldest first, has one unit, and holds the records."""
     axis, unit = Axis([row.value or 0.0 for row in history]), history[0].unit or ""
     moments = [datetime.fromisoformat(row.observed_at or "") for row in history]
-    # Commits come in bursts, which an axis of time would pile up.
-    evenly_spaced = by_revision or moments[0] == moments[-1]
+    evenly_spaced = moments[0] == moments[-1]
     shares, labels = _in_order(moments) if evenly_spaced else _in_time(moments)
     dots = {
         row.digest: Dot(_across(share), axis.place(row.value or 0.0), row)
         for row, share in zip(history, shares, strict=True)
     }
-    marked_shifts = [(dots[shift.row.digest].x, shift) for shift in shifts]
     record_dots = [dots.pop(row.digest) for row in records]
     thinned = len(history) > _EVERY_DOT_UP_TO
     if thinned:
@@ -59,10 +100,8 @@ def chart(
         dots=_one_a_cell(dots.values()) if thinned else list(dots.values()),
         records=record_dots,
         record_line=_stairs(record_dots),
-        shifts=marked_shifts,
         values=[(axis.place(tick), format_quantity(tick, unit)) for tick in axis.ticks()],
         times=[(_across(share), str(moment)[:precision]) for share, moment in labels.items()],
-        by_revision=by_revision,
         evenly_spaced=evenly_spaced,
         logarithmic=axis.logarithmic,
         thinned=thinned,
@@ -70,7 +109,7 @@ def chart(
 
 
 def _in_time(moments: list[datetime]) -> tuple[list[float], dict[float, datetime]]:
-    """Each moment's share of the width, and the moments that label the axis."""
+    """Gives each moment's share of the width, and the moments that label the axis."""
     first, span = moments[0], moments[-1] - moments[0]
     labels = {
         step / _LABEL_STEPS: first + span * step / _LABEL_STEPS for step in range(_LABEL_STEPS + 1)

@@ -1,7 +1,6 @@
 """Writes pages to a folder: only those that changed, and never over a user's file."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,15 +10,13 @@ import attrs
 
 from kstore.model.errors import InputError
 from kstore.site import paths
-from kstore.site.ownership import first_line, is_ours
-from kstore.site.pages import Page
+from kstore.site.files import Page, first_line, is_ours, may_replace
 from kstore.storage.files import LOCAL, LocalFiles
 from kstore.storage.location import STORE_FOLDER
 from kstore.storage.pack import PACKS
 from kstore.storage.repository import INDEX
 from kstore.system.locks import folder_lock
 
-_NAMED_BY_DIGEST = re.compile(r"[0-9a-f]{32}")
 _UNFINISHED = ".kstore-unfinished-"
 
 
@@ -28,9 +25,12 @@ class SiteSummary:
     directory: str
     front_page: str
     files: int
-    """The pages and what they load, without the mirror."""
+    """This counts the pages and what they load, without the mirror."""
     written: int
     removed: int
+    bytes: int = 0
+    """This is the size of the pages and the mirror's packs together."""
+    warnings: tuple[str, ...] = ()
 
 
 class SiteFolder:
@@ -56,7 +56,7 @@ class SiteFolder:
                 f"{path} holds a store or is inside one, and a store's {LOCAL}/ must not be "
                 "published; choose a folder of its own for the site"
             )
-        for name in (paths.FRONT, paths.KEYS, *paths.ASSETS):
+        for name in (paths.FRONT, paths.SEARCH, paths.KEYS, *paths.ASSETS):
             folder._require_replaceable(name, folder._read(name))
         return folder
 
@@ -72,12 +72,16 @@ class SiteFolder:
                         self._files.remove(f"{LOCAL}/{name}")
                     (self.path / LOCAL).rmdir()
 
-    def write(self, pages: Iterable[Page]) -> SiteSummary:
+    def write(self, pages: Iterable[Page], kept: set[str]) -> SiteSummary:
+        """The `kept` files of an earlier build stay as they are."""
         for folder in paths.FOLDERS:
             self._files.make_folder(folder)
-        current, written = set(), 0
+        current, written = set(kept), 0
+        packs = (f"{PACKS}/{name}" for name in self._files.names(PACKS))
+        size = sum(self._files.stat(path)[0] for path in (*kept, *packs))
         for path, body in pages:
             current.add(path)
+            size += len(body)
             present = self._read(path)
             if present != body:
                 self._require_replaceable(path, present)
@@ -89,6 +93,7 @@ class SiteFolder:
             files=len(current),
             written=written,
             removed=self._remove_stale(current),
+            bytes=size,
         )
 
     def _overlaps_a_store(self, own_store: Path | None) -> bool:
@@ -106,7 +111,7 @@ class SiteFolder:
             return b""
 
     def _require_replaceable(self, path: str, present: bytes) -> None:
-        if present and not is_ours(path, present) and not _NAMED_BY_DIGEST.search(path):
+        if not may_replace(path, present):
             raise InputError(
                 f"{self._files.location}/{path} was not written by kstore, and the site needs "
                 "that name; move the file, or choose another folder"

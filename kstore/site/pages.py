@@ -1,98 +1,201 @@
 """Makes each kind of page."""
 
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from kstore.evidence.trusted_keys import TrustedKey, trusted_keys
+from kstore.history.table import SeriesTable
 from kstore.queries.dossier import dossier
 from kstore.queries.dossier_text import RunText
+from kstore.queries.group_facts import FactsReader
 from kstore.queries.rows import RowMaker
+from kstore.queries.standings import standings
+from kstore.rules.settings import Settings
 from kstore.site import paths
 from kstore.site.board import Board
-from kstore.site.captions import GroupCaption, group_caption
+from kstore.site.captions import group_caption
+from kstore.site.files import Page
+from kstore.site.lines import GroupSummary, summarise
 from kstore.site.overview import Overview
-from kstore.site.ownership import first_line
 from kstore.site.paging import Pager
-from kstore.site.rendering import asset, render
-from kstore.site.run_page import beside_leader, record_json
-from kstore.site.timeline import Pair, Timeline
+from kstore.site.projects.earlier import HistoryFiles
+from kstore.site.projects.histories import Histories, make_histories, source_revisions
+from kstore.site.projects.listing import ListedRevision, listed_revisions
+from kstore.site.projects.project import Judging, Project
+from kstore.site.projects.verdicts import JudgedPair, RevisionPair, judge_pair
+from kstore.site.rendering import render
+from kstore.site.run_page import alerts, beside_leader, record_json
 from kstore.storage.cached_view import CachedView
+from kstore.storage.index.groups import Group
 from kstore.storage.index.objects import StoredObject
 from kstore.storage.snapshot import Snapshot
+from kstore.system.workspace import Workspace
 
 _DEFAULT_TITLE = "Benchmark results"
-_CONTENT_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
+_REVISIONS_A_PAGE = 200
+_REVISIONS_WHEN_LEAN = 50
 
 
-class Page(NamedTuple):
-    path: str
-    body: bytes
+class SiteOptions(NamedTuple):
+    title: str | None = None
+    settings: Settings = Settings()
+    lean: bool = False
+    """A lean site has no pages for the runs and groups of a project's revisions."""
+    partial: bool = False
+    """This is true if the store holds only recent results."""
+    live: bool = False
 
-    @classmethod
-    def of(cls, path: str, text: str) -> "Page":
-        return cls(path, first_line(path) + text.encode())
 
-    @property
-    def content_type(self) -> str:
-        return _CONTENT_TYPES[self.path.rpartition(".")[2]] + "; charset=utf-8"
+class Surveys:
+    """These take a reading of the whole store, so a server keeps them until the store changes."""
+
+    overview: Overview | None = None
+    histories: Histories | None = None
+    has_revisions: bool | None = None
 
 
 class Site:
-    """A page depends on the objects, the roots and the title alone: never on the time."""
+    """A page depends on the objects, the roots and the options alone: never on the time."""
 
-    def __init__(self, view: Snapshot, title: str | None = None) -> None:
-        self.view, self.title = CachedView(view), title or _DEFAULT_TITLE
-        self.timeline = Timeline(self.view)
-        self._maker = RowMaker(self.view)
-        self._captions: dict[str | None, GroupCaption] = {}
+    def __init__(
+        self, view: Snapshot, options: SiteOptions, surveys: Surveys | None = None
+    ) -> None:
+        self.view, self.options, self._surveys = CachedView(view), options, surveys or Surveys()
+        self.table = SeriesTable(self.view, Workspace.of_settings(options.settings))
+        self._maker, self._reader = RowMaker(self.view), FactsReader(self.view)
+        self.board = lru_cache(1)(self._board)
+        self._caption = lru_cache(64)(lambda group: group_caption(self.view, self._reader, group))
 
-    def front(self, overview: Overview) -> Page:
-        return self._html(paths.FRONT, "front", overview=overview)
+    @cached_property
+    def group_ids(self) -> list[int]:
+        """These groups have pages."""
+        every, observations = (
+            [number for number, _ in self.view.groups.names()],
+            self.view.observations,
+        )
+        if not self.options.lean:
+            return every
+        sources = source_revisions(self.view)
+        revisions = [r for r in self.table.revisions if sources.issuperset(r.variants)]
+        imported = set().union(*set(map(self.table.groups_of, revisions)))
+        imported.update(
+            *map(observations.groups_of, sources.difference(*(r.variants for r in revisions)))
+        )
+        imported.difference_update(
+            *map(observations.groups_of, set(observations.contenders()) - sources)
+        )
+        return [number for number in every if number not in imported]
 
-    def group_list(self, overview: Overview, pager: Pager) -> Page:
-        return self._html(pager.path, "group_list", lines=pager.cut(overview.groups), pager=pager)
+    def overview(self, summaries: Iterable[GroupSummary] | None = None) -> Overview:
+        """A build gives the summaries that it made along with the groups' pages."""
+        if self._surveys.overview is None:
+            groups = self.view.groups.with_ids(self.group_ids)
+            told_apart = zip(groups, self._reader.distinctions(groups), strict=True)
+            distinctions = {paths.group(group.ref): words for group, words in told_apart}
+            made = (summarise(self.board(group)) for group in groups)
+            self._surveys.overview = Overview(
+                made if summaries is None else summaries, distinctions
+            )
+        return self._surveys.overview
 
-    def search_part(self, overview: Overview, number: int) -> Page:
-        return Page.of(paths.search_part(number), overview.search_parts[number - 1])
+    def histories(
+        self,
+        files: HistoryFiles | None = None,
+        judge: Callable[[Sequence[RevisionPair]], Iterable[JudgedPair]] | None = None,
+    ) -> Histories:
+        """A build gives the files of the one before, and a way to share the judging."""
+        if self._surveys.histories is None:
+            options = self.options
+            built = Judging.RECENT if options.lean else Judging.ALL
+            self._surveys.histories = make_histories(
+                self.table,
+                files or HistoryFiles(),
+                Judging.NEWEST if options.live else built,
+                judge or (lambda pairs: map(self.judged, pairs)),
+                options.partial,
+            )
+        return self._surveys.histories
 
-    def group(self, board: Board, pager: Pager) -> Page:
-        chart = board.chart(self.timeline.trunk) if pager.number == 1 else None
-        return self._html(pager.path, "group", board=board, pager=pager, chart=chart)
+    def judged(self, pair: RevisionPair) -> JudgedPair:
+        return judge_pair(self.table, pair, links_runs=not self.options.lean)
+
+    @property
+    def has_revisions(self) -> bool:
+        if self._surveys.has_revisions is None:
+            self._surveys.has_revisions = bool(self.view.objects.revision_manifests())
+        return self._surveys.has_revisions
+
+    def front(self) -> Page:
+        """This is a dashboard where the store holds a project's history, and else the search."""
+        least = 1 if self.options.lean and not self.group_ids else 2
+        projects = self.histories().projects if self.has_revisions else []
+        tracked = [p for p in projects if p.index.is_source and len(p.index.revisions) >= least]
+        tracked.sort(key=lambda project: project.index.name != self.options.settings.project)
+        return (
+            self.of_project(paths.FRONT, "dashboard", tracked[0])
+            if tracked
+            else self.search(paths.FRONT)
+        )
+
+    def search(self, path: str = paths.SEARCH) -> Page:
+        return self._html(path, "search", overview=self.overview())
+
+    def of_project(
+        self, path: str, template: str, project: Project, pair: RevisionPair | None = None
+    ) -> Page:
+        return self._html(path, template, project=project, histories=self.histories(), pair=pair)
+
+    def revision_pager(self, number: int) -> Pager:
+        """A lean site lists only the newest, as its search finds the others."""
+        total = sum(len(project.index.revisions) for project in self.histories().projects)
+        total = min(total, _REVISIONS_WHEN_LEAN) if self.options.lean else total
+        return Pager(number, _REVISIONS_A_PAGE, total, paths.revision_list)
+
+    def revision_list(self, pager: Pager) -> Page:
+        histories = self.histories()
+        listed = listed_revisions(project.index for project in histories.projects)
+        values = {"histories": histories, "listed": listed, "blank": ListedRevision()}
+        return self._html(pager.path, "revision_list", pager=pager, **values)
+
+    def group_list(self, pager: Pager) -> Page:
+        lines = pager.cut(self.overview().groups)
+        return self._html(pager.path, "group_list", lines=lines, pager=pager)
+
+    def group(self, path: str, board: Board, pager: Pager) -> Page:
+        return self._html(path, "group", board=board, pager=pager)
+
+    def suite(self, term: str, name: str) -> Page:
+        found = standings(self.view, [term])
+        return self._html(paths.suite(term), "suite", name=name, term=term, standings=found)
 
     def run(self, stored: StoredObject) -> Page:
-        found = dossier(self.view, stored, self._maker)
-        row = found.row
-        assert row is not None
-        if row.group not in self._captions:
-            self._captions[row.group] = group_caption(self.view, row)
+        found, indexed = (
+            dossier(self.view, stored, self._maker),
+            self.view.runs.with_digest(stored.digest),
+        )
+        assert indexed is not None
         return self._html(
             paths.run(found.digest),
             "run",
             dossier=found,
-            row=row,
+            row=found.row,
             text=RunText(found),
-            caption=self._captions[row.group],
+            alerts=alerts(self.view, found),
+            caption=self._caption(self._maker.group(indexed.group_id)),
             sides=beside_leader(self.view, found),
             record=record_json(found),
         )
 
-    def comparison(self, pair: Pair) -> Page:
-        return self._html(
-            pair.path,
-            "comparison",
-            pair=pair,
-            pairs=self.timeline.pairs(pair.head),
-            comparison=self.timeline.compare(pair),
-        )
-
-    def revision_list(self, pager: Pager) -> Page:
-        return self._html(pager.path, "revision_list", pager=pager)
-
     def keys(self) -> Page:
-        return self._html(paths.KEYS, "keys", keys=trusted_keys(self.view))
+        policy = self.view.authority.policy
+        return self._html(paths.KEYS, "keys", keys=trusted_keys(self.view), policy=policy)
 
-    def asset(self, path: str) -> Page:
-        return Page.of(path, asset(path))
+    def not_found(self) -> Page:
+        return self._html(paths.NOT_FOUND, "not_found")
+
+    def _board(self, group: Group, only_leaders: bool = False) -> Board:
+        return Board(self.view, self._reader, group, only_leaders)
 
     @cached_property
     def _roots(self) -> list[TrustedKey]:
@@ -101,8 +204,10 @@ class Site:
     def _html(self, path: str, template: str, **values: object) -> Page:
         values.update(
             root=paths.root_from(path),
-            site_title=self.title,
+            site_title=self.options.title or _DEFAULT_TITLE,
+            options=self.options,
             roots=self._roots,
-            timeline=self.timeline,
+            has_revisions=self.has_revisions,
+            has_groups=not self.options.lean or bool(self.group_ids),
         )
         return Page.of(path, render(template, values))

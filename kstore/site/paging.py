@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 class Pager(NamedTuple):
     number: int
-    """From 1."""
+    """Pages are counted from 1."""
     size: int
     total: int
     path_of: Callable[[int], str]
@@ -37,7 +37,7 @@ class Pager(NamedTuple):
         return items[self.start : self.end]
 
     def steps(self) -> list[int]:
-        """The pages to link to. Leaps of 10 and 100 put any page a few clicks away."""
+        """Lists the pages to link to. Leaps of 10 and 100 put any page a few clicks away."""
         near = {self.number + side * leap for side in (-1, 1) for leap in (0, 1, 2, 10, 100)}
         return sorted(number for number in near | {1, self.last} if 1 <= number <= self.last)
 

@@ -1,14 +1,24 @@
-"""Where each page is. Paths are made of digests and numbers, never of a user's text."""
+"""Says where each page is. Paths are made of digests and numbers, never of a user's text."""
 
-from kstore.model.digests import DIGEST_PREFIX
+from urllib.parse import urlencode
+
+from kstore.model.digests import DIGEST_PREFIX, hash_json
 from kstore.rules.groups import GROUP_REFS
 
 FRONT = "index.html"
+SEARCH = "search.html"
 KEYS = "keys.html"
+NOT_FOUND = "404.html"
 STYLE = "assets/site.css"
-SCRIPT = "assets/site.js"
-ASSETS = (STYLE, SCRIPT)
-FOLDERS = ("assets", "groups", "revisions", "runs", "search")
+ASSETS = (
+    STYLE,
+    "assets/history.css",
+    *(f"assets/{name}.js" for name in ("site", "search", "history", "dashboard")),
+    *(f"assets/{name}.js" for name in ("series", "comparison", "revisions")),
+)
+HISTORY_DATA, SEARCH_DATA = "history", "search"
+HISTORY_STATE = f"{HISTORY_DATA}/state.js"
+FOLDERS = ("assets", "groups", "projects", "revisions", "runs", "suites", HISTORY_DATA, SEARCH_DATA)
 
 
 def run(digest: str) -> str:
@@ -20,6 +30,11 @@ def group(ref: str, number: int = 1) -> str:
     return _numbered(f"groups/{name}", number)
 
 
+def whole_group(ref: str) -> str:
+    """A server has a large group's first page here, and only its leaders at the usual address."""
+    return group(ref).replace(".html", ".all.html")
+
+
 def group_list(number: int = 1) -> str:
     return _numbered("groups/index", number)
 
@@ -28,17 +43,38 @@ def revision_list(number: int = 1) -> str:
     return _numbered("revisions/index", number)
 
 
-def comparison(base: str, head: str) -> str:
-    return f"revisions/{base}-{head}.html"
+def suite(term: str) -> str:
+    return f"suites/{name_of(term)}.html"
 
 
-def search_part(number: int) -> str:
-    return f"search/{number}.js"
+def dashboard(project: str) -> str:
+    return f"projects/{name_of(project)}.html"
+
+
+def series(project: str, **choices: str) -> str:
+    return _with_choices(f"projects/{name_of(project)}-series.html", choices)
+
+
+def comparison(project: str, **choices: str) -> str:
+    return _with_choices(f"projects/{name_of(project)}-compare.html", choices)
+
+
+def pair(project: str, base: str, head: str) -> str:
+    return f"revisions/{name_of(project, base)}-{name_of(project, head)}.html"
+
+
+def name_of(*texts: str) -> str:
+    return hash_json(list(texts))[-32:]
 
 
 def root_from(path: str) -> str:
-    """What a link on this page starts with. Links are relative, so a site can be moved."""
-    return "../" * path.count("/")
+    """Gives the start of this page's links. They are relative, so that a site can be moved."""
+    # A server shows its page for what is not found at any depth.
+    return "/" if path == NOT_FOUND else "../" * path.count("/")
+
+
+def _with_choices(path: str, choices: dict[str, str]) -> str:
+    return f"{path}#{urlencode(choices)}" if choices else path
 
 
 def _numbered(stem: str, number: int) -> str:

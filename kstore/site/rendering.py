@@ -1,7 +1,8 @@
-"""The template engine, and the rules that keep users' text inert in a page."""
+"""Holds the template engine, and the rules that keep users' text inert in a page."""
 
 import html
 import re
+import shlex
 from collections.abc import Callable
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -11,14 +12,17 @@ from markupsafe import Markup
 
 from kstore.model.digests import short
 from kstore.model.text import count, terminal_text
-from kstore.model.units import format_quantity
+from kstore.model.units import (
+    NANOSECONDS_IN,
+    format_change,
+    format_quantity,
+    format_ratio,
+    format_share,
+)
 from kstore.queries.dossier_text import Section
 from kstore.queries.standing_text import reason_text
-from kstore.rules.evidence import TOLERANCE_PERCENT
-from kstore.rules.verdicts import Verdict
 from kstore.site import paths
-from kstore.site.figures import percent_change, share, sort_key, times
-from kstore.site.scales import swing
+from kstore.site.files import content_hash
 
 _WEB_ADDRESS = re.compile(r"https?://[^\s<>\"'`\\]+")
 
@@ -27,8 +31,16 @@ def render(template: str, values: dict[str, object]) -> str:
     return _environment().get_template(f"{template}.html").render(values)
 
 
+@cache
 def asset(path: str) -> str:
     return files(__package__).joinpath(path).read_text(encoding="utf-8")
+
+
+@cache
+def _asset_address(name: str) -> str:
+    """The hash is not in the file's name, so that a page that a cache kept still finds the file."""
+    path = f"assets/{name}"
+    return f"{path}?v={content_hash(asset(path))[:12]}"
 
 
 @cache
@@ -42,20 +54,20 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(paths=paths, tolerance=TOLERANCE_PERCENT, verdicts=list(Verdict))
-    environment.tests.update(web_address=_is_web_address)
+    environment.globals.update(paths=paths, asset_address=_asset_address)
+    environment.tests.update(web_address=is_web_address)
     environment.filters.update(
-        change_to=percent_change,
+        change_to=format_change,
         counted=count,
-        times=times,
+        times=_times,
         quantity=format_quantity,
         reason=reason_text,
         rendered=_section_renderer(environment),
         run_path=paths.run,
-        share=share,
+        share=format_share,
         short=short,
         sort_key=sort_key,
-        swing=swing,
+        shell_word=shlex.quote,
         thousands="{:,}".format,
         verbatim=_verbatim,
     )
@@ -81,11 +93,20 @@ def _visible(value: object) -> object:
     return value
 
 
-def _is_web_address(text: str) -> bool:
+def is_web_address(text: str) -> bool:
     """Only these become links: any other scheme could run code."""
     return _WEB_ADDRESS.fullmatch(text) is not None and text.isprintable()
 
 
+def _times(value: float, reference: float) -> str:
+    return format_ratio(value / reference) if reference else ""
+
+
+def sort_key(value: float | None, unit: str | None = None) -> str:
+    """Gives a number for the script to sort by, with all times in one unit."""
+    return "" if value is None else f"{float(value) * NANOSECONDS_IN.get(unit or '', 1):.9g}"
+
+
 def _verbatim(text: str) -> Markup:
-    """For the content of an element, never an attribute, where every character must survive."""
+    """This is for an element's content, never an attribute, where every character must survive."""
     return Markup(html.escape(text, quote=False))

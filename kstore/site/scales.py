@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kstore.queries.rows import RunRow
 
 _LONGEST_BAR = 6
-"""In medians. One run that is a thousand times slower must not flatten all the other bars."""
+"""No bar is longer than this many medians, so that one very slow run cannot flatten the others."""
 _LOGARITHMIC_FROM = 12
 _MARGIN = 0.06
 _TICKS = 7
@@ -22,7 +22,7 @@ class Bar(NamedTuple):
 
 
 def bars(rows: Sequence[RunRow]) -> list[Bar]:
-    """Bars from zero, on one scale. All the rows have a value, in one unit."""
+    """Makes bars from zero, on one scale. All the rows have a value, in one unit."""
     values = [row.value or 0.0 for row in rows]
     ends = [0.0, *values, *(end for row in rows for end in row.interval or ())]
     largest = max(map(abs, ends)) or 1.0
@@ -45,15 +45,8 @@ def bars(rows: Sequence[RunRow]) -> list[Bar]:
     ]
 
 
-def swing(factor: float) -> Bar:
-    """A bar from the middle: to the right for a factor above 1, and full at twice or half."""
-    doublings = math.log2(factor)
-    length = round(50 * min(abs(doublings), 1), 1)
-    return Bar(50 if factor > 1 else round(50 - length, 1), length, None, cut_off=False)
-
-
 class Axis:
-    """A vertical axis that spans the values. 0 is the top."""
+    """An axis spans the values. The largest is at 0, which is the top."""
 
     def __init__(self, values: Sequence[float]) -> None:
         least, most = min(values), max(values)
@@ -68,7 +61,7 @@ class Axis:
         return round(100 * (self._high - self._scaled(value)) / (self._high - self._low), 1)
 
     def ticks(self) -> list[float]:
-        """Round values on the axis."""
+        """Lists round values on the axis."""
         candidates = self._round_powers() if self.logarithmic else self._round_steps()
         found = [tick for tick in candidates if 0 <= self.place(tick) <= 100]
         return found[:: math.ceil(len(found) / (_TICKS + 1)) or 1]

@@ -1,50 +1,65 @@
-"""The front page's search index: scripts, because a page on file:// may not fetch data."""
+"""Makes the files that the search page loads: the groups in parts, and the digests."""
 
-import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
+from kstore.model.digests import DIGEST_PREFIX
+from kstore.rules import spellings
+from kstore.site import paths
+from kstore.site.files import Page, data_file
 from kstore.site.lines import GroupLine, GroupSummary, RecordLine
 
-_PART_BYTES = 880_000
-"""With the front page, its stylesheet and its script, one part stays under 1 MB."""
+_PART_BYTES = 700_000
 
 
-def search_parts(summaries: Iterable[GroupSummary]) -> Iterator[str]:
-    part = _Part()
-    for summary in summaries:
-        part.add([summary.line, *summary.records])
-        if part.size > _PART_BYTES:
-            yield part.script()
-            part = _Part()
-    if part.size:
-        yield part.script()
+class SearchIndex:
+    def __init__(self, summaries: Sequence[GroupSummary]) -> None:
+        self.files: dict[str, Page] = {}
+        parts = [self._add(part) for part in _parts(summaries)]
+        digests = {start: self._add(own) for start, own in _digests(summaries).items()}
+        self.path = self._add({"parts": parts, "digests": digests, **_spellings()})
+        """This file names the others, and has the spellings that `best` knows."""
+
+    def _add(self, value: object) -> str:
+        page = data_file(paths.SEARCH_DATA, value)
+        self.files[page.path] = page
+        return page.path
 
 
-class _Part:
+def _parts(summaries: Sequence[GroupSummary]) -> Iterator[object]:
     """A line is a list of positions in `texts`, so that a text is sent once."""
-
-    def __init__(self) -> None:
-        self.size = 0
-        self._texts: dict[str, int] = {}
-        self._groups: list[str] = []
-
-    def add(self, lines: Sequence[tuple[str, ...]]) -> None:
-        self._groups.append(_json([[self._position(text) for text in line] for line in lines]))
-        self.size += len(self._groups[-1]) + 1
-
-    def script(self) -> str:
-        return (
-            f"kstoreSearchPart = {{groupFields: {_json(GroupLine._fields)},"
-            f" recordFields: {_json(RecordLine._fields)},\n"
-            f"groups: [{','.join(self._groups)}],\ntexts: {_json(list(self._texts))}}};\n"
-        )
-
-    def _position(self, text: str) -> int:
-        if text not in self._texts:
-            self._texts[text] = len(self._texts)
-            self.size += len(_json(text)) + 1
-        return self._texts[text]
+    remaining = iter(summaries)
+    while True:
+        texts: dict[str, int] = {}
+        groups, size = [], 0
+        for summary in remaining:
+            lines: list[tuple[str, ...]] = [summary.line, *summary.records]
+            size += sum(5 + (text not in texts) * len(text) for line in lines for text in line)
+            groups.append([[texts.setdefault(text, len(texts)) for text in line] for line in lines])
+            if size > _PART_BYTES:
+                break
+        if not groups:
+            return
+        fields = {"groupFields": GroupLine._fields, "recordFields": RecordLine._fields}
+        yield {**fields, "groups": groups, "texts": list(texts)}
 
 
-def _json(value: object) -> str:
-    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
+def _digests(summaries: Sequence[GroupSummary]) -> dict[str, list[tuple[str, int, bool]]]:
+    """Lists each digest with its group's position and whether it is a run's, by its first digit."""
+    found: dict[str, list[tuple[str, int, bool]]] = {}
+    for position, summary in enumerate(summaries):
+        for digest in (*sorted(summary.runs), *sorted(summary.referred)):
+            digits = digest.removeprefix(DIGEST_PREFIX)
+            found.setdefault(digits[0], []).append(
+                (digits, position, digest not in summary.referred)
+            )
+    return dict(sorted(found.items()))
+
+
+def _spellings() -> dict[str, object]:
+    return {
+        "dtypes": spellings.DTYPES,
+        "languages": spellings.LANGUAGES,
+        "architectures": spellings.ARCHITECTURES,
+        "architectureFamilies": list(spellings.ARCHITECTURE_FAMILIES),
+        "operations": spellings.OPERATIONS,
+    }

@@ -1,46 +1,38 @@
-"""The store as web pages."""
+"""Writes the store as web pages."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from kstore.store.base import StrPath
 from kstore.store.syncing import Syncing
 
 if TYPE_CHECKING:
+    from kstore.rules.settings import Settings
     from kstore.site.folder import SiteSummary
-    from kstore.site.live import LiveSite
-    from kstore.storage.snapshot import Snapshot
+    from kstore.sync.transports.base import WritableTransport
 
 
 class Pages(Syncing):
-    def site(self, directory: StrPath, *, title: str | None = None) -> "SiteSummary":
+    def site(
+        self, directory: StrPath, *, title: str | None = None, lean: bool = False
+    ) -> "SiteSummary":
         """Writes the store as static pages, and makes `directory` a mirror too.
 
         Only files that changed are written. Files that kstore did not write are left alone.
+        `lean` writes no page for each imported run, and continues the charts of an earlier build.
         """
-        from kstore.site.build import all_pages
-        from kstore.site.folder import SiteFolder
-        from kstore.site.pages import Site
+        from kstore.site.pages import SiteOptions
+        from kstore.site.publishing import write_site
+        from kstore.system.workspace import Workspace
 
-        repository = self._repository
+        options = SiteOptions(title, Workspace.at().settings, lean)
+        return write_site(self._repository, self.path, directory, options)
 
-        def write(view: "Snapshot") -> "SiteSummary":
-            site = Site(view, title)
-            return folder.write(all_pages(site, self.path, repository.workers, repository.progress))
+    def _page_changes(
+        self, mirror: "WritableTransport", settings: "Settings"
+    ) -> dict[str, bytes | None]:
+        """Gives the changes that bring the lean pages beside a mirror up to date."""
+        from kstore.site.pages import SiteOptions
+        from kstore.site.publishing import page_changes
 
-        with repository.guarded():
-            folder = SiteFolder.at(directory, store=self.path)
-            with folder.claimed():
-                self.push(folder.path)
-                return repository.read(write)
-
-    def _page(self, path: str) -> tuple[bytes, str] | None:
-        """A live page's body and content type. `path` has no leading slash."""
-        page = self._repository.read(lambda view: self._live_site.page(view, path))
-        return None if page is None else (page.body, page.content_type)
-
-    @cached_property
-    def _live_site(self) -> "LiveSite":
-        from kstore.site.live import LiveSite
-
-        return LiveSite()
+        options = SiteOptions(settings=settings, lean=True)
+        return page_changes(self._repository, self.path, mirror, options)

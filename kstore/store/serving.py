@@ -29,6 +29,7 @@ class Serving(Pages):
         `title` heads the pages.
         """
         from kstore.server.running import start_server
+        from kstore.system.workspace import Workspace
 
         return start_server(
             self._repository,
@@ -37,4 +38,5 @@ class Serving(Pages):
             max_pack_bytes,
             requests_a_second,
             title,
+            Workspace.at().settings,
         )

@@ -6,6 +6,7 @@ import re
 
 from kstore import manifest_digest
 from kstore.site import paths
+from kstore.site.live import LiveSite
 from tests.support import manifests
 
 
@@ -23,6 +24,11 @@ def pages_in(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
+def live_page(store, path, site=None):
+    """Asks for a page as a server does."""
+    return store._repository.read(lambda view: (site or LiveSite()).page(view, path))
+
+
 def stamps(folder):
     """For each file, something that changes whenever it is written."""
     files = {path: path.stat() for path in folder.rglob("*") if path.is_file()}
@@ -33,17 +39,23 @@ def stamps(folder):
 
 
 def text_of(path):
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", path.read_text())).split())
+    return " ".join(
+        html.unescape(re.sub(r"<[^>]*>", " ", path.read_text(encoding="utf-8"))).split()
+    )
 
 
 def reachable(pages):
     """The paths that links lead to from the front page. A broken link raises KeyError."""
     found, pending = set(), ["index.html"]
+
+    def html_of(path):
+        return re.sub(r"(?s)<template.*?</template>", "", pages[path].decode())
+
     while pending:
         path = pending.pop()
         if path not in found:
             found.add(path)
-            links = re.findall(r'(?:href|src)="([^":#]+)["#]', pages[path].decode())
+            links = re.findall(r'(?:href|src|data-series)="([^":#?]+)["#?]', html_of(path))
             pending += [posixpath.normpath(posixpath.join(path, "..", link)) for link in links]
     return found
 

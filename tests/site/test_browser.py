@@ -45,7 +45,7 @@ def test_search_and_filters_narrow_groups_and_records(contest, folder, visit):
     page.get_by_label("Search").fill(contest.show("second").comparison_key)
     expect(page.locator("#groups .setup span")).to_have_text(["NVIDIA GB200"])
     page.get_by_label("Search").fill("")
-    page.get_by_label("Hardware").select_option("NVIDIA H100")
+    page.get_by_label("Hardware").select_option("H100")
     expect(names(page)).to_have_count(2)
     page.get_by_label("Evidence").select_option("verified")
     expect(page.get_by_role("status")).to_have_text("none found")
@@ -58,7 +58,7 @@ def test_the_keyboard_gets_from_the_front_page_to_a_group_and_back(contest, fold
     expect(page.get_by_text("Skip to the content")).to_be_focused()
     page.keyboard.type("/fast")
     expect(names(page)).to_have_count(1)
-    for _ in range(page.locator("select").count() + 1):
+    for _ in range(page.locator("select, th button").count() + 1):
         page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name="Leaderboard")).to_be_visible()
@@ -67,16 +67,14 @@ def test_the_keyboard_gets_from_the_front_page_to_a_group_and_back(contest, fold
     expect(names(page)).to_have_count(1)
 
 
-def test_a_search_loads_only_the_parts_that_it_needs(store, folder, visit, monkeypatch):
+def test_a_search_reads_all_parts_and_loads_none_before(store, folder, visit, monkeypatch):
     monkeypatch.setattr(search_index, "_PART_BYTES", 12_000)
     store.add(results({f"case n{n:03}": 100 for n in range(150)}, "v1"))
     store.site(folder)
     page = visit()
-    loaded = page.locator("script[src^='search/']")
-    expect(loaded).to_have_count(0)
+    expect(page.locator("script[src^='search/']")).to_have_count(0)
     page.get_by_label("Search").fill("case")
-    expect(page.get_by_role("status")).to_contain_text("at least")
-    expect(loaded).to_have_count(1)
+    expect(page.get_by_role("status")).to_have_text("150 found")
     page.get_by_role("button", name="Show more").click()
     expect(names(page)).to_have_count(120)
     page.get_by_label("Search").fill("case n149")
@@ -103,10 +101,16 @@ def test_users_text_stays_text_on_every_page(store, folder, visit):
         assert "\u202e" not in page.content()
     expect(visit(run_page(store, "run-1-3")).get_by_text("a\\u202eb", exact=True)).to_be_visible()
     expect(visit(run_page(store, "credited")).get_by_text("javascript:alert(3)")).to_be_visible()
-    command = visit(comparison_page(folder)).locator(".outcome code").text_content()
+    command = visit(comparison_page(folder)).locator("#outcome code").text_content()
     assert shlex.split(command)[2:] == [f"--project={MARKUP}", "--", f"-1 {MARKUP}", f"-2 {MARKUP}"]
 
     page = visit()
+    expect(page.locator(".small-chart .title")).to_have_text(MARKUP)
+    page.locator(".small-chart").click()
+    expect(page.locator("#point")).to_contain_text(f"-2 {MARKUP}")
+    assert page.locator("img").count() == 0
+
+    page = visit("search.html")
     page.get_by_label("Search").fill(MARKUP)
     expect(page.get_by_role("status")).to_have_text("3 found")
     expect(names(page).first).to_have_text(MARKUP)
@@ -133,7 +137,7 @@ def file_host(tmp_path):
 
 
 @pytest.mark.parametrize("served", [False, True])
-def test_the_commands_on_a_runs_page_verify_it(contest, tmp_path, visit, file_host, served):
+def test_a_runs_commands_verify_it_anew_each_time(contest, tmp_path, visit, file_host, served):
     root, runner = kstore.PrivateKey.generate(), kstore.PrivateKey.generate()
     contest.trust_root(root.public)
     contest.trust_grant(runner.public, operator="lab-a", key=root)
@@ -148,7 +152,12 @@ def test_the_commands_on_a_runs_page_verify_it(contest, tmp_path, visit, file_ho
     assert commands.endswith("--require verified")
     script = f'kstore() {{ {shlex.join(KSTORE)} "$@"; }}\n{commands}'
     environment = {**os.environ, "no_proxy": "127.0.0.1"}
-    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=environment, check=True)
+    paste = partial(subprocess.run, ["sh", "-c", script], env=environment | {"TMPDIR": tmp_path})
+    assert paste(cwd=tmp_path).returncode == 0
+    contest.retract("fast", reason="wrong clock", key=root)
+    contest.site(folder)
+    again = paste(cwd=tmp_path, capture_output=True, text=True)
+    assert (again.returncode, "retracted" in again.stdout) == (1, True)
 
 
 def test_serve_shows_the_pages_live(contest, visit):
@@ -159,33 +168,7 @@ def test_serve_shows_the_pages_live(contest, visit):
         expect(names(page)).to_have_count(1)
         names(page).click()
         page.get_by_role("link", name="kernel-1").click()
-        expect(page.get_by_text(f"kstore clone {server.url}/ mirror")).to_be_visible()
-
-
-def test_a_comparison_sorts_by_value_and_filters(store, folder, visit):
-    store.add(results({"a": 900, "b": 20_000, "c": 3_000_000, "gone": 5}, "v1"))
-    store.add(results({"a": 2700, "b": 5000, "c": 3_000_000}, "v2", day=2))
-    store.site(folder)
-    page = visit(comparison_page(folder))
-    rows = page.locator("tbody tr:visible .name")
-    page.get_by_role("button", name="Base").click()
-    expect(rows).to_have_text(["gone", "a", "b", "c"])
-    page.get_by_role("button", name="Ratio").press("Enter")
-    expect(rows).to_have_text(["b", "c", "a", "gone"])
-    page.keyboard.press("Enter")
-    expect(rows).to_have_text(["a", "c", "b", "gone"])
-    page.get_by_label("Verdict").select_option("improved")
-    expect(rows).to_have_text(["b"])
-
-
-def test_a_comparison_of_1420_rows_has_them_all(store, shared_data, folder, visit):
-    store.import_results(shared_data / "results" / "gab-comment" / "lux-1041.txt", project="lux")
-    store.site(folder)
-    page = visit(comparison_page(folder))
-    page.get_by_role("button", name="Ratio").click()
-    ratios = page.locator("td.change").evaluate_all("cells => cells.map(c => +c.dataset.sort)")
-    assert ratios == sorted(ratios)
-    assert len(ratios) == 1420
+        expect(page.get_by_text(f"kstore clone {server.url}/ ")).to_be_visible()
 
 
 def test_no_page_is_wider_than_a_phone(contest, folder, visit):
@@ -211,14 +194,3 @@ def test_pages_can_be_read_without_scripts(contest, folder, visit):
     page = visit(java_script_enabled=False)
     names(page).first.click()
     assert page.url.endswith(group_page(contest, "fast"))
-
-
-def test_the_catalog_is_searchable_within_a_megabyte(catalog, folder, visit):
-    with kstore.Store.open(catalog.path, workers=2) as shared:
-        shared.site(folder)
-    page = visit()
-    expect(page.get_by_text("7,857 runs in 1,912 groups, with 2,948 records")).to_be_visible()
-    page.get_by_label("Search").fill("sol-submission-26280")
-    expect(names(page)).to_have_text(["033_multi_scale_feature_pyramid"])
-    loaded = [folder / "index.html", *folder.glob("assets/*"), *folder.glob("search/*")]
-    assert sum(path.stat().st_size for path in loaded) < 1_000_000

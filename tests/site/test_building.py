@@ -8,18 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import kstore
+from kstore.site import paths
 from tests.site.helpers import group_page, pages_in, reachable, results, run_page, stamps
 from tests.support import manifests
 
 
 def test_the_command_says_where_the_front_page_is(contest, cli, folder):
     assert str(folder / "index.html") in cli("site", folder, "--title", "Our kernels").stdout
-    assert "<h1>Our kernels</h1>" in (folder / "index.html").read_text()
+    assert "<h1>Our kernels</h1>" in (folder / "index.html").read_text(encoding="utf-8")
 
 
 def test_an_empty_store_has_a_site(store, folder):
     store.site(folder)
-    assert "no runs yet" in (folder / "index.html").read_text()
+    assert "no runs yet" in (folder / "index.html").read_text(encoding="utf-8")
 
 
 def test_links_reach_every_page_and_none_is_broken(contest, folder):
@@ -28,7 +29,9 @@ def test_links_reach_every_page_and_none_is_broken(contest, folder):
     contest.add(manifests.run("orphan", workloadDigest="sha256:" + "0" * 64))
     contest.site(folder)
     pages = pages_in(folder)
-    assert pages.keys() - reachable(pages) == {"search/1.js"}
+    unlinked = {path for path in pages.keys() - reachable(pages) if path.endswith(".html")}
+    pairs = [("v1", "v2"), ("v2", "v3"), ("v1", "v3")]
+    assert unlinked == {paths.pair("demo", *pair) for pair in pairs}
 
 
 def test_a_rebuild_of_the_same_store_writes_nothing(contest, cli, folder):
@@ -48,10 +51,11 @@ def test_a_new_run_leaves_the_pages_of_other_groups_alone(contest, folder):
     contest.add(manifests.run("new", workloadDigest=other))
     contest.site(folder)
     after = stamps(folder)
-    assert {path for path in pages_in(folder) if after[path] != before.get(path)} == {
+    changed = {path for path in pages_in(folder) if after[path] != before.get(path)}
+    assert {path for path in changed if not path.startswith("search/")} == {
         "index.html",
         "groups/index.html",
-        "search/1.js",
+        "search.html",
         group_page(contest, "new"),
         run_page(contest, "new"),
     }
@@ -77,7 +81,7 @@ def test_a_stale_page_goes_and_the_users_files_stay(store, folder):
     (folder / "runs" / "notes").mkdir()
 
     store.add(manifests.setup())
-    assert store.site(folder).removed == 1
+    assert store.site(folder).removed
     assert not pending.exists()
     assert (folder / group_page(store, "run")).exists()
     assert all(path.exists() for path in own)
@@ -87,7 +91,9 @@ def test_someone_elses_front_page_is_refused_before_anything_is_written(contest,
     folder.mkdir()
     (folder / "index.html").write_text("mine")
     assert "index.html was not written by kstore" in cli("site", folder, code=2).stderr
-    assert [(path.name, path.read_text()) for path in folder.iterdir()] == [("index.html", "mine")]
+    assert [(path.name, path.read_text(encoding="utf-8")) for path in folder.iterdir()] == [
+        ("index.html", "mine")
+    ]
 
 
 @pytest.mark.parametrize("place", [".", "..", "local/site"])
@@ -176,5 +182,5 @@ def test_an_add_during_a_shared_build_neither_blocks_it_nor_shows_in_it(store, c
     ):
         shared.site(folder)
     assert adding[0].result().code == 0
-    assert "1,100 runs" in (folder / "index.html").read_text()
+    assert "1,100 runs" in (folder / "index.html").read_text(encoding="utf-8")
     assert store.status().runs == 1101

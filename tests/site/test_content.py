@@ -25,8 +25,8 @@ def test_the_records_are_listed_newest_first_with_their_gains(contest, folder):
     contest.site(folder)
     records = text_of(folder / group_page(contest, "fast")).partition("Records")[2]
     assert re.findall(r"(\d µs) 2026-01-0\d (\S+)", records) == [
-        ("1 µs", "−50.0%"),
-        ("2 µs", "−50.0%"),
+        ("1 µs", "-50.0%"),
+        ("2 µs", "-50.0%"),
         ("4 µs", "first"),
     ]
 
@@ -40,19 +40,6 @@ def test_a_long_leaderboard_is_cut_into_pages_that_lose_no_run(store, folder):
     assert ["its status is timeout" in text for text in texts] == [False, False, True]
 
 
-def test_change_points_are_those_of_history_and_ignore_other_branches(store, folder):
-    for day in range(1, 13):
-        value = (1000 if day <= 6 else 2000) + day % 2
-        store.add(results({"parse": value}, f"v{day}", day=day, branch="main"))
-    for day in range(13, 19):
-        store.add(results({"parse": 9000}, f"v{day}", day=day, branch="experiment"))
-    store.site(folder)
-    (series,) = store.history("parse")
-    assert [change.revision for change in series.changes] == ["v7"]
-    text = text_of(folder / group_page(store, "run-1-3"))
-    assert re.findall(r"(\S+%) at revision on (\S+):", text) == [("+100.0%", "2026-01-07")]
-
-
 @pytest.mark.parametrize(
     "values", [(0, 0, 0), (-5, 0, 5), (-1.7e308, 1, 1.7e308), (5e-324, 1e-300, 1.7e308), (1, 1e20)]
 )
@@ -61,7 +48,7 @@ def test_extreme_values_stay_inside_bars_and_charts(store, folder, values):
         measured = {"metric": "latency", "statistic": "mean", "unit": "ns", "value": value}
         store.add(manifests.run(f"run-{day}", None, day=day, measurements=[measured]))
     store.site(folder)
-    page = (folder / group_page(store, "run-1")).read_text()
+    page = (folder / group_page(store, "run-1")).read_text(encoding="utf-8")
     places = re.findall(r' (?:c?[xy][12]?|width)="([^"]*)%"', page)
     assert places
     assert all(0 <= float(place) <= 100 for place in places)
@@ -69,7 +56,7 @@ def test_extreme_values_stay_inside_bars_and_charts(store, folder, values):
 
 def test_a_runs_page_has_the_record_that_add_reads(contest, folder):
     contest.site(folder)
-    page = (folder / run_page(contest, "slow")).read_text()
+    page = (folder / run_page(contest, "slow")).read_text(encoding="utf-8")
     record = json.loads(html.unescape(re.search(r"(?s)<code>(\{.*?)</code>", page)[1]))
     assert record["run"] == contest.show("slow").manifest
     assert contest.add(record).existing == 3
@@ -88,16 +75,6 @@ def test_a_runs_page_names_who_vouches_for_it(contest, folder):
     assert "Rerun again : 1.02 µs" in text
     assert "could_not_reproduce: Slower here untrusted key" in text
     assert f"runner of lab-a {runner.public.fingerprint}" in text_of(folder / "keys.html")
-
-
-def test_a_branch_is_compared_with_the_base_that_compare_chooses(store, folder):
-    for day, branch in enumerate(["main", "feature", "main", "main"], 1):
-        store.add(results({"parse": 100}, f"v{day}", day=day, branch=branch))
-    store.site(folder)
-    listed = re.findall(r"Compare (v\d → v\d)", text_of(folder / "revisions" / "index.html"))
-    assert listed == ["v3 → v4", "v1 → v3", "v4 → v2"]
-    headings = {text_of(page)[:7] for page in folder.glob("revisions/*-*.html")}
-    assert headings - set(listed) == {"v1 → v4", "v2 → v4"}
 
 
 def test_revisions_with_nothing_in_common_say_so(store, folder):

@@ -8,8 +8,9 @@ from kstore_cli.session import store
 @click.command("site")
 @click.argument("directory", metavar="DIR", type=options.LOCATION)
 @click.option("--title", metavar="TEXT", help="The name at the top of every page.")
+@click.option("--lean", is_flag=True, help="Write no page for each imported run, only the charts.")
 @options.json_flag
-def command(directory: str, title: str | None, as_json: bool) -> None:
+def command(directory: str, title: str | None, lean: bool, as_json: bool) -> None:
     """Write the store as static web pages.
 
     They work from any file host and from file://, and DIR is also a mirror that `kstore clone`
@@ -19,7 +20,9 @@ def command(directory: str, title: str | None, as_json: bool) -> None:
     Example:
       kstore site public --title "Kernel leaderboard"
     """
-    built = store().site(directory, title=title)
+    built = store().site(directory, title=title, lean=lean)
+    for warning in built.warnings:
+        output.note(f"Warning: {warning}.")
     if as_json:
         output.print_json(built)
         return

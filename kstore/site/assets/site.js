@@ -1,169 +1,149 @@
-// Search, sorting and copying. Every page can be read without this script.
-// A store's text enters the page only through textContent, so it can never become markup.
+// What all pages share: loading data, keeping choices in the address, sorting and copying.
+// A store's text enters a page only as text nodes, so it can never become markup.
 "use strict";
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const byId = (id) => document.getElementById(id);
+const siteRoot = document.body.dataset.root;
+const thousands = (number) => number.toLocaleString("en");
+const collate = new Intl.Collator("en", { numeric: true }).compare;
 
-// Matching
-
-const spaced = (text) => " " + text.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, " ");
-
-/** A word with a digit must start a word of the text, so that B200 does not find GB200. */
-function matcher(query) {
-  const words = spaced(query.replace(/\b(gpu|op|source|sha256):(?!:)/gi, "")).split(" ");
-  const needles = words.filter(Boolean).map((word) => (/\d/.test(word) ? " " + word : word));
-  return (spacedText) => needles.every((needle) => spacedText.includes(needle));
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children.filter(Boolean));
+  return node;
 }
 
-/** Keeps a form's values in the address, so that Back and a shared link both restore them. */
-function watch(form, update) {
-  const values = () => [...new FormData(form)].filter(([, value]) => value);
-  for (const [name, value] of new URLSearchParams(location.hash.slice(1))) {
-    const field = form.elements.namedItem(name);
-    if (field) field.value = value;
-  }
-  form.addEventListener("submit", (event) => event.preventDefault());
-  form.addEventListener("input", () => {
-    update();
-    history.replaceState(null, "", "#" + new URLSearchParams(values()));
-  });
-  document.addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.target.matches("input, select")) return;
-    event.preventDefault();
-    form.elements.q.focus();
-  });
-  if (values().length) update();
-}
+const element = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
 
-// The front page
-
-/** The search index comes in parts, each loaded only when a search gets that far. */
-function loadPart(number) {
-  return new Promise((resolve, reject) => {
-    const script = document.createElement("script");
-    script.src = `search/${number}.js`;
-    script.onload = () => resolve(unpack(window.kstoreSearchPart));
-    script.onerror = reject;
-    document.head.append(script);
-  });
-}
-
-function unpack({ groupFields, recordFields, groups, texts }) {
-  const named = (fields, numbers) =>
-    Object.fromEntries(fields.map((field, at) => [field, texts[numbers[at]]]));
-  return groups.map(([numbers, ...records]) => {
-    const line = named(groupFields, numbers);
-    const { href, best, runs, reached, ...searchable } = line;
-    const key = href.match(/[0-9a-f]{64}/);
-    const text = spaced(Object.values(searchable).join(" "));
-    return { line, key: key[0], text, records: records.map((r) => named(recordFields, r)) };
-  });
-}
-
+/** Copies a template, and gives each of its `data-field` nodes that field of the line. */
 function filled(templateId, line) {
-  const copy = byId(templateId).content.cloneNode(true);
-  for (const node of all("[data-field]", copy)) node.textContent = line[node.dataset.field];
-  for (const badge of all("[data-level]", copy)) badge.dataset.level = line.evidence;
-  copy.querySelector("a").setAttribute("href", line.href);
+  const copy = byId(templateId).content.firstElementChild.cloneNode(true);
+  for (const node of all("[data-field]", copy)) node.textContent = line[node.dataset.field] ?? "";
+  copy.querySelector("a").setAttribute("href", siteRoot + line.href);
   return copy;
 }
 
-function groupFilter(form) {
-  const { q, evidence, ...facets } = Object.fromEntries(new FormData(form));
-  const matches = matcher(q);
-  const keyStart = q.trim().match(/^(?:sha256:)?([0-9a-f]{6,64})$/)?.[1];
-  return ({ line, key, text }) =>
-    (matches(text) || (keyStart && key.startsWith(keyStart))) &&
-    (!evidence || line.reached.split(" ").includes(evidence)) &&
-    Object.entries(facets).every(([facet, value]) => !value || line[facet] === value);
+// Data
+
+const loading = new Map();
+
+/** Each data file is a script that calls this, because a page on file:// may not fetch. */
+function kstoreData(value) {
+  document.currentScript.data = value;
 }
 
-function setUpSearch(form) {
-  const [partCount, pageSize, mostRecords] = ["parts", "groups", "records"].map((name) =>
-    Number(form.dataset[name]),
-  );
-  const parts = [];
-  let latestSearch = 0;
-
-  async function search(wanted) {
-    const thisSearch = ++latestSearch;
-    const passes = groupFilter(form);
-    const found = [];
-    let read = 0;
-    for (; read < partCount && found.length <= wanted; read++) {
-      parts[read] ??= loadPart(read + 1);
-      const groups = await parts[read].catch(() => null);
-      if (thisSearch !== latestSearch) return;
-      if (!groups) {
-        delete parts[read];
-        byId("found").textContent = "the search index could not be loaded";
-        return;
-      }
-      found.push(...groups.filter(passes));
-    }
-    show(found, wanted, read === partCount);
+/** A failed load says so on the page, and never settles, so that nothing is drawn from half the data. */
+function load(path) {
+  if (!loading.has(path)) {
+    const script = element("script", { src: siteRoot + path });
+    const fail = () => {
+      loading.delete(path);
+      byId("load-failed").hidden = false;
+    };
+    script.onerror = fail;
+    loading.set(path, new Promise((resolve) => (script.onload = () => (script.data ? resolve(script.data) : fail()))));
+    document.head.append(script);
   }
-
-  function show(found, wanted, complete) {
-    const instant = (record) => Date.parse(`${record.date}T${record.time}`);
-    const records = found.flatMap((group) => group.records).sort((a, b) => instant(b) - instant(a));
-    byId("groups").replaceChildren(...found.slice(0, wanted).map((g) => filled("blank-group", g.line)));
-    byId("records").replaceChildren(...records.slice(0, mostRecords).map((r) => filled("blank-record", r)));
-    const number = found.length ? found.length.toLocaleString("en") : "none";
-    byId("found").textContent = `${complete ? "" : "at least "}${number} found`;
-    byId("more").hidden = found.length <= wanted;
-  }
-
-  watch(form, () => search(pageSize));
-  byId("more").addEventListener("click", async () => {
-    const shown = byId("groups").rows.length;
-    await search(shown + 5 * pageSize);
-    byId("groups").rows[shown]?.querySelector("a").focus({ preventScroll: true });
-  });
+  return loading.get(path);
 }
 
-// Two revisions
+const named = (fields, values) => Object.fromEntries(fields.map((field, at) => [field, values[at]]));
+const records = ({ fields, rows }) => rows.map((row) => named(fields, row));
 
-function setUpFilter(form, table) {
-  const rows = all("tbody tr", table).map((row) => [row, spaced(row.cells[0].textContent)]);
-  watch(form, () => {
-    const matches = matcher(form.elements.q.value);
-    const verdict = form.elements.verdict.value;
-    for (const [row, text] of rows) {
-      row.hidden = !matches(text) || (verdict !== "" && row.dataset.verdict !== verdict);
-    }
-    const shown = rows.filter(([row]) => !row.hidden).length;
-    byId("found").textContent = `${shown.toLocaleString("en")} shown`;
-  });
+// Choices in the address, so that Back and a shared link both restore them
+
+const choices = () => new URLSearchParams(location.hash.slice(1));
+const addressWith = (page, given) => `${page}#${new URLSearchParams(given)}`;
+
+function choose(changes) {
+  const kept = [...new Map([...choices(), ...Object.entries(changes)])].filter(([, value]) => value);
+  history.replaceState(history.state, "", addressWith("", kept));
 }
 
-/** A cell sorts by its `data-sort` number, else by its text. Cells without a value go last. */
-function sortBy(header) {
-  const table = header.closest("table");
-  const sign = header.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-  for (const other of all("th", table)) other.removeAttribute("aria-sort");
-  header.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-  const { compare } = new Intl.Collator("en", { numeric: true });
-  const keyed = all("tbody tr", table).map((row) => {
-    const { dataset, textContent } = row.cells[header.cellIndex];
-    return { row, key: dataset.sort ? Number(dataset.sort) : dataset.sort ?? textContent };
+/** Fills the form from the address, and calls `update` whenever the reader changes either. */
+function watch(form, update) {
+  const restore = () => {
+    for (const field of all("[name]", form)) field.value = choices().get(field.name) ?? "";
+  };
+  restore();
+  form.addEventListener("submit", (event) => event.preventDefault());
+  form.addEventListener("input", () => {
+    choose(Object.fromEntries(new FormData(form)));
+    update();
   });
+  addEventListener("hashchange", () => location.hash !== "#main" && (restore(), update()));
+}
+
+function setFields(form, values) {
+  for (const [name, value] of Object.entries(values)) form.elements[name].value = value;
+  form.dispatchEvent(new Event("input"));
+}
+
+/** A browser cannot return to a place in rows that a script has yet to draw. */
+function keepPosition() {
+  history.scrollRestoration = "manual";
+  scrollTo(0, history.state?.top ?? 0);
+  const save = () => history.replaceState({ top: scrollY }, "");
+  addEventListener("click", save, true);
+  addEventListener("scrollend", save);
+}
+
+/** Keeps the items that have the whole phrase, or if there are none, those with all its words. */
+function withPhrase(items, query, textOf) {
+  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
+  const texts = items.map((item) => textOf(item).toLowerCase().replace(/\s+/g, " "));
+  const found = items.filter((_, at) => texts[at].includes(words.join(" ")));
+  return found.length ? found : items.filter((_, at) => words.every((word) => texts[at].includes(word)));
+}
+
+// Sorting. An order is a column's name, with a minus before it when it is reversed.
+
+/** Items without a value go last, whichever the direction. */
+function sorted(items, order, keyOf) {
+  const [sign, column] = order.startsWith("-") ? [-1, order.slice(1)] : [1, order];
+  const keyed = items.map((item) => ({ item, key: keyOf(item, column) ?? "" }));
   keyed.sort(({ key: a }, { key: b }) => {
     if (a === "" || b === "") return (a === "") - (b === "");
-    return sign * (typeof a === "number" ? a - b : compare(a, b));
+    return sign * (typeof a === "number" ? a - b || 0 : collate(a, b));
   });
-  // Emptying the body first saves the browser from moving rows one at a time.
-  table.tBodies[0].replaceChildren();
-  table.tBodies[0].append(...keyed.map(({ row }) => row));
+  return keyed.map(({ item }) => item);
+}
+
+function showOrder(table, order) {
+  for (const header of all("th[data-by]", table)) {
+    header.removeAttribute("aria-sort");
+    if (order === header.dataset.by) header.setAttribute("aria-sort", "ascending");
+    if (order === `-${header.dataset.by}`) header.setAttribute("aria-sort", "descending");
+  }
+}
+
+function onSort(table, act) {
+  for (const header of all("th[data-by]", table)) {
+    const isAscending = () => header.getAttribute("aria-sort") === "ascending";
+    header.addEventListener("click", () => act((isAscending() ? "-" : "") + header.dataset.by));
+  }
+}
+
+/** A cell sorts by its `data-sort` number, or else by its text. */
+function sortRows(table, order) {
+  const header = all("th[data-by]", table).find(({ dataset }) => dataset.by === order.replace(/^-/, ""));
+  if (!header) return;
+  const keyOf = (row) => {
+    const { dataset, textContent } = row.cells[header.cellIndex];
+    return dataset.sort ? Number(dataset.sort) : (dataset.sort ?? textContent.trim());
+  };
+  showOrder(table, order);
+  table.tBodies[0].replaceChildren(...sorted([...table.tBodies[0].rows], order, keyOf));
 }
 
 // Commands and citations
 
+const shellWord = (text) => (/^[\w:/.=-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`);
+
 function siteAddress() {
-  const url = new URL(document.body.dataset.root || ".", location.href);
-  const address = url.protocol === "file:" ? decodeURIComponent(url.pathname) : url.origin + url.pathname;
-  return /^[\w:/.-]+$/.test(address) ? address : `'${address.replaceAll("'", `'\\''`)}'`;
+  const url = new URL(siteRoot || ".", location.href);
+  return shellWord(url.protocol === "file:" ? decodeURIComponent(url.pathname) : url.origin + url.pathname);
 }
 
 async function copy(button) {
@@ -178,11 +158,19 @@ async function copy(button) {
   }
 }
 
-if (byId("search")) setUpSearch(byId("search"));
-if (byId("filter")) setUpFilter(byId("filter"), byId("comparison"));
-for (const header of all("th:has(button)")) header.addEventListener("click", () => sortBy(header));
+for (const table of all("table[data-sortable]")) {
+  sortRows(table, choices().get("sort") ?? "");
+  onSort(table, (sort) => (choose({ sort }), sortRows(table, sort)));
+}
 for (const button of all("[data-copy]")) button.addEventListener("click", () => copy(button));
 for (const node of all("[data-site]")) node.textContent = siteAddress();
 for (const node of all("[data-accessed]")) {
   node.textContent = `. ${location.href.split("#")[0]}, accessed ${new Date().toISOString().slice(0, 10)}.`;
 }
+byId("load-failed").querySelector("button").addEventListener("click", () => location.reload());
+addEventListener("keydown", (event) => {
+  const box = document.querySelector("input[type=search]");
+  if (!box || event.key !== "/" || event.target.matches("input, select")) return;
+  event.preventDefault();
+  box.focus();
+});

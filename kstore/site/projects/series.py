@@ -1,0 +1,173 @@
+"""Reads a project's series from the table, and continues those that an earlier build listed."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+
+from kstore.history.revisions import Revision
+from kstore.history.series import Change, Series, series_of
+from kstore.history.subjects import Subject, SubjectSettings, subjects
+from kstore.history.table import SeriesTable
+from kstore.model.text import count, terminal_text
+from kstore.rules.series import without_count
+from kstore.site.projects.earlier import StaleHistoryError
+from kstore.site.projects.index import (
+    ChangeLine,
+    SeriesLine,
+    Value,
+    series_key,
+    short_hash,
+    shown_value,
+)
+from kstore.site.projects.revisions import RECENT_REVISIONS
+from kstore.storage.index.observations import Observation
+
+_SETTLED_POINTS = 8
+"""A change among the first points of a window was judged better when more came before it."""
+_SAME_CHANGE = 3
+"""Changes that are fewer revisions apart than this are one."""
+
+
+class SeriesList:
+    """Lines, noise and changes are by each series' first key."""
+
+    def __init__(self, table: SeriesTable, positions: Mapping[str, int]) -> None:
+        """`positions` has the place of each followed revision, also of those that are not held."""
+        self._table, self._positions = table, positions
+        self.lines: dict[str, SeriesLine] = {}
+        self.noise: dict[str, float | None] = {}
+        self.changes: dict[str, list[ChangeLine]] = {}
+        self.values: dict[str, dict[str, Value]] = {}
+        """These are the values that were read from the table, by revision and key."""
+        self.first_keys: dict[str, str] = {}
+        self._claimed: set[str] = set()
+
+    def start_from(
+        self,
+        lines: Sequence[SeriesLine],
+        noise: Sequence[float | None],
+        changes: Sequence[ChangeLine],
+    ) -> None:
+        for line, own_noise in zip(lines, noise, strict=True):
+            self._keep(line)
+            self.noise[line.keys[0]] = own_noise
+        for change in changes:
+            self.changes.setdefault(change.key, []).append(change)
+
+    def read_followed(self, revisions: Sequence[Revision], only_recent: bool) -> None:
+        table = self._table
+        window = _recent_groups(table, revisions) if only_recent else {}
+
+        def runs_of(revision: Revision) -> Iterator[Observation]:
+            return (run for run in table.runs_of(revision) if run.group_id in window[revision.id])
+
+        wanted = [r for r in revisions if r.id in window or not only_recent]
+        placings = table.placings(wanted).values() if wanted else ()
+        failing = {placing.setup.group.ref for placing in placings if placing.measure is None}
+        for series in series_of(table, wanted, runs_of=runs_of if only_recent else None):
+            refs = [ref for ref in series.groups if ref not in failing or not series.metric]
+            for ref in set(series.groups).difference(refs):
+                self._forget(series_key(ref, series.variant))
+            self._add_followed(series, [series_key(ref, series.variant) for ref in refs])
+
+    def read_others(self, revisions: Sequence[Revision], newest: Sequence[Revision]) -> None:
+        """Reads revisions of other branches. The `newest` followed one lends failures a metric."""
+        if not revisions:
+            return
+        together, table = [*newest, *revisions], self._table
+        refs: dict[Hashable, list[str]] = {}
+        for placing in table.placings(together).values():
+            refs.setdefault(placing[1:], []).append(placing.setup.group.ref)
+        rows, settings = table.rows(together), SubjectSettings(table.workspace.settings)
+        for row, subject in zip(rows, subjects(rows), strict=True):
+            keys = [series_key(ref, subject.variant) for ref in refs[row.benchmark[0], row.measure]]
+            known = next((self.first_keys[key] for key in keys if key in self.first_keys), None)
+            line = self.lines[known] if known else _line(subject, keys)
+            line = line if known else line._replace(better=settings.of(subject).better or "unknown")
+            more = [key for key in keys if key not in self.first_keys and key not in line.keys]
+            self._keep(line._replace(keys=[*line.keys, *more]))
+            for position, cell in row.cells.items():
+                if position >= len(newest):
+                    own = self.values.setdefault(together[position].id, {})
+                    own[line.keys[0]] = shown_value(cell.value, cell.newest.status)
+
+    def _add_followed(self, series: Series, keys: list[str]) -> None:
+        continued = {self.first_keys[key] for key in keys if key in self.first_keys}
+        if len(continued) > 1 or continued & self._claimed:
+            raise StaleHistoryError("series have been joined or parted")
+        old = self.lines[continued.pop()] if continued else None
+        line = _line(series, list(dict.fromkeys([*(old.keys if old else ()), *keys])))
+        first = short_hash(series.points[0].revision)
+        self._keep(line._replace(began=(old and old.began) or first))
+        key = line.keys[0]
+        self._claimed.add(key)
+        self.noise[key] = series.noise and round(series.noise, 4)
+        found = [_change_line(key, change) for change in series.changes]
+        is_all = self.lines[key].began == first
+        self.changes[key] = found if is_all else self._with_older(key, series, found)
+        for point in series.points:
+            self.values.setdefault(point.revision, {})[key] = shown_value(point.value, point.status)
+
+    def _with_older(self, key: str, series: Series, found: list[ChangeLine]) -> list[ChangeLine]:
+        at = self._positions
+        boundary = at[series.points[:_SETTLED_POINTS][-1].revision]
+        kept = [change for change in self.changes.get(key, ()) if at[change.revision] < boundary]
+        start = max([boundary - _SAME_CHANGE, *(at[c.revision] + _SAME_CHANGE for c in kept)])
+        return kept + [change for change in found if at[change.revision] >= start]
+
+    def _keep(self, line: SeriesLine) -> None:
+        self.lines[line.keys[0]] = line
+        self.first_keys.update(dict.fromkeys(line.keys, line.keys[0]))
+
+    def _forget(self, key: str) -> None:
+        """Drops the series of a benchmark that had only failed, once it has a metric."""
+        if key in self.first_keys:
+            for own in self.lines.pop(self.first_keys[key]).keys:
+                del self.first_keys[own]
+
+
+def _recent_groups(table: SeriesTable, revisions: Sequence[Revision]) -> dict[str, set[int]]:
+    """Finds, by revision, the groups of the testbeds for which that revision is a recent one."""
+    by_testbed: dict[frozenset[int], dict[Hashable, set[int]]] = {}
+    counts, found = Counter[Hashable](), {}
+    for revision in reversed(revisions):
+        groups = table.groups_of(revision)
+        if groups not in by_testbed:
+            by_testbed[groups] = {}
+            for setup in table.reader.setups(groups):
+                by_testbed[groups].setdefault(setup.scope, set()).add(setup.group.id)
+        counts.update(by_testbed[groups].keys())
+        own = [
+            ids for scope, ids in by_testbed[groups].items() if counts[scope] <= RECENT_REVISIONS
+        ]
+        if own:
+            found[revision.id] = set().union(*own)
+    return found
+
+
+def _line(subject: Subject, keys: list[str]) -> SeriesLine:
+    """The pages show the suite, the testbed and the variant apart from the name."""
+    name, parameters = subject.label, subject.parameters
+    if name.startswith(f"{subject.benchmark} ["):
+        traits = (f"{key}={value}" for key, value in parameters.items())
+        telling = ", ".join(trait for trait in traits if trait in name[len(subject.benchmark) :])
+        name = f"{subject.benchmark} [{telling}]" if telling else subject.benchmark
+    stated = sorted((key, value) for key, value in parameters.items() if key != "procs")
+    stem = without_count(subject.benchmark, parameters)
+    texts = (name, subject.suite, subject.testbed, subject.variant, subject.metric)
+    name, suite, testbed, variant, metric = (terminal_text(text or "") for text in texts)
+    kin = short_hash(stem, stated, subject.metric, subject.statistic, subject.unit)
+    measure = metric, subject.statistic or "", subject.unit or ""
+    return SeriesLine(keys, name, suite, testbed, variant, *measure, subject.better, kin[:8])
+
+
+def _change_line(key: str, change: Change) -> ChangeLine:
+    commits = f"in one of {count(change.commits, 'commit')}" if change.commits else ""
+    return ChangeLine(
+        key=key,
+        revision=change.revision,
+        place=terminal_text(change.place),
+        before=shown_value(change.before),
+        after=shown_value(change.after),
+        verdict=change.verdict.value,
+        note=terminal_text(change.reason or (commits if change.is_range else "")),
+    )
