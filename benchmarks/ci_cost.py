@@ -104,8 +104,6 @@ def timed_job(checkout: Path, results: Path, url: str) -> JobCost:
 
 def run_job(url: str, results: str) -> tuple[int, int]:
     """Returns the bytes that were read and pushed, and the process's peak memory."""
-    import resource
-
     received = []
     leave = Transport.__exit__
 
@@ -122,7 +120,9 @@ def run_job(url: str, results: str) -> tuple[int, int]:
     assert pulled.partial, pulled.notes
     assert len(comparison.rows) == imported.added
     assert pushed.objects == imported.added + 2, "only the runs, their revision and their file"
-    return sum(received) + pushed.bytes, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    # The peak that `getrusage` gives includes that of the parent.
+    peak = Path("/proc/self/status").read_text(encoding="utf-8").partition("VmHWM:")[2].split()[0]
+    return sum(received) + pushed.bytes, int(peak) * 1024
 
 
 def packs(url: str) -> int:

@@ -45,9 +45,9 @@ def remote_verification_lines(found: "kstore.RemoteVerification") -> Iterator[st
     if found.ok:
         yield f"OK: {found.remote} has {size}"
     elif found.repaired or found.notes:
-        yield f"{found.remote} is damaged"
+        yield f"{found.remote} has problems"
     else:
-        yield f"{found.remote} is damaged; add --repair to mend it from this store"
+        yield f"{found.remote} has problems; add --repair to mend any damage from this store"
 
 
 def remote_collected_lines(done: "kstore.RemoteCollected") -> Iterator[str]:

@@ -102,7 +102,9 @@ def test_what_a_pusher_puts_back_regardless_is_cleaned_again(source, root, folde
     writer = folder_at(folder).writer()
     add_unchecked(writer, LEAKY)
     folder_at(folder).publish(writer)
+    assert "still holds 1 purged object" in source.verify_remote(folder).problems[0]
     assert source.push(folder).purged == 1
+    assert source.verify_remote(folder).ok
     assert not has_secret(folder)
 
 
@@ -142,7 +144,7 @@ def test_a_pack_that_cannot_be_cleaned_fails_the_push_until_it_is_repaired(sourc
     purge(source, root)
     with pytest.raises(kstore.RemoteError, match="purged objects may remain"):
         source.push(folder)
-    assert source.verify_remote(folder, repair=True).ok
+    assert source.verify_remote(folder, repair=True).repaired
     source.push(folder)
     assert not has_secret(folder)
 

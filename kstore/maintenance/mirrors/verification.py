@@ -8,8 +8,10 @@ from kstore.maintenance.mirrors.unlisted import Leftover, is_old, unlisted_packs
 from kstore.model.text import count
 from kstore.storage.block_walk import Rejected
 from kstore.storage.checking import Detail, check_blocks
+from kstore.storage.entry import Entry
 from kstore.storage.pack import PackRef
 from kstore.storage.pack_reader import PackReader
+from kstore.storage.purged import Purged
 from kstore.storage.repository import Repository
 from kstore.sync.download import Download
 from kstore.sync.errors import BadPackError
@@ -48,21 +50,28 @@ class MirrorFaults(NamedTuple):
     unlisted: list[Leftover]
     """These are the unlisted packs that hold objects which the listed ones lack."""
     is_list_damaged: bool
+    purged: dict[PackRef, int]
+    """This counts, for each pack that has any, the objects that this store's roots have purged."""
 
 
 def find_faults(repository: Repository, mirror: Mirror, sound: set[PackRef]) -> MirrorFaults:
     """Passes over the packs in `sound`, and adds to it."""
     damaged: dict[PackRef, str] = {}
     misdescribed: list[PackRef] = []
-    while packs := [p for p in mirror.head.packs if p not in {*sound, *damaged, *misdescribed}]:
+    purged, still_there = repository.read(lambda view: view.purged), dict[PackRef, int]()
+    while packs := [
+        p for p in mirror.head.packs if p not in {*sound, *damaged, *misdescribed, *still_there}
+    ]:
         mirror.transport.prefetch([path for p in packs for path in (p.path, summary_path(p.name))])
         for pack in packs:
             try:
                 with Download(mirror, repository.progress) as download:
                     download.fetch_whole(mirror.table(pack))
-                    _check_pack(pack, download.reader, repository.workers)
+                    if found := _check_pack(pack, download.reader, repository.workers, purged):
+                        still_there[pack] = found
                     _check_summary(pack, download.reader, mirror)
-                sound.add(pack)
+                if pack not in still_there:
+                    sound.add(pack)
             except UnusableSummaryError:
                 misdescribed.append(pack)
             except BadPackError as error:
@@ -72,7 +81,7 @@ def find_faults(repository: Repository, mirror: Mirror, sound: set[PackRef]) -> 
     unlisted = [found for found in unlisted_packs(repository, mirror) if found.extra_ids]
     purge_list = read_purge_list(mirror.transport)
     is_list_damaged = not (purge_list.is_sound or _is_page(purge_list.data, mirror))
-    return MirrorFaults(damaged, misdescribed, unlisted, is_list_damaged)
+    return MirrorFaults(damaged, misdescribed, unlisted, is_list_damaged, still_there)
 
 
 def verification_of(mirror: Mirror, faults: MirrorFaults) -> RemoteVerification:
@@ -81,6 +90,9 @@ def verification_of(mirror: Mirror, faults: MirrorFaults) -> RemoteVerification:
         problems.add(problem)
     for pack in faults.misdescribed:
         problems.add(f"{summary_path(pack.name)} does not describe its pack")
+    for pack, number in faults.purged.items():
+        objects = count(number, "purged object")
+        problems.add(f"{pack.path} still holds {objects}; `kstore push` removes what is purged")
     if faults.is_list_damaged:
         problems.add(f"{PURGED}, the list of purges, is damaged")
     for found in faults.unlisted:
@@ -100,12 +112,16 @@ def verification_of(mirror: Mirror, faults: MirrorFaults) -> RemoteVerification:
     )
 
 
-def _check_pack(pack: PackRef, reader: PackReader, workers: int) -> None:
+def _check_pack(pack: PackRef, reader: PackReader, workers: int, purged: Purged) -> int:
+    """Returns how many of its objects are purged. Raises BadPackError."""
+    excluded = 0
     for _, found, damage in check_blocks(reader.table(pack), reader, workers, Detail.FOR_INDEX):
         if fault := damage or next((i.reason for i in found if isinstance(i, Rejected)), None):
             raise BadPackError(fault)
+        excluded += sum(isinstance(item, Entry) and purged.excludes(item) for item in found)
     if not reader.matches_name(pack):
         raise BadPackError(f"{pack.path} is damaged: its checksum does not match its name")
+    return excluded
 
 
 def _check_summary(pack: PackRef, reader: PackReader, mirror: Mirror) -> None:
