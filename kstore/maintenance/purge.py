@@ -5,12 +5,14 @@ purge, and is finished by the next command if it is cut off: see `storage/erasin
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import attrs
 
 from kstore.evidence.keys import PrivateKeySource, load_private_key
 from kstore.evidence.signing import UnsignedStatement, require_maintainer, sign_and_store
 from kstore.maintenance.purge_plan import PurgePlan, PurgeRequest, plan_purge
+from kstore.model.digests import digest_text
 from kstore.model.errors import InputError, StoreError
 from kstore.model.statement import StatementType
 from kstore.storage.index.objects import StoredObject
@@ -35,7 +37,7 @@ class PurgeItem:
     kind: str
     name: str | None
     why: str | None = None
-    """This is how an object that is kept is related to those that are purged."""
+    """This says why a kept object is listed, or where a purged one was if not in the store."""
 
 
 @attrs.frozen(kw_only=True)
@@ -48,6 +50,8 @@ class Purge:
     statements: tuple[str, ...] = ()
     """These are the digests of the statements that were signed."""
     needs_seal: bool = False
+    effects: tuple[str, ...] = ()
+    """These sentences say what changes for objects that stay, such as a retraction that ends."""
 
 
 def purge(
@@ -67,12 +71,13 @@ def purge(
     private = None if key is None else load_private_key(key)
     if private is not None:
         repository.read(lambda view: require_maintainer(view, private))
+    make_plan = partial(plan_purge, folder=repository.folder, request=request)
     if dry_run or private is None:
-        return _report(repository.read(lambda view: plan_purge(view, request)), dry_run=True)
+        return _report(repository.read(make_plan), dry_run=True)
     with repository.exclusive():
-        plan = repository.read(lambda view: plan_purge(view, request))
+        plan = repository.read(make_plan)
         done = _report(plan, dry_run=False)
-        if plan.taken:
+        if done.objects:
             signed = sign_and_store(
                 repository, private, StatementType.PURGE, lambda view: _statements(plan, reason)
             )
@@ -93,27 +98,44 @@ def _check(request: PurgeRequest, reason: str, has_key: bool, dry_run: bool) -> 
         raise InputError("name what to purge: a REV, --matching, --variant or --containing")
     if text is not None and len(text) < _SHORTEST_TEXT:
         raise InputError(f"the text to look for needs at least {_SHORTEST_TEXT} characters")
+    if text and text.encode(errors="replace").decode() != text:
+        raise InputError("the text to look for is not valid UTF-8")
     if text and text in reason:
         raise InputError("the reason is kept for ever, so it must not hold the text to be purged")
     if not dry_run and not (reason and has_key):
         raise InputError("a purge needs a --reason and a root's --key; a dry run needs neither")
 
 
+def _taken(plan: PurgePlan) -> dict[PurgeItem, str]:
+    """Returns all that goes, with the scope of each purge."""
+    taken = {_item(stored): scope for stored, scope in plan.taken.items()}
+    for entry, scope in plan.unlisted:
+        digest = digest_text(entry.digest)
+        why = "in a pack that the head does not list"
+        item = PurgeItem(
+            digest=digest, id=entry.id.hex(), kind=entry.kind, name=entry.name, why=why
+        )
+        taken[item] = scope
+    return taken
+
+
 def _statements(plan: PurgePlan, reason: str) -> Iterator[UnsignedStatement]:
+    taken = _taken(plan)
     for scope in (EVERY_VARIANT, ONE_VARIANT):
-        objects = [stored for stored, own_scope in plan.taken.items() if own_scope == scope]
-        for start in range(0, len(objects), _OBJECTS_A_STATEMENT):
-            part = objects[start : start + _OBJECTS_A_STATEMENT]
+        items = [item for item, own_scope in taken.items() if own_scope == scope]
+        for start in range(0, len(items), _OBJECTS_A_STATEMENT):
+            part = items[start : start + _OBJECTS_A_STATEMENT]
             yield UnsignedStatement(
-                list(dict.fromkeys(stored.digest for stored in part)),
-                {"reason": reason, "objects": [stored.id.hex() for stored in part], "scope": scope},
+                list(dict.fromkeys(item.digest for item in part)),
+                {"reason": reason, "objects": [item.id for item in part], "scope": scope},
             )
 
 
 def _report(plan: PurgePlan, dry_run: bool) -> Purge:
     return Purge(
-        objects=tuple(map(_item, plan.taken)),
+        objects=tuple(_taken(plan)),
         kept=tuple(_item(stored, why) for stored, why in plan.kept.items()),
+        effects=tuple(plan.effects),
         dry_run=dry_run,
     )
 

@@ -203,6 +203,58 @@ def test_containing_finds_a_text_in_every_type_of_object(leaky, root):
     assert_gone(leaky)
 
 
+@pytest.mark.parametrize(
+    "written",
+    [r"k/+\"é😀", r"k\/\u002B\"\u00e9\ud83d\ude00", r"k\u002f+\u0022\u00E9😀", 'k/+"é😀'],
+)
+def test_containing_finds_every_spelling_that_json_has(store, written):
+    (digest,) = store.add_blob(f"token={written}".encode()).digests
+    store.add_blob(b"token=k/-")
+    assert [i.digest for i in store.purge(containing='k/+"é😀', dry_run=True).objects] == [digest]
+
+
+def test_containing_refuses_what_is_not_text(store):
+    with pytest.raises(kstore.InputError, match="not valid UTF-8"):
+        store.purge(containing="abcdef\udcff", dry_run=True)
+
+
+@pytest.mark.parametrize("place", ["packs", "local/damaged"])
+def test_containing_reaches_packs_that_the_head_does_not_list(store, root, tmp_path, place):
+    store.trust_root(root)
+    with Store.init(tmp_path / "other") as other:
+        other.add(LEAK, make.run("forgotten", 7))
+        other.add_blob(LOG)
+    shutil.copytree(other.path / "packs", store.path / place, dirs_exist_ok=True)
+    done = store.purge(containing=SECRET, reason="r", key=root)
+    assert sorted(item.kind for item in done.objects) == ["BenchmarkRun", "Blob"]
+    assert files_holding(store.path, SECRET) == []
+    assert files_holding(store.path, "forgotten")
+
+
+def test_a_reason_that_holds_the_text_does_not_stop_the_rest(leaky, root):
+    (first,) = leaky.purge("run-0", reason=f"like {SECRET}", key=root).statements
+    done = leaky.purge(containing=SECRET, reason="r", key=root)
+    assert len(done.objects) == 2
+    assert "cannot be purged" in {item.digest: item.why for item in done.kept}[first]
+
+
+def test_it_says_when_a_retracted_run_will_rank_again(leaky, root, cli):
+    retraction = leaky.retract("run-0", reason="see other-secret", key=root)
+    leaky.attest("run-1", type="reproduced", note="other-secret", key=PrivateKey.generate())
+    said = cli("purge", "--containing", "other-secret", "--dry-run").stdout
+    assert f"The retraction {retraction.digest[7:19]} stops counting" in said
+    assert said.count("stops counting") == 1
+    assert leaky.purge("run-0", containing="other-secret", dry_run=True).effects == ()
+
+
+def test_it_says_what_stays_and_depends_on_what_goes(leaky, root):
+    (effect,) = leaky.purge(digest_of(LOG), dry_run=True).effects
+    assert effect.endswith("is named by 1 manifest that will stay.")
+    leaky.supersede("run-0", "leak", reason="r", key=root)
+    (effect,) = leaky.purge(containing=SECRET, dry_run=True).effects
+    assert effect.startswith(f"A supersession ties {leaky.show('run-0').digest[7:19]} to")
+
+
 def test_purging_a_blob_spares_the_manifest_whose_digest_it_has(leaky, root):
     (twin,) = leaky.add_blob(leaky.cat("run-0")).digests
     leaky.add(with_log("spam", 5, leaky.cat("run-0")))

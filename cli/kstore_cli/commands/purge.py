@@ -9,7 +9,7 @@ from kstore.model.text import count
 from kstore_cli import options, output
 from kstore_cli.session import store
 
-_MOST_KEPT_LISTED = 20
+_MOST_LISTED = 20
 _BEYOND_REACH = (
     "Push to each mirror, and build each site again, to remove them there too.\n"
     "A purge cannot reach other people's copies, bundles and backups, or the history of a git\n"
@@ -75,22 +75,30 @@ def command(
 
 
 def _lines(done: "kstore.Purge") -> Iterator[str]:
-    if not done.objects:
-        yield "The store holds nothing of that, so there is nothing to purge."
-        return
     signed = ", ".join(map(short, done.statements))
     total = count(len(done.objects), "object")
-    yield f"Would purge {total}:" if done.dry_run else f"Purged {total} (statement {signed}):"
-    yield from _item_lines(done.objects)
+    if not done.objects:
+        yield "There is nothing to purge" + ("." if done.kept else ": the store has none of that.")
+    elif done.dry_run:
+        yield f"Would purge {total}:"
+    else:
+        yield f"Purged {total} (statement {signed}):"
+    yield from map(_item_line, done.objects)
     if done.kept:
         yield "These stay. If they hold what must go, purge them by digest:"
-        yield from _item_lines(done.kept[:_MOST_KEPT_LISTED])
-        if len(done.kept) > _MOST_KEPT_LISTED:
-            yield f"  and {len(done.kept) - _MOST_KEPT_LISTED:,} more, which --json lists"
+        yield from _first_few(list(map(_item_line, done.kept)))
+    if done.effects:
+        yield "This also changes what stays:"
+        yield from _first_few([f"  {effect}" for effect in done.effects])
 
 
-def _item_lines(items: Sequence["kstore.PurgeItem"]) -> Iterator[str]:
-    for item in items:
-        variant = item.name and f"variant {short(item.id)}"
-        cells = (short(item.digest), item.kind, item.name, item.why or variant)
-        yield "  " + "  ".join(filter(None, cells))
+def _first_few(lines: Sequence[str]) -> Iterator[str]:
+    yield from lines[:_MOST_LISTED]
+    if len(lines) > _MOST_LISTED:
+        yield f"  and {len(lines) - _MOST_LISTED:,} more, which --json lists"
+
+
+def _item_line(item: "kstore.PurgeItem") -> str:
+    variant = item.name and f"variant {short(item.id)}"
+    cells = (short(item.digest), item.kind, item.name, item.why or variant)
+    return "  " + "  ".join(filter(None, cells))
