@@ -2,15 +2,18 @@
 
 import logging
 import os
+import socket
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
 from kstore.storage.files import LocalFiles, write_file
 from kstore.system import locks
+from kstore.system.commands import CommandError, command_output
 from kstore.system.disk import read_at
 from kstore.system.workers import ordered_map
 from tests.support import manifests
@@ -66,6 +69,29 @@ def test_threads_read_ranges_of_one_handle(tmp_path):
 def test_workers_pass_any_bytes_in_order():
     tasks = [EVERY_BYTE * size for size in range(0, 2000, 100)]
     assert list(ordered_map(bytearray, tasks, 2)) == tasks
+
+
+def test_a_command_gives_its_output_or_its_exit_code():
+    assert command_output([sys.executable, "-c", "print(7)"], None, {}).strip() == b"7"
+    with pytest.raises(CommandError, match="exit code 3"):
+        command_output([sys.executable, "-c", "raise SystemExit(3)"], None, {})
+
+
+def test_what_a_command_has_started_ends_with_it():
+    """The command's child holds a connection open for as long as it lives."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        child = (
+            f"import socket, time; kept = socket.create_connection({listener.getsockname()});"
+            "print(flush=True); time.sleep(600)"
+        )
+        parent = (
+            f"import subprocess, sys; child = subprocess.Popen([sys.executable, '-c', {child!r}],"
+            "stdout=subprocess.PIPE); child.stdout.readline(); print('started')"
+        )
+        command_output([sys.executable, "-c", parent], None, {})
+        with listener.accept()[0] as connection, suppress(ConnectionResetError):
+            connection.settimeout(60)
+            assert connection.recv(1) == b""
 
 
 @pytest.mark.parametrize(

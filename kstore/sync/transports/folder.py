@@ -34,10 +34,10 @@ def normal_address(text: str) -> str:
     if text.lower().startswith("file://"):
         from urllib.request import url2pathname
 
-        host, slash, rest = text.partition("://")[2].partition("/")
-        if host not in ("", "localhost"):
+        text = text.partition("://")[2].removeprefix("localhost")
+        if not re.match("/|[A-Za-z]:", text):
             raise InputError("a file:// URL cannot name a host; give the folder's path")
-        text = url2pathname(slash + rest)
+        text = url2pathname(text.replace(os.sep, "/"))
     if not text or "\0" in text:
         raise InputError(f"{abridge(text)!r} is not a path")
     path = Path(os.path.realpath(text))

@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from shutil import rmtree
 from tempfile import TemporaryFile
 
 from kstore.model.errors import RemoteError
@@ -124,7 +123,7 @@ class GitBranch:
         self._git.run("update-ref", "-d", _FETCHED)
         self._git.run("update-ref", "-d", _OUTGOING)
         self._git.run("config", "--remove-section", f"remote.{_REMOTE}")
-        rmtree(self._git.path / "objects" / "pack")
+        (self._git.path / "objects" / "pack").rename(self._git.path / "set-aside")
         (self._git.path / "shallow").unlink(missing_ok=True)
         # The commits since the one that was read come too, since its files may be gone from them.
         self._ask(*_FETCH, "--depth=100", _REMOTE, f"+{self._ref}:{_FETCHED}")
