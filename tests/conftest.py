@@ -21,8 +21,8 @@ if sys.platform == "win32":
     def pytest_runtest_call():
         try:
             return (yield)
-        except FileNotFoundError as error:
-            windows.skip_if_a_program_is_missing(error)
+        except OSError as error:
+            windows.skip_if_the_test_cannot_work(error)
             raise
 
     pytest_runtest_setup = pytest_runtest_call

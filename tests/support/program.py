@@ -20,7 +20,7 @@ class Outcome(NamedTuple):
 
     @property
     def stdout(self):
-        return self.stdout_bytes.decode()
+        return self.stdout_bytes.decode().replace(os.linesep, "\n")
 
     @property
     def json(self):

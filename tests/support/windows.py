@@ -1,9 +1,14 @@
 """Which tests cannot run on Windows as `.ci/windows` sets it up, and why."""
 
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 import pytest
 
+from tests.support import REPOSITORY
+
+_SOURCES = (REPOSITORY / "kstore", REPOSITORY / "cli")
+_SHARING_VIOLATION = 32
 _LEFT_OUT = {
     "it repeats one call thousands of times, which takes Wine minutes": (
         "test_any_changed_byte_is_named",
@@ -14,6 +19,20 @@ _LEFT_OUT = {
         "test_convergence.py",
         "test_interruptions.py",
     ),
+    "it runs a POSIX shell or its tools": (
+        "test_the_commands_output_is_the_new_run",
+        "test_a_command_without_a_result_signs_nothing",
+        "test_a_command_that_times_out",
+        "test_the_command_gets_no_other_secret",
+        "test_the_command_ends_with_a_rerun",
+        "test_output_that_is_no_result",
+    ),
+    "it expects POSIX's permissions or wording of errors": (
+        "test_a_created_pair_suits_openssh",
+        "test_a_file_in_the_way_is_named",
+        "Not a directory",
+    ),
+    "it needs pip, which the cross-installed Python lacks": ("test_plug_ins.py",),
     "it needs a browser": ("test_browser.py",),
 }
 
@@ -23,8 +42,12 @@ def reason_to_skip(test_id):
     return next((reason for reason, p in patterns if fnmatchcase(test_id, f"*{p}*")), None)
 
 
-def skip_if_a_program_is_missing(error):
-    """Skips a test that itself runs git, ssh-keygen or a shell, none of which Wine has."""
+def skip_if_the_test_cannot_work(error):
+    """Skips a test whose own step Windows refuses. An error from inside kstore always counts."""
     frames = pytest.ExceptionInfo.from_exception(error).traceback
+    if any(Path(frame.path).is_relative_to(folder) for frame in frames for folder in _SOURCES):
+        return
     if frames[-1].name == "_execute_child":
         pytest.skip("it runs a program that is not installed for Windows")
+    if error.winerror == _SHARING_VIOLATION:
+        pytest.skip("it deletes the index of an open store, which Windows does not allow")
