@@ -67,7 +67,7 @@ def best(view: Snapshot, terms: Iterable[str], limit: int | None = None) -> list
         for front in question.fronts(fit):
             differences = tuple(question.differences(fit, front[0][1]))
             found.append(_Answer(fit, facts, distinction, front, differences))
-    found.sort(key=_order)
+    found.sort(key=lambda answer: _order(answer, question.is_named_for_other_dtype(answer.facts)))
     return [_row(view, question, answer) for answer in found[: limit and max(limit, 0)]]
 
 
@@ -118,12 +118,13 @@ def _row(view: Snapshot, question: Question, answer: _Answer) -> BestRow:
     )
 
 
-def _order(answer: _Answer) -> tuple[Any, ...]:
+def _order(answer: _Answer, is_for_other_dtype: bool) -> tuple[Any, ...]:
     """The plainest operation comes first, so `rmsnorm` precedes `fused_add_rmsnorm`."""
     fit, facts = answer.fit, answer.facts
     words = [word for word in words_in(facts.title) if not word.isdigit()]
     sizes = [(isinstance(value, str), value) for value in map(comparable, facts.axes.values())]
     is_neighbouring_suite = bool(fit.sizes.misses) and facts.cases > 1
     closeness = bool(answer.differences), len(fit.unmet), fit.gaps, is_neighbouring_suite
+    plainness = is_for_other_dtype, len(words), words
     setting = facts.cases == 1, facts.gpu or "", facts.gpu_count or 1, sizes
-    return *closeness, len(words), words, *setting, facts.title, answer.distinction, facts.group
+    return *closeness, *plainness, *setting, facts.title, answer.distinction, facts.group

@@ -7,7 +7,7 @@ from kstore.model.digests import digest_text
 from kstore.model.errors import InputError
 from kstore.model.json_values import JsonObject
 from kstore.queries.front_runners import first_two, ranked_runs
-from kstore.queries.group_facts import FactsReader
+from kstore.queries.group_facts import FactsReader, GroupFacts
 from kstore.queries.manifest_text import authors_of, title_of
 from kstore.queries.rows import RowMaker
 from kstore.rules import spellings
@@ -100,6 +100,12 @@ class Question:
             return self.reader.inputs(group).dtypes
         served = (self.reader.spec(digest_text(r.contender), "ServingConfiguration") for r in runs)
         return [dtype for configuration in served for dtype in dtypes_in(configuration)]
+
+    def is_named_for_other_dtype(self, facts: GroupFacts) -> bool:
+        """An `NVFP4 GEMM` has scales in fp8, but is seldom what a question about fp8 is after."""
+        asked = {wish.value for wish in self._wishes if wish.filter == "dtype"}
+        named = list(filter(None, map(spellings.known_dtype, words_in(facts.title))))
+        return bool(asked and named) and asked.isdisjoint(spellings.dtype_names(named))
 
     def _meaning(self, term: Term) -> Term:
         """Reads a plain word as the dtype, size, shape or hardware that it names."""

@@ -15,6 +15,7 @@ from kstore.rules.spellings import (
     dtype_named,
     known_dtype,
     language_named,
+    operation_spellings,
     words_in,
 )
 from kstore.rules.workloads import parse_shape, spell_shape
@@ -60,23 +61,36 @@ def word_by_word(terms: Iterable[Term]) -> list[Term]:
     for is_plain, alike in groupby(terms, lambda t: t.filter == "text" and not t.negated):
         if is_plain:
             words = plain_words(Term("text", " ".join(str(term.value) for term in alike)))
-            found += [Term("text", word, spelling=word) for word in words]
+            found += [Term("text", word, spelling=word) for word in _with_names_joined(words)]
         else:
             found += alike
     return found
 
 
+def _with_names_joined(words: list[str]) -> list[str]:
+    """`rms norm` names one operation, whose other spelling has neither word."""
+    joined: list[str] = []
+    for word in words:
+        if joined and operation_spellings(f"{joined[-1]} {word}")[1:]:
+            joined[-1] += f" {word}"
+        else:
+            joined.append(word)
+    return joined
+
+
 def plain_words(term: Term) -> list[str]:
     """`2048 x 4096` is one word, and `4,096` is a number."""
     text = re.sub(r"(?<=[0-9]) +[x×] +(?=[0-9])", "x", str(term.value))
-    words = [
-        word.replace(",", "") if re.fullmatch("[0-9]{1,3}(,[0-9]{3})+", word) else word
-        for word in text.split()
-        if words_in(word)
-    ]
+    words = [_without_commas(word) for word in text.split() if words_in(word)]
     if len(words) > MOST_WORDS:
         raise InputError(f"a query term has at most {MOST_WORDS} plain words")
     return words or [text]
+
+
+def _without_commas(word: str) -> str:
+    """Drops a comma that ends the word, and those between the thousands of a number."""
+    word = word.rstrip(",")
+    return word.replace(",", "") if re.fullmatch("[0-9]{1,3}(,[0-9]{3})+", word) else word
 
 
 def _split(text: str) -> list[str]:
@@ -94,7 +108,7 @@ def _split(text: str) -> list[str]:
 def _parse(term: str) -> Term:
     match = re.fullmatch(rf"(?s)({_FILTER})(.*)", term)
     if match is None:
-        return Term("axis", term.rstrip(",")) if re.fullmatch(_AXIS, term) else Term("text", term)
+        return _axis_or_words(term)
     name, value = match[1][:-1].lower(), match[2].strip().strip("\"'")
     if name == "not":
         return _negation(match[2].strip())
@@ -104,6 +118,19 @@ def _parse(term: str) -> Term:
     if not value:
         raise InputError(f"the filter {name}: needs a value")
     return _FILTERS[name](name, value)
+
+
+def _axis_or_words(term: str) -> Term:
+    if re.fullmatch(_AXIS, term):
+        name, _, size = term.partition("=")
+        return Term("axis", f"{name}={_without_commas(size)}")
+    # As plain words, `tokens>=2048` would find the runs that have 2048 and seem to be an answer.
+    if bound := re.search(r"(?<!\S)([A-Za-z_]\w*) ?(?:[<>]=?|!=) ?[0-9][\w.]*(?!\S)", term):
+        raise InputError(
+            f"cannot compare in {abridge(bound[0])!r}; write {abridge(bound[1])}=VALUE for an "
+            "axis, or latency:<1ms for the time"
+        )
+    return Term("text", term)
 
 
 def _negation(term: str) -> Term:

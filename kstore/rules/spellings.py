@@ -77,7 +77,7 @@ OPERATIONS: tuple[tuple[str, ...], ...] = (
     ("rope", "rotary"),
     ("topk", "top k"),
 )
-"""Each row is the spellings of one operation. Only its first two stand for the whole row."""
+"""A row spells one operation. Its first two, and those of two words, stand for all."""
 
 
 def _by_spelling(table: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
@@ -142,7 +142,9 @@ def _with_families(names: Collection[str], families: Mapping[str, tuple[str, ...
 
 
 def operation_spellings(word: str) -> tuple[str, ...]:
-    return next((row for row in OPERATIONS if word.lower() in row[:2]), (word,))
+    """`RMS-Norm` and `rms_norm` are `rms norm`, and so also `rmsnorm`."""
+    plain = " ".join(words_in(word.lower()))
+    return next((row for row in OPERATIONS if plain in (row if " " in plain else row[:2])), (word,))
 
 
 def license_names(expression: str | None) -> list[str]:

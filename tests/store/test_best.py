@@ -120,6 +120,36 @@ def test_a_shape_may_be_spread_over_a_shells_arguments(kernels):
     assert kernels.best("rmsnorm", "2048", "x", "4096") == kernels.best("rmsnorm 2048x4096")
 
 
+@pytest.mark.parametrize("name", ["rms norm", "RMS-Norm", "rms_norm", "rmsnorm"])
+def test_every_spelling_of_an_operation_finds_every_other(name):
+    with kstore.Store.memory() as store:
+        for benchmark in ("rmsnorm", "fused_rms_norm", "softmax"):
+            store.record(benchmark, 1, "ms")
+        assert {row.benchmark for row in store.best(*name.split())} == {"rmsnorm", "fused_rms_norm"}
+
+
+@pytest.mark.parametrize(
+    "terms", ["rmsnorm, tokens=2,048, bf16, B200", "rmsnorm tokens=2048, bf16 B200,"]
+)
+def test_commas_change_nothing(kernels, terms):
+    assert _fits(kernels, terms) == _fits(kernels, "rmsnorm tokens=2048 bf16 B200")
+
+
+@pytest.mark.parametrize("bound", ["tokens>=2048", "rmsnorm tokens < 64", "latency<1ms"])
+def test_a_comparison_is_not_taken_for_plain_words(kernels, bound):
+    for ask in (kernels.best, kernels.query):
+        with pytest.raises(kstore.InputError, match="cannot compare"):
+            ask(bound)
+    assert kernels.query("BM_sort<8>") == kernels.query("text:tokens>7") == []
+
+
+def test_an_operation_named_for_another_dtype_comes_last():
+    with kstore.Store.memory() as store:
+        for name in ("nvfp4 gemm", "wide blockwise gemm"):
+            store.record(name, 1, "ms", parameters={"dtype": "fp8"})
+        assert [row.benchmark.split()[0] for row in store.best("gemm fp8")] == ["wide", "nvfp4"]
+
+
 def test_a_suite_is_exact_when_all_its_cases_fit(kernels):
     assert _fits(kernels, "rmsnorm 4096 bf16 B200")["suite"] == ""
 

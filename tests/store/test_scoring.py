@@ -91,3 +91,11 @@ def test_fast_p_equals_a_count_made_from_kernelbenchs_files(store, shared_data, 
     }
     assert standing.geomean == pytest.approx(geometric_mean(speed_ups))
     assert standing in store.score("level1", baseline="eager")
+
+
+def test_a_run_without_a_direction_makes_no_contender(store):
+    """The runs that `bench` keeps are such runs."""
+    store.record("load", 1, "ms", project="p", revision="v1")
+    store.record("load pairs", 1.1, "ratio", project="p", revision="v0..v1", better="unknown")
+    assert [standing.contender for standing in store.score()] == ["p v1"]
+    assert [row.benchmark for row in store.best("load")] == ["load"]

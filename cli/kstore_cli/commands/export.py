@@ -33,6 +33,11 @@ def command(terms: tuple[str, ...], layout: str | None, path: str) -> None:
         raise click.UsageError("Parquet is not for a terminal; name a file with --output")
     else:
         output.write_bytes(store().export(terms, format=layout or "jsonl"))
+    if terms and not store().query(terms, limit=1):
+        from kstore_cli.run_columns import note_terms_to_drop
+
+        output.note("Nothing matches.")
+        note_terms_to_drop(store().terms_to_drop(terms), "run")
     if layout in (None, "jsonl") and store().has_statements_or_blobs():
         output.note(
             "Signed statements and blobs are not exported. `kstore bundle` carries them too."
