@@ -4,23 +4,27 @@ import re
 from collections import Counter
 from functools import cache
 
-_ESCAPE = re.compile(
+from kstore.importers.patterns import lazy_pattern
+
+_ESCAPE = lazy_pattern(
     r"\x1b\[8mha:[^\x1b\n]*"  # Jenkins hides notes of its own in the log.
     r"|\x1b[\]_][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)"
     r"|\x1b\[[0-9;?]{0,40}[A-Za-z]|\x1b\(B|[\0\ufeff]"
 )
 _CLOCK = r"[0-9]{2}:[0-9]{2}:[0-9]{2}"
 _INSTANT = rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}T{_CLOCK}(?:\.[0-9]{{1,9}})?Z"
-_GITLAB_CONTINUATION = re.compile(rf"\n{_INSTANT} [0-9a-f]{{2}}[OE]\+")
-_STAMP = re.compile(
+_GITLAB_CONTINUATION = lazy_pattern(rf"\n{_INSTANT} [0-9a-f]{{2}}[OE]\+")
+_STAMP = lazy_pattern(
     rf"\n(?:[^\t\n]{{1,300}}\t[^\t\n]{{1,300}}\t{_INSTANT} "  # `gh run view --log`
     rf"|{_INSTANT}(?: [0-9a-f]{{2}}[OE])?(?: |(?=\n))"  # GitHub and GitLab
     rf"|\[(?:[0-9-]{{10}}[T ])?{_CLOCK}[0-9.,:+Z-]{{0,16}}\](?: |(?=\n))"  # Jenkins
     rf"|{_CLOCK}(?:  ?|(?=\n)))"
 )
-# Jenkins' parallel branches, Docker Compose's services and BuildKit's steps.
-_JOB = re.compile(r"\n(\[[\w ./:=,()-]{1,80}\]|[\w.-]{1,60}-[0-9]+ +\||#[0-9]+(?= [0-9]+\.[0-9]))")
-_JOB_PREFIX = re.compile(rf"{_JOB.pattern}(?:(?<=[0-9]) [0-9]+\.[0-9]+)?(?: |(?=\n))")
+# These are Jenkins' parallel branches, act's jobs, Docker Compose's services and BuildKit's steps.
+_JOB = lazy_pattern(
+    r"\n(\[[\w ./:=,()-]{1,80}\](?:   \|)?|[\w.-]{1,60}-[0-9]+ +\||#[0-9]+(?= [0-9]+\.[0-9]))"
+)
+_JOB_PREFIX = lazy_pattern(rf"{_JOB.pattern}(?:(?<=[0-9]) [0-9]+\.[0-9]+)?(?: |(?=\n))")
 
 _SYMBOLS = "µμ±│├╰─"
 _CODE_PAGES = ("cp437", "cp850", "cp866", "cp1252")

@@ -1,23 +1,26 @@
-"""Reads cSV as tools write it, and as spreadsheets save it again."""
+"""Reads CSV as tools write it, and as spreadsheets save it again."""
 
 import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import islice, zip_longest
+from math import isclose
 from statistics import median_high
 
 from kstore.importers.files import ResultFile
 from kstore.importers.nodes import Node
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import parse_number
 from kstore.model.errors import abridge
 
 _DELIMITERS = ",;\t"
 _ROWS_TO_JUDGE_BY = 20
 _LONGEST_PREAMBLE = 100
-_EITHER_MARK = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_SUMMARY = lazy_pattern(r"(?i)(?:grand |sub)?(?:totals?|sum|average|avg|mean):?")
+_EITHER_MARK = lazy_pattern(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 _NUMBER_WITH = {
-    mark: re.compile(
+    mark: lazy_pattern(
         rf"[-+]?(?:[1-9][0-9]{{0,2}}(?:[{groups} '’\xa0\u202f][0-9]{{3}})+|[0-9]*)"
         rf"(?:[{mark}][0-9]*)?(?:[eE][-+]?[0-9]+)?"
     )
@@ -39,6 +42,28 @@ class CsvTable:
             cells = cells if any(cells[width:]) else cells[:width]
             if line > self.line and cells != self.header:
                 yield line, cells
+
+    def refuse_summary(self) -> None:
+        """A spreadsheet's row of totals would pass for a benchmark in a tool's table."""
+        rows = list(self.rows())
+        for at in range(max(len(rows) - _ROWS_TO_JUDGE_BY, 1), len(rows)):
+            line, cells = rows[at]
+            if _SUMMARY.fullmatch(cells[0]) and self._sums_up(cells, [r for _, r in rows[:at]]):
+                message = f"the row {cells[0]!r} sums up the others and is no result; remove it"
+                raise self._file.error(message, line)
+
+    def _sums_up(self, row: list[str], above: list[list[str]]) -> bool:
+        """A benchmark can be called `total` too, but it has every cell, and figures of its own."""
+        figures = []
+        for cell, *column in list(zip_longest(row, *above, fillvalue=""))[1:]:
+            if not cell and all(column):
+                return True
+            numbers = [number for text in column if (number := self.number(text))]
+            if numbers and (own := self.number(cell)):
+                figures.append((own, numbers))
+        sums = sum(isclose(own, sum(of), rel_tol=1e-3) for own, of in figures)
+        means = sum(isclose(own, sum(of) / len(of), rel_tol=1e-3) for own, of in figures)
+        return 2 * max(sums, means) > len(figures)
 
     def number(self, cell: str) -> float | None:
         """Gives none for a cell that is no number, or that could be either of two."""
@@ -98,6 +123,7 @@ def records(file: ResultFile, columns: Sequence[str], optional: Sequence[str] = 
     if table is None:
         nearest = table_of(file)
         raise file.error(missing_columns(nearest, columns), nearest.line)
+    table.refuse_summary()
     spellings = {column.lower(): column for column in (*columns, *optional)}
     titles = [spellings.get(title.lower(), title) for title in table.header]
 

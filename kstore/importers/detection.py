@@ -6,7 +6,6 @@ from contextlib import suppress
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.formats import FORMATS, plugged_in
-from kstore.manifests.sources import read_entries
 from kstore.model.errors import InputError, InvalidInputError, abridge, suggest
 
 
@@ -65,6 +64,8 @@ def holds_manifests(file: ResultFile) -> bool:
     """
     if not file.mentions("apiVersion"):
         return False
+    from kstore.manifests.sources import read_entries
+
     with suppress(InputError):
         return bool(read_entries(file.stream()))
     return not detect(file, strict=False)

@@ -14,7 +14,12 @@ import orjson
 from kstore.importers import console
 from kstore.importers.nodes import Node
 from kstore.importers.results import Skipped
-from kstore.manifests.decoding import join_within, utf8_chunks, with_plain_line_ends
+from kstore.manifests.decoding import (
+    is_unmarked_utf16,
+    join_within,
+    utf8_chunks,
+    with_plain_line_ends,
+)
 from kstore.manifests.paths import FolderFilter, GivenFile, GivenStream, walk
 from kstore.model.errors import FaultyValueError, InvalidInputError, Problem, abridge, spell_path
 from kstore.model.json_places import line_of
@@ -48,6 +53,8 @@ class ResultFile:
         chunks = utf8_chunks(io.BytesIO(data), label)
         utf8 = with_plain_line_ends(join_within(chunks, label, MAX_RESULT_BYTES))
         self._utf8 = data if utf8 == data else utf8
+        # A log may start with NULs, but has none between its letters.
+        self.is_unmarked_utf16 = is_unmarked_utf16(utf8) and is_unmarked_utf16(utf8.lstrip(b"\0"))
 
     @classmethod
     def open(cls, path: Path) -> "ResultFile":

@@ -6,17 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from kstore.importers.batch import PendingImport
-from kstore.importers.claims import claim_to_join
 from kstore.importers.files import ResultFile
-from kstore.importers.joining import join, refuse_rival_options
 from kstore.importers.options import Imported, ImportOptions
 from kstore.importers.reading import Readings, read_files
 from kstore.importers.storing import RunWriter
-from kstore.manifests.sources import read_entries
 from kstore.model.errors import InputError, abridge
 from kstore.model.json_values import JsonObject, parse_json
 from kstore.model.text import count
-from kstore.queries.resolve import resolve_object
 from kstore.storage.repository import Repository
 from kstore.storage.transaction import Outcome, Transaction
 
@@ -35,13 +31,7 @@ def import_files(
     if options.get("testbed") and options.get("environment"):
         raise InputError("--testbed and --environment both decide the environment; give one")
     if like := options.get("like"):
-        refuse_rival_options(options)
-        claim = repository.read(lambda view: claim_to_join(view, like))
-        # The group has the direction, so the file need not.
-        readings = read_files(files, {**options, "better": "unknown"})
-        join(readings, claim, options.get("select"))
-        given = {"ExecutionEnvironment": claim.environment} if claim.environment else {}
-        return import_readings(repository, readings, options, given, dry_run, claim.run["spec"])
+        return _import_like(repository, files, options, dry_run, like)
     if options.get("select"):
         raise InputError("--select chooses the result for --like, so give that too")
     named = {
@@ -50,6 +40,25 @@ def import_files(
     }
     given = {kind: _manifest(repository, kind, name) for kind, name in named.items() if name}
     return import_readings(repository, read_files(files, options), options, given, dry_run)
+
+
+def _import_like(
+    repository: Repository,
+    files: Iterable[ResultFile],
+    options: ImportOptions,
+    dry_run: bool,
+    like: str,
+) -> Imported:
+    from kstore.importers.claims import claim_to_join
+    from kstore.importers.joining import join, refuse_rival_options
+
+    refuse_rival_options(options)
+    claim = repository.read(lambda view: claim_to_join(view, like))
+    # The group has the direction, so the file need not.
+    readings = read_files(files, {**options, "better": "unknown"})
+    join(readings, claim, options.get("select"))
+    given = {"ExecutionEnvironment": claim.environment} if claim.environment else {}
+    return import_readings(repository, readings, options, given, dry_run, claim.run["spec"])
 
 
 def import_readings(
@@ -93,6 +102,9 @@ def import_readings(
 def _manifest(
     repository: Repository, kind: str, given: str | PathLike[str] | Mapping[str, Any]
 ) -> JsonObject:
+    from kstore.manifests.sources import read_entries
+    from kstore.queries.resolve import resolve_object
+
     if isinstance(given, str) and not _exists(given):
         found = repository.read(
             lambda view: view.manifest(resolve_object(view, given).digest, kind)

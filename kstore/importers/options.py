@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 from datetime import datetime
 from os import PathLike
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from attrs import frozen
 
 from kstore.model.errors import Problem
-from kstore.queries.placement import Placement
 from kstore.rules.name_patterns import Setting
 from kstore.system.workspace import Workspace
+
+if TYPE_CHECKING:
+    from kstore.queries.placement import Placement
 
 
 class ImportOptions(TypedDict, total=False):
@@ -67,7 +69,5 @@ class Imported:
     """With `revisions`, these say what the runs were filed under."""
     purged: int = 0
     """This many runs were not added because they or their file were purged from the store."""
-    placements: tuple[Placement, ...] = ()
-    """These say where the runs of `like` landed, or else a few that missed their benchmark's
-    group.
-    """
+    placements: tuple["Placement", ...] = ()
+    """These say where the runs of `like` landed, or else a few that missed their group."""

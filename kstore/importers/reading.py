@@ -10,6 +10,7 @@ from kstore.importers.detection import detect, format_named, is_companion, near_
 from kstore.importers.directions import Directions
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
+from kstore.importers.left_out import json_results_in, timers_in
 from kstore.importers.options import ImportOptions
 from kstore.importers.quantities import normalised, unit_of
 from kstore.importers.results import PASSED, Note, Result, Skipped
@@ -81,6 +82,8 @@ def _distinct(files: Iterable[ResultFile]) -> Iterable[ResultFile]:
 def _add_file(
     readings: Readings, file: ResultFile, chosen: Format | None, options: ImportOptions
 ) -> None:
+    if file.is_unmarked_utf16 and not file.found_in_folder:
+        raise file.error(NOT_UTF8, 1)
     formats = detect(
         file, strict=chosen is None or chosen.syntax == "json", ask_packages=not chosen
     )
@@ -93,11 +96,17 @@ def _add_file(
             message = f"--from leaves out the results of {', '.join(others)}"
             readings.notes.append(f"{file.label}: {message}")
         formats = [chosen]
+    unread = list(json_results_in(file))
     if not formats and not file.found_in_folder:
-        raise file.error(why_unknown(file))
+        raise InvalidInputError(unread) if unread else file.error(why_unknown(file))
+    readings.problems += unread
     if not formats:
         readings.notes.append(f"{file.label} is in no known format, and was left out")
         return
+    if file.is_unmarked_utf16:
+        raise file.error(NOT_UTF8, 1)
+    if not chosen:
+        readings.notes += timers_in(file, formats)
     found = [read_as(file, known, options) for known in formats]
     problems = [problem for own in found if not own.results for problem in own.problems]
     if not any(own.results for own in found):

@@ -3,7 +3,7 @@
 import logging
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from datetime import datetime
 from functools import lru_cache
 from os import PathLike
@@ -114,8 +114,9 @@ def _result(name: str, value: Measured, unit: str, given: RecordOptions) -> Resu
 def _with_value(result: Result, value: Measured) -> Result:
     is_list = (
         isinstance(value, Iterable)
-        and getattr(value, "ndim", 1) != 0
-        and not isinstance(value, str | bytes)
+        and getattr(value, "ndim", 1) == 1
+        # A mapping or a data frame would give its keys, and a set has lost its equal samples.
+        and not isinstance(value, str | bytes | bytearray | Mapping | Set)
     )
     numbers = list(map(_number, value)) if is_list else [_number(value)]  # type: ignore[arg-type]
     if not numbers:

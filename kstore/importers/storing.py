@@ -4,17 +4,20 @@ from collections import Counter
 from collections.abc import Iterable
 from hashlib import sha256
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from kstore.importers.batch import SOURCE_FILE_LABEL, Part, PendingRun
 from kstore.model.canonical import canonical_bytes
 from kstore.model.commits import BRANCH_LABEL
 from kstore.model.json_values import JsonObject
-from kstore.queries.placement import Placement, placements
 from kstore.rules.runs import PASSING_STATUSES
 from kstore.storage.blobs import Blob
 from kstore.storage.entry import Entry, blob_entry
 from kstore.storage.id_set import IdSet
 from kstore.storage.transaction import Outcome, Transaction
+
+if TYPE_CHECKING:
+    from kstore.queries.placement import Placement
 
 _RUNS_A_BATCH = 1000
 _MOST_PLACED = 20
@@ -51,15 +54,20 @@ class RunWriter:
         for blob in self._blobs.values():
             self._transaction.add_blob(blob)
 
-    def placements(self, of_all: bool) -> tuple[Placement, ...]:
+    def placements(self, of_all: bool) -> tuple["Placement", ...]:
         """Says where the first runs landed, or unless `of_all` only those that missed a group."""
         view, older = self._transaction.view(), self._transaction.last_older_group
         if of_all:
-            return placements(view, self.first_runs[:_MOST_PLACED], older)
-        if older in (0, view.groups.last_id()):
+            runs = self.first_runs[:_MOST_PLACED]
+        elif older in (0, view.groups.last_id()):
+            runs = []
+        else:
+            runs = self._strays(older)[:_MOST_NEW_GROUPS_SHOWN]
+        if not runs:
             return ()
-        found = placements(view, self._strays(older)[:_MOST_NEW_GROUPS_SHOWN], older)
-        return tuple(placement for placement in found if placement.nearest_group)
+        from kstore.queries.placement import placements
+
+        return tuple(p for p in placements(view, runs, older) if of_all or p.nearest_group)
 
     def _strays(self, last_older_group: int) -> list[str]:
         """A benchmark that is merely new has no group that it should have joined."""

@@ -61,6 +61,11 @@ def decode_text(data: bytes, label: str) -> str:
         raise InvalidInputError.at(label, line, NOT_UTF8) from None
 
 
+def is_unmarked_utf16(data: bytes) -> bool:
+    """Without a byte order mark, UTF-16 and UTF-32 pass for UTF-8 that has NUL characters."""
+    return b"\0" in data[:4]
+
+
 def with_plain_line_ends(data: bytes) -> bytes:
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 

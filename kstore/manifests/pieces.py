@@ -6,7 +6,13 @@ from enum import Enum
 from itertools import chain
 from typing import IO, NamedTuple
 
-from kstore.manifests.decoding import NOT_UTF8, decode_text, join_within, utf8_chunks
+from kstore.manifests.decoding import (
+    NOT_UTF8,
+    decode_text,
+    is_unmarked_utf16,
+    join_within,
+    utf8_chunks,
+)
 from kstore.model.errors import InvalidInputError
 from kstore.model.json_places import value_end
 from kstore.model.limits import KIB, MAX_JSON_BYTES, MAX_YAML_BYTES, MIB
@@ -55,7 +61,7 @@ def file_pieces(stream: IO[bytes], label: str, may_be_unrelated: bool = False) -
     elif start.startswith(_OWN_FILE_STARTS):
         message = "this is a bundle or a part of a store; take its objects with `kstore pull`"
         raise InvalidInputError.at(label, None, message)
-    elif b"\0" in start[:4]:
+    elif is_unmarked_utf16(start):
         raise InvalidInputError.at(label, 1, NOT_UTF8)
     elif not first_line:
         raise InvalidInputError.at(label, 1, "the file is empty")

@@ -25,6 +25,7 @@ _PREFIXES = {
     "jenkins-branch": "[" + _INSTANT + ".123Z] [linux] ",
     "compose": "bench-1  | ",
     "buildkit": "#12 {0}.25 ",
+    "act": "[CI/bench]   | ",
 }
 
 

@@ -4,7 +4,6 @@ import click
 
 from kstore.model.text import count
 from kstore_cli import options, output
-from kstore_cli.run_columns import placement_lines
 from kstore_cli.session import store
 
 _MOST_PROBLEMS = 20
@@ -74,8 +73,9 @@ def command(
             filed = ", ".join(f"{name} {_some(values)}" for name, values in chosen.items())
             output.say(f"Filed under {filed}.")
         for placement in done.placements:
-            for line in placement_lines(placement):
-                output.say(line)
+            from kstore_cli.run_columns import placement_lines
+
+            output.say_all(placement_lines(placement))
     for problem in done.problems[:_MOST_PROBLEMS]:
         output.note(f"warning: {problem}")
     if done.problems[_MOST_PROBLEMS:]:

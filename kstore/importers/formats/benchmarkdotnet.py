@@ -1,6 +1,5 @@
 """Reads BenchmarkDotNet's JSON reports, full or brief."""
 
-import re
 from collections.abc import Iterator
 
 from attrs import evolve
@@ -8,13 +7,14 @@ from attrs import evolve
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.nodes import Node
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import token_of
 from kstore.importers.results import CRASHED, Finding, Machine, Origin, Result
 
 # The letters of a job without a name are made up, and need not be the same in the next run.
-_MADE_UP_ID = re.compile(r"^Job-[A-Z]{6}\b")
+_MADE_UP_ID = lazy_pattern(r"^Job-[A-Z]{6}\b")
 # These repeat the bytes allocated, or count collections, which come and go between equal runs.
-_LEFT_OUT = re.compile(r"Allocated Memory|Gen[0-9]Collects")
+_LEFT_OUT = lazy_pattern(r"Allocated Memory|Gen[0-9]Collects")
 _SYSTEMS = ("Windows", "macOS", "Linux")
 
 

@@ -1,6 +1,5 @@
 """Reads the lines that benchmark.js prints for `String(event.target)`."""
 
-import re
 from collections.abc import Iterator
 
 from attrs import evolve
@@ -8,15 +7,16 @@ from attrs import evolve
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.formats.figures import interval
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import parse_number
 from kstore.importers.results import CRASHED, Finding, Origin, Result
 from kstore.model.errors import abridge
 from kstore.rules.equivalents import without_bullet
 
 _ORIGIN = Origin("benchmarkjs")
-_RATE = re.compile(r" x (\S+) ops/sec [^\s0-9]{0,4} ?([0-9.]+)% \(([0-9]{1,9}) runs? sampled\)")
-_RESEMBLES = re.compile(r" x \S+ ops/sec\b")
-_ERROR = re.compile(r": (\w*Error\b.*)")
+_RATE = lazy_pattern(r" x (\S+) ops/sec [^\s0-9]{0,4} ?([0-9.]+)% \(([0-9]{1,9}) runs? sampled\)")
+_RESEMBLES = lazy_pattern(r" x \S+ ops/sec\b")
+_ERROR = lazy_pattern(r": (\w*Error\b.*)")
 
 
 def recognises(file: ResultFile) -> bool:

@@ -8,17 +8,18 @@ from attrs import evolve
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.formats.figures import TIME, nanoseconds
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.results import CRASHED, Finding, Origin, Result, Skipped
 from kstore.model.errors import abridge
 
 ORIGIN = Origin("catch2")
 
-_HEADER = re.compile(r"benchmark name +samples +iterations +(estimated|est run time|mean)$")
-_FIRST_ROW = re.compile(rf"(?<!\S)([0-9]{{1,12}}) +[0-9]+ +({TIME})$")
-_ESTIMATE = re.compile(rf"(?<!\S)({TIME}) +({TIME}) +({TIME})$")
-_THROWN = re.compile(r"Benchmark failed \((.*)")
-_ASSERTION = re.compile(r"[0-9)]: FAILED:$")
-_SKIP = re.compile(r"[0-9)]: SKIPPED:$")
+_HEADER = lazy_pattern(r"benchmark name +samples +iterations +(estimated|est run time|mean)$")
+_FIRST_ROW = lazy_pattern(rf"(?<!\S)([0-9]{{1,12}}) +[0-9]+ +({TIME})$")
+_ESTIMATE = lazy_pattern(rf"(?<!\S)({TIME}) +({TIME}) +({TIME})$")
+_THROWN = lazy_pattern(r"Benchmark failed \((.*)")
+_ASSERTION = lazy_pattern(r"[0-9)]: FAILED:$")
+_SKIP = lazy_pattern(r"[0-9)]: SKIPPED:$")
 _SUMMARIES = ("test cases:", "All tests passed", "No tests ran")
 # Catch2 wraps a name at a space, which it drops, or at one of these, which it keeps.
 _BREAKS_AFTER, _BREAKS_BEFORE = tuple(".:;*+-=&/\\"), tuple("[({<|")
@@ -105,7 +106,8 @@ def _table(file: ResultFile, header: int, is_analysed: bool) -> Iterator[Finding
     pieces: list[str] = []
     while at < len(lines) and not _ends_table(line := lines[at]):
         at += 1
-        row = _THROWN.search(line) or _FIRST_ROW.search(line)
+        thrown = _THROWN.search(line)
+        row = thrown or _FIRST_ROW.search(line)
         if row is None:
             if _ESTIMATE.search(line):
                 yield file.unreadable(at, line)
@@ -114,7 +116,7 @@ def _table(file: ResultFile, header: int, is_analysed: bool) -> Iterator[Finding
         # What a benchmark prints lands after its name, and pushes the figures to a later line.
         named = (piece[:width].strip() for piece in (*pieces, line[: row.start()]))
         name, pieces = _unwrapped([piece for piece in named if piece], width), []
-        if row.re is _THROWN:
+        if thrown:
             yield Result(name, ORIGIN, status=CRASHED, message=row[1].removesuffix(")"))
             continue
         result = Result(name, ORIGIN, nanoseconds(row[2]), "ns", "mean", count=int(row[1]), line=at)

@@ -1,6 +1,5 @@
 """Reads Catch2's XML reporter, whose times are all in nanoseconds."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -8,9 +7,10 @@ from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.formats.catch2 import ORIGIN, Catch2Run
 from kstore.importers.nodes import Node
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.results import CRASHED, Finding, Result, Skipped
 
-_ROOT = re.compile(r"<Catch(?:2TestRun)?(?![^\s>])")
+_ROOT = lazy_pattern(r"<Catch(?:2TestRun)?(?![^\s>])")
 _SCOPES = ("TestCase", "Section")
 
 

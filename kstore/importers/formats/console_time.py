@@ -7,16 +7,17 @@ from decimal import Decimal
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.formats.figures import NUMBER
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.results import Finding, Origin, Result, Skipped
 
 _ORIGIN = Origin("console.time")
 _CLOCK = r"(?:[0-9]{1,6}:){1,2}[0-9]{2}\.[0-9]{3}"
-_TIMER = re.compile(
+_TIMER = lazy_pattern(
     rf"(?<=\S): (?:({NUMBER}) ?ms|([0-9]{{1,2}}\.[0-9]{{3}})s|({_CLOCK}) \((?:h:m)?m:ss\.mmm\))"
     r"(?: - timer ended)?( .+)?$"
 )
-_RESEMBLES = re.compile(r": [-0-9.,]+ ?m?s$")
-_DISTINCTIVE = re.compile(r"(?<=\S): [0-9]+\.[0-9]{3}ms$|ms - timer ended$|m:ss\.mmm\)$")
+_RESEMBLES = lazy_pattern(r": [-0-9.,]+ ?m?s$")
+_DISTINCTIVE = lazy_pattern(r"(?<=\S): [0-9]+\.[0-9]{3}ms$|ms - timer ended$|m:ss\.mmm\)$")
 
 
 def format_apart_from(others: Sequence[Format]) -> Format:
@@ -24,15 +25,17 @@ def format_apart_from(others: Sequence[Format]) -> Format:
     logs = [known for known in others if known.syntax == "log"]
 
     def recognises(file: ResultFile) -> bool:
-        return _has_timers(file) and not any(known.recognises(file) for known in logs)
+        return bool(first_timer(file)) and not any(known.recognises(file) for known in logs)
 
     return Format("console-time", recognises, read, syntax="log")
 
 
-def _has_timers(file: ResultFile) -> bool:
+def first_timer(file: ResultFile) -> int | None:
     """Many programs print a label and a time, so it takes Node's own precision, or nothing else."""
-    timers = [line for _, line in file.numbered_lines() if ": " in line and _TIMER.search(line)]
-    return any(map(_DISTINCTIVE.search, timers)) or 0 < len(timers) == len(file.whole_lines)
+    lines = file.numbered_lines()
+    timers = {number: line for number, line in lines if ": " in line and _TIMER.search(line)}
+    is_all = len(timers) == len(file.whole_lines)
+    return next((n for n, line in timers.items() if is_all or _DISTINCTIVE.search(line)), None)
 
 
 def read(file: ResultFile) -> Iterator[Finding]:

@@ -1,17 +1,17 @@
 """Reads the lines that Dart's benchmark_harness prints."""
 
-import re
 from collections.abc import Iterator
 
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import parse_number, token_of
 from kstore.importers.results import Finding, Origin, Result
 
 _ORIGIN = Origin("benchmark_harness")
-_TIME = re.compile(r"\(RunTime\): \S+ us\.?$")
-_SCORE = re.compile(r"(?<=\S)\(([A-Z]\w*)\): ([-0-9]\S*|NaN|Infinity)(?: (\S+))?$")
-_FLUTTER = re.compile(r"^(?:I/flutter \( *[0-9]+\)|flutter): ")
+_TIME = lazy_pattern(r"\(RunTime\): \S+ us\.?$")
+_SCORE = lazy_pattern(r"(?<=\S)\(([A-Z]\w*)\): ([-0-9]\S*|NaN|Infinity)(?: (\S+))?$")
+_FLUTTER = lazy_pattern(r"^(?:I/flutter \( *[0-9]+\)|flutter): ")
 _COSTS = ("CpuCycles", "MajorPageFaults")
 
 

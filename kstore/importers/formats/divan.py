@@ -9,19 +9,20 @@ from attrs import evolve
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.formats.figures import NUMBER, TIME, nanoseconds
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import scaled, token_of
 from kstore.importers.results import CRASHED, Finding, Origin, Result, Skipped
 
 _ORIGIN = Origin("divan")
-_HEADER = re.compile(r"(?<!\S)(\S+) +fastest +│ slowest +│ median +│ mean +│ samples +│ iters$")
-_BRANCH = re.compile(r"((?:│  |   )*)[├╰]─ +(.*)")
-_TIMES = re.compile(
+_HEADER = lazy_pattern(r"(?<!\S)(\S+) +fastest +│ slowest +│ median +│ mean +│ samples +│ iters$")
+_BRANCH = lazy_pattern(r"((?:│  |   )*)[├╰]─ +(.*)")
+_TIMES = lazy_pattern(
     rf"(?<![0-9.])({TIME}) +│ ({TIME}) +│ ({TIME}) +│ {TIME} +│ ([0-9]{{1,12}}) +│ [0-9]+$"
 )
-_RATE = re.compile(rf"({NUMBER}) ([KMGTP]?)(i?)(B/s|item/s|char/s|Hz)")
+_RATE = lazy_pattern(rf"({NUMBER}) ([KMGTP]?)(i?)(B/s|item/s|char/s|Hz)")
 _RATE_UNITS = {"B/s": "B/s", "item/s": "items/s", "char/s": "chars/s", "Hz": "cycles/s"}
-_AMOUNT = re.compile(rf"({NUMBER})(?: ((?:[KMGTP]i?)?B))?")
-_ALLOCATION = re.compile(r"((?:max |de)?alloc|grow|shrink):")
+_AMOUNT = lazy_pattern(rf"({NUMBER})(?: ((?:[KMGTP]i?)?B))?")
+_ALLOCATION = lazy_pattern(r"((?:max |de)?alloc|grow|shrink):")
 
 
 def recognises(file: ResultFile) -> bool:

@@ -1,6 +1,5 @@
 """Reads github-action-benchmark's comment: a Markdown table, or the same copied from the page."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -9,15 +8,16 @@ from attrs import evolve
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.formats.gab_rows import Row, restore
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import parse_number, unit_of
 from kstore.importers.results import Finding, Origin, Result, Skipped
 from kstore.model.commits import FOLLOWS_LABEL
 from kstore.rules.series import UNSTATED_TOOL
 
-_HEADER = re.compile(r"Benchmark suite[ |\t]+Current: (\S+)[ |\t]+Previous: (\S+)[ |\t]+Ratio")
-_RULE = re.compile(r"[-|: ]*")
-_RANGE = re.compile(r"[±+0-9]|[^0-9]*[ :=][0-9]|stddev")
-_LINKED_COMMIT = re.compile(r"[0-9a-f]{7,64}")
+_HEADER = lazy_pattern(r"Benchmark suite[ |\t]+Current: (\S+)[ |\t]+Previous: (\S+)[ |\t]+Ratio")
+_RULE = lazy_pattern(r"[-|: ]*")
+_RANGE = lazy_pattern(r"[±+0-9]|[^0-9]*[ :=][0-9]|stddev")
+_LINKED_COMMIT = lazy_pattern(r"[0-9a-f]{7,64}")
 
 
 class _Cells(NamedTuple):

@@ -1,7 +1,6 @@
 """Restores the rows of github-action-benchmark to what the tool behind them measured."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -12,6 +11,7 @@ from attrs import evolve
 
 from kstore.importers.formats import gbench, go, jmh, julia, pytest_benchmark, rust
 from kstore.importers.nodes import Node
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import parse_number, unit_of
 from kstore.importers.results import NOTHING, Origin, Parameters, Result, Skipped, Spread
 from kstore.model.errors import FaultyValueError
@@ -31,9 +31,9 @@ _TOOLS = {
 }
 _DIRECTIONS = {"customBiggerIsBetter": "higher", "customSmallerIsBetter": "lower"}
 _LIST_REPETITIONS = ("go", "googlecpp", *_DIRECTIONS)
-_RANGE = re.compile(r"(?:±|\+/?-|(stddev:))? ?(\S+?) ?(%)?")
-_COUNT = re.compile(r"rounds: ([0-9]{1,12})|\b([0-9]{1,12}) samples")
-_PROCS = re.compile(r"\b([0-9]{1,4}) procs")
+_RANGE = lazy_pattern(r"(?:±|\+/?-|(stddev:))? ?(\S+?) ?(%)?")
+_COUNT = lazy_pattern(r"rounds: ([0-9]{1,12})|\b([0-9]{1,12}) samples")
+_PROCS = lazy_pattern(r"\b([0-9]{1,4}) procs")
 
 
 class Row(NamedTuple):

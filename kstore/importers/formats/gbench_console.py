@@ -1,6 +1,5 @@
 """Reads the table that Google Benchmark prints, as the rows that its JSON would have."""
 
-import re
 from collections.abc import Iterator
 from decimal import Decimal
 
@@ -9,20 +8,21 @@ from kstore.importers.format import Format
 from kstore.importers.formats import gbench
 from kstore.importers.formats.figures import NUMBER, nanoseconds
 from kstore.importers.nodes import Node
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import scaled
 from kstore.importers.results import Finding, Machine, Origin, Skipped
 from kstore.model.json_values import JsonObject
 
-_HEADER = re.compile(r"Benchmark +Time +CPU +Iterations\b(.*)")
+_HEADER = lazy_pattern(r"Benchmark +Time +CPU +Iterations\b(.*)")
 _ITERATIONS = r"([0-9]{1,15})(?!\S| \S?s\b)"
-_TIMES = re.compile(rf"(?<!\S)({NUMBER} [num]?s) +({NUMBER} [num]?s) +{_ITERATIONS}")
-_OUTCOME = re.compile(r" (ERROR OCCURRED|SKIPPED): '(.*?)'?$")
-_NOT_A_TIME = re.compile(r"_(?:cv|BigO|RMS) +[-0-9n]")
-_RESEMBLES = re.compile(rf"[0-9] \S{{0,3}}s +\S+ \S{{0,3}}s +{_ITERATIONS}|^BM_\S+ +[0-9]")
-_COUNTER = re.compile(rf"(-?{NUMBER})(?:([kKMGTPEZY])(i)?|([munpfazy]))?(?:/s|s)?")
+_TIMES = lazy_pattern(rf"(?<!\S)({NUMBER} [num]?s) +({NUMBER} [num]?s) +{_ITERATIONS}")
+_OUTCOME = lazy_pattern(r" (ERROR OCCURRED|SKIPPED): '(.*?)'?$")
+_NOT_A_TIME = lazy_pattern(r"_(?:cv|BigO|RMS) +[-0-9n]")
+_RESEMBLES = lazy_pattern(rf"[0-9] \S{{0,3}}s +\S+ \S{{0,3}}s +{_ITERATIONS}|^BM_\S+ +[0-9]")
+_COUNTER = lazy_pattern(rf"(-?{NUMBER})(?:([kKMGTPEZY])(i)?|([munpfazy]))?(?:/s|s)?")
 # Before version 1.5, the two rates had columns without names.
-_UNNAMED_RATE = re.compile(rf"(?<!\S)({NUMBER})([kMGT]?)(B| items)/s")
-_PROCESSORS = re.compile(r"Run on \(([0-9]{1,6}) X ")
+_UNNAMED_RATE = lazy_pattern(rf"(?<!\S)({NUMBER})([kMGT]?)(B| items)/s")
+_PROCESSORS = lazy_pattern(r"Run on \(([0-9]{1,6}) X ")
 
 
 def recognises(file: ResultFile) -> bool:
@@ -57,11 +57,12 @@ def read(file: ResultFile) -> Iterator[Finding]:
 
 
 def _row(line: str, titles: list[str]) -> JsonObject | None:
-    found = _OUTCOME.search(line) or _TIMES.search(line)
+    ended = _OUTCOME.search(line)
+    found = ended or _TIMES.search(line)
     name = line[: found.start()].strip() if found else ""
     if found is None or not name:
         return None
-    if found.re is _OUTCOME:
+    if ended:
         outcome = "skipped" if found[1] == "SKIPPED" else "error_occurred"
         return {"name": name, outcome: True, "error_message": found[2]}
     row: JsonObject = dict(_counters(line[found.end() :], titles))

@@ -1,6 +1,5 @@
 """Reads the output of `go test -bench`, as text or with `-json`."""
 
-import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
@@ -8,22 +7,24 @@ from statistics import median
 
 from kstore.importers.files import ResultFile, shortened
 from kstore.importers.format import Format
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import parse_number, token_of, unit_of
 from kstore.importers.results import CRASHED, Finding, Machine, Note, Origin, Result, Skipped
 
 TOOL = "go"
 
-_NAME = re.compile(r"Benchmark(?![a-z])\S*")
-_PRINTED_NAME = re.compile(r"Benchmark(?![a-z])\S*+(?= *\t| +[0-9]+\s+\S+ ns/op)")
-_FIGURES = re.compile(r"[0-9]\s++[0-9.]++ ns/op\b")
+# Google Benchmark's header starts with the same word.
+_NAME = lazy_pattern(r"Benchmark(?![a-z]| +Time +CPU)\S*")
+_PRINTED_NAME = lazy_pattern(r"Benchmark(?![a-z])\S*+(?= *\t| +[0-9]+\s+\S+ ns/op)")
+_FIGURES = lazy_pattern(r"[0-9]\s++[0-9.]++ ns/op\b")
 _OWN_UNITS = ("ns/op", "MB/s", "B/op", "allocs/op")
-_SETTING = re.compile(r"(goos|goarch|pkg|cpu|commit|branch):[ \t](.*)")
-_OUTCOME = re.compile(r"--- (FAIL|SKIP): (Benchmark\S*)")
-_NO_ITERATIONS = re.compile(r"(Benchmark\S*)\s+0\s+NaN ns/op")
-_DEATH = re.compile(r"(?:Benchmark\S*\s+)?(?:panic: |fatal error: |signal: |exit status [0-9])")
-_PACKAGE_END = re.compile(r"(?:ok|FAIL)\s+(\S+)\s+(?:[0-9.]+s|(\[(?:build|setup) failed\]))")
-_PROCS = re.compile(r"-([1-9][0-9]{0,3})$")
-_DIRECTION = re.compile(r"Unit (\S+) .*?better=(lower|higher)")
+_SETTING = lazy_pattern(r"(goos|goarch|pkg|cpu|commit|branch):[ \t](.*)")
+_OUTCOME = lazy_pattern(r"--- (FAIL|SKIP): (Benchmark\S*)")
+_NO_ITERATIONS = lazy_pattern(r"(Benchmark\S*)\s+0\s+NaN ns/op")
+_DEATH = lazy_pattern(r"(?:Benchmark\S*\s+)?(?:panic: |fatal error: |signal: |exit status [0-9])")
+_PACKAGE_END = lazy_pattern(r"(?:ok|FAIL)\s+(\S+)\s+(?:[0-9.]+s|(\[(?:build|setup) failed\]))")
+_PROCS = lazy_pattern(r"-([1-9][0-9]{0,3})$")
+_DIRECTION = lazy_pattern(r"Unit (\S+) .*?better=(lower|higher)")
 
 _NO_PACKAGES = (
     "the log names no packages, so benchmarks of one name are taken as repetitions; "

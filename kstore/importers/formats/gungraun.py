@@ -5,18 +5,19 @@ from collections.abc import Iterator
 
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import parse_number, token_of
 from kstore.importers.results import CRASHED, Finding, Origin, Result, Skipped
 
 _ORIGIN = Origin("gungraun")
 # Valgrind simulates the processor, so its counts have no noise.
 _EXACT = {"exact": "true"}
-_NAME = re.compile(r"\w+(?:::\w+)+(?: .*)?")
-_TOOL = re.compile(r"  =+ ([A-Z][A-Z -]*?) =+$")
-_COUNT = re.compile(r"  (\w[^:|]{0,60}?)(?: \[(\S+)\])?: +([^\s|]+)\|\S")
+_NAME = lazy_pattern(r"\w+(?:::\w+)+(?: .*)?")
+_TOOL = lazy_pattern(r"  =+ ([A-Z][A-Z -]*?) =+$")
+_COUNT = lazy_pattern(r"  (\w[^:|]{0,60}?)(?: \[(\S+)\])?: +([^\s|]+)\|\S")
 _NOT_COUNTS = ("Baselines", "Command", "Details")
-_ERROR = re.compile(r"\b(?:gungraun|iai_callgrind)_runner: Error\b")
-_IAI_COUNT = re.compile(
+_ERROR = lazy_pattern(r"\b(?:gungraun|iai_callgrind)_runner: Error\b")
+_IAI_COUNT = lazy_pattern(
     r"  (Instructions|(?:L1|L1 Data|L2|RAM) (?:Accesses|Hits)|Total read\+write|Estimated Cycles):"
     r" +([^\s|]+)(?: +\(.*)?"
 )

@@ -1,7 +1,6 @@
 """Reads gungraun's summaries: a `summary.json`, or what `--output-format=json` prints."""
 
 import json
-import re
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -9,11 +8,12 @@ from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.formats.gungraun import counted
 from kstore.importers.nodes import Node
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.results import Finding, Skipped
 from kstore.model.errors import FaultyValueError
 
 # Printed summaries have sorted keys, and lie among whatever else `cargo bench` prints.
-_PRINTED = re.compile(r'\{\s*"baselines":\s*\[[^\]]{0,500}\],\s*"benchmark_exe"')
+_PRINTED = lazy_pattern(r'\{\s*"baselines":\s*\[[^\]]{0,500}\],\s*"benchmark_exe"')
 _VERSIONS = ("6", "7")
 
 

@@ -8,6 +8,7 @@ from kstore.importers import csv_files
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.nodes import Node
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import token_of, unit_of
 from kstore.importers.results import Finding, Machine, Origin, Result, Skipped, Spread
 from kstore.rules.noise import t_quantile
@@ -16,7 +17,7 @@ TOOL = "jmh"
 
 _CSV_COLUMNS = ("Benchmark", "Mode", "Threads", "Score", "Unit")
 _ERROR_COLUMN = "Score Error (99.9%)"
-_PERCENTILE = re.compile(r"(?:^|[·:])p[01]\.[0-9]+$")
+_PERCENTILE = lazy_pattern(r"(?:^|[·:])p[01]\.[0-9]+$")
 _ALLOCATED = "gc.alloc.rate.norm"
 
 

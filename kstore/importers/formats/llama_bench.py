@@ -8,12 +8,13 @@ from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.formats.figures import NUMBER
 from kstore.importers.nodes import Node
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import parse_number, token_of
 from kstore.importers.results import Finding, Machine, Origin, Parameters, Result
 
 _TOOL = "llama-bench"
 _FIELDS = ("model_type", "n_prompt", "n_gen", "avg_ts")
-_NOT_SETTINGS = re.compile(
+_NOT_SETTINGS = lazy_pattern(
     r"(build|model|avg|stddev|samples)_.*|[cg]pu_info|test_time|n_(prompt|gen|depth)"
     r"|model|size|params|test|t/s"
 )
@@ -32,8 +33,8 @@ _DEFAULTS: dict[str, tuple[object, ...]] = {
     "ngl": (),
 }
 _OFF = (0, "", "none", "auto", "0x0")
-_RATE = re.compile(rf"({NUMBER}) +[^\s0-9]{{1,4}} +({NUMBER})")
-_ERROR = re.compile(r"\berror: failed to (?:load model|create context|run)")
+_RATE = lazy_pattern(rf"({NUMBER}) +[^\s0-9]{{1,4}} +({NUMBER})")
+_ERROR = lazy_pattern(r"\berror: failed to (?:load model|create context|run)")
 
 
 def recognises(file: ResultFile) -> bool:

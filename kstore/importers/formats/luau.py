@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.formats.figures import NUMBER
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.results import CRASHED, Finding, Origin, Result, Skipped
 
 _ORIGIN = Origin("benchmarkluau")
-_SUCCESS = re.compile(rf"SUCCESS: (.{{1,500}}?): +({NUMBER})ms \+/- +({NUMBER})% on (.+)")
-_COMPARISON = re.compile(r" \( *[-+][0-9.]+%, [a-z ]*\)$")
-_FAILED = re.compile(r"FAILED:  '(.{1,1000}?)' on '(.+)'")
-_ROW = re.compile(rf"([^|]+)\| +{NUMBER}ms +\| +({NUMBER})ms +\| +({NUMBER})% +\| ([^|]+)")
+_SUCCESS = lazy_pattern(rf"SUCCESS: (.{{1,500}}?): +({NUMBER})ms \+/- +({NUMBER})% on (.+)")
+_COMPARISON = lazy_pattern(r" \( *[-+][0-9.]+%, [a-z ]*\)$")
+_FAILED = lazy_pattern(r"FAILED:  '(.{1,1000}?)' on '(.+)'")
+_ROW = lazy_pattern(rf"([^|]+)\| +{NUMBER}ms +\| +({NUMBER})ms +\| +({NUMBER})% +\| ([^|]+)")
 
 
 def recognises(file: ResultFile) -> bool:

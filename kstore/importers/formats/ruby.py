@@ -1,18 +1,18 @@
 """Reads the rows that Ruby's `Benchmark.bm`, `bmbm` and `measure` print, in seconds."""
 
-import re
 from collections.abc import Iterator
 
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.results import Finding, Origin, Result, Skipped
 
 _ORIGIN = Origin("ruby-benchmark")
 _SECONDS = r"[0-9]{1,9}\.[0-9]{6}"
-_ROW = re.compile(rf"(?<![0-9]){_SECONDS} +{_SECONDS} +({_SECONDS}) \( *({_SECONDS})\)$")
-_RESEMBLES = re.compile(r"[0-9] +[0-9]+[.,][0-9]+ +\(")
-_HEADER = re.compile(r" *user +system +total +real$")
-_EXCEPTION = re.compile(r"\.rb:[0-9]+:in .* \([A-Z][\w:]*\)$")
+_ROW = lazy_pattern(rf"(?<![0-9]){_SECONDS} +{_SECONDS} +({_SECONDS}) \( *({_SECONDS})\)$")
+_RESEMBLES = lazy_pattern(r"[0-9] +[0-9]+[.,][0-9]+ +\(")
+_HEADER = lazy_pattern(r" *user +system +total +real$")
+_EXCEPTION = lazy_pattern(r"\.rb:[0-9]+:in .* \([A-Z][\w:]*\)$")
 _NO_LABEL = "(no label)"
 
 

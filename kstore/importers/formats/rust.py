@@ -1,32 +1,32 @@
 """Reads what `cargo bench` prints: libtest's lines, Criterion's reports, or both in one log."""
 
-import re
 from collections.abc import Iterator
 
 from attrs import evolve
 
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import parse_number, scaled, unit_of
 from kstore.importers.results import CRASHED, Finding, Origin, Result
 
 LIBTEST = "cargo-bench"
 CRITERION = "criterion"
 
-_BENCH = re.compile(r" *(\S+) (\S+/iter) \(\+/- (\S+)\)(?: = (\S+) (\S+))?")
+_BENCH = lazy_pattern(r" *(\S+) (\S+/iter) \(\+/- (\S+)\)(?: = (\S+) (\S+))?")
 # Cargo names each executable on standard error, with a hash that changes from build to build.
-TARGET = re.compile(r" *Running .*[/\\]deps[/\\](\w+)-[0-9a-f]{16}")
-_TEST = re.compile(r"test (.*) \.\.\.(?: (.*))?")
-_OUTCOME = re.compile(r"bench: *[0-9][0-9,.]* \S+/iter")
+TARGET = lazy_pattern(r" *Running .*[/\\]deps[/\\](\w+)-[0-9a-f]{16}")
+_TEST = lazy_pattern(r"test (.*) \.\.\.(?: (.*))?")
+_OUTCOME = lazy_pattern(r"bench: *[0-9][0-9,.]* \S+/iter")
 _OUTCOMES = ("bench:", "FAILED", "ok", "ignored")
-_CRITERION_START = re.compile(r"Benchmarking (.*): (?:Warming up for|Collecting [0-9]+ samples)")
+_CRITERION_START = lazy_pattern(r"Benchmarking (.*): (?:Warming up for|Collecting [0-9]+ samples)")
 _DEATH = (
     "error: bench failed",
     "error: process didn't exit successfully",
     "error: could not compile",
 )
 # A custom measurement brings a unit of its own, such as `cycles`.
-_CRITERION_UNIT = re.compile(r"[µμ]s|[A-Za-z][A-Za-z0-9/_-]*")
+_CRITERION_UNIT = lazy_pattern(r"[µμ]s|[A-Za-z][A-Za-z0-9/_-]*")
 
 
 def is_libtest(file: ResultFile) -> bool:

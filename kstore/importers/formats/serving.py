@@ -1,15 +1,14 @@
 """Reads the results of vLLM's `bench serve` and SGLang's `bench_serving`."""
 
-import json
 import re
 from collections.abc import Iterator
 
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.nodes import Node, moment_of
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import token_of
 from kstore.importers.results import CRASHED, PASSED, Finding, Origin
-from kstore.importers.serving_manifests import ServingResult
 from kstore.model.json_values import Json, JsonObject
 
 _SGLANG_ONLY = "total_output_tokens_retokenized"
@@ -22,8 +21,8 @@ _RATES = {
     "request_goodput": ("request_goodput_rps", "req_s"),
     "request_goodput:": ("request_goodput_rps", "req_s"),
 }
-_LATENCY = re.compile(r"(mean|median|p[0-9.]{1,8})_(ttft|tpot|itl|e2el|e2e_latency)_ms")
-_DATE = re.compile(r"([0-9]{4})([0-9]{2})([0-9]{2})-([0-9]{2})([0-9]{2})([0-9]{2})")
+_LATENCY = lazy_pattern(r"(mean|median|p[0-9.]{1,8})_(ttft|tpot|itl|e2el|e2e_latency)_ms")
+_DATE = lazy_pattern(r"([0-9]{4})([0-9]{2})([0-9]{2})-([0-9]{2})([0-9]{2})([0-9]{2})")
 _PARALLELISM = {"tp_size": "tensor", "pp_size": "pipeline", "dp_size": "data", "ep_size": "expert"}
 _NAMED_SETTINGS = {
     "dtype": "dtype",
@@ -36,7 +35,7 @@ _SERVER_OPTIONS = (
     *("mem_fraction_static", "schedule_policy", "page_size", "speculative_algorithm"),
     *("disable_radix_cache", "disable_cuda_graph", "enable_torch_compile", "enable_dp_attention"),
 )
-_SECRET_KEY = re.compile(r"(?i)api[-_]?key|password|secret|(?:hf|access|auth)[-_]token$")
+_SECRET_KEY = lazy_pattern(r"(?i)api[-_]?key|password|secret|(?:hf|access|auth)[-_]token$")
 _REMOVED = "(removed)"
 
 
@@ -54,6 +53,8 @@ def read(file: ResultFile) -> Iterator[Finding]:
 
 def without_secrets(file: ResultFile) -> bytes:
     """Gives the file to keep. SGLang copies the server's arguments into it, with the API key."""
+    import json
+
     records = [record.value for record in file.records]
     secrets = sorted(set(_secrets(records)), key=len, reverse=True)
     if not secrets:
@@ -85,7 +86,9 @@ def _redacted(value: Json, secrets: re.Pattern[str]) -> Json:
     return secrets.sub(_REMOVED, value) if isinstance(value, str) else value
 
 
-def _result(record: Node) -> ServingResult:
+def _result(record: Node) -> Finding:
+    from kstore.importers.serving_manifests import ServingResult
+
     server = record["server_info"]
     model = (record["model_id"] or server["model_path"]).optional_text()
     tool = "sglang_bench_serving" if record.has(_SGLANG_ONLY) else "vllm_bench_serve"

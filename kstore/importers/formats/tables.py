@@ -9,6 +9,7 @@ from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.formats.own_rows import STATUS_WORDS, repetition_notes, with_status
 from kstore.importers.nodes import moment_of
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import token_of, unit_of
 from kstore.importers.results import Finding, Machine, Origin, Result
 from kstore.model.errors import abridge, suggest
@@ -29,7 +30,7 @@ _NO_VALUE = {"", "nan", "inf", "-inf", "n/a", "na", "null", "none", "-", "oom"}
 _STATISTICS = {"mean", "median", "stddev", "min", "max", "value", "unit"}
 """Columns like these show a table that has no provider in each column."""
 _ROWS_TO_JUDGE_BY = 20
-_UNIT_IN_TITLE = re.compile(r"(.*) \(([^()]+)\)")
+_UNIT_IN_TITLE = lazy_pattern(r"(.*) \(([^()]+)\)")
 
 
 def is_long(file: ResultFile) -> bool:
@@ -140,6 +141,7 @@ def read_triton(file: ResultFile) -> Iterator[Finding]:
 
 def _wide(file: ResultFile, table: CsvTable) -> Iterator[Finding]:
     """The leading columns are the x values, and each other column is a provider's line."""
+    table.refuse_summary()
     rows = []
     for line, cells in table.rows():
         if len(cells) == len(table.header):

@@ -1,21 +1,23 @@
 """Reads what `vitest bench` writes with `--outputJson`, and the tables that it prints."""
 
-import re
 from collections.abc import Iterator
 
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.formats.figures import interval
 from kstore.importers.nodes import Node
+from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import parse_number
 from kstore.importers.results import CRASHED, Finding, Origin, Result, Skipped
 
 _ORIGIN = Origin("vitest")
-_HEADER = re.compile(r" *name +hz +min +max +mean .*rme +samples$")
-_ROW = re.compile(r"(?<! ) +([0-9,.]+)(?: +[0-9,.]+){7} +[^\s0-9]{1,4}([0-9,.]+)% +([0-9]{1,12})\b")
-_TITLE = re.compile(r" *\S+ (.*?)(?: \([0-9]+\))?(?: [0-9]+ms)?")
-_WINNER = re.compile(r"  (\S.*?) - (\S.*)")
-_UNMEASURED = re.compile(r" +NaNx faster than (.+)")
+_HEADER = lazy_pattern(r" *name +hz +min +max +mean .*rme +samples$")
+_ROW = lazy_pattern(
+    r"(?<! ) +([0-9,.]+)(?: +[0-9,.]+){7} +[^\s0-9]{1,4}([0-9,.]+)% +([0-9]{1,12})\b"
+)
+_TITLE = lazy_pattern(r" *\S+ (.*?)(?: \([0-9]+\))?(?: [0-9]+ms)?")
+_WINNER = lazy_pattern(r"  (\S.*?) - (\S.*)")
+_UNMEASURED = lazy_pattern(r" +NaNx faster than (.+)")
 
 
 def recognises(file: ResultFile) -> bool:

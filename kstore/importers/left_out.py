@@ -1,0 +1,51 @@
+"""Finds the results in a log that none of its formats reads, so that they can be reported."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from kstore.importers.files import ResultFile
+from kstore.importers.format import Format
+from kstore.importers.formats import FORMATS, console_time
+from kstore.model.errors import InvalidInputError, Problem
+
+_MOST_SHAPES = 100
+_DOCUMENT = r'(?m)^(?:window\.BENCHMARK_DATA ?= ?)?((?:\[\s{0,200})?\{\s{0,200}"[^"\n]{0,200}")'
+
+
+def json_results_in(file: ResultFile) -> Iterator[Problem]:
+    """Reports each JSON document in a known format that a log has among its other lines.
+
+    Programs also log in JSON, so of the documents with one first key only the first is judged.
+    """
+    if file.is_json or not file.mentions('":'):
+        return
+    from json import JSONDecoder
+
+    text, seen, end = file.text, set[str](), 0
+    for start in re.finditer(_DOCUMENT, text):
+        if start.start() < end or start[1] in seen or len(seen) == _MOST_SHAPES:
+            continue
+        seen.add(start[1])
+        with suppress(ValueError, RecursionError):
+            end = JSONDecoder().raw_decode(text, start.start(1))[1]
+            if name := _format_of(text[start.start() : end]):
+                message = f"JSON of {name} is not read among other text; save it as its own file"
+                yield Problem(file.label, text.count("\n", 0, start.start()) + 1, "", message)
+
+
+def timers_in(file: ResultFile, formats: Sequence[Format]) -> Iterator[str]:
+    """Notes the lines that would be `console.time`'s if they were not in another tool's log."""
+    is_log = all(known.syntax == "log" and known.read is not console_time.read for known in formats)
+    if is_log and (line := console_time.first_timer(file)):
+        yield (
+            f"{file.label}:{line}: lines like this are left out beside another tool's results; "
+            "if console.time printed them, import the file again with --from console-time"
+        )
+
+
+def _format_of(document: str) -> str | None:
+    file = ResultFile(document.encode(), "")
+    with suppress(InvalidInputError):
+        return next((k.name for k in FORMATS if k.syntax == "json" and k.recognises(file)), None)
+    return None
