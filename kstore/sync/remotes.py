@@ -90,7 +90,7 @@ class Remotes:
 
     def remove(self, name: str) -> Remote:
         """Takes a name, or an unnamed mirror's URL. A demand for seals goes with the last name."""
-        if name not in self.urls and "/" in name:
+        if name not in self.urls and not re.fullmatch(_NAME, name):
             url = normal_url(name)
             name = next((known for known in self.urls if self.urls[known] == url), url)
             self.urls[name] = url

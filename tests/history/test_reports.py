@@ -101,7 +101,7 @@ def test_a_report_claims_history_only_if_a_verdict_used_it(store, cli, tmp_path,
         store.import_results(go(A=100 + n % 2), revision=f"v{n}", observed_at=f"2026-01-0{n}")
     assert words in cli("compare", f"v{revisions}").stdout
     store.site(tmp_path / "site")
-    pages = (page.read_text() for page in (tmp_path / "site").glob("revisions/*-*.html"))
+    pages = (page.read_text("utf-8") for page in (tmp_path / "site").glob("revisions/*-*.html"))
     assert words in next(text for text in pages if f"<h1>v{revisions - 1} → v{revisions}" in text)
 
 

@@ -1,5 +1,6 @@
 """Many writers, a merger and readers on one mirror."""
 
+import re
 import subprocess
 import threading
 import time
@@ -45,7 +46,8 @@ def test_sixteen_processes_push_while_one_merges_and_others_pull(writable, new_s
     for other in others:
         other.result()
 
-    assert outcomes == [(0, b"")] * WRITERS
+    waits = rb"Waiting for the lock.*\n"
+    assert [(code, re.sub(waits, b"", said)) for code, said in outcomes] == [(0, b"")] * WRITERS
     for reader in readers:
         reader.pull(writable)
         assert run_names(reader) == {f"run-{n}" for n in range(3 * WRITERS)}

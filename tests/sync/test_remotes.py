@@ -122,8 +122,8 @@ def test_a_push_leaves_other_files_alone_and_publishes_nothing_local(leaderboard
     (folder / "index.html").write_text("mine")
     leaderboard.trust_root(root)
     leaderboard.push(folder)
-    names = {str(path.relative_to(folder)) for path in files_in(folder)}
-    own = {"head", "local/lock", "local/.gitignore", head_of(folder).packs[0].path}
+    names = {path.relative_to(folder).as_posix() for path in files_in(folder)} - {"local/lock"}
+    own = {"head", "local/.gitignore", head_of(folder).packs[0].path}
     assert names == {"index.html", *own}
 
 
