@@ -29,7 +29,7 @@ def chain_lines(keys: Iterable["kstore.TrustedKey"]) -> Iterator[str]:
 
 def voided_lines(voided: "kstore.Voided") -> Iterator[str]:
     role = "root" if voided.is_root else "key"
-    counts = ", ".join(f"{number:,} {name}" for name, number in voided.statements.items())
+    counts = ", ".join(f"{name}: {number:,}" for name, number in voided.statements.items())
     total = count(sum(voided.statements.values()), "statement")
     yield f"Revoking the {role} {voided.fingerprint} voids {total}{f' ({counts})' * bool(counts)}."
     yield from (f"  {key} loses its role." for key in voided.keys)

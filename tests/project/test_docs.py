@@ -24,6 +24,11 @@ kstore init && kstore add fixtures/leaderboard && kstore key create keys/root &&
 kstore key create keys/runner && kstore trust root keys/root.pub &&
 kstore ref set baseline/main rmsnorm-cuda --key keys/root
 """
+_STAND_ALONE = [
+    (name, command)
+    for name, command in all_commands("Most used", "Store", "Evidence")
+    if name not in ("ci", "bench")
+]
 
 
 def _text(page):
@@ -91,9 +96,7 @@ def folder_with_keys(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(
-    ("name", "command"), list(all_commands("Store", "Evidence")), ids=lambda name: str(name)[:20]
-)
+@pytest.mark.parametrize(("name", "command"), _STAND_ALONE, ids=lambda name: str(name)[:20])
 def test_the_example_in_a_commands_help_runs(name, command, folder_with_keys, tmp_path):
     with Shell(tmp_path) as shell:
         shell.run(f"cp -R {folder_with_keys}/.kstore {folder_with_keys}/keys .")
