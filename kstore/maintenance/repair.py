@@ -1,7 +1,7 @@
 """Rewrites damaged packs, and rebuilds a lost head.
 
 1. Survey the packs, which needs neither a head nor a current index.
-2. Salvage what is valid in the damaged ones.
+2. Salvage what is valid in the damaged ones, and the copies that unlisted packs have of the rest.
 3. Fetch what is still lacking. Where nothing says what that is, fetch all that the mirror adds.
 4. Write a pack in the place of each that is now complete, and then the head, once.
 5. Adopt the objects of packs that the head has forgotten.
@@ -24,6 +24,7 @@ from kstore.storage.head import Head
 from kstore.storage.pack_writer import PackWriter
 from kstore.storage.repository import Repository
 from kstore.storage.salvage import scan_blocks
+from kstore.storage.unlisted import UnlistedPack
 from kstore.sync.refetching import fetch_for_repair
 from kstore.sync.remotes import Location
 
@@ -65,6 +66,7 @@ def repair(repository: Repository, remote: Location | None, accept_loss: bool) -
     with repository.exclusive(), RecoveredObjects(repository.workers) as recovered:
         work = _Repair(repository, survey(repository), recovered)
         work.salvage()
+        work.salvage_unlisted()
         if remote is not None and work.needs_fetching():
             work.fetch(remote)
         repaired = work.finish(accept_loss)
@@ -81,6 +83,7 @@ class _Repair:
         self._expected = {i for finding in self._damaged for i in finding.ids or ()}
         self._salvaged: dict[str, list[bytes]] = {}
         self._fetched: list[bytes] | None = None
+        self._unlisted: set[bytes] = set()
 
     def salvage(self) -> None:
         for finding in self._damaged:
@@ -91,6 +94,16 @@ class _Repair:
                     blocks = list(scan_blocks(finding.name, data))
             reader = self._repository.folder.reader
             self._salvaged[finding.name] = self._recovered.gather(blocks, reader, lambda i: True)
+
+    def salvage_unlisted(self) -> None:
+        folder, head = self._repository.folder, self._survey.head
+        if head is None or not self.needs_fetching():
+            return
+        for path in folder.unlisted_packs(head):
+            with suppress(FileNotFoundError):
+                pack = UnlistedPack(folder.files, path)
+                self._unlisted.update(i for block in pack.blocks for i in block.ids)
+                self._recovered.gather(pack.blocks, pack.reader, self._is_wanted)
 
     def needs_fetching(self) -> bool:
         return not self._survey.knows_every_object or any(map(self._lacks, self._expected))
@@ -129,6 +142,9 @@ class _Repair:
     def _lacks(self, object_id: bytes) -> bool:
         return object_id not in self._held and object_id not in self._recovered
 
+    def _is_wanted(self, object_id: bytes) -> bool:
+        return object_id in self._expected and self._lacks(object_id)
+
     def _unplaced(self) -> list[bytes]:
         """Returns the fetched objects that belong to no pack whose ids are known."""
         return [i for i in self._fetched or () if i not in self._expected]
@@ -145,9 +161,16 @@ class _Repair:
             return f"{finding.path}: nothing says what it held, so objects may be lost"
         else:
             lost = 0
-        return (
-            f"{finding.path}: {count(lost, 'object')} could not be recovered" if lost > 0 else None
-        )
+        if lost <= 0:
+            return None
+        loss = f"{finding.path}: {count(lost, 'object')} could not be recovered"
+        # Counts cannot prove that these are the lost objects, so the user decides.
+        if finding.ids is None and (others := sum(map(self._lacks, self._unlisted))):
+            loss += (
+                f". Unlisted packs hold {count(others, 'object')} that the store lacks, which are "
+                "likely these if an older head was put back; --accept-loss adopts them"
+            )
+        return loss
 
     def _rewrite(self, replaced: list[Finding], doubtful: list[Finding]) -> None:
         """A pack is deleted only when each of its objects is known to be safe."""

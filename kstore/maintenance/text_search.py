@@ -37,10 +37,10 @@ class TextSearch:
 
     def in_unlisted_packs(self, folder: PackFolder) -> Iterator[tuple[Entry, str]]:
         """Searches the packs that a crash, a repair or an older head has left out of the store."""
-        for path in [*folder.unlisted_packs(folder.head()), *folder.set_aside_packs()]:
+        for path in folder.leftover_packs(folder.head()):
             with suppress(FileNotFoundError):
                 pack = UnlistedPack(folder.files, path)
-                for block, entry in pack.entries(lambda block: True):
+                for block, entry in pack.entries():
                     is_blob = entry.type == ObjectType.BLOB
                     chunks = pack.reader.blob_chunks(block) if is_blob else [entry.data]
                     if scope := self._scope(entry.type, chunks):

@@ -22,7 +22,7 @@ def erase(folder: PackFolder, purged: Purged, listed: Collection[bytes]) -> None
     files, head = folder.files, folder.head()
     # The head that no longer lists a pack must be durable before the pack goes.
     files.sync_folder("")
-    for path in [*folder.unlisted_packs(head), *folder.set_aside_packs()]:
+    for path in folder.leftover_packs(head):
         with suppress(FileNotFoundError):
             _clean(folder, path, purged, is_suspect=bool(listed))
     if listed:
@@ -63,7 +63,7 @@ def _clean(folder: PackFolder, path: str, purged: Purged, is_suspect: bool) -> N
         return
     writer = folder.writer()
     with writer.abandoned_on_error():
-        for block, entry in pack.entries(lambda block: True):
+        for block, entry in pack.entries():
             if purged.excludes(entry):
                 continue
             if entry.type == ObjectType.BLOB:
@@ -75,6 +75,6 @@ def _clean(folder: PackFolder, path: str, purged: Purged, is_suspect: bool) -> N
         for new in rest:
             folder.files.rename(new.path, f"{place}/{new.name}")
         folder.files.sync_folder(place)
-    if path.rpartition("/")[2] not in unfinished_packs(folder.files):
+    if pack.name not in unfinished_packs(folder.files):
         unmark(folder.files, (new.name for new in rest))
     folder.files.remove(path)

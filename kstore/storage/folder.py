@@ -47,8 +47,10 @@ class PackFolder:
         listed = {pack.name for pack in head.packs}
         return [f"{PACKS}/{name}" for name in self.pack_names() if name not in listed]
 
-    def set_aside_packs(self) -> list[str]:
-        return [f"{SET_ASIDE}/{name}" for name in self._pack_names_in(SET_ASIDE)]
+    def leftover_packs(self, head: Head) -> list[str]:
+        """Returns the paths of the unlisted packs, and of those that a repair has set aside."""
+        set_aside = [f"{SET_ASIDE}/{name}" for name in self._pack_names_in(SET_ASIDE)]
+        return [*self.unlisted_packs(head), *set_aside]
 
     def temporary_files(self) -> list[str]:
         """Returns the paths of files that are being written, or that a crash left unfinished."""

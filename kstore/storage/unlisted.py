@@ -19,7 +19,7 @@ class UnlistedPack:
 
     def __init__(self, files: Files, path: str) -> None:
         self.reader = PackReader(lambda name, offset, length: files.read(path, offset, length))
-        name = path.rpartition("/")[2]
+        self.name = name = path.rpartition("/")[2]
         try:
             self.blocks = self.reader.table(self.reader.describe(name, files.stat(path)[0]))
             self.has_table = True
@@ -30,8 +30,10 @@ class UnlistedPack:
     def checked(self) -> Iterator[CheckedBlock]:
         return self._check(self.blocks)
 
-    def entries(self, is_wanted: Callable[[Block], bool]) -> Iterator[tuple[Block, Entry]]:
-        """Yields the valid objects of the wanted blocks."""
+    def entries(
+        self, is_wanted: Callable[[Block], bool] | None = None
+    ) -> Iterator[tuple[Block, Entry]]:
+        """Yields the valid objects of the wanted blocks, which by default are all."""
         for block, found, _ in self._check(filter(is_wanted, self.blocks)):
             yield from ((block, entry) for entry in found if isinstance(entry, Entry))
 

@@ -8,6 +8,7 @@ import pytest
 from kstore import Store
 from kstore.storage.folder import PackFolder
 from tests.support import manifests as make
+from tests.support.damage import flip_byte
 
 
 def test_verify_names_what_an_older_head_forgot_and_a_repair_adopts_it(store, cli):
@@ -23,6 +24,29 @@ def test_verify_names_what_an_older_head_forgot_and_a_repair_adopts_it(store, cl
     assert "holds 1 object that the store lacks" in cli("verify", code=1).stdout
     assert "Adopted 2 objects" in cli("verify", "--repair").stdout
     assert store.status().fingerprint == whole
+
+
+def test_an_older_head_whose_packs_were_merged_away_is_not_called_lost(store, cli):
+    store.add(make.runs(1))
+    older = (store.path / "head").read_bytes()
+    store.add(make.runs(2))
+    store.gc()
+    whole = store.status().fingerprint
+    (store.path / "head").write_bytes(older)
+    assert "Unlisted packs hold 2 objects" in cli("verify", "--repair", code=1).stdout
+    cli("verify", "--repair", "--accept-loss")
+    assert store.status().fingerprint == whole
+
+
+def test_a_repair_takes_damaged_objects_from_an_unlisted_pack(store, tmp_path):
+    store.add(make.runs(2))
+    flip_byte(next((store.path / "packs").iterdir()), 60)
+    with Store.init(tmp_path / "other") as other:
+        other.add(make.runs(3))
+    shutil.copytree(other.path / "packs", store.path / "packs", dirs_exist_ok=True)
+    found = store.verify(repair=True)
+    assert (found.ok, found.repaired.packs, found.repaired.adopted) == (True, 1, 1)
+    assert len(store.log()) == 3
 
 
 def test_what_a_crash_left_of_an_unacknowledged_write_is_no_problem(store, monkeypatch):
