@@ -303,7 +303,7 @@ def test_pytest_benchmark_from_end_to_end(project, cli):
     project.commit({"clock.py": clock, "codec.py": work.format(999), "test_codec.py": test})
     project.write({"codec.py": work.format(1499)})
     command = [sys.executable, "-m", "pytest", "-p", "pytest_benchmark.plugin"]
-    alone = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    alone = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_XDIST_WORKER": None}
     found = cli(
         "bench", "--json", "--rounds=3", "--", *command, "--benchmark-json={out}", env=alone
     )

@@ -43,7 +43,7 @@ def command(
     mirror: str | None,
     as_json: bool,
 ) -> None:
-    """Check the store or a mirror, or follow one run's evidence to a root.
+    """Check the store, a mirror, or one run's chain of evidence.
 
     Checks checksums, digests, canonical form, schemas, signatures and the index, and exits 1 if
     anything is damaged. A reference to an absent manifest is incomplete, which is not damage.
