@@ -66,7 +66,7 @@ class CsvTable:
         return 2 * max(sums, means) > len(figures)
 
     def number(self, cell: str) -> float | None:
-        """Gives none for a cell that is no number, or that could be either of two."""
+        """Gives None for a cell that is no number, or that could be either of two."""
         cell = cell.replace("−", "-")
         either = _EITHER_MARK.fullmatch(cell)
         mark = self._decimal_mark(either[1]) if either else _only_mark(cell)

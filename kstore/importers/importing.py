@@ -76,6 +76,7 @@ def import_readings(
         writer = RunWriter(transaction, options.get("keep_file", True))
         writer.write(batch.runs())
         repeats, purged = writer.outcomes[Outcome.REPEATED], writer.outcomes[Outcome.PURGED]
+        is_history = like is None and len(batch.revisions) > 1
         problems = (problem for reading in readings.files for problem in reading.problems)
         return Imported(
             format=", ".join(dict.fromkeys(reading.format.name for reading in readings.files)),
@@ -93,7 +94,7 @@ def import_readings(
             variants=tuple(batch.variants),
             problems=(*readings.problems, *problems),
             notes=(*batch.notes, *([_PURGED.format(count(purged, "run"))] if purged else [])),
-            placements=writer.placements(of_all=like is not None),
+            placements=() if is_history else writer.placements(of_all=like is not None),
         )
 
     return repository.write(work, dry_run=dry_run)

@@ -89,7 +89,7 @@ class Node:
         raise self.fault("expected a number")
 
     def optional_number(self) -> float | None:
-        """Gives none for a number that is missing, NaN or infinite."""
+        """Gives None for a number that is missing, NaN or infinite."""
         number = math.nan if self.value is None else self.number()
         return number if math.isfinite(number) else None
 
@@ -97,7 +97,7 @@ class Node:
         return [item.number() for item in self]
 
     def optional_numbers(self) -> list[float]:
-        """Samples beside a stated value. A list that someone cut short with `...` gives none."""
+        """Gives the samples beside a stated value, or none if someone cut them short with `...`."""
         try:
             return self.numbers()
         except FaultyValueError:

@@ -7,7 +7,7 @@ import numpy
 import pytest
 
 import kstore
-from tests.importers.support import go
+from tests.importers.support import custom, data_js, go
 from tests.support import manifests as make
 
 PUBLISHED = "1159777aece5"
@@ -97,8 +97,22 @@ def test_a_new_group_names_the_nearest_only_where_that_helps(cli, store, first):
     suite = go(**{f"N{number}": 1 for number in range(30)})
     assert store.import_results(suite, revision="v2", testbed="ci").placements == ()
     said = cli("import", "-", "--revision", "v3", "--testbed", "cl", stdin=suite).stdout
+    assert said.splitlines()[2:] == [
+        "The testbed is new for these benchmarks, so they start new groups "
+        '(hardware.product: "ci" → "cl").'
+    ]
+    rows = b"name,value,unit\n" + b"".join(b"N%d,1,ms\n" % number for number in range(30))
+    for number in range(5):
+        store.record(f"N{number}", 1, "ms", statistic="mean", testbed="ci")
+    said = cli("import", "-", "--testbed", "ci", stdin=rows).stdout
     assert said.count("The nearest group") == 3
-    assert "cl" in said.partition("differs in:")[2]
+
+
+def test_a_history_on_a_second_testbed_names_no_nearest_group(store):
+    history = data_js([custom(BenchmarkA=(time, "ns/op")) for time in (1, 2)])
+    store.import_results(history, testbed="x86")
+    done = store.import_results(history, testbed="arm")
+    assert (done.added, done.placements) == (2, ())
 
 
 def test_record_gives_a_row_and_continues_a_series(store):

@@ -112,3 +112,12 @@ def test_a_plain_import_loads_nothing_that_only_others_need():
     needless = ("importers.claims", "importers.serving_manifests", "queries.rows")
     assert "kstore.importers.formats.go" in loaded
     assert loaded.isdisjoint(f"kstore.{name}" for name in needless)
+
+
+def test_compare_sends_serving_files_to_rank(cli, tmp_path):
+    sample = tmp_path / "serve.json"
+    counts = dict.fromkeys(("completed", "num_prompts", "request_throughput"), 9)
+    totals = dict.fromkeys(("output_throughput", "total_input_tokens", "total_output_tokens"), 90)
+    sample.write_text(json.dumps({"model_id": "m", **counts, **totals}))
+    done = cli("compare", str(sample), str(sample), code=2)
+    assert "`kstore rank`" in done.stderr

@@ -1,7 +1,9 @@
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import click
 
+import kstore
 from kstore.model.text import count
 from kstore_cli import options, output
 from kstore_cli.session import store
@@ -72,16 +74,27 @@ def command(
         if done.revisions:
             filed = ", ".join(f"{name} {_some(values)}" for name, values in chosen.items())
             output.say(f"Filed under {filed}.")
-        for placement in done.placements:
-            from kstore_cli.run_columns import placement_lines
-
-            output.say_all(placement_lines(placement))
+        if done.placements:
+            output.say_all(_landings(done.placements, is_joining=bool(settings["like"])))
     for problem in done.problems[:_MOST_PROBLEMS]:
         output.note(f"warning: {problem}")
     if done.problems[_MOST_PROBLEMS:]:
         output.note(f"warning: and {len(done.problems) - _MOST_PROBLEMS:,} more; --json lists all")
     for note in done.notes:
         output.note(f"note: {note}")
+
+
+def _landings(placements: Sequence["kstore.Placement"], is_joining: bool) -> Iterator[str]:
+    """A second testbed is usual in CI, so it gets one line, and no ranks."""
+    from kstore_cli.run_columns import placement_lines
+
+    differences = dict.fromkeys(line for placement in placements for line in placement.differences)
+    if not is_joining and all(line.startswith("environment ") for line in differences):
+        fields = "; ".join(line.removeprefix("environment ") for line in list(differences)[:3])
+        yield f"The testbed is new for these benchmarks, so they start new groups ({fields})."
+        return
+    for placement in placements:
+        yield from placement_lines(placement)
 
 
 def _some(names: tuple[str, ...]) -> str:
