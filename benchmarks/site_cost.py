@@ -10,14 +10,19 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Callable
+from itertools import chain, islice
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from urllib.request import urlopen
 
 from ci_cost import commit, git
+from manifests import made_up, rivals
 
 import kstore
+from kstore.site import paths
 from kstore.site.files import read_data
 from kstore.site.projects.index import ProjectIndex
 from kstore.site.projects.revisions import RECENT_REVISIONS
@@ -29,9 +34,33 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--benchmarks", type=int, default=1420)
     parser.add_argument("--revisions", type=int, nargs="+", default=[30, 300])
+    parser.add_argument(
+        "--group", type=int, metavar="RUNS", help="time a large group's page instead"
+    )
     given = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        measure(Path(scratch), given.benchmarks, sorted(given.revisions))
+        if given.group:
+            small, large = (live_seconds(Path(scratch, str(n)), n) for n in (20, given.group))
+            print(f"20 runs: {small * 1e3:.1f} ms; {given.group:,} runs: {large * 1e3:.1f} ms")
+        else:
+            measure(Path(scratch), given.benchmarks, sorted(given.revisions))
+
+
+def live_seconds(folder: Path, runs: int) -> float:
+    """Gives the processor time that a server and its client spend on the page of one group."""
+    with kstore.Store.init(folder) as store:
+        setup = list(islice(made_up(0), 40))
+        run = next(manifest for manifest in setup if manifest["kind"] == "BenchmarkRun")
+        store.add(chain(setup[: setup.index(run) + 1], islice(rivals(run, 0), runs - 1)))
+        (member,) = store.query(limit=1)
+        times = []
+        with store.serve(port=0) as server:
+            for _ in range(31):
+                start = time.process_time()
+                with urlopen(f"{server.url}/{paths.group(member.group or '')}") as response:
+                    response.read()
+                times.append(time.process_time() - start)
+    return median(times)
 
 
 def measure(scratch: Path, benchmarks: int, sizes: list[int]) -> None:

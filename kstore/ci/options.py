@@ -1,4 +1,4 @@
-"""What a caller can say about a CI job, and what the job needs of a store."""
+"""Holds what a caller can say about a CI job, and what the job needs of a store."""
 
 from datetime import timedelta
 from os import PathLike

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from kstore.model.units import NANOSECONDS_IN, format_quantity
+from kstore.model.units import NANOSECONDS_IN, format_number, format_quantity, format_unit
 from kstore.queries.rows import RunRow
 from kstore.rules.direction import direction
 from kstore.rules.serving import pareto_frontier
@@ -41,6 +41,7 @@ class ServingPlot(NamedTuple):
     """These are the runs that no other beats on both metrics, from left to right."""
     frontier_line: str
     throughput: str
+    unit: str
     latency: str
     throughputs: list[tuple[float, str]]
     latencies: list[tuple[float, str]]
@@ -73,8 +74,9 @@ def serving_plot(ranked: Sequence[RunRow]) -> ServingPlot | None:
         frontier=frontier,
         frontier_line=_stairs(frontier),
         throughput=up,
+        unit=format_unit(unit),
         latency=across,
-        throughputs=[(y_axis.place(tick), format_quantity(tick, unit)) for tick in y_axis.ticks()],
+        throughputs=[(y_axis.place(tick), format_number(tick)) for tick in y_axis.ticks()],
         latencies=[
             (round(100 - x_axis.place(t), 1), format_quantity(t, "ns")) for t in x_axis.ticks()
         ],

@@ -89,7 +89,7 @@ class SiteFolder:
                 written += 1
         return SiteSummary(
             directory=self._files.location,
-            front_page=f"{self._files.location}/{paths.FRONT}",
+            front_page=str(self.path / paths.FRONT),
             files=len(current),
             written=written,
             removed=self._remove_stale(current),
@@ -118,7 +118,7 @@ class SiteFolder:
             )
 
     def _replace(self, path: str, body: bytes) -> None:
-        """In one step, so that a web server never sends half a page."""
+        """Replaces the file in one step, so that a web server never sends half a page."""
         handle = self._files.create(self._temporary)
         try:
             try:

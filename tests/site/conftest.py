@@ -1,7 +1,10 @@
 import pytest
 
+from tests.importers.support import outside_any_checkout, project
 from tests.support import manifests
 from tests.support.needs import program
+
+__all__ = ["outside_any_checkout", "project"]
 
 _QUIET_BROWSER = [
     "--disable-gpu",

@@ -4,10 +4,21 @@ import html
 import posixpath
 import re
 
+from playwright.sync_api import expect
+
 from kstore import manifest_digest
 from kstore.site import paths
 from kstore.site.live import LiveSite
 from tests.support import manifests
+
+_WALK = """() => {
+  const press = (key) => byId("plot").dispatchEvent(new KeyboardEvent("keydown", { key }));
+  const found = new Map();
+  for (press("Home"); !found.has(choices().get("at")); press("ArrowRight")) {
+    found.set(choices().get("at"), document.querySelector("#point b").textContent);
+  }
+  return [...found];
+}"""
 
 
 def run_page(store, name):
@@ -58,6 +69,27 @@ def reachable(pages):
             links = re.findall(r'(?:href|src|data-series)="([^":#?]+)["#?]', html_of(path))
             pending += [posixpath.normpath(posixpath.join(path, "..", link)) for link in links]
     return found
+
+
+def chart_points(page):
+    """Walks a series' chart with the keyboard, and gives each point's revision and value."""
+    expect(page.locator("#point b")).to_be_visible()
+    return [tuple(point) for point in page.evaluate(_WALK)]
+
+
+def open_chart(visit, name, front="index.html", **options):
+    page = visit(front, **options)
+    page.locator(".small-chart", has_text=name).click()
+    return page
+
+
+def table_cells(page, *classes):
+    """Gives the comparison's rows once it has any, as the texts of the cells of these classes."""
+    expect(page.locator("#comparison tbody tr").first).to_be_visible()
+    script = (
+        "(rows, names) => rows.map(r => names.map(n => r.querySelector('td.' + n).textContent))"
+    )
+    return list(map(tuple, page.locator("#comparison tbody tr").evaluate_all(script, classes)))
 
 
 def results(values_by_benchmark, version, *, day=1, project="demo", branch=None):

@@ -120,7 +120,7 @@ def test_users_text_stays_text_on_every_page(store, folder, visit):
 
 def test_the_policy_stops_a_script_that_got_into_a_page(contest, folder, browser):
     contest.site(folder)
-    with (folder / "index.html").open("a") as front:
+    with (folder / "index.html").open("a", encoding="utf-8") as front:
         front.write("<script>document.title = 'ran'</script>")
     with browser.new_page() as page:
         page.goto((folder / "index.html").as_uri())

@@ -65,8 +65,8 @@ def test_a_rebuild_mends_pages_that_were_lost_or_damaged(contest, folder):
     contest.site(folder)
     whole = pages_in(folder)
     (folder / run_page(contest, "fast")).unlink()
-    (folder / run_page(contest, "slow")).write_text("noise")
-    (folder / "index.html").write_text("")
+    (folder / run_page(contest, "slow")).write_text("noise", encoding="utf-8")
+    (folder / "index.html").write_text("", encoding="utf-8")
     assert contest.site(folder).written == 3
     assert pages_in(folder) == whole
 
@@ -89,7 +89,7 @@ def test_a_stale_page_goes_and_the_users_files_stay(store, folder):
 
 def test_someone_elses_front_page_is_refused_before_anything_is_written(contest, cli, folder):
     folder.mkdir()
-    (folder / "index.html").write_text("mine")
+    (folder / "index.html").write_text("mine", encoding="utf-8")
     assert "index.html was not written by kstore" in cli("site", folder, code=2).stderr
     assert [(path.name, path.read_text(encoding="utf-8")) for path in folder.iterdir()] == [
         ("index.html", "mine")
@@ -118,11 +118,11 @@ def test_another_store_is_refused(contest, folder):
 
 
 def test_a_file_in_the_way_is_named(contest, cli, folder):
-    folder.write_text("")
+    folder.write_text("", encoding="utf-8")
     assert f"{folder} is a file" in cli("site", folder, code=2).stderr
     folder.unlink()
     folder.mkdir()
-    (folder / "runs").write_text("")
+    (folder / "runs").write_text("", encoding="utf-8")
     assert str(folder / "runs") in cli("site", folder, code=3).stderr
 
 

@@ -25,6 +25,8 @@ function unpack({ groupFields, recordFields, groups, texts }) {
 // A term either `requires` something of a group, or is a wish: `differs` then says how the group
 // misses it, with "" for a fit and null for a group that has no such thing at all.
 
+const SOME_CASES = "a suite, of whose cases only some fit";
+
 /** A word with a digit must start a word of the text, so that B200 does not find GB200. */
 const hasWords = (text, wanted) => wordsIn(wanted).every((word) => text.includes(/\d/.test(word) ? ` ${word}` : word));
 const hasWhole = (text, wanted) => wordsIn(wanted).every((word) => text.includes(` ${word} `));
@@ -37,11 +39,13 @@ function axisWish(name, asked) {
   const differs = ({ axes }) => {
     const values = axes.get(name);
     if (!values) return null;
-    return values.includes(asked) ? "" : `${name}=${nearest(values, asked)}, not ${asked}`;
+    if (values.includes(asked)) return values.length > 1 ? SOME_CASES : "";
+    return `${name}=${nearest(values, asked)}, not ${asked}`;
   };
   return { differs, distance: ({ axes }) => distance(nearest(axes.get(name), asked), asked) };
 }
 
+const isSuite = ({ axes }) => [...axes.values()].some((values) => values.length > 1);
 const distance = (found, asked) => Math.abs(Math.log((Number(found) + 1) / (Number(asked) + 1))) || 0;
 const nearest = (values, asked) => values.reduce((a, b) => (distance(b, asked) < distance(a, asked) ? b : a));
 
@@ -55,15 +59,21 @@ function sizeWish(asked, repeat) {
       .sort(([, a], [, b]) => distance(a, asked) - distance(b, asked))[0];
   const differs = (group) => {
     const matching = sizes(group).length - unmet(group).length;
-    if (matching > repeat || (!matching && group.shapes.split(/[ x]/).includes(asked))) return "";
+    if (sizes(group).filter(([, values]) => values.join() === asked).length > repeat) return "";
+    if (matching > repeat || (!matching && group.shapes.split(/[ x]/).includes(asked))) return isSuite(group) ? SOME_CASES : "";
     return closest(group) ? `${closest(group).join("=")}, not ${asked}` : null;
   };
-  return { differs, distance: (group) => distance(closest(group)[1], asked) };
+  return { differs, distance: (group) => distance(closest(group)?.[1], asked) };
 }
 
 function shapeWish(asked) {
   const alike = ({ shapes }) => listed(shapes).filter((shape) => shape.split("x").length === asked.split("x").length);
-  return { differs: (g) => (alike(g).includes(asked) ? "" : alike(g)[0] ? `shape ${alike(g)[0]}, not ${asked}` : null) };
+  const differs = (group) => {
+    const own = alike(group);
+    if (own.includes(asked)) return isSuite(group) && own.length > 1 ? SOME_CASES : "";
+    return own[0] ? `shape ${own[0]}, not ${asked}` : null;
+  };
+  return { differs };
 }
 
 function filters(spellings) {
@@ -129,8 +139,8 @@ function fitting(groups, terms) {
     .filter(({ group, missed }) => missed.every(({ differs }) => differs(group) !== null))
     .map(({ group, missed }) => ({
       ...group,
-      gaps: missed.length,
-      differences: missed.length ? `near: ${missed.map(({ differs }) => differs(group)).join("; ")}` : "",
+      gaps: missed.filter(({ differs }) => differs(group) !== SOME_CASES).length,
+      differences: missed.length ? `near: ${[...new Set(missed.map(({ differs }) => differs(group)))].join("; ")}` : "",
       distance: missed.reduce((sum, term) => sum + (term.distance?.(group) ?? 0), 0),
       mentions: terms.filter(({ names }) => names && !names(group)).length,
       plainness: terms.some(({ names }) => names?.(group)) ? wordsIn(group.title).filter(isNaN).length : 0,
@@ -138,9 +148,9 @@ function fitting(groups, terms) {
   const fewest = fits.reduce((least, fit) => Math.min(least, fit.gaps), Infinity);
   // Near fits mean something only beside a name: all hardware is near to "B200" alone.
   const most = terms.some(({ requires }) => requires) ? Math.max(fewest, 1) : 0;
-  return fits
-    .filter(({ gaps }) => gaps <= most)
-    .sort((a, b) => a.gaps - b.gaps || a.mentions - b.mentions || a.distance - b.distance || a.plainness - b.plainness);
+  const closer = (a, b) => a.gaps - b.gaps || !b.differences - !a.differences || a.mentions - b.mentions || a.distance - b.distance;
+  const plainer = (a, b) => a.plainness - b.plainness || (a.plainness && collate(a.title + a.detail, b.title + b.detail));
+  return fits.filter(({ gaps }) => gaps <= most).sort((a, b) => closer(a, b) || plainer(a, b));
 }
 
 async function find(index, query) {
@@ -185,7 +195,7 @@ function setUpSearch(form) {
   }
 
   function show(found, runs, wanted) {
-    const exact = found.filter((group) => !group.gaps);
+    const exact = found.filter((group) => !group.differences);
     const instant = (record) => Date.parse(`${record.date}T${record.time}`);
     const latest = exact.flatMap((group) => group.records).sort((a, b) => instant(b) - instant(a));
     const runItem = (digits) => element("li", {}, element("a", { href: `runs/${digits}.html` }, `Run ${digits.slice(0, 12)}`));

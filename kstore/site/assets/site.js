@@ -83,7 +83,7 @@ function setFields(form, values) {
 /** A browser cannot return to a place in rows that a script has yet to draw. */
 function keepPosition() {
   history.scrollRestoration = "manual";
-  scrollTo(0, history.state?.top ?? 0);
+  if (history.state?.top) scrollTo(0, history.state.top);
   const save = () => history.replaceState({ top: scrollY }, "");
   addEventListener("click", save, true);
   addEventListener("scrollend", save);
