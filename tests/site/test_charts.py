@@ -58,6 +58,8 @@ def test_yesterdays_regression_shows_although_it_is_no_change_point_yet(store, f
     page = visit()
     expect(page.locator(".outcome-word")).to_contain_text("No regression")
     expect(page.locator("#recent li")).to_contain_text("regressed at v6, too new to know")
+    page.locator("#recent a").click()
+    expect(page.locator("#unconfirmed li")).to_contain_text("+98.0%v6")
 
 
 def test_suites_and_metrics_are_filters(store, folder, visit):

@@ -3,6 +3,12 @@
 
 const [CARD_WIDTH, CARD_HEIGHT] = [240, 48];
 
+/** Sets a test's file apart from its name, which is what tells the cards apart. */
+function titleOf(name) {
+  const [, file, rest = name] = name.match(/^(.{20,}?::)(.+)$/) ?? [];
+  return element("span", { class: "title" }, file && element("small", {}, file), rest);
+}
+
 function smallChart(points, length, change) {
   const x = (at) => 3 + (length > 1 ? at / (length - 1) : 1) * (CARD_WIDTH - 6);
   const numbers = points.filter(({ value }) => isNumber(value));
@@ -62,7 +68,7 @@ async function setUpDashboard(form) {
   );
   for (const line of project.series.filter(({ began }) => began)) {
     const [traits, change] = [project.traitsOf(line), changes.get(line.keys[0])];
-    const parts = [element("span", { class: "title" }, line.name), element("small", {}, traits), element("span", { class: "drawn" })];
+    const parts = [titleOf(line.name), element("small", {}, traits), element("span", { class: "drawn" })];
     const node = element("a", { class: `card small-chart ${change?.verdict ?? ""}`, href: project.chartAddress(line) }, ...parts);
     const isCurrent = recent.some((revision) => project.valueOf(line, revision) !== null);
     cardOf.set(node, { line, node, change, name: `${line.name} ${traits}`, place: change?.at ?? (isCurrent ? 1e6 : 2e6) });

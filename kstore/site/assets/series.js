@@ -115,7 +115,7 @@ function changeItem(project, { line, points }, change) {
   return element(
     "li",
     {},
-    element("b", { class: `amount ${change.verdict}` }, formatChange(change.before, change.after)),
+    element("b", { class: `amount ${change.verdict}` }, formatChange(change.before, change.after) || change.verdict),
     element("span", {}, place, !change.place.includes("..") && ` ${revision.subject}`, element("small", {}, change.note || revision.time.slice(0, 10))),
     element("span", { class: "number" }, levels, element("small", {}, change.verdict)),
   );
@@ -219,7 +219,10 @@ async function setUpSeries(form, svg) {
     chart = { line, points, changes, overlays, followed, first, last };
     byId("band-key").textContent = line.noise ? `recent noise, ±${significant(line.noise * 100, 2)}%` : line.noise === 0 ? "no noise" : "too few values to know the noise";
     const items = changes.map((change) => changeItem(project, chart, change)).reverse();
-    byId("changes").replaceChildren(...(items.length ? items : [element("li", { class: "note" }, "It has not changed its level. A new level shows once it has three values.")]));
+    byId("changes").replaceChildren(...(items.length ? items : [element("li", { class: "note" }, "No lasting change is known. A new level shows once it has three values.")]));
+    const isNew = (change) => change.key === line.keys[0] && !changes.some(({ revision }) => revision === change.revision);
+    const newest = records(project.index.recent).filter(isNew);
+    byId("unconfirmed").replaceChildren(...newest.map((change) => changeItem(project, chart, { ...change, at: positions.get(change.revision) })));
     offerOverlays(kin, chosen);
     draw();
   }

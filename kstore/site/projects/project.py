@@ -111,7 +111,7 @@ class ProjectMaker(NamedTuple):
         if earlier:
             changes = self.files.read(earlier.index.changes, partial(from_table, ChangeLine))
             series.start_from(earlier.series, earlier.index.noise, changes)
-        series.read_followed(followed, only_recent=earlier is not None)
+        series.read_followed(followed, revisions.changed if earlier else None)
         others = [
             revision
             for name, revision in revisions.held.items()

@@ -1,7 +1,7 @@
 """Reads a project's series from the table, and continues those that an earlier build listed."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 
 from kstore.history.revisions import Revision
 from kstore.history.series import Change, Series, series_of
@@ -53,8 +53,9 @@ class SeriesList:
         for change in changes:
             self.changes.setdefault(change.key, []).append(change)
 
-    def read_followed(self, revisions: Sequence[Revision], only_recent: bool) -> None:
-        table = self._table
+    def read_followed(self, revisions: Sequence[Revision], changed: Set[str] | None) -> None:
+        """Given the revisions that `changed` since an earlier build, it reads only recent ones."""
+        table, only_recent = self._table, changed is not None
         window = _recent_groups(table, revisions) if only_recent else {}
 
         def runs_of(revision: Revision) -> Iterator[Observation]:
@@ -65,9 +66,16 @@ class SeriesList:
         failing = {placing.setup.group.ref for placing in placings if placing.measure is None}
         for series in series_of(table, wanted, runs_of=runs_of if only_recent else None):
             refs = [ref for ref in series.groups if ref not in failing or not series.metric]
-            for ref in set(series.groups).difference(refs):
-                self._forget(series_key(ref, series.variant))
-            self._add_followed(series, [series_key(ref, series.variant) for ref in refs])
+            failed = {series_key(ref, series.variant) for ref in series.groups if ref not in refs}
+            keys = [series_key(ref, series.variant) for ref in refs]
+            is_known = not failed and self.first_keys.keys() >= set(keys)
+            for key in failed:
+                self._forget(key)
+            key = self._add_followed(series, keys)
+            for point in series.points:
+                if changed is None or not is_known or point.revision in changed:
+                    own = self.values.setdefault(point.revision, {})
+                    own[key] = shown_value(point.value, point.status)
 
     def read_others(self, revisions: Sequence[Revision], newest: Sequence[Revision]) -> None:
         """Reads revisions of other branches. The `newest` followed one lends failures a metric."""
@@ -90,7 +98,8 @@ class SeriesList:
                     own = self.values.setdefault(together[position].id, {})
                     own[line.keys[0]] = shown_value(cell.value, cell.newest.status)
 
-    def _add_followed(self, series: Series, keys: list[str]) -> None:
+    def _add_followed(self, series: Series, keys: list[str]) -> str:
+        """Gives the key that the series' values are under."""
         continued = {self.first_keys[key] for key in keys if key in self.first_keys}
         if len(continued) > 1 or continued & self._claimed:
             raise StaleHistoryError("series have been joined or parted")
@@ -104,8 +113,7 @@ class SeriesList:
         found = [_change_line(key, change) for change in series.changes]
         is_all = self.lines[key].began == first
         self.changes[key] = found if is_all else self._with_older(key, series, found)
-        for point in series.points:
-            self.values.setdefault(point.revision, {})[key] = shown_value(point.value, point.status)
+        return key
 
     def _with_older(self, key: str, series: Series, found: list[ChangeLine]) -> list[ChangeLine]:
         at = self._positions
