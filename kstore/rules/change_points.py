@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate
 from statistics import median
 
@@ -50,26 +51,30 @@ def change_points(
 def _cuts(series: list[float], bar: float) -> list[int]:
     """Cuts by binary segmentation. Comparing near neighbours also finds an undone change."""
     sums = [0.0, *accumulate(series)]
-
-    def contrast(start: int, cut: int, end: int) -> float:
-        left, right = cut - start, end - cut
-        gap = (sums[end] - sums[cut]) / right - (sums[cut] - sums[start]) / left
-        return abs(gap) / math.sqrt(1 / left + 1 / right)
-
     cuts = []
     pending = [(0, len(series))]
     while pending:
         start, end = pending.pop()
-        scores = (
-            (contrast(max(start, cut - look), cut, min(end, cut + look)), cut)
-            for cut in range(start + _SHORTEST_LEVEL, end - _SHORTEST_LEVEL + 1)
-            for look in (_SHORTEST_LEVEL, _LONGEST_LOOK // 3, _LONGEST_LOOK, len(series))
-        )
+        scores = [
+            (abs((sums[z] - sums[m]) / (z - m) - (sums[m] - sums[a]) / (m - a)) / spread, m)
+            for a, m, z, spread in _windows(start, end)
+        ]
         best, cut = max(scores, default=(0.0, 0))
         if best > bar + 1e-9:
             cuts.append(cut)
             pending += [(start, cut), (cut, end)]
     return sorted(cuts)
+
+
+@lru_cache(16)
+def _windows(start: int, end: int) -> list[tuple[int, int, int, float]]:
+    """Lists each window's start, cut and end, and how much noise spreads the gap at its cut."""
+    found = {
+        (max(start, cut - look), cut, min(end, cut + look))
+        for cut in range(start + _SHORTEST_LEVEL, end - _SHORTEST_LEVEL + 1)
+        for look in (_SHORTEST_LEVEL, _LONGEST_LOOK // 3, _LONGEST_LOOK, end)
+    }
+    return [(a, m, z, math.sqrt(1 / (m - a) + 1 / (z - m))) for a, m, z in found]
 
 
 def _sharpened(series: list[float], start: int, cut: int, end: int) -> int:
@@ -93,5 +98,5 @@ def _score(
 
 def _without_spikes(series: list[float]) -> list[float]:
     """Takes a running median of five, which keeps steps and drops spikes of one or two values."""
-    starts = (min(max(at - 2, 0), len(series) - 5) for at in range(len(series)))
-    return [median(series[start : start + 5]) for start in starts]
+    middles = [sorted(series[at : at + 5])[2] for at in range(len(series) - 4)]
+    return [middles[0]] * 2 + middles + [middles[-1]] * 2

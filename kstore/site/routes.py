@@ -86,7 +86,9 @@ def _project(site: Site, name: str) -> Project | None:
 def _project_route(ending: str, template: str, path_of: Callable[[str], str]) -> Route:
     def find(site: Site, name: str) -> Page | None:
         project = _project(site, name)
-        return project and site.of_project(path_of(project.index.name), template, project)
+        if project is None:
+            return None
+        return site.of_project(path_of(project.index.name), template, project)
 
     def built(site: Site) -> Iterable[str]:
         return (path_of(project.index.name) for project in site.histories().projects)

@@ -94,8 +94,9 @@ def test_users_text_stays_text_on_every_page(store, folder, visit):
     store.attest("run-1-3", type="reproduced", note=MARKUP, key=kstore.PrivateKey.generate())
     store.site(folder, title=MARKUP)
 
+    page = visit()
     for path in filter(lambda path: path.endswith(".html"), pages_in(folder)):
-        page = visit(path)
+        page.goto((folder / path).as_uri())
         assert page.title().endswith(MARKUP)
         assert page.locator("img, [onerror], [onclick], body script, a[href*=':']").count() == 0
         assert "\u202e" not in page.content()

@@ -10,7 +10,7 @@ from kstore.model.digests import short
 from kstore.model.instants import microseconds
 from kstore.model.statement import StatementType
 from kstore.site import paths
-from kstore.site.files import Page, data_script
+from kstore.site.files import Page, data_script, read_data
 from kstore.site.projects.earlier import HistoryFiles, StaleHistoryError
 from kstore.site.projects.index import short_hash
 from kstore.site.projects.project import Judging, Project, ProjectMaker
@@ -58,6 +58,13 @@ class Histories(NamedTuple):
     @property
     def paths(self) -> set[str]:
         return {path for own in self.projects for path in (own.path, *own.index.paths)}
+
+    def outcome_of(self, project: Project, pair: RevisionPair) -> list[str]:
+        """Gives the summary and the notes of a pair that this build has judged."""
+        for line in project.index.verdicts:
+            if (line.base, line.head) == (pair.base, pair.head) and line.path in self.files:
+                return [line.summary, *read_data(*self.files[line.path])["notes"]]
+        return []
 
 
 def source_revisions(view: Snapshot) -> set[str]:

@@ -73,7 +73,7 @@ class ProjectMaker(NamedTuple):
 
     def make(self, name: str, earlier: Project | None) -> Project:
         """Raises StaleHistoryError if the earlier project cannot be continued."""
-        old = earlier and earlier.index
+        old = earlier.index if earlier else None
         revisions = RevisionList(self.table, name, old.revisions if old else (), self.is_whole)
         if earlier and not revisions.changed:
             return earlier
@@ -82,7 +82,7 @@ class ProjectMaker(NamedTuple):
             earlier = None
         series = self._series(revisions, lines, earlier)
         lines, chunks = write_chunks(
-            self.files, lines, series.values, series.lines, earlier and earlier.index
+            self.files, lines, series.values, series.lines, old if earlier else None
         )
         listed = sorted(series.lines.values(), key=lambda line: (line[1:8], line.keys))
         changes = [change for line in listed for change in series.changes.get(line.keys[0], ())]
