@@ -1,6 +1,7 @@
 """Finds the results in a log that none of its formats reads, so that they can be reported."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -10,6 +11,8 @@ from kstore.importers.formats import FORMATS, console_time
 from kstore.model.errors import InvalidInputError, Problem
 
 _MOST_SHAPES = 100
+_MOST_PREFIXES = 10
+_PREFIX = r"(?m)^[^\s\d][^\n\t|]{0,80}?[:|>\]] "
 _DOCUMENT = r'(?m)^(?:window\.BENCHMARK_DATA ?= ?)?((?:\[\s{0,200})?\{\s{0,200}"[^"\n]{0,200}")'
 
 
@@ -32,6 +35,27 @@ def json_results_in(file: ResultFile) -> Iterator[Problem]:
             if name := _format_of(text[start.start() : end]):
                 message = f"JSON of {name} is not read among other text; save it as its own file"
                 yield Problem(file.label, text.count("\n", 0, start.start()) + 1, "", message)
+
+
+def results_behind_prefixes(file: ResultFile, formats: Sequence[Format]) -> Iterator[Problem]:
+    """Reports a tool's output that a task runner has hidden by putting a name before each line.
+
+    The name is not removed, since it may be all that tells two packages' benchmarks apart.
+    """
+    if file.is_json or any(known.syntax != "log" for known in formats):
+        return
+    # Any program's own log can have lines that look like console.time's.
+    passed_over = {console_time.read, *(known.read for known in formats)}
+    unread = [known for known in FORMATS if known.syntax == "log" and known.read not in passed_over]
+    for prefix, count in Counter(re.findall(_PREFIX, file.text)).most_common(_MOST_PREFIXES):
+        if count < 2:
+            break
+        start = prefix.rstrip()
+        own = {n: line for n, line in enumerate(file.text.split("\n"), 1) if line.startswith(start)}
+        hidden = ResultFile("\n".join(line[len(prefix) :] for line in own.values()).encode(), "")
+        if name := next((known.name for known in unread if known.recognises(hidden)), None):
+            message = f"the output of {name} is not read while its lines start with {prefix!r}"
+            yield Problem(file.label, min(own), "", f"{message}; save it without that")
 
 
 def timers_in(file: ResultFile, formats: Sequence[Format]) -> Iterator[str]:

@@ -10,7 +10,7 @@ from kstore.importers.detection import detect, format_named, is_companion, near_
 from kstore.importers.directions import Directions
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
-from kstore.importers.left_out import json_results_in, timers_in
+from kstore.importers.left_out import json_results_in, results_behind_prefixes, timers_in
 from kstore.importers.options import ImportOptions
 from kstore.importers.quantities import normalised, unit_of
 from kstore.importers.results import PASSED, Note, Result, Skipped
@@ -96,7 +96,7 @@ def _add_file(
             message = f"--from leaves out the results of {', '.join(others)}"
             readings.notes.append(f"{file.label}: {message}")
         formats = [chosen]
-    unread = list(json_results_in(file))
+    unread = [*json_results_in(file), *([] if chosen else results_behind_prefixes(file, formats))]
     if not formats and not file.found_in_folder:
         raise InvalidInputError(unread) if unread else file.error(why_unknown(file))
     readings.problems += unread

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -36,9 +37,21 @@ def test_json_results_after_a_banner_are_named_in_the_refusal(store):
         store.import_results(b"> bench\n" + json.dumps(custom(load=(1, "ms"))).encode())
 
 
-def test_a_programs_own_json_in_a_log_is_passed_over(store):
-    log = go(A=5) + b'\n{"level": "info", "name": "x"}\n{"cut": [1,\n'
+def test_a_programs_own_lines_in_a_log_are_passed_over(store):
+    log = go(A=5) + b'\n{"level": "info"}\n{"cut": [1,\nINFO: load: 1.5ms\nINFO: save: 2.5ms\n'
     assert store.import_results(log).problems == ()
+
+
+@pytest.mark.parametrize("prefix", ["web:bench: ", "packages/web bench: ", "web> "])
+@pytest.mark.parametrize("sample", ["catch2", "gbench-console", "gungraun", "iai", "vitest"])
+def test_a_table_behind_a_task_runners_prefix_is_reported(store, prefix, sample):
+    lines = (Path(__file__).parent / "samples" / f"{sample}.txt").read_text("utf-8").splitlines()
+    log = "".join(f"{prefix}{line}\n" for line in lines).encode()
+    (problem,) = store.import_results(go(A=5) + b"\n" + log).problems
+    assert problem.line == 2
+    assert repr(prefix) in problem.message
+    with pytest.raises(kstore.InputError, match="its lines start with"):
+        store.import_results(log)
 
 
 def test_timers_beside_another_tool_are_noted(store):
