@@ -96,7 +96,7 @@ def _row(view: Snapshot, question: Question, answer: _Answer) -> BestRow:
         **attrs.asdict(row, recurse=False),
         match="near" if differences else "exact",
         differences=differences,
-        unmet_terms=fit.unmet_terms,
+        unmet_terms=question.unmet_terms(fit, run),
         title=facts.title,
         distinction=distinction,
         gpu=facts.gpu,

@@ -21,6 +21,7 @@ from kstore.storage.index.search import wants_runs
 from kstore.storage.snapshot import Snapshot
 
 _MAY_DIFFER = ("dtype", "gpu", "arch")
+_NAMING = ("text", "op")
 
 Front = list[tuple[int, IndexedRun]]
 """A front is the best of a group's matching runs and the next one, with their ranks."""
@@ -43,6 +44,8 @@ class Question:
             if term not in (*self._sizes, *self._wishes):
                 self._required.append(self._narrowest(term))
         self._members = view.search.matching_members(self._required)
+        naming = (term for term in terms if term.filter in _NAMING and not term.negated)
+        self._naming = {word: t for t in naming for word in words_in(str(t.value).lower())}
 
     def fits(self) -> list[GroupFit]:
         """Returns the groups that are worth showing.
@@ -90,9 +93,11 @@ class Question:
             found = {"dtype": dtypes, "gpu": facts.gpu, "arch": facts.architecture}
             yield f"{term.filter} {found[term.filter] or 'unknown'}, not {term.value}"
         yield from fit.sizes.differences
-        for term in self._required:
-            if term.filter == "word" and not self._is_named(str(term.value), group, run):
-                yield f"{term.value} is only mentioned, and is not in any name"
+        yield from (text for _, text in self._misnamed(group, run))
+
+    def unmet_terms(self, fit: GroupFit, run: IndexedRun) -> tuple[str, ...]:
+        misnamed = self._misnamed(self.maker.group(fit.group_id), run)
+        return tuple(dict.fromkeys([*fit.unmet_terms, *(term.spelling for term, _ in misnamed)]))
 
     def dtypes(self, group: Group, runs: Collection[IndexedRun]) -> list[str]:
         """In a serving group, each run's configuration has a dtype of its own."""
@@ -174,6 +179,15 @@ class Question:
             return False
         inputs = self.reader.inputs(group)
         return _has_words(f"{inputs.title} {inputs.operation}", term.spelling)
+
+    def _misnamed(self, group: Group, run: IndexedRun) -> Iterator[tuple[Term, str]]:
+        """Finds the words that the index matches, although they do not name this group."""
+        for term in self._required:
+            if term.filter == "word" and not self._is_named(str(term.value), group, run):
+                yield term, f"{term.value} is only mentioned, and is not in any name"
+        title = self.reader.inputs(group).title
+        for version, start in spellings.longer_versions(title, self._naming):
+            yield self._naming[start], f"{version}, not {start}"
 
     def _is_named(self, word: str, group: Group, run: IndexedRun) -> bool:
         basis, facts = group.basis, self.reader.facts(group)

@@ -1,7 +1,7 @@
 """Lists the names that people use for one dtype, architecture, language or operation."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 
 UNKNOWN = "unknown"
@@ -161,3 +161,11 @@ def names_model(asked: str, name: str) -> bool:
         " ".join(re.findall(r"[^\W\d_]+|\d+(?:\.\d+)*", text.lower())) for text in (asked, name)
     )
     return bool(wanted) and f" {wanted} " in f" {given} "
+
+
+def longer_versions(name: str, asked: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Finds the versions in a name of which only the start was asked for: `99.9` is not `99`."""
+    for version in re.findall(r"[^\W_]*\d(?:\.\d+)+", name.lower()):
+        start, *rest = version.split(".")
+        if start in asked and not all(part in asked for part in rest):
+            yield version, start

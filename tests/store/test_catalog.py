@@ -217,6 +217,21 @@ def test_serving_groups_are_titled_and_bounded_as_mlperf_has_them(cli, store, sh
     assert "TensorRT 10.11, CUDA 12.9 · fp4" in text
 
 
+def test_the_start_of_a_version_is_only_a_near_fit(cli, store, shared_data):
+    store.add(shared_data / "catalog" / "serving.jsonl.zst")
+
+    def fits(question):
+        rows = store.best(question, "B200", "Offline")
+        return {r.title.split(" · ")[0]: r.differences for r in rows if "B200" not in r.unmet_terms}
+
+    for question in ("llama2-70b-99", "llama2-70b 99"):
+        assert fits(question) == {"llama2-70b-99": (), "llama2-70b-99.9": ("99.9, not 99",)}
+    assert fits("llama2-70b-99.9") == {"llama2-70b-99.9": ()}
+    assert fits("llama2-70b") == {"llama2-70b-99": (), "llama2-70b-99.9": ()}
+    assert fits("llama3 8b") == {"llama3.1-8b": ("llama3.1, not llama3",)}
+    assert "Drop or change llama3, or " in cli("best", "llama3", "8b", "B200").stderr
+
+
 def test_the_order_of_arrival_changes_nothing(catalog, store):
     lines = list(catalog.export())
     random.Random(1).shuffle(lines)
