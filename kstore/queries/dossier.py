@@ -152,11 +152,16 @@ class Dossier:
         return {**(members.pop("row") or {}), **members, "license": self.license, "url": self.url}
 
 
-def dossier(view: Snapshot, target: StoredObject | Group, maker: RowMaker | None = None) -> Dossier:
-    """Give the same `maker` to many calls, so that each group is ranked once."""
-    maker = maker or RowMaker(view)
+def dossier(
+    view: Snapshot,
+    target: StoredObject | Group,
+    maker: RowMaker | None = None,
+    reader: FactsReader | None = None,
+) -> Dossier:
+    """Give the same `maker` and `reader` to many calls, so that each group is read once."""
+    maker, reader = maker or RowMaker(view), reader or FactsReader(view)
     if isinstance(target, Group):
-        return _group_dossier(view, target, maker)
+        return _group_dossier(view, target, maker, reader)
     if target.kind == BLOB:
         return Dossier(
             digest=target.digest, kind=BLOB, size=view.objects.block(target.block).raw_size
@@ -165,35 +170,28 @@ def dossier(view: Snapshot, target: StoredObject | Group, maker: RowMaker | None
         rows = (StatementRow.of(s, view.authority) for s in view.statements.in_envelope(target.seq))
         return Dossier(digest=target.digest, kind=STATEMENT, statements=tuple(rows))
     found = _manifest_dossier(view, target)
-    return _with_standing(view, found, maker) if target.kind in RUN_KINDS else found
+    return _with_standing(view, found, maker, reader) if target.kind in RUN_KINDS else found
 
 
-def _group_dossier(view: Snapshot, group: Group, maker: RowMaker) -> Dossier:
+def _group_dossier(view: Snapshot, group: Group, maker: RowMaker, reader: FactsReader) -> Dossier:
     view.require_whole()
     unit = next(view.runs.newest([group.id], 1)).unit
     found = Dossier(
         digest=group.key or digest_text(group.pending_id),
         kind="Group",
         name=group.ref,
+        facts=reader.facts(group),
     )
-    return _with_group(view, found, group, unit, maker)
+    return _with_leader(found, group, unit, maker)
 
 
-def _with_group(
-    view: Snapshot, found: Dossier, group: Group, unit: str | None, maker: RowMaker
-) -> Dossier:
+def _with_leader(found: Dossier, group: Group, unit: str | None, maker: RowMaker) -> Dossier:
     leader, runner_up = (*maker.front(group, unit), None, None)[:2]
     lead = None
     if leader and runner_up and (found.row is None or found.digest == leader.digest):
         lead = lead_over(leader.value, runner_up.value, leader.better)
-    return attrs.evolve(
-        found,
-        leader=leader,
-        runner_up=runner_up,
-        lead=lead,
-        ranked=maker.count_ranked(group, unit),
-        facts=FactsReader(view).facts(group),
-    )
+    ranked = maker.count_ranked(group, unit)
+    return attrs.evolve(found, leader=leader, runner_up=runner_up, lead=lead, ranked=ranked)
 
 
 def _manifest_dossier(view: Snapshot, stored: StoredObject) -> Dossier:
@@ -214,7 +212,7 @@ def _manifest_dossier(view: Snapshot, stored: StoredObject) -> Dossier:
     )
 
 
-def _with_standing(view: Snapshot, found: Dossier, maker: RowMaker) -> Dossier:
+def _with_standing(view: Snapshot, found: Dossier, maker: RowMaker, reader: FactsReader) -> Dossier:
     view.require_whole()
     run = view.runs.with_digest(found.digest)
     assert run is not None
@@ -228,13 +226,14 @@ def _with_standing(view: Snapshot, found: Dossier, maker: RowMaker) -> Dossier:
     found = attrs.evolve(
         found,
         row=maker.row(run),
-        origin=code_origin(view, found.manifest),
+        facts=reader.facts(group),
+        origin=code_origin(view, found.manifest, reader),
         retracted_by_source=note_about(view, found.digest, "retracted") is not None,
         reasons=judgement.reasons,
         rerun_of=judgement.rerun_of,
         reruns=tuple(maker.rows(filter(None, reruns))),
     )
-    return _with_group(view, found, group, run.unit, maker)
+    return _with_leader(found, group, run.unit, maker)
 
 
 def related_manifests(view: Snapshot, manifest: JsonObject) -> Iterator[tuple[str, JsonObject]]:

@@ -14,7 +14,6 @@ from kstore.queries.standings import standings
 from kstore.rules.settings import Settings
 from kstore.site import paths
 from kstore.site.board import Board
-from kstore.site.captions import group_caption
 from kstore.site.files import Page
 from kstore.site.lines import GroupSummary, summarise
 from kstore.site.overview import Overview
@@ -65,7 +64,6 @@ class Site:
         self.table = SeriesTable(self.view, Workspace.of_settings(options.settings))
         self._maker, self._reader = RowMaker(self.view), FactsReader(self.view)
         self.board = lru_cache(1)(self._board)
-        self._caption = lru_cache(64)(lambda group: group_caption(self.view, self._reader, group))
 
     @cached_property
     def group_ids(self) -> list[int]:
@@ -170,11 +168,7 @@ class Site:
         return self._html(paths.suite(term), "suite", name=name, term=term, standings=found)
 
     def run(self, stored: StoredObject) -> Page:
-        found, indexed = (
-            dossier(self.view, stored, self._maker),
-            self.view.runs.with_digest(stored.digest),
-        )
-        assert indexed is not None
+        found = dossier(self.view, stored, self._maker, self._reader)
         return self._html(
             paths.run(found.digest),
             "run",
@@ -182,7 +176,6 @@ class Site:
             row=found.row,
             text=RunText(found),
             alerts=alerts(self.view, found),
-            caption=self._caption(self._maker.group(indexed.group_id)),
             sides=beside_leader(self.view, found),
             record=record_json(found),
         )
