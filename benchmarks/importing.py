@@ -6,7 +6,6 @@ python benchmarks/importing.py [--benchmarks 1420] [--revisions 75 300]
 import argparse
 import json
 import random
-import resource
 import subprocess
 import sys
 import tempfile
@@ -43,10 +42,8 @@ def history(benchmarks: int, revisions: int) -> str:
 def measure(label: str, store: Path, *arguments: str | Path) -> tuple[str, ...]:
     subprocess.run([*_KSTORE, "init", store], check=True, capture_output=True)
     command: Command = [*_KSTORE, "--store", store, *arguments]
-    before = _processor_seconds()
-    cost = run(command)
-    processor = _processor_seconds() - before
-    return label, f"{cost.seconds:.1f} s", f"{processor:.1f} s", f"{cost.megabytes:.0f} MB"
+    seconds, megabytes, processor = run(command)
+    return label, f"{seconds:.1f} s", f"{processor:.1f} s", f"{megabytes:.0f} MB"
 
 
 def rows(folder: Path, benchmarks: int, lengths: list[int]) -> Iterator[tuple[str, ...]]:
@@ -62,11 +59,6 @@ def rows(folder: Path, benchmarks: int, lengths: list[int]) -> Iterator[tuple[st
     blank = folder / "blank.txt"
     blank.write_bytes(b"\n" * 15_000_000 + b"BenchmarkA 1 5 ns/op\n")
     yield measure("import of 15 MB of blank lines and a result", folder / "blank", "import", blank)
-
-
-def _processor_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 def main() -> None:

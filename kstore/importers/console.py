@@ -49,8 +49,9 @@ def with_symbols_restored(text: str) -> str:
         return text
     for garbled, symbol in _garbled_symbols().items():
         text = text.replace(garbled, symbol)
-    text = re.sub("(?<![A-Za-z])[\udcb5\udce6](?=s)", "µ", text)
-    return re.sub("(?<=[ (])[\udcb1\udcf1](?= ?[0-9])", "±", text)
+    # A pattern that starts with the rare character is searched for several times faster.
+    text = re.sub("[\udcb5\udce6](?<![A-Za-z].)(?=s)", "µ", text)
+    return re.sub("[\udcb1\udcf1](?<=[ (].)(?= ?[0-9])", "±", text)
 
 
 def first_stray_line(text: str) -> int | None:
@@ -63,7 +64,7 @@ def without_stray_bytes(text: str) -> str:
     """One before the `s` of a unit leaves a mark, or microseconds could become seconds."""
     if text.isascii():
         return text
-    return re.sub(_STRAY, "", re.sub(rf"(?<![A-Za-z]){_STRAY}(?=s\b)", "\ufffd", text))
+    return re.sub(_STRAY, "", re.sub(rf"{_STRAY}(?<![A-Za-z].)(?=s\b)", "\ufffd", text))
 
 
 @cache

@@ -73,7 +73,11 @@ class ResultFile:
     @cached_property
     def stray_line(self) -> int | None:
         """Finds the first line where a name may have lost a letter that is not UTF-8."""
-        return None if self._utf8.isascii() else console.first_stray_line(self._decoded())
+        try:
+            self._utf8.decode()
+        except UnicodeDecodeError:
+            return console.first_stray_line(self._decoded())
+        return None
 
     def mentions(self, *texts: str) -> bool:
         """Tells whether any of these occurs. It is far quicker than a look at each line."""
