@@ -1,14 +1,18 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST = $(BIN)/pytest -n auto --dist worksteal $(PYTEST_FLAGS)
 
-.PHONY: demo test lint
+.PHONY: demo test test-slow lint
 
 demo: $(VENV)/runtime-installed
 	PATH="$(abspath $(BIN)):$$PATH" sh fixtures/demo.sh build/demo
 
 test: $(VENV)/dev-installed
-	$(BIN)/pytest -n auto $(PYTEST_FLAGS)
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/dev-installed
+	$(PYTEST) -m slow
 
 lint: $(VENV)/dev-installed
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -26,6 +27,12 @@ if sys.platform == "win32":
             raise
 
     pytest_runtest_setup = pytest_runtest_call
+
+
+def pytest_collection_finish():
+    # Searching all of the imported tests for cycles, again and again, would slow each of them.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

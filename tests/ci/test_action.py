@@ -64,6 +64,7 @@ def test_the_action_can_leave_the_mirror_alone(project, push, code):
     assert (done.returncode, project.mirror) == (code, "")
 
 
+@pytest.mark.slow
 def test_the_install_step_gives_a_python_that_has_kstore(tmp_path):
     if not os.environ.get("KSTORE_TEST_STRICT"):
         pytest.skip("this installs from a package index, which only the strict run may need")

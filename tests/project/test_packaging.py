@@ -44,6 +44,7 @@ def _git_url(folder):
     return f"git+{clone.as_uri()}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "package",
     [

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from tests.importers.support import outside_any_checkout, project
@@ -41,7 +43,8 @@ def contest(store):
 # Playwright keeps an event loop running in this thread, so it must not outlive the module.
 @pytest.fixture(scope="module")
 def browser():
-    chromium = program("chromium")
+    # The shell is the same engine without the browser around it, and takes half the time.
+    chromium = shutil.which("chromium-headless-shell") or program("chromium")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:

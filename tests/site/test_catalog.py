@@ -41,6 +41,7 @@ def search(page, question):
     return dict(page.evaluate(script, question))
 
 
+@pytest.mark.slow
 def test_search_finds_what_best_finds_in_the_catalog(catalog, shared_data, visit):
     catalog.add(shared_data / "catalog" / "serving.jsonl.zst")
     with catalog.serve(port=0) as server:

@@ -159,6 +159,7 @@ def test_groups_that_look_alike_say_what_tells_them_apart(catalog):
     assert [row.distinction.rpartition(" ")[2] for row in rows] == ["v1.0", "v1.1"]
 
 
+@pytest.mark.slow
 def test_every_single_case_is_an_exact_fit_for_its_own_facts(catalog, tables):
     operations, workloads = ({r["id"]: r for r in tables[t]} for t in ("operations", "workloads"))
     groups = defaultdict(list)
@@ -232,6 +233,7 @@ def test_the_start_of_a_version_is_only_a_near_fit(cli, store, shared_data):
     assert "Drop or change llama3, or " in cli("best", "llama3", "8b", "B200").stderr
 
 
+@pytest.mark.slow
 def test_the_order_of_arrival_changes_nothing(catalog, store):
     lines = list(catalog.export())
     random.Random(1).shuffle(lines)

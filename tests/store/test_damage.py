@@ -31,6 +31,7 @@ def _index(store):
     return store.path / "local" / "index.sqlite"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["head", "pack"])
 def test_any_changed_byte_is_named_and_no_read_is_wrong(store, file):
     digests = [*store.add(make.run(), make.protocol()).digests, *store.add_blob(b"log").digests]

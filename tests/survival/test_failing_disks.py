@@ -88,6 +88,7 @@ def _names(path):
     return names
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("error_code", "stays_down"),
     [(errno.EIO, False), (errno.ENOSPC, True)],

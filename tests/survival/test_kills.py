@@ -24,6 +24,7 @@ def _heeding_ctrl_c():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT], ids=lambda blow: blow.name)
 def test_killed_processes_lose_nothing_and_leave_no_lock(store, blow):
     chance, numbers, acknowledged = random.Random(blow), itertools.count(), set()

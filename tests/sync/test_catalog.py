@@ -5,6 +5,8 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import pytest
+
 import kstore
 from tests.support import manifests
 from tests.sync.helpers import fingerprint, folder_at, head_of
@@ -25,6 +27,7 @@ def standings(store):
     return {row.digest: (row.rank, row.evidence, row.ineligible) for row in store.log()}
 
 
+@pytest.mark.slow
 def test_the_catalog_survives_s3_a_plain_web_server_and_a_bundle(
     catalog, bucket, clone, root, tmp_path
 ):

@@ -60,6 +60,7 @@ def in_memory(*runs):
     return store
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writable", ["folder", "served", "bucket"], indirect=True)
 def test_a_push_cut_anywhere_leaves_a_valid_mirror_and_sends_no_pack_twice(writable, monkeypatch):
     monkeypatch.setattr(outgoing, "BATCH_BYTES", 1)
@@ -82,6 +83,7 @@ def test_a_push_cut_anywhere_leaves_a_valid_mirror_and_sends_no_pack_twice(writa
     assert point > 12
 
 
+@pytest.mark.slow
 def test_a_merge_cut_anywhere_loses_nothing(tmp_path):
     for point in count():
         url, store = str(tmp_path / str(point)), in_memory()
@@ -101,6 +103,7 @@ def test_a_merge_cut_anywhere_loses_nothing(tmp_path):
     assert point > 16
 
 
+@pytest.mark.slow
 def test_a_pull_cut_anywhere_leaves_a_valid_store_and_fetches_no_pack_twice(folder, new_store):
     for first, size in ((0, 200), (200, 60), (260, 5)):
         new_store(manifests.runs(size, first)).push(folder)
