@@ -1,7 +1,6 @@
-"""Times `best`, the top of a large leaderboard and the export of a table, and prints Markdown.
+"""Times `best` and the export of a table, and prints Markdown.
 
 python benchmarks/asking.py best --catalog EXPORT...
-python benchmarks/asking.py top [--runs 100000]
 python benchmarks/asking.py export [--runs 1000000] [--benchmarks 1000]
 """
 
@@ -10,13 +9,12 @@ import compileall
 import random
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from manifests import Manifest, made_up, rivals
+from manifests import Manifest, made_up
 from timing import Cost, in_turn, median_ratio, median_seconds, run
 
 import kstore
@@ -44,20 +42,6 @@ def best(folder: Path, options: argparse.Namespace) -> Iterator[Row]:
     yield "Question", "best", "python -c pass", "Ratio"
     for words, cost in zip(_QUESTIONS, costs, strict=True):
         yield _versus(words, cost, python)
-
-
-def top(folder: Path, options: argparse.Namespace) -> Iterator[Row]:
-    manifests = list(islice(made_up(1), 200))
-    first_runs = {m["spec"]["workloadDigest"]: m for m in manifests if m["kind"] == "BenchmarkRun"}
-    large, small, *_ = first_runs.values()
-    names = [kstore.manifest_digest(member) for member in (large, small)]
-    with kstore.Store.init(folder, workers=2) as store:
-        store.add(manifests, islice(rivals(large, 2), options.runs), islice(rivals(small, 3), 40))
-        commands = (partial(run, _command(folder, "rank", name, "-n", "20")) for name in names)
-        calls = (partial(_timed, partial(store.rank, name, limit=20)) for name in names)
-        yield "Top 20", f"of {options.runs:,} runs", "of 40", "Ratio"
-        yield _versus("kstore rank", *in_turn(_ROUNDS, *commands))
-        yield _versus("Store.rank", *in_turn(10 * _ROUNDS, *calls))
 
 
 def export(folder: Path, options: argparse.Namespace) -> Iterator[Row]:
@@ -105,12 +89,6 @@ def _command(store: Path, *arguments: str) -> list[str | Path]:
     return [Path(sys.executable).with_name("kstore"), "--store", store, *arguments]
 
 
-def _timed(call: Callable[[], object]) -> Cost:
-    started = time.perf_counter()
-    call()
-    return Cost(time.perf_counter() - started)
-
-
 def _versus(name: str, ours: Sequence[Cost], other: Sequence[Cost]) -> Row:
     times = (f"{median_seconds(costs) * 1000:.1f} ms" for costs in (ours, other))
     return name, *times, f"{median_ratio(ours, other):.2f}"
@@ -119,11 +97,10 @@ def _versus(name: str, ours: Sequence[Cost], other: Sequence[Cost]) -> Row:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     jobs = parser.add_subparsers(required=True)
-    parsers = {job: jobs.add_parser(job.__name__) for job in (best, top, export)}
+    parsers = {job: jobs.add_parser(job.__name__) for job in (best, export)}
     for job, own in parsers.items():
         own.set_defaults(job=job)
     parsers[best].add_argument("--catalog", type=Path, nargs="+", required=True)
-    parsers[top].add_argument("--runs", type=int, default=100_000)
     parsers[export].add_argument("--runs", type=int, default=1_000_000)
     parsers[export].add_argument("--benchmarks", type=int, default=1000)
     parsers[export].add_argument("--formats", nargs="+", default=["parquet", "csv"])
