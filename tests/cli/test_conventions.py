@@ -249,4 +249,5 @@ def test_reading_commands_load_no_heavy_package(leaderboard):
         "ruamel",
         "jinja2",
         "urllib3",
+        "ssl",
     }

@@ -11,7 +11,9 @@ from contextlib import suppress
 
 import pytest
 
+import kstore
 from kstore.storage.files import LocalFiles, write_file
+from kstore.storage.repository import INDEX
 from kstore.system import locks
 from kstore.system.commands import CommandError, command_output
 from kstore.system.disk import read_at
@@ -108,3 +110,16 @@ def test_output_is_utf_8_unless_another_encoding_is_asked_for(store, cli, encodi
 def test_a_path_in_the_systems_own_spelling_is_a_remote(leaderboard, cli, tmp_path):
     for spelling in (str(tmp_path / "mirror"), (tmp_path / "mirror").as_posix()):
         assert cli.json("push", spelling)["remote"] == os.path.realpath(tmp_path / "mirror")
+
+
+POSIX_ONLY_NAMES = [] if sys.platform == "win32" else ["a?mode=memory", "a\\b", "caf\udce9"]
+
+
+@pytest.mark.parametrize("name", ["a b", "a#b", "100%41", "né-σ", *POSIX_ONLY_NAMES], ids=ascii)
+def test_the_index_is_in_its_store_whatever_the_folders_name(tmp_path, name):
+    with kstore.Store.init(tmp_path / name) as store:
+        store.add(manifests.run())
+    assert list(tmp_path.iterdir()) == [tmp_path / name]
+    assert (tmp_path / name / INDEX).stat().st_size > 0
+    with kstore.Store.open(tmp_path / name) as store:
+        assert len(store.log()) == 1

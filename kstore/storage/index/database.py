@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from kstore.storage.index import schema
 from kstore.system import disk
@@ -169,8 +170,9 @@ class Readers:
 
 def uri_of(path: Path) -> str:
     """SQLite refuses a host in a URI, so that of a network share becomes a part of the path."""
-    uri = path.absolute().as_uri()
-    return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
+    # From Python 3.14 on, Path.as_uri loads the HTTP client, which would slow every command.
+    escaped = quote(os.fsencode(path.absolute().as_posix()), safe="/:")
+    return "file:///" + escaped.removeprefix("/")
 
 
 def has_current_schema(db: sqlite3.Connection) -> bool:
