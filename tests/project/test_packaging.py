@@ -1,6 +1,7 @@
 """Each way to install gives a working program outside the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -83,3 +84,10 @@ def test_an_installed_package_works(tmp_path, package):
     (installed,) = programs.parent.glob("lib/*/site-packages")
     assert (installed / "kstore" / "py.typed").exists()
     assert not {"cli", "tests", "spec"} & {path.name for path in installed.iterdir()}
+
+
+def test_windows_can_check_out_every_file():
+    # The hidden folders at the top hold git's own files, virtual environments and caches.
+    folders = REPOSITORY.glob("[!.]*")
+    paths = [path for folder in folders for path in (folder, *folder.rglob("*"))]
+    assert [path for path in paths if re.search(r'[<>:"|?*\\]|[. ]$', path.name)] == []
