@@ -9,6 +9,7 @@ import pytest
 
 import kstore
 from kstore.site import paths
+from kstore.system import disk
 from tests.site.helpers import group_page, pages_in, reachable, results, run_page, stamps
 from tests.support import manifests
 
@@ -167,13 +168,14 @@ def test_workers_write_what_one_process_writes(store, folder):
 
 def test_an_add_during_a_shared_build_neither_blocks_it_nor_shows_in_it(store, cli, folder):
     store.add([*manifests.setup(), *manifests.runs(1100)])
-    head, adding = (store.path / "head").read_bytes(), []
+    read_head = (store.path / "head").read_bytes
+    head, adding = read_head(), []
 
     def add_once(task, done, total):
         if task == "Writing pages" and not adding:
             late = json.dumps(manifests.run("late", 1)).encode()
             adding.append(threads.submit(cli.process, "add", "-", stdin=late))
-            while (store.path / "head").read_bytes() == head and not adding[0].done():
+            while disk.when_free(read_head) == head and not adding[0].done():
                 time.sleep(0.01)
 
     with (
