@@ -101,6 +101,20 @@ def test_a_silent_server_times_out(cli, closing, use_s3, is_s3):
     assert "timed out" in outcome.stderr
 
 
+def test_a_write_or_a_listing_that_s3_leaves_unanswered_times_out(closing, use_s3, monkeypatch):
+    listener = closing(socket.create_server(("127.0.0.1", 0)))
+    use_s3(f"http://127.0.0.1:{listener.getsockname()[1]}")
+    monkeypatch.setenv("KSTORE_TIMEOUT", "0.2")
+    with open_transport("s3://bucket") as transport:
+        for request in (
+            lambda: transport.write_file("index.html", b"page"),
+            lambda: transport.list_files("packs"),
+            transport.probe,
+        ):
+            with pytest.raises(kstore.RemoteError, match=r"timed out \(see KSTORE_TIMEOUT\)"):
+                request()
+
+
 def test_redirects_are_followed_but_not_for_ever(published, host, closing, clone):
     moved = closing(hosting(redirect_to(host.url)))
     assert fingerprint(clone(moved.url)) == published

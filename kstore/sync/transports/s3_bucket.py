@@ -196,8 +196,6 @@ class S3Transport(WritableTransport):
         start = f"{self.url}: {place}"
         try:
             yield
-        except TimeoutError:
-            raise UnreachableError(f"{start}: timed out (see KSTORE_TIMEOUT)") from None
         except _DENIED as error:
             advice = (
                 "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or for an "
@@ -236,6 +234,9 @@ class S3Transport(WritableTransport):
 def _reason(error: Exception) -> str:
     """Picks out S3's own code and message. The rest of its answer can repeat a session token."""
     text = str(error)
+    # obstore has no class for a time-out, and names one only in the details of its message.
+    if isinstance(error, TimeoutError) or "kind: Timeout," in text:
+        return "timed out (see KSTORE_TIMEOUT)"
     fields = re.findall("<(?:Code|Message)>([^<]*)<", text)[:2]
     if not fields:
         fields = [
