@@ -4,7 +4,7 @@
 
 A trial is one `bench` of at most 20 rounds. Few trials say little about a rate of 2%, so their
 rounds are also drawn again at random and replayed through the code that decides. The figures are
-in docs/measuring.md.
+in docs/guides/measuring.md.
 """
 
 import argparse

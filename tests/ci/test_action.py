@@ -89,7 +89,7 @@ def test_actionlint_accepts_the_action_and_the_workflows_of_the_docs(tmp_path):
     shutil.copy(REPOSITORY / "action.yml", tmp_path)
     workflows = tmp_path / ".github" / "workflows"
     workflows.mkdir(parents=True)
-    page = (REPOSITORY / "docs" / "ci.md").read_text(encoding="utf-8")
+    page = (REPOSITORY / "docs/guides/ci.md").read_text(encoding="utf-8")
     examples = re.findall(r"(?ms)^```yaml\n(name: .*?)^```", page)
     assert len(examples) == 2
     for number, example in enumerate(examples):

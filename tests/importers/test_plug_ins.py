@@ -12,7 +12,7 @@ import pytest
 from kstore.importers.formats import FORMATS
 from tests.support import REPOSITORY
 
-PAGE = (REPOSITORY / "docs" / "formats.md").read_text(encoding="utf-8")
+PAGE = (REPOSITORY / "docs/reference/formats.md").read_text(encoding="utf-8")
 FAULTY = """
 from kstore import Format, Origin, Result
 

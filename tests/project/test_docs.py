@@ -15,7 +15,7 @@ from tests.support.shell import Shell
 
 _PAGES = [
     REPOSITORY / "README.md",
-    *sorted(REPOSITORY.glob("docs/*.md")),
+    *sorted(REPOSITORY.glob("docs/**/*.md")),
     *sorted(REPOSITORY.glob("spec/*.md")),
 ]
 _EXAMPLE = re.compile(r"(?ms)^```(console|python)\n(.*?)^```")
@@ -75,7 +75,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_command_has_docs_and_an_example():
-    reference = _text(REPOSITORY / "docs" / "commands.md")
+    reference = _text(REPOSITORY / "docs/reference/commands.md")
     for name, command in all_commands():
         assert re.search(f"`{name}[ `]", reference), name
         assert f"kstore {name}" in command.help.partition("Example")[2], name

@@ -13,7 +13,7 @@ from tests.support import REPOSITORY
 
 
 def test_the_library_guides_examples_pass_mypy_strict(tmp_path):
-    guide = (REPOSITORY / "docs" / "library.md").read_text(encoding="utf-8")
+    guide = (REPOSITORY / "docs/guides/library.md").read_text(encoding="utf-8")
     examples = tmp_path / "examples.py"
     examples.write_text("\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", guide)), "utf-8")
     command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", examples]
