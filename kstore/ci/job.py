@@ -10,7 +10,8 @@
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,14 @@ _MOST_PROBLEMS = 20
 class JobRun:
     """This is one run of the job, in the current checkout. The store and the folder are its own."""
 
-    def __init__(self, store: JobStore, scratch: Path, options: CiOptions) -> None:
+    def __init__(
+        self,
+        store: JobStore,
+        new_store: Callable[[], AbstractContextManager[JobStore]],
+        scratch: Path,
+        options: CiOptions,
+    ) -> None:
+        self._new_store = new_store
         self._store, self._scratch, self._options = store, scratch, options
         self._workspace, self._host = Workspace.at(), read_host(os.environ)
         self._token = os.environ.get(self._host.token_variable or "", "").strip()
@@ -61,13 +69,11 @@ class JobRun:
         self._warnings: list[str] = []
 
     def run(self, sources: Sequence[ResultSource]) -> CiReport:
-        for root in self._options.get("trust", ()):
-            self._store.trust_root(root)
         # 1 and 2.
         sources = sources or run_benchmarks(
             self._settings, self._top, self._scratch, self._hidden_variables
         )
-        self._pull()
+        self._pull(self._store)
         imported = self._import(sources)
         # 3.
         comparison = compare_own_results(
@@ -109,10 +115,10 @@ class JobRun:
                 f"give it another branch, or a folder, as in {named.rstrip(':')}:bench"
             )
 
-    def _pull(self) -> None:
+    def _pull(self, store: JobStore) -> None:
         project = self._options.get("project") or self._settings.project
         try:
-            pulled = self._store.pull(
+            pulled = store.pull(
                 self._mirror, recent=_RECENT_REVISIONS, project=project, checkout=self._workspace
             )
             self._warnings += pulled.notes
@@ -192,7 +198,7 @@ class JobRun:
         from kstore.ci.publishing import publish_pages
 
         try:
-            publish_pages(self._store, self._mirror, self._settings, self._pull)
+            publish_pages(self._new_store, self._mirror, self._settings, self._pull)
         except RemoteError as error:
             return f"the results were pushed, but not the pages: {error}"
         return None

@@ -92,7 +92,7 @@ def _compare_files(
     for side, source in zip(_SIDES, sources, strict=True):
         own: ImportOptions = {**reading, "revision": side, "project": "files"}
         own |= {"testbed": options.get("testbed"), "better": options.get("better")}
-        own |= {"checkout": workspace, "keep_file": False}
+        own |= {"checkout": workspace}
         readings = read_files(list(result_files(source)), own)
         for found in filter(holds_history, readings.files):
             raise InputError(

@@ -23,6 +23,7 @@ from kstore.model.errors import InputError
 from kstore.model.instants import microseconds, parse_moment, spell_instant
 from kstore.model.json_values import JsonObject
 from kstore.model.kinds import REVISION_KINDS
+from kstore.rules.homes import without_interpreter_path
 from kstore.rules.series import future_from
 from kstore.storage.index.observations import Activity
 from kstore.storage.snapshot import Snapshot
@@ -108,7 +109,8 @@ def _coordinates(manifest: JsonObject) -> tuple[str, str, str | None]:
     """Finds the project, the commit or version, and the variant."""
     spec, metadata = manifest["spec"], manifest["metadata"]
     if manifest["kind"] == "SourceRevision":
-        return spec["project"], spec.get("commit") or spec["version"], spec.get("variant")
+        variant = without_interpreter_path(spec.get("variant"))
+        return spec["project"], spec.get("commit") or spec["version"], variant
     project, solution = metadata["labels"][PROJECT_LABEL], metadata.get("title", metadata["name"])
     name = spec["projectRevision"].get("commit") or spec["projectRevision"].get("version")
     return (project, name, solution) if name else (project, solution, None)

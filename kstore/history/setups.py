@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from kstore.model.digests import short
 from kstore.model.json_values import JsonObject
+from kstore.model.manifest import manifest_digest
 from kstore.rules.equivalents import Stated, restated
+from kstore.rules.homes import without_path
 from kstore.rules.runs import NO_METRIC
 from kstore.rules.series import (
     MIGRATED_FAMILY,
@@ -122,10 +124,22 @@ class SetupReader:
         )
         renames, testbed = self._settings.renamed_testbeds, _title(environment, basis.environment)
         testbed = renames.get(testbed, testbed)
-        scope = ("named", testbed) if testbed in renames.values() else basis.environment
+        is_named = testbed in renames.values()
+        scope = ("named", testbed) if is_named else _as_now_stored(environment, basis.environment)
         title = name if named else _title(workload, name)
         old_name = named["name"] if named and name != named["name"] else None
         return Setup(group, stated, title, testbed, scope, old_name)
+
+
+def _as_now_stored(environment: JsonObject, digest: str | None) -> str | None:
+    """Gives the digest that an import gives today to an environment that was stored with a path."""
+    spec = environment["spec"]
+    stated = spec.get("software", {}).get("libraries", {})
+    libraries = {name: without_path(version) for name, version in stated.items()}
+    if libraries == stated:
+        return digest
+    software = spec["software"] | {"libraries": libraries}
+    return manifest_digest(environment | {"spec": spec | {"software": software}})
 
 
 def _restated(setups: list[Setup], seen_at: Mapping[int, set[int]]) -> list[Setup]:

@@ -25,11 +25,14 @@ from kstore.model.text import count
 from kstore.storage.blobs import Blob
 from kstore.storage.checking import manifest_entry
 from kstore.storage.entry import Entry
+from kstore.system.home import Home
 
 SOURCE_FILE_LABEL = "source_file"
 HARDWARE_LABEL = "hardware"
 SETUP_FIELDS = ("workloadDigest", "protocolDigest", "environmentDigest")
 _UNTITLED = ("package", "procs", "config", "gpu")
+_OWN_MESSAGES = ("record", "gab-custom", "hyperfine", "hyperfine2")
+"""In these formats a failure's message is the user's or kstore's, and no part of a log."""
 
 
 class Part(NamedTuple):
@@ -109,6 +112,7 @@ class PendingImport:
         self.variants: dict[str | None, None] = {}
         self.notes = dict.fromkeys(readings.notes)
         self._options, self._given, self._like = options, given, like
+        self._home = Home()
         self._checked: dict[str, Part] = {}
         self._benchmarks: dict[Hashable, _NamedMetric] = {}
         self._revision: tuple[Origin, Part] | None = None
@@ -172,6 +176,7 @@ class PendingImport:
     def _pending(self, result: Result, setting: _Setting, source: _Source) -> PendingRun:
         if whole := self._whole_run(result, source):
             return whole
+        result = self._publishable(result, source.reading)
         spec = manifests.measured(result)
         own = self._described(result, setting.origin, source.reading)
         benchmark = self._benchmark(result, setting.origin)
@@ -191,6 +196,20 @@ class PendingImport:
         parts = parts[1:] if self._like else (*setup, *parts[1:])
         is_dated = source.is_history and result.origin.observed_at is not None
         return PendingRun(run, contender, parts, blobs, source.blob, is_dated)
+
+    def _publishable(self, result: Result, reading: Reading) -> Result:
+        """Leaves out the home folder's path, and what a tool quotes from its log on a failure."""
+        home, message = self._home, result.message
+        if not (message or home.is_in(result.name, *result.parameters.values())):
+            return result
+        is_quoted = result.status != PASSED and reading.format.name not in _OWN_MESSAGES
+        is_kept = self._options.get("keep_file") or not is_quoted
+        return evolve(
+            result,
+            name=home.hidden(result.name),
+            parameters={key: home.hidden(value) for key, value in result.parameters.items()},
+            message=home.hidden(message) if is_kept else None,
+        )
 
     def _whole_run(self, result: Result, source: _Source) -> PendingRun | None:
         labels = {SOURCE_FILE_LABEL: source.blob.digest} if source.blob else {}

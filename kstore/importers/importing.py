@@ -16,10 +16,7 @@ from kstore.model.text import count
 from kstore.storage.repository import Repository
 from kstore.storage.transaction import Outcome, Transaction
 
-_PURGED = (
-    "left out {}, which a maintainer purged from this store or whose file was purged; "
-    "--no-file imports the results of such a file without it"
-)
+_PURGED = "left out {}, since a maintainer purged them, their benchmark or their file"
 
 
 def import_files(
@@ -73,7 +70,7 @@ def import_readings(
     batch = PendingImport(readings, options, given, like)
 
     def work(transaction: Transaction) -> Imported:
-        writer = RunWriter(transaction, options.get("keep_file", True))
+        writer = RunWriter(transaction, options.get("keep_file", False))
         writer.write(batch.runs())
         repeats, purged = writer.outcomes[Outcome.REPEATED], writer.outcomes[Outcome.PURGED]
         is_history = like is None and len(batch.revisions) > 1

@@ -5,6 +5,7 @@ import re
 from kstore.importers.quantities import token_of
 from kstore.importers.results import Machine
 from kstore.model.json_values import JsonObject
+from kstore.rules.homes import without_path
 
 UNKNOWN = "unknown"
 
@@ -41,7 +42,9 @@ def environment_spec(machine: Machine) -> JsonObject:
     }
     if machine.count:
         hardware["count"] = machine.count
-    libraries = {token_of(name): pin[:100] for name, pin in machine.libraries.items() if pin}
+    libraries = {
+        token_of(name): without_path(pin[:100]) for name, pin in machine.libraries.items() if pin
+    }
     software: JsonObject = {}
     if machine.system:
         software["operatingSystem"] = machine.system.lower()[:200]

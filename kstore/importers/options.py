@@ -41,7 +41,7 @@ class ImportOptions(TypedDict, total=False):
     dataset: str | None
     """These three say what the file of a serving run does not."""
     keep_file: bool
-    """False stores the results and their samples without the file."""
+    """True also stores the file, which may be a whole log, and the tool's words on failures."""
     checkout: str | PathLike[str] | Workspace | None
     """This is a folder of the project's git checkout, by default the current one."""
 

@@ -60,7 +60,7 @@ class Origin:
     uncommitted: bool = False
     """The file says that the working tree had changes."""
     labels: Mapping[str, object] = field(factory=dict)
-    """Facts that vary between equal hosts, such as a name or a clock speed."""
+    """Facts that vary between equal hosts, such as a clock speed. None may name the host."""
     migrated: bool = False
     """The results were copied from github-action-benchmark, which drops part of their identity."""
     timing_statistic: str | None = None

@@ -15,6 +15,7 @@ from kstore.model.instants import parse_moment, spell_instant
 from kstore.model.json_values import JsonObject
 from kstore.model.kinds import manifest_of
 from kstore.model.manifest import manifest_digest
+from kstore.system.home import Home
 
 _HARDWARE = re.compile(r"(?:([1-9][0-9]{0,5}) ?[x×] ?)?([1-9][0-9]{0,5}) ?[x×] ?(\S.*)")
 _NEEDED = {
@@ -46,7 +47,7 @@ def _manifests(
     """Gives the run, its configuration, and then its other parts."""
     stated = {
         "hardware": options.get("hardware") or "",
-        "model": options.get("model") or result.model or "",
+        "model": options.get("model") or Home().hidden(result.model) or "",
         "project": options.get("project") or result.stack or "",
     }
     if missing := [_NEEDED[name] for name, value in stated.items() if not value]:

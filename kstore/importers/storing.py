@@ -102,10 +102,11 @@ class RunWriter:
         return Outcome.PURGED if view.purged and self._is_purged(pending) else Outcome.ADDED
 
     def _is_purged(self, pending: PendingRun) -> bool:
-        """A run that takes its time from the clock has a new digest, but its file gives it away."""
-        file = pending.file if self._keep_file else None
+        """A run that is measured again has a new digest, but its parts or its file give it away."""
+        purged, file = self._view.purged, pending.file if self._keep_file else None
         entries = [pending.run.entry, *([blob_entry(file.id, file.raw_digest)] if file else [])]
-        return any(map(self._view.purged.excludes, entries))
+        parts = (part.entry.digest for part in (pending.contender, *pending.parts))
+        return any(map(purged.excludes, entries)) or not purged.digests.isdisjoint(parts)
 
     def _take(self, pending: PendingRun, outcome: Outcome) -> None:
         self.outcomes[outcome] += 1
@@ -114,12 +115,13 @@ class RunWriter:
         self.failed += pending.run.value["spec"]["status"] not in PASSING_STATUSES
         # A known revision can arrive on a further branch although all its runs are known.
         self._add_part(pending.contender)
+        if pending.file and self._keep_file:
+            self._blobs[pending.file.id] = pending.file
         if outcome is Outcome.EXISTING:
             return
         for part in pending.parts:
             self._add_part(part)
-        file = [pending.file] if pending.file and self._keep_file else []
-        self._blobs |= {blob.id: blob for blob in (*file, *pending.blobs)}
+        self._blobs |= {blob.id: blob for blob in pending.blobs}
         self._entries.append(pending.run.entry)
         if len(self.first_runs) < _RUNS_A_BATCH:
             self.first_runs.append(pending.run.digest)

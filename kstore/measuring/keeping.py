@@ -13,12 +13,12 @@ from kstore.importers import manifests
 from kstore.importers.batch import Part
 from kstore.importers.machines import environment_spec, testbed_spec
 from kstore.importers.results import PASSED, Machine
-from kstore.measuring.options import MeasuringPlan
+from kstore.measuring.options import MeasuringPlan, SideCommand
 from kstore.measuring.pairing import PairedComparison
 from kstore.model.as_json import as_json
 from kstore.model.canonical import canonical_bytes
 from kstore.model.commits import PAIRED_LABEL, short_revision
-from kstore.model.digests import short
+from kstore.model.digests import digest_of, short
 from kstore.model.errors import StoreError
 from kstore.model.instants import now
 from kstore.model.json_values import JsonObject
@@ -28,6 +28,7 @@ from kstore.storage.blobs import Blob
 from kstore.storage.repository import Repository
 from kstore.storage.transaction import Transaction
 from kstore.system.commands import spell_command
+from kstore.system.home import Home
 
 _WORKLOAD = "paired comparison"
 
@@ -66,19 +67,36 @@ def keep_pairs(
 
 
 def _pairs_document(paired: PairedComparison, plan: MeasuringPlan) -> JsonObject:
+    """A command line may hold a secret, and its digest is enough to tell two apart."""
+    command, home = _command_digest(plan.run), Home()
+    rows = [judged.row for judged in paired.judged]
+    rows = [
+        attrs.evolve(
+            row,
+            benchmark=command if plan.times_command else home.hidden(row.benchmark),
+            label=command if plan.times_command else home.hidden(row.label),
+            parameters={key: home.hidden(value) for key, value in row.parameters.items()},
+        )
+        for row in rows
+    ]
     return {
         "base": paired.base.commit,
         "head": paired.head.commit,
         "uncommitted": [path.encode(errors="replace").decode() for path in paired.head.changes],
-        "build": plan.build and spell_command(plan.build.command),
-        "command": spell_command(plan.run.command),
+        "build": plan.build and _command_digest(plan.build),
+        "command": command,
         "folder": plan.run.subfolder,
         "together": paired.together,
         "headFirst": paired.head_first,
         "rows": [
-            {"row": as_json(judged.row), "pairs": as_json(judged.pairs)} for judged in paired.judged
+            {"row": as_json(row), "pairs": as_json(judged.pairs)}
+            for row, judged in zip(rows, paired.judged, strict=True)
         ],
     }
+
+
+def _command_digest(step: SideCommand) -> str:
+    return digest_of(spell_command(step.command).encode(errors="backslashreplace"))
 
 
 def _range(paired: PairedComparison) -> JsonObject:

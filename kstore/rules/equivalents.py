@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from kstore.rules.homes import with_tilde
 from kstore.rules.series import UNSTATED_TOOL
 
 OCCURRENCE = "occurrence"
@@ -42,7 +43,7 @@ def restated(groups: Sequence[Stated]) -> list[Stated]:
     found = list(map(_corrected, groups))
     for step in (_without_aggregates, _with_parameters, _with_levels, _as_problems, _numbered):
         found = list(step(found))
-    return found
+    return list(_without_homes(found))
 
 
 def problem_of(tool: str, name: str, suite: str | None) -> tuple[str, int] | None:
@@ -144,6 +145,31 @@ def _numbered(groups: list[Stated]) -> Iterator[Stated]:
         if group.name in numbered and OCCURRENCE not in group.parameters:
             group = group._replace(parameters={**group.parameters, OCCURRENCE: 1})
         yield group
+
+
+def _without_homes(groups: list[Stated]) -> Iterator[Stated]:
+    """A path in the home folder was once stored whole. It continues if only one can be meant."""
+    short = _by_name(g for g in groups if "~" in g.name or "~" in str(g.parameters))
+    earlier: dict[Hashable, set[Hashable]] = {}
+    successors: dict[int, Stated] = {}
+    for at, group in enumerate(groups if short else ()):
+        parameters = {
+            key: with_tilde(value) if isinstance(value, str) else value
+            for key, value in group.parameters.items()
+        }
+        successor = group._replace(name=with_tilde(group.name), parameters=parameters)
+        later = [g for g in short.get(successor.name, []) if g.parameters == parameters]
+        # One that was measured beside the path with `~` is a rival in another user's folder.
+        if later and all(g.revisions.isdisjoint(group.revisions) for g in later):
+            successors[at] = successor
+            earlier.setdefault(_spelling(successor), set()).add(_spelling(group))
+    for at, group in enumerate(groups):
+        is_sole = at in successors and len(earlier[_spelling(successors[at])]) == 1
+        yield successors[at] if is_sole else group
+
+
+def _spelling(group: Stated) -> Hashable:
+    return group.name, frozenset(group.parameters.items())
 
 
 def _by_name(groups: Iterable[Stated]) -> dict[str, list[Stated]]:

@@ -33,14 +33,20 @@ class Ci(Trust, Importing, History, Pages):
         branch, and works in a temporary store. The options are named as the command's flags are.
         A failed push raises `PublishingError`, which has the report.
         """
-        from tempfile import TemporaryDirectory
+        from tempfile import TemporaryDirectory, mkdtemp
 
         from kstore.ci.job import JobRun
         from kstore.ci.options import CiOptions
 
         refuse_unknown(options, CiOptions.__annotations__)
-        with (
-            TemporaryDirectory(prefix="kstore-ci-", ignore_cleanup_errors=True) as folder,
-            cls.init(Path(folder, "store"), workers=workers, progress=progress) as store,
-        ):
-            return JobRun(store, Path(folder), options).run(sources)
+        with TemporaryDirectory(prefix="kstore-ci-", ignore_cleanup_errors=True) as folder:
+
+            def new_store() -> Ci:
+                store = cls.init(mkdtemp(dir=folder), workers=workers, progress=progress)
+                for root in roots:
+                    store.trust_root(root)
+                return store
+
+            roots = list(options.get("trust", ()))
+            with new_store() as store:
+                return JobRun(store, new_store, Path(folder), options).run(sources)

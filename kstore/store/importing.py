@@ -22,7 +22,7 @@ class Importing(StoreBase):
         A source is a file, a folder, bytes, a stream or parsed JSON. The options are the command's:
         `format` (its `--from`), `revision`, `project`, `testbed`, `suite`, `variant`, `branch`,
         `observed_at`, `unit`, `better`, `protocol`, `environment`, `like`, `select`, `hardware`,
-        `model`, `dataset`, and `keep_file` (false for its `--no-file`).
+        `model`, `dataset`, and `keep_file`.
         """
         from kstore.importers.files import result_files
         from kstore.importers.importing import import_files

@@ -271,7 +271,7 @@ def test_a_benchmark_whose_own_code_changed_is_not_comparable(cli):
 
 
 def test_kernelbench_keeps_a_gpus_error_and_its_warning(store, load, cli):
-    done = load("kernelbench-gpu-error.json")
+    done = load("kernelbench-gpu-error.json", keep_file=True)
     crashed, suspect = sorted(store.query(), key=lambda row: row.benchmark)
     assert crashed.status == "runtime_error"
     assert "illegal memory access" in cli("show", crashed.digest).stdout

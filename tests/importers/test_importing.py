@@ -46,7 +46,7 @@ def test_a_history_that_has_grown_adds_only_its_new_entries(store):
 
 def test_the_file_and_the_samples_are_kept(store):
     output = go(A=[3, 1, 2])
-    store.import_results(output)
+    store.import_results(output, keep_file=True)
     run = only_run(store)
     assert store.cat(f"sha256:{sha256(output).hexdigest()}") == output
     samples = store.cat(run["spec"]["evidence"]["rawSamples"]["digest"])
@@ -57,7 +57,7 @@ def test_a_new_runner_or_clock_starts_no_group_but_another_processor_does(store)
     store.import_results(pytest_output(), revision="1")
     store.import_results(pytest_output("runner-2", "Some CPU @ 2.80GHz"), revision="2")
     assert store.status().groups == 1
-    assert len(store.query("label:host=runner-2")) == 1
+    assert b"runner-2" not in b"".join(store.export())
     store.import_results(pytest_output(cpu="Other CPU"), revision="3")
     assert store.status().groups == 2
 

@@ -172,14 +172,14 @@ def test_records_errors_name_arguments_and_no_flags(store, arguments, options, m
 def test_a_purged_run_or_file_is_not_put_back(store):
     root, log = kstore.PrivateKey.generate(), b"token=secret\n" + go(A=1)
     store.trust_root(root)
-    store.import_results(log, revision="v1")
+    store.import_results(log, revision="v1", keep_file=True)
     (row,) = store.query()
     file = store.show(row.digest).manifest["metadata"]["labels"]["source_file"]
     store.purge(row.digest, file, reason="a token", key=root)
-    again = store.import_results(log, revision="v1")
+    again = store.import_results(log, revision="v1", keep_file=True)
     assert (again.added, again.purged, store.query()) == (0, 1, [])
     assert "purged" in again.notes[0]
-    assert store.import_results(log, revision="v1", keep_file=False).added == 1
+    assert store.import_results(log, revision="v1").added == 1
     with pytest.raises(kstore.KstoreError):
         store.cat(file)
 

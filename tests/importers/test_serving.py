@@ -106,7 +106,7 @@ def test_an_sglang_file_is_imported_once_although_it_has_no_time(store):
 
 @pytest.mark.parametrize("named", [None, "sglang", "vllm"])
 def test_sglangs_api_key_is_stored_nowhere(store, named):
-    store.import_results(sglang(), format=named, **H100)
+    store.import_results(sglang(), format=named, keep_file=True, **H100)
     (row,) = store.query()
     run = manifest(store, row.digest)
     kept = store.cat(run["metadata"]["labels"]["source_file"])

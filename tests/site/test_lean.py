@@ -1,6 +1,6 @@
 """Lean builds, and how they continue an earlier build from recent results."""
 
-from functools import partial
+from contextlib import contextmanager
 
 import pytest
 
@@ -38,14 +38,24 @@ def long_history(store, folder):
 
 def job(folder, number=None):
     """Does what a CI job does, and tells whether it got by with recent results."""
-    with kstore.Store.memory() as store:
-        pull = partial(store.pull, folder, recent=RECENT_REVISIONS)
-        pull()
+    were_partial = []
+
+    def pull(store):
+        store.pull(folder, recent=RECENT_REVISIONS)
+
+    @contextmanager
+    def new_store():
+        with kstore.Store.memory() as store:
+            yield store
+            were_partial.append(store.is_partial)
+
+    with new_store() as store:
+        pull(store)
         if number is not None:
             add_version(store, number)
             store.push(folder)
-        publish_pages(store, str(folder), Settings(), pull)
-        return store.is_partial
+    publish_pages(new_store, str(folder), Settings(), pull)
+    return were_partial[-1]
 
 
 def test_lean_writes_no_page_for_imported_runs_but_keeps_the_others(contest, cli, folder):

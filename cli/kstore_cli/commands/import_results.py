@@ -30,12 +30,10 @@ _MOST_PROBLEMS = 20
 @click.option("--hardware", metavar="NAME", help="A serving run's accelerators: '8x NVIDIA H100'.")
 @click.option("--model", metavar="NAME", help="The model of a serving run whose file names none.")
 @click.option("--dataset", metavar="NAME", help="The prompts of a serving run, likewise.")
-@click.option("--no-file", is_flag=True, help="Keep the results and samples, but not the file.")
+@click.option("--keep-file/--no-file", help="Keep the file too, which a push then publishes.")
 @click.option("--dry-run", is_flag=True, help="Say what would be added, and store nothing.")
 @options.json_flag
-def command(
-    paths: tuple[str, ...], no_file: bool, dry_run: bool, as_json: bool, **settings: Any
-) -> None:
+def command(paths: tuple[str, ...], dry_run: bool, as_json: bool, **settings: Any) -> None:
     """Make runs of a benchmark tool's output.
 
     PATH is a file, a folder or -. The format is detected: those of Go, Rust, C++, Python, Java,
@@ -47,7 +45,6 @@ def command(
     Example:
       kstore import fixtures/results/before.txt --project codec --revision v1.0 --testbed ci
     """
-    settings["keep_file"] = not no_file
     done = store().import_results(*options.sources(paths), dry_run=dry_run, **settings)
     if as_json:
         output.print_json(done)

@@ -10,6 +10,7 @@ from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.nodes import Node
 from kstore.importers.results import CRASHED, Finding, Machine, Origin, Result, Skipped
+from kstore.rules.homes import without_interpreter_path
 
 _MAX_COMBINATIONS = 100_000
 _UNITS_BY_PREFIX = {"time": "seconds", "timeraw": "seconds", "mem": "bytes", "peakmem": "bytes"}
@@ -109,9 +110,8 @@ def _origin(root: Node) -> Origin:
         ),
         revision=root["commit_hash"].text(),
         # One commit is often measured in several environments of one machine.
-        variant=root["env_name"].optional_text(),
+        variant=without_interpreter_path(root["env_name"].optional_text()),
         committed_at=root["date"].moment(),
-        labels={"host": host["machine"].optional_text()},
     )
 
 

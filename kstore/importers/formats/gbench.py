@@ -188,7 +188,6 @@ def origin_of(context: Node) -> Origin:
         ),
         observed_at=context["date"].moment(),
         labels={
-            "host": context["host_name"].optional_text(),
             "clock_mhz": context["mhz_per_cpu"].optional_text(),
             "load": context["load_avg"].first().optional_text(),
             "tool_version": context["library_version"].optional_text(),

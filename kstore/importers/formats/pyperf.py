@@ -50,7 +50,6 @@ def _origin(metadata: Node) -> Origin:
         observed_at=metadata["date"].moment(),
         committed_at=metadata["commit_date"].moment(),
         labels={
-            "host": metadata["hostname"].optional_text(),
             "clock": metadata["cpu_freq"].optional_text(),
             "load": metadata["load_avg_1min"].optional_text(),
             "tool_version": metadata["perf_version"].optional_text(),

@@ -59,7 +59,6 @@ def _origin(root: Node) -> Origin:
         committed_at=commit["time"].moment(),
         uncommitted=bool(commit["dirty"]),
         labels={
-            "host": host["node"].optional_text(),
             "kernel": host["release"].optional_text(),
             "clock": cpu["hz_actual_friendly"].optional_text(),
             "dirty": "true" if commit["dirty"] else None,
