@@ -141,9 +141,9 @@ def _spelled(payload: bytes, signature: bytes, signer: PublicKey) -> JsonObject:
 
 def _from_base64(text: str, path: FieldPath) -> bytes:
     """Decodes either alphabet of base64, padded or not."""
-    bare = "".join(text.split()).rstrip("=")
+    bare = "".join(text.split()).rstrip("=").replace("-", "+").replace("_", "/")
     try:
-        return b64decode(bare + "=" * (-len(bare) % 4), altchars=b"-_", validate=True)
+        return b64decode(bare + "=" * (-len(bare) % 4), validate=True)
     except ValueError:
         raise FaultyValueError.of(path, "not base64") from None
 
