@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 from kstore.model.errors import InputError, abridge
 from kstore.model.limits import KIB, MAX_JSON_BYTES, MIB
 from kstore.system.errors import reading
-from kstore.system.processes import BUSY_LOOP, Command, ProcessTree, pinned, shell_line
+from kstore.system.processes import BUSY_LOOP, Command, ProcessTree, Watchdog, pinned, shell_line
 from kstore.system.signals import uninterrupted
 
 _SECRET_PREFIXES = ("KSTORE_KEY", "KSTORE_TOKEN", "KSTORE_SERVE_TOKENS")
@@ -76,7 +76,9 @@ def run_commands(
 
         def start(*these: Launch) -> list[_Running]:
             with uninterrupted():
-                return [stack.enter_context(_Running(launch, core, ended)) for launch in these]
+                # All are made ready first, so that they start as nearly at once as they can.
+                ready = [_Running(launch, core, ended) for launch in these]
+                return list(map(stack.enter_context, ready))
 
         every = start(*launches)
         while unfinished := [running for running in every if not running.has_ended]:
@@ -104,6 +106,7 @@ class _Running:
         self.has_ended = False
         self._launch, self._core, self._ended = launch, core, ended
         self._tree: ProcessTree | None = None
+        self._watchdog = Watchdog()
         self._failure: str | None = None
         self._timed_out = False
         self._seconds = 0.0
@@ -119,7 +122,7 @@ class _Running:
             with pinned(self._core):
                 self._started = time.perf_counter()
                 self._tree = ProcessTree(
-                    launch.command, launch.folder, environment, self._stdout, stderr
+                    launch.command, launch.folder, environment, self._stdout, stderr, self._watchdog
                 )
         except OSError as error:
             self._failure = f"could not be started: {error.strerror or error}"
@@ -135,6 +138,7 @@ class _Running:
     def end(self) -> None:
         if self._tree is not None:
             self._tree.end()
+        self._watchdog.dismiss()
         if self.has_ended:
             # The system may now give the process's id to another.
             self._tree = None

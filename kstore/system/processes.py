@@ -13,6 +13,7 @@ Command = str | Sequence[str]
 
 BUSY_LOOP = "while kill -0 $PPID; do :; done"
 """This shell line keeps a core busy, and ends by itself if its parent is killed."""
+_WATCH = 'echo; read group && { read nothing; kill -s KILL -- "-$group"; }'
 
 
 def pinnable_cores() -> list[int]:
@@ -47,6 +48,43 @@ def shell_line(words: Sequence[str]) -> str:
     return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
+class Watchdog:
+    """Ends a command's processes if this program is killed, and so cannot end them itself.
+
+    It is a shell that waits on a pipe, which the system closes however this program ends. On
+    Windows the command's job does the same.
+    """
+
+    def __init__(self) -> None:
+        self._shell: subprocess.Popen[bytes] | None = None
+        if sys.platform != "win32":
+            # A container may have no shell.
+            with suppress(OSError):
+                self._shell = subprocess.Popen(
+                    _WATCH,
+                    shell=True,
+                    bufsize=0,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL,
+                    start_new_session=True,
+                )
+        if self._shell and self._shell.stdout:
+            # Once it has spoken it is idle, and takes no time from the command.
+            self._shell.stdout.readline()
+
+    def watch(self, group: int) -> None:
+        if self._shell and self._shell.stdin:
+            with suppress(BrokenPipeError):
+                self._shell.stdin.write(b"%d\n" % group)
+
+    def dismiss(self) -> None:
+        if self._shell:
+            with self._shell:
+                self._shell.kill()
+            self._shell = None
+
+
 class ProcessTree:
     """Starts a command in a process group of its own, out of reach of the terminal's Ctrl-C."""
 
@@ -57,6 +95,7 @@ class ProcessTree:
         environment: Mapping[str, str],
         stdout: IO[bytes],
         stderr: IO[bytes] | None,
+        watchdog: Watchdog,
     ) -> None:
         flags = 0
         if sys.platform == "win32":
@@ -75,6 +114,7 @@ class ProcessTree:
             start_new_session=True,
             creationflags=flags,
         )
+        watchdog.watch(self._process.pid)
         if sys.platform == "win32":
             self._job = _WindowsJob(self._process.pid)
 
@@ -107,12 +147,19 @@ if sys.platform == "win32":
     _KERNEL = ctypes.WinDLL("kernel32")
     _KERNEL.CreateJobObjectW.restype = _KERNEL.OpenProcess.restype = HANDLE
     _SET_QUOTA_AND_TERMINATE = 0x0100 | 0x0001
+    _EXTENDED_LIMITS, _KILL_ON_CLOSE = 9, 0x2000
 
     class _WindowsJob:
         """Windows can end a process's descendants only if they belong to a job."""
 
         def __init__(self, process_id: int) -> None:
             self._handle = HANDLE(_KERNEL.CreateJobObjectW(None, None))
+            # The fifth word of a JOBOBJECT_EXTENDED_LIMIT_INFORMATION holds its flags.
+            limits = (ctypes.c_uint32 * (36 if sys.maxsize > 2**32 else 28))()
+            limits[4] = _KILL_ON_CLOSE
+            _KERNEL.SetInformationJobObject(
+                self._handle, _EXTENDED_LIMITS, limits, ctypes.sizeof(limits)
+            )
             process = HANDLE(_KERNEL.OpenProcess(_SET_QUOTA_AND_TERMINATE, False, process_id))
             _KERNEL.AssignProcessToJobObject(self._handle, process)
             _KERNEL.CloseHandle(process)

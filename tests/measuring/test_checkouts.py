@@ -184,3 +184,15 @@ def test_it_works_in_a_linked_worktree_and_from_a_hook(project, bench, tmp_path,
     before = project.everything()
     assert verdicts(bench(command=BENCH, build="git add -A")) == _A_REGRESSED
     assert project.everything() == before
+
+
+def test_a_bench_that_is_killed_ends_its_benchmark(busy, tmp_path):
+    os.mkfifo(fifo := tmp_path / "fifo")
+    command = [*KSTORE, "bench", "--", "sh", "-c", f"sleep 60 & echo $! > {fifo}; wait"]
+    with subprocess.Popen(command, env={**os.environ, "TMPDIR": str(tmp_path)}) as process:
+        sleeper = fifo.read_text().strip()
+        process.kill()
+    deadline = time.monotonic() + 20
+    while _is_alive(sleeper):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
