@@ -6,7 +6,7 @@ branding:
 
 inputs:
   files:
-    description: The result files or folders, one a line. Patterns are expanded. Without any, the `command` of kstore.toml runs.
+    description: The result files or folders, one a line. Patterns are expanded, and `**` spans folders. Without any, the `command` of kstore.toml runs.
   testbed:
     description: The kind of host. By default the runner's system and architecture, such as linux-x64.
   mirror:
@@ -44,7 +44,7 @@ inputs:
     description: Whether to comment on a pull request.
     default: "true"
   token:
-    description: The token that writes the comment.
+    description: The token that writes the comment, and asks GitHub Pages for a build.
     default: ${{ github.token }}
   working-directory:
     description: The folder of the checkout to run in.
@@ -55,7 +55,7 @@ runs:
   steps:
     # The job's own Python, which its benchmarks may need, stays first on the path.
     - id: python
-      uses: actions/setup-python@v5
+      uses: actions/setup-python@v6
       with:
         python-version: "3.13"
         update-environment: false
@@ -67,6 +67,11 @@ runs:
         KSTORE_ACTION_PYTHON: ${{ steps.python.outputs.python-path }}
         KSTORE_ACTION_SOURCE: ${{ github.action_path }}
       run: |
+        # In a container this Python is not where it was built, and misses its own library.
+        if ! "$KSTORE_ACTION_PYTHON" -I -c '' 2> /dev/null; then
+          export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${KSTORE_ACTION_PYTHON%/bin/*}/lib"
+          echo "libraries=$LD_LIBRARY_PATH" >> "$GITHUB_OUTPUT"
+        fi
         home="$RUNNER_TEMP/kstore-action"
         "$KSTORE_ACTION_PYTHON" -I -m venv "$home"
         python="$home/bin/python"
@@ -81,6 +86,7 @@ runs:
       working-directory: ${{ inputs.working-directory }}
       env:
         KSTORE_ACTION_PYTHON: ${{ steps.install.outputs.python }}
+        KSTORE_ACTION_LIBRARIES: ${{ steps.install.outputs.libraries }}
         KSTORE_COMMENT_TOKEN: ${{ inputs.token }}
         INPUT_FILES: ${{ inputs.files }}
         INPUT_TESTBED: ${{ inputs.testbed }}
@@ -100,6 +106,7 @@ runs:
         INPUT_PUSH: ${{ inputs.push }}
         INPUT_COMMENT: ${{ inputs.comment }}
       run: |
+        if [ -n "$KSTORE_ACTION_LIBRARIES" ]; then export LD_LIBRARY_PATH="$KSTORE_ACTION_LIBRARIES"; fi
         arguments=(ci)
         option() {
           while IFS= read -r value; do
@@ -130,7 +137,15 @@ runs:
         flag --no-push "$INPUT_PUSH" false
         flag --no-comment "$INPUT_COMMENT" false
         arguments+=(--)
-        # Each line is one path or pattern, which may have spaces.
-        IFS=$'\n'
-        for path in $INPUT_FILES; do arguments+=("$path"); done
+        # Python expands the patterns, since the bash of macOS has no `**`.
+        expand='
+        import glob, os, sys
+        for line in filter(None, os.getenv("INPUT_FILES", "").splitlines()):
+            found = sorted(glob.glob(line, recursive=True))
+            for path in [p for p in found if "**" not in line or os.path.isfile(p)] or [line]:
+                sys.stdout.buffer.write(os.fsencode(path) + b"\0")
+        '
+        while IFS= read -r -d '' path; do
+          arguments+=("$path")
+        done < <("$KSTORE_ACTION_PYTHON" -I -c "$expand")
         "$KSTORE_ACTION_PYTHON" -I -m kstore_cli "${arguments[@]}"

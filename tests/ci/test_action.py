@@ -35,12 +35,17 @@ def _run_step(step, context, folder, variables):
 def _run_action(project, job, **inputs):
     checkout, variables = project.check_out(job)
     shutil.copy(checkout / "bench.json", checkout / "my results.json")
+    (checkout / "out" / "a" / "b").mkdir(parents=True)
+    shutil.copy(checkout / "bench.json", checkout / "out" / "a" / "b")
     # A module of the user's must not stand in for one of kstore's.
     (checkout / "click.py").write_text("raise SystemExit(9)", encoding="utf-8")
     defaults = {name: found.get("default", "") for name, found in _ACTION["inputs"].items()}
     given = defaults | {"token": variables.pop("GITHUB_TOKEN"), "better": "lower"} | inputs
     context = {f"inputs.{name}": value for name, value in given.items()}
-    context["steps.install.outputs.python"] = sys.executable
+    context |= {
+        "steps.install.outputs.python": sys.executable,
+        "steps.install.outputs.libraries": "",
+    }
     return _run_step(_RUN, context, checkout, variables), checkout
 
 
@@ -62,6 +67,29 @@ def test_the_action_pushes_on_the_default_branch_and_comments_on_a_pull_request(
 def test_the_action_can_leave_the_mirror_alone(project, push, code):
     done, _ = _run_action(project, project.push(), files="bench.json", push=push)
     assert (done.returncode, project.mirror) == (code, "")
+
+
+@pytest.mark.parametrize("pattern", ["out/**/*.json", "out/**"])
+def test_two_stars_in_files_span_folders(project, pattern):
+    done, _ = _run_action(project, project.push(), files=pattern)
+    assert "Nothing to compare yet: 2 results" in done.stdout, done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux runs jobs in containers")
+def test_a_python_that_misses_its_library_is_told_where_that_is(tmp_path):
+    (tmp_path / "bin").mkdir()
+    python, output = tmp_path / "bin" / "python", tmp_path / "output"
+    python.write_text(
+        f'#!/bin/sh\n[ "$LD_LIBRARY_PATH" = "/theirs:{tmp_path}/lib" ] || exit 127\n'
+        '[ "$3" != venv ] || { mkdir -p "$4/bin" && cp "$0" "$4/bin"; }\n',
+        encoding="utf-8",
+    )
+    python.chmod(0o755)
+    context = {"steps.python.outputs.python-path": python, "github.action_path": tmp_path}
+    variables = {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": str(output)}
+    done = _run_step(_INSTALL, context, tmp_path, variables | {"LD_LIBRARY_PATH": "/theirs"})
+    assert done.returncode == 0, done.stderr
+    assert f"libraries=/theirs:{tmp_path}/lib\n" in output.read_text(encoding="utf-8")
 
 
 @pytest.mark.slow
