@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from importlib import import_module
+from io import StringIO
 from typing import Any
 
 import click
@@ -58,6 +59,11 @@ class _Commands(click.Group):
             if isinstance(error, DamagedError):
                 output.note(_REPAIR_HINT)
             ctx.exit(2 if isinstance(error, InputError) else 3)
+        except click.ClickException as error:
+            # Click would print the refused argument as it is.
+            error.show(message := StringIO())
+            output.note(message.getvalue().rstrip("\n"))
+            ctx.exit(error.exit_code)
         except KeyboardInterrupt:
             ctx.exit(_INTERRUPTED)
         except MemoryError:

@@ -1,6 +1,7 @@
 """All that the program prints goes through here, so users' text can never steer a terminal."""
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,9 @@ from kstore.model.errors import StoreError
 from kstore.model.text import terminal_text
 from kstore.system.console import is_closed_pipe
 from kstore_cli.streams import discard_output
+
+_SERVICE_COMMAND = re.compile(r"(##[A-Za-z]*)\[")
+"""GitHub, Azure and TeamCity obey `##[`, `##vso[` and `##teamcity[` anywhere in a line."""
 
 
 class Styled(str):
@@ -38,6 +42,19 @@ def write_bytes(chunks: Iterable[bytes]) -> None:
     with _writing():
         for chunk in chunks:
             sys.stdout.buffer.write(chunk)
+
+
+def write_lines(chunks: Iterable[bytes]) -> None:
+    """Prints JSON Lines or CSV that comes as UTF-8, in chunks that may end within a line."""
+
+    def whole_lines() -> Iterator[bytes]:
+        rest = b""
+        for chunk in chunks:
+            lines, end, rest = (rest + chunk).rpartition(b"\n")
+            yield lines + end
+        yield rest
+
+    write_bytes(_without_commands(lines.decode()).encode() for lines in whole_lines())
 
 
 def print_json(value: object) -> None:
@@ -70,11 +87,14 @@ def check_said_no() -> NoReturn:
 
 
 def _inert(line: str) -> str:
-    """Keeps a line from being a command to a CI's runner. The escapes leave JSON as it was."""
-    text = line if isinstance(line, Styled) else terminal_text(line)
-    if "::" in text and text.lstrip().startswith("::"):
-        text = text.replace("::", ":\\u003a", 1)
-    return text.replace("##[", "##\\u005b")
+    return _without_commands(line if isinstance(line, Styled) else terminal_text(line))
+
+
+def _without_commands(text: str) -> str:
+    """Keeps every line from being a command to a CI's runner. The escapes leave JSON as it was."""
+    if "::" in text:
+        text = re.sub(r"(?m)^([^\S\n]*)::", r"\1:\\u003a", text)
+    return _SERVICE_COMMAND.sub(r"\1\\u005b", text) if "##" in text else text
 
 
 @contextmanager

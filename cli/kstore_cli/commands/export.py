@@ -32,7 +32,8 @@ def command(terms: tuple[str, ...], layout: str | None, path: str) -> None:
     elif layout == "parquet" and sys.stdout.isatty():
         raise click.UsageError("Parquet is not for a terminal; name a file with --output")
     else:
-        output.write_bytes(store().export(terms, format=layout or "jsonl"))
+        write = output.write_bytes if layout == "parquet" else output.write_lines
+        write(store().export(terms, format=layout or "jsonl"))
     if terms and not store().query(terms, limit=1):
         from kstore_cli.run_columns import note_terms_to_drop
 
