@@ -18,6 +18,7 @@ from kstore.sync.purging import MirrorPurges
 from kstore.sync.recent.summaries import UnusableSummaryError, blocks_concerning, read_summaries
 from kstore.sync.results import Problems, Pushed
 from kstore.sync.transports.base import HeadFile, Transport, WritableTransport
+from kstore.system.processes import shell_line
 
 
 def push(repository: Repository, transport: Transport, *, dry_run: bool = False) -> Pushed:
@@ -85,7 +86,8 @@ class _Push:
             return head_file
         raise RemoteError(
             f"{transport.url} has packs but no head, and a new head would hide them; "
-            f"run `kstore verify --remote {transport.url} --repair`, or push somewhere else"
+            f"run `kstore verify --remote {shell_line([transport.url])} --repair`, "
+            "or push somewhere else"
         )
 
     def _connect(self, head_file: HeadFile | None) -> Mirror:

@@ -1,12 +1,11 @@
 """The commands of sync return these results."""
 
-from shlex import quote
-
 import attrs
 
 from kstore.model.errors import RemoteError
 from kstore.model.text import count
 from kstore.sync.errors import SealError, quoted
+from kstore.system.processes import shell_line
 
 _MOST_NAMED_PROBLEMS = 20
 
@@ -78,7 +77,7 @@ class IncompletePullError(RemoteError):
         summary = f"{self.pulled.remote} is damaged or holds invalid objects; {outcome}"
         remedy = (
             "Someone who may push there can mend it from a healthy store, with "
-            f"`kstore verify --remote {quote(self.pulled.remote)} --repair`."
+            f"`kstore verify --remote {shell_line([self.pulled.remote])} --repair`."
         )
         return "\n  ".join((f"{summary}. {remedy} Not taken:", *self.problems))
 

@@ -1,10 +1,10 @@
 from collections.abc import Iterator
-from shlex import quote
 
 import click
 
 import kstore
 from kstore.model.text import count
+from kstore.system.processes import shell_line
 from kstore_cli import options, output, transfers
 from kstore_cli.session import session
 
@@ -71,6 +71,7 @@ def _untrusted_lines(keys: "list[kstore.UntrustedKey]", directory: str) -> Itera
     for key in keys[:_MOST_LISTED]:
         signed = ", ".join(count(number, name) for name, number in key.signed.items())
         yield f"  {key.fingerprint} signed {signed}"
-        yield f"    kstore --store {quote(directory)} trust root {quote(key.public_key)}"
+        pinning = ["kstore", "--store", directory, "trust", "root", key.public_key]
+        yield f"    {shell_line(pinning)}"
     if len(keys) > _MOST_LISTED:
         yield f"  and {len(keys) - _MOST_LISTED:,} more"

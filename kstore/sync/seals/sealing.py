@@ -5,7 +5,6 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from shlex import quote
 from typing import NamedTuple
 
 import attrs
@@ -30,6 +29,7 @@ from kstore.sync.holdings import Holdings, decode_holdings, growth_since
 from kstore.sync.purge_list import GOVERNING_TYPES
 from kstore.sync.seals.chains import covered_by, encode_list, newest_seals, split_ids
 from kstore.sync.seals.coverage import held_list, held_seals
+from kstore.system.processes import shell_line
 
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 * 86_400}
 _LAST_SEAL = f"{LOCAL}/last-seal"
@@ -61,7 +61,7 @@ def seal(repository: Repository, key: PrivateKey, expires: str | timedelta) -> S
         if mirrors := partial_mirrors(repository):
             raise InputError(
                 "this store holds only recent results, and a seal would leave the others out; "
-                f"run `kstore pull {quote(mirrors[0])}` first"
+                f"run `kstore pull {shell_line([mirrors[0]])}` first"
             )
         last = _LastSeal(repository)
 
