@@ -122,10 +122,10 @@ WHOLE_SAMPLES = {
     "gungraun.txt": (
         "gungraun",
         {
-            "codec::parsing::decode short:(16) | instructions": 1500,
-            "codec::parsing::decode short:(16) | ll_hits": 4,
-            "codec::parsing::decode short:(16) | estimated_cycles": 2300,
-            "codec::parsing::decode short:(16) | dhat_at_t_gmax_bytes": 96,
+            "codec::parsing::decode short | instructions": 1500,
+            "codec::parsing::decode short | ll_hits": 4,
+            "codec::parsing::decode short | estimated_cycles": 2300,
+            "codec::parsing::decode short | dhat_at_t_gmax_bytes": 96,
             "codec::parsing::threads | instructions": 350,
         },
     ),

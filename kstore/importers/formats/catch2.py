@@ -9,7 +9,7 @@ from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.formats.figures import TIME, nanoseconds
 from kstore.importers.patterns import lazy_pattern
-from kstore.importers.results import CRASHED, Finding, Origin, Result, Skipped
+from kstore.importers.results import CRASHED, Finding, Note, Origin, Result, Skipped
 from kstore.model.errors import abridge
 
 ORIGIN = Origin("catch2")
@@ -21,6 +21,9 @@ _THROWN = lazy_pattern(r"Benchmark failed \((.*)")
 _ASSERTION = lazy_pattern(r"[0-9)]: FAILED:$")
 _SKIP = lazy_pattern(r"[0-9)]: SKIPPED:$")
 _SUMMARIES = ("test cases:", "All tests passed", "No tests ran")
+_FAILED_CASES = lazy_pattern(r"[0-9] failed(?! as expected)")
+# The steps of a scenario are sections whose colons line up.
+_SECTION = lazy_pattern(r"  \S|(?: {6}Given| {7}When| {7}Then| {8}And| {3}And when): ")
 # Catch2 wraps a name at a space, which it drops, or at one of these, which it keeps.
 _BREAKS_AFTER, _BREAKS_BEFORE = tuple(".:;*+-=&/\\"), tuple("[({<|")
 
@@ -40,6 +43,10 @@ class Catch2Run:
 
     def fail(self, path: Sequence[str], line: int) -> None:
         self._failures.setdefault(path[0] if path else "", line)
+
+    def forgive(self) -> None:
+        """Forgets the failed assertions, for a run in which all of them were expected."""
+        self._failures.clear()
 
     def findings(self) -> Iterator[Finding]:
         for case, result in self._results:
@@ -70,7 +77,16 @@ def read(file: ResultFile) -> Iterator[Finding]:
         elif _SKIP.search(line):
             yield Skipped()
         elif line.startswith(_SUMMARIES):
-            last_table = 0
+            # Only the summary says whether a failure was in a test case that is allowed to fail.
+            if not _FAILED_CASES.search(line):
+                run.forgive()
+            elif "failed as expected" in line:
+                yield Note(
+                    "the console does not say which test cases failed as expected, so all count "
+                    "as failed; the XML reporter tells them apart"
+                )
+            yield from run.findings()
+            run, last_table = Catch2Run(file), 0
         elif header := _HEADER.match(line):
             last_table = at + 1
             for finding in _table(file, at, is_analysed=header[1] != "mean"):
@@ -92,7 +108,7 @@ def _path_above(lines: Sequence[str], dots: int) -> list[str]:
     rules = [at for at in range(max(dots - 30, 0), dots) if _is_rule(lines[at], "-")]
     path: list[list[str]] = []
     for line in lines[rules[-2] + 1 : rules[-1]] if len(rules) > 1 else ():
-        if not path or len(line) - len(line.lstrip()) == 2:
+        if not path or _SECTION.match(line):
             path.append([])
         path[-1].append(line.strip())
     return [_unwrapped(pieces, width=79) for pieces in path]

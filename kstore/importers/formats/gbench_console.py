@@ -22,6 +22,9 @@ _RESEMBLES = lazy_pattern(rf"[0-9] \S{{0,3}}s +\S+ \S{{0,3}}s +{_ITERATIONS}|^BM
 _COUNTER = lazy_pattern(rf"(-?{NUMBER})(?:([kKMGTPEZY])(i)?|([munpfazy]))?(?:/s|s)?")
 # Before version 1.5, the two rates had columns without names.
 _UNNAMED_RATE = lazy_pattern(rf"(?<!\S)({NUMBER})([kMGT]?)(B| items)/s")
+_CELL = lazy_pattern(r"(?<! ) +\S+")
+_WORD = lazy_pattern(r"\S+")
+_FIGURE = lazy_pattern(rf"{_COUNTER.pattern}|-?(?:nan|inf)\S*")
 _PROCESSORS = lazy_pattern(r"Run on \(([0-9]{1,6}) X ")
 
 
@@ -31,7 +34,7 @@ def recognises(file: ResultFile) -> bool:
 
 def read(file: ResultFile) -> Iterator[Finding]:
     tables: list[list[Node]] = [[]]
-    titles: list[str] | None = None
+    titles: str | None = None
     processors = None
     for number, line in enumerate(file.lines, 1):
         if host := _PROCESSORS.match(line):
@@ -39,7 +42,7 @@ def read(file: ResultFile) -> Iterator[Finding]:
             processors, titles = int(host[1]), None
             tables.append([])
         elif header := _HEADER.match(line):
-            columns = header[1].replace("UserCounters...", "").split()
+            columns = header[1].replace("UserCounters...", "").rstrip()
             if not columns and not titles:
                 tables.append([])
             titles = columns
@@ -56,7 +59,7 @@ def read(file: ResultFile) -> Iterator[Finding]:
         yield from gbench.read_rows(rows, origin)
 
 
-def _row(line: str, titles: list[str]) -> JsonObject | None:
+def _row(line: str, titles: str) -> JsonObject | None:
     ended = _OUTCOME.search(line)
     found = ended or _TIMES.search(line)
     name = line[: found.start()].strip() if found else ""
@@ -71,13 +74,11 @@ def _row(line: str, titles: list[str]) -> JsonObject | None:
     return row | {"repetitions": int(found[3])}
 
 
-def _counters(text: str, titles: list[str]) -> Iterator[tuple[str, float]]:
+def _counters(text: str, titles: str) -> Iterator[tuple[str, float]]:
     for number, prefix, what in _UNNAMED_RATE.findall(text):
         factor = Decimal(1024 ** " kMGT".index(prefix or " "))
         yield f"{'bytes' if what == 'B' else 'items'}_per_second", scaled(float(number), factor)
-    cells = text.split()
-    pairs = zip(titles, cells, strict=False) if titles else (c.rpartition("=")[::2] for c in cells)
-    for name, cell in pairs:
+    for name, cell in _in_columns(text, titles) if titles else _named(text):
         if name and (counter := _COUNTER.fullmatch(cell)):
             number, large, binary, small = counter.groups()
             # Bytes per second are in powers of 1024, although older versions print no `i`.
@@ -85,6 +86,33 @@ def _counters(text: str, titles: list[str]) -> Iterator[tuple[str, float]]:
             factor = Decimal(base ** (" KMGTPEZY".index(large.upper()) if large else 0))
             divisor = 1000 ** (" munpfazy".index(small) if small else 0)
             yield name, scaled(float(number), factor / divisor)
+
+
+def _named(text: str) -> Iterator[tuple[str, str]]:
+    """Splits `a=1 two words=2 label`. Counters are sorted by name, which a label need not be."""
+    previous, words = "", []
+    for word in text.split():
+        words.append(word)
+        if "=" in word:
+            name, _, cell = " ".join(words).rpartition("=")
+            if name <= previous or not _FIGURE.fullmatch(cell):
+                return
+            yield name, cell
+            previous, words = name, []
+
+
+def _in_columns(text: str, titles: str) -> Iterator[tuple[str, str]]:
+    """Pairs titles, which can hold spaces, with cells. Both are set to their column's right."""
+    start = 0
+    for cell in _CELL.findall(text):
+        # A cell can be wider than its title's column, but never narrower.
+        reach = start + len(cell)
+        ends = [word.end() for word in _WORD.finditer(titles, start, reach + 200)]
+        if not ends:
+            return
+        end = max((end for end in ends if end <= reach), default=ends[0])
+        yield titles[start:end].strip(), cell.strip()
+        start = end
 
 
 FORMATS = (Format("gbench-console", recognises, read, syntax="log"),)

@@ -8,13 +8,14 @@ from kstore.importers.format import Format
 from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import parse_number, token_of
 from kstore.importers.results import CRASHED, Finding, Origin, Result, Skipped
+from kstore.rules.equivalents import without_arguments
 
 _ORIGIN = Origin("gungraun")
 # Valgrind simulates the processor, so its counts have no noise.
 _EXACT = {"exact": "true"}
 _NAME = lazy_pattern(r"\w+(?:::\w+)+(?: .*)?")
 _TOOL = lazy_pattern(r"  =+ ([A-Z][A-Z -]*?) =+$")
-_COUNT = lazy_pattern(r"  (\w[^:|]{0,60}?)(?: \[(\S+)\])?: +([^\s|]+)\|\S")
+_COUNT = lazy_pattern(r"  (\w[^:|]{0,60}?)(?: \[(\S+)\])?: +([^\s|]+)\|(\S+)")
 _NOT_COUNTS = ("Baselines", "Command", "Details")
 _ERROR = lazy_pattern(r"\b(?:gungraun|iai_callgrind)_runner: Error\b")
 _IAI_COUNT = lazy_pattern(
@@ -75,17 +76,26 @@ def read(file: ResultFile) -> Iterator[Finding]:
     name, tool = "", "callgrind"
     # With several threads or processes the total comes last, and replaces their own counts.
     counts: dict[tuple[str, str], Result] = {}
+    # A comparison reads `rival|own`. It repeats the counts, unless only comparisons are printed.
+    is_comparison = is_repeat = False
     for number, line in enumerate(file.lines, 1):
         if _NAME.fullmatch(line):
             yield from counts.values()
-            name, tool, counts = line, "callgrind", {}
+            name, tool, counts = without_arguments(line), "callgrind", {}
+            is_comparison = is_repeat = False
+        elif line.startswith("  Comparison with "):
+            is_repeat = is_repeat if is_comparison else bool(counts)
+            is_comparison = True
+        elif is_repeat and line.startswith(" "):
+            continue
         elif title := _TOOL.match(line):
             tool = title[1]
         elif line.startswith("  ## "):
             counts = {key: result for key, result in counts.items() if key[0] != tool}
         elif (count := _COUNT.match(line)) and count[1] not in _NOT_COUNTS:
-            value = parse_number(count[3])
-            if count[3] == "N/A":
+            figure = count[4 if is_comparison else 3]
+            value = parse_number(figure)
+            if figure == "N/A" or (is_comparison and (tool, count[1]) in counts):
                 yield Skipped()
             elif value is None or not name or (tool, count[1]) in counts:
                 yield file.unreadable(number, line)

@@ -11,6 +11,7 @@ from kstore.importers.nodes import Node
 from kstore.importers.patterns import lazy_pattern
 from kstore.importers.results import Finding, Skipped
 from kstore.model.errors import FaultyValueError
+from kstore.rules.equivalents import without_arguments
 
 # Printed summaries have sorted keys, and lie among whatever else `cargo bench` prints.
 _PRINTED = lazy_pattern(r'\{\s*"baselines":\s*\[[^\]]{0,500}\],\s*"benchmark_exe"')
@@ -52,7 +53,7 @@ def _summary(summary: Node) -> Iterator[Finding]:
     # This is the name that the text has.
     arguments = (summary["description"] or summary["details"]).optional_text() or ""
     case = ":".join(filter(None, (summary["id"].optional_text(), arguments.partition("\n")[0])))
-    name = f"{summary['module_path'].text()} {case}".strip()
+    name = without_arguments(f"{summary['module_path'].text()} {case}".strip())
     for profile in summary["profiles"]:
         counts = list(_counts(profile))
         if not counts:

@@ -29,10 +29,16 @@ _DEFAULTS: dict[str, tuple[object, ...]] = {
     "use_mmap": (1,),
     "mmap": (1,),
     "repack": (1,),
+    "cpu_mask": ("0x0",),
+    "flash_attn": (0,),
+    "fa": (0,),
+    "tensor_buft_overrides": ("none", ""),
+    "ot": ("none", ""),
     "n_gpu_layers": (),
     "ngl": (),
 }
-_OFF = (0, "", "none", "auto", "0x0")
+# `none` is a choice: with `devices`, it keeps the model off the GPU.
+_UNSET = (0, "", "auto")
 _RATE = lazy_pattern(rf"({NUMBER}) +[^\s0-9]{{1,4}} +({NUMBER})")
 _ERROR = lazy_pattern(r"\berror: failed to (?:load model|create context|run)")
 
@@ -128,7 +134,7 @@ def _settings(fields: Iterable[tuple[str, object]]) -> Parameters:
         # The CSV has `1` where the JSON has `true`, and numbers as text.
         text = str(int(given) if isinstance(given, bool) else given)
         value = text if (number := parse_number(text)) is None else number
-        if not _NOT_SETTINGS.fullmatch(key) and value not in _DEFAULTS.get(key, _OFF):
+        if not _NOT_SETTINGS.fullmatch(key) and value not in _DEFAULTS.get(key, _UNSET):
             is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e15
             settings[token_of(key)] = int(value) if is_whole else value
     return settings
