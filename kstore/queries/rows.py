@@ -12,7 +12,7 @@ from kstore.model.units import format_quantity
 from kstore.queries.front_runners import first_two, ranked_runs
 from kstore.rules.direction import Better
 from kstore.rules.levels import Level
-from kstore.rules.ranking import ineligibility, ranks
+from kstore.rules.ranking import ineligibility, least_value, ranks
 from kstore.rules.runs import Quantity, serving_metrics
 from kstore.storage.index.groups import Group
 from kstore.storage.index.runs import IndexedRun
@@ -138,7 +138,8 @@ class RowMaker:
 
     def why_ineligible(self, run: IndexedRun, group: Group) -> tuple[str, ...]:
         better, is_wrong = group.better(run.unit), run.has_wrong_reference(group)
-        return ineligibility(run, better, is_wrong, self.rank_from)
+        least = least_value(group.basis, run.unit)
+        return ineligibility(run, better, least, is_wrong, self.rank_from)
 
     def row(self, run: IndexedRun, rank: int | None = None) -> RunRow:
         """Giving the `rank`, where it is known, saves ranking the whole group."""

@@ -5,6 +5,7 @@ from kstore.queries.rows import RunRow
 _REASON_TEXTS = {
     "MISSING_PRIMARY_METRIC": "it has no measurement",
     "UNKNOWN_DIRECTION": "whether lower or higher is better is unknown",
+    "IMPOSSIBLE_TIME": "its time is too short for any timer to have measured",
     "RETRACTED": "a maintainer retracted it",
     "SUPERSEDED": "a maintainer superseded it",
     "WRONG_REFERENCE_KIND": "one of its digests names a manifest of the wrong kind",

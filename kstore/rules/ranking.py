@@ -6,11 +6,14 @@ from math import inf
 from operator import itemgetter
 from typing import Protocol, TypeVar
 
+from kstore.model.conversions import unit_of
 from kstore.rules.direction import Better
 from kstore.rules.levels import Level
-from kstore.rules.runs import PASSING_STATUSES
+from kstore.rules.runs import PASSING_STATUSES, GroupBasis
 
 BELOW_REQUIRED = "BELOW_REQUIRED_EVIDENCE"
+# A loop of many iterations can show a fraction of a nanosecond, but no work takes a picosecond.
+_LEAST_NANOSECONDS = 0.001
 
 Result = tuple[float, float | None, float | None, bool]
 """This is an eligible run's value, the ends of its interval, and whether it has `sourceNative`."""
@@ -31,14 +34,26 @@ class Candidate(Protocol):
     def level(self) -> Level: ...
 
 
+def least_value(basis: GroupBasis, unit: str | None) -> float:
+    """Gives the least value that can have been measured. Only a latency has one."""
+    conversion = unit_of(unit or "")
+    is_latency = basis.ranked_on[0] == "latency" and conversion.token == "ns"
+    return _LEAST_NANOSECONDS / float(conversion.factor) if is_latency else -inf
+
+
 def ineligibility(
-    run: Candidate, better: Better | None, wrong_reference: bool, rank_from: Level = Level.REPORTED
+    run: Candidate,
+    better: Better | None,
+    least: float,
+    wrong_reference: bool,
+    rank_from: Level = Level.REPORTED,
 ) -> tuple[str, ...]:
     """Gives the reason codes that keep a run out of ranks and records. An eligible run has none."""
     reasons = (
         (run.status not in PASSING_STATUSES, f"STATUS_{run.status.upper()}"),
         (run.value is None, "MISSING_PRIMARY_METRIC"),
         (run.value is not None and better is None, "UNKNOWN_DIRECTION"),
+        (run.value is not None and run.value < least, "IMPOSSIBLE_TIME"),
         (run.retracted, "RETRACTED"),
         (run.superseded, "SUPERSEDED"),
         (wrong_reference, "WRONG_REFERENCE_KIND"),

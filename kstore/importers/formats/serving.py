@@ -9,6 +9,7 @@ from kstore.importers.nodes import Node, moment_of
 from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import token_of
 from kstore.importers.results import CRASHED, PASSED, Finding, Origin
+from kstore.model.errors import abridge
 from kstore.model.json_values import Json, JsonObject
 
 _SGLANG_ONLY = "total_output_tokens_retokenized"
@@ -37,6 +38,18 @@ _SERVER_OPTIONS = (
 )
 _SECRET_KEY = lazy_pattern(r"(?i)api[-_]?key|password|secret|(?:hf|access|auth)[-_]token$")
 _REMOVED = "(removed)"
+
+# vLLM writes the pairs of `--metadata` as text among these keys of its own.
+_VLLM_TEXTS = (
+    *("date", "endpoint_type", "backend", "label", "model_id", "tokenizer_id", "dataset_name"),
+    *("request_rate", "burstiness", "ramp_up_strategy"),
+)
+# Metadata like this is private, or differs with every run, and so names no configuration.
+_NO_SETTING = lazy_pattern(
+    r"(?i)^[^=]*(?:key|secret|password|credential|token(?![si])|host|user(?!s)|url|timestamp"
+    r"|(?<![a-z])(?:node|ip|id|date|time|auth|args|cmd|command)(?![a-z]))[^=]*="
+    r"|[=\s][/~]|://|[\\@]"
+)
 
 
 def is_vllm(file: ResultFile) -> bool:
@@ -97,9 +110,10 @@ def _result(record: Node) -> Finding:
     # An embedding model puts out no tokens.
     has_output = record.has("output_throughput")
     completed = record["completed"].integer()
-    asked = record["num_prompts"].count() or len(list(record["errors"])) or completed
-    failed = record["failed"].count() or max(asked - completed, 0)
-    has_failed = bool(failed or not completed)
+    # A data set can have fewer prompts than were asked for, so `num_prompts` is the last resort.
+    counted = completed + (record["failed"].count() or 0) if record.has("failed") else 0
+    asked = counted or len(list(record["errors"])) or record["num_prompts"].count() or completed
+    fault = _fault(record, completed, max(asked - completed, 0))
     workload = _workload(record, asked, completed)
     load = {"load": workload["arrival"], "rate": workload.get("requestRatePerSecond")}
     backend = record["backend"].optional_text() or ""
@@ -109,17 +123,38 @@ def _result(record: Node) -> Finding:
         record["output_throughput" if has_output else "request_throughput"].number(),
         "tokens/s" if has_output else "req/s",
         parameters={key: value for key, value in load.items() if value},
-        status=CRASHED if has_failed else PASSED,
-        message=f"{completed} requests completed, and {failed} failed" if has_failed else None,
+        status=CRASHED if fault else PASSED,
+        message=fault,
         model=model,
         # `openai` names a protocol, which any server may speak.
         stack=None if backend.startswith("openai") else backend.partition("-")[0] or None,
         stack_version=server["version"].optional_text(),
-        label=(record["label"] or record["tag"]).optional_text(),
+        label=_label(record),
         configuration=_configuration(server),
         workload=workload,
         measurements=list(_measurements(record)),
     )
+
+
+def _fault(record: Node, completed: int, failed: int) -> str | None:
+    if failed or not completed:
+        return f"{completed} requests completed, and {failed} failed"
+    # SGLang counts the tokens that it asked for, even of an answer that was empty.
+    received = record[_SGLANG_ONLY if record.has(_SGLANG_ONLY) else "total_output_tokens"]
+    if record.has("output_throughput") and received.value == 0:
+        return "the server answered with no text"
+    return "no first token was timed" if record["mean_ttft_ms"].value == 0 else None
+
+
+def _label(record: Node) -> str | None:
+    pairs = sorted(
+        f"{key}={node.value}"
+        for key, node in (() if record.has(_SGLANG_ONLY) else record.members())
+        if isinstance(node.value, str) and key not in (*_VLLM_TEXTS, "tag", *_RATES)
+    )
+    settings = (pair for pair in pairs if not _NO_SETTING.search(pair))
+    label = (record["label"] or record["tag"]).optional_text()
+    return abridge(" ".join(filter(None, (label, *settings))), 500) or None
 
 
 def _measurements(record: Node) -> Iterator[JsonObject]:

@@ -9,7 +9,7 @@ from kstore.model.digests import digest_bytes, digest_text
 from kstore.model.kinds import REVISION_KINDS
 from kstore.rules.direction import Better
 from kstore.rules.levels import LEVELS, Level
-from kstore.rules.ranking import Result
+from kstore.rules.ranking import Result, least_value
 from kstore.rules.runs import NO_METRIC, PASSING_STATUSES, GroupBasis, RunFacts
 from kstore.storage.index.groups import Group
 from kstore.storage.index.objects import Objects, StoredObject
@@ -157,14 +157,14 @@ class Runs:
         return self.select(
             f"WHERE {_eligible(group.basis.run_kind, rank_from)} AND r.source_native IN (0, 1)"
             f" AND r.value BETWEEN ? AND ? ORDER BY {STRENGTH} DESC, r.observed DESC, o.digest",
-            [group.id, unit, low, high],
+            [group.id, unit, least_value(group.basis, unit), low, high],
         )
 
     def _results(self, group: Group, unit: str | None, rank_from: Level, more: str) -> list[Result]:
         return self._db.execute(
             f"SELECT r.value, r.low, r.high, r.source_native FROM runs r {_STANDING}"
             f" WHERE {_eligible(group.basis.run_kind, rank_from)} {more}",
-            [group.id, unit],
+            [group.id, unit, least_value(group.basis, unit)],
         ).fetchall()
 
 
@@ -172,10 +172,11 @@ class Runs:
 def _eligible(run_kind: str, rank_from: Level) -> str:
     """This is `rules.ranking.ineligibility` in SQL, and a test holds the two together.
 
-    Its parameters are the group's id and the unit.
+    Its parameters are the group's id, the unit and the least value. The `+` keeps SQLite from
+    searching by that bound in place of a narrower one.
     """
     return (
-        f"r.grp = ? AND r.unit = ? AND r.status IN {PASSING_STATUSES}"
+        f"r.grp = ? AND r.unit = ? AND +r.value >= ? AND r.status IN {PASSING_STATUSES}"
         " AND NOT coalesce(s.retracted OR s.superseded OR s.is_rerun, 0)"
         f" AND coalesce(c.kind IN {kind_codes(_CONTENDER_KINDS[run_kind])}, 1)"
         f" AND {STRENGTH} >= {rank_from.strength}"

@@ -70,7 +70,8 @@ def _entry(trace: Node, tool: str) -> Finding:
         return Skipped()
     status = _STATUSES.get(evaluation["status"].text().upper(), CRASHED)
     latency = evaluation["performance"]["latency_ms"].optional_number()
-    if status == PASSED and (latency is None or latency <= 0):
+    # Each launch is timed by itself, and no timer resolves less than a nanosecond.
+    if status == PASSED and (latency is None or latency < 1e-6):
         status = NOT_TIMED
     inputs = (recorded_input(given) for _, given in trace["workload"]["inputs"].members())
     return Result(
