@@ -69,6 +69,17 @@ def without_bullet(name: str) -> str:
     return re.sub(r"^\s*(?:[-*•✓✔] +)?", "", name).strip()
 
 
+def with_plain_project(title: str) -> str:
+    """Spells vitest's project as `|unit|`. In colour, it has a space in place of each bar."""
+    return re.sub(r"^ (\S.*?)  (?=\S)", r"|\1| ", title)
+
+
+def without_arguments(title: str) -> str:
+    """Cuts gungraun's `path id:arguments` to the path and the id, which identify a benchmark."""
+    path, space, case = title.partition(" ")
+    return path + space + case.partition(":")[0]
+
+
 def _corrected(group: Stated) -> Stated:
     """Undoes misreadings that can be told from the group alone."""
     if not group.name.isascii():
@@ -84,6 +95,15 @@ def _corrected(group: Stated) -> Stated:
     if group.migrated and group.tool == "benchmarkjs":
         # The action keeps a line's indentation and bullet in the name.
         group = group._replace(name=without_bullet(group.name))
+    if group.tool == "vitest":
+        group = group._replace(name=with_plain_project(group.name))
+    if group.tool == "gungraun":
+        group = group._replace(name=without_arguments(group.name))
+    if group.tool == "catch2" and "test_case" in group.parameters:
+        # The steps of a scenario were once read from the console as part of its title.
+        steps = r"(?<! /) (?=(?:Given|When|Then|And): )"
+        case = re.sub(steps, " / ", str(group.parameters["test_case"]))
+        group = group._replace(parameters={**group.parameters, "test_case": case})
     if group.measure.startswith("throughput:") and group.measure.endswith(":b_s"):
         return group._replace(measure=f"bandwidth:{group.measure.split(':')[1]}:bits_s")
     return group
