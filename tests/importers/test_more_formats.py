@@ -452,6 +452,8 @@ def test_every_further_reference_file_gives_its_value(shared_data, store):
         name = {"the first command": "sleep 0.05", "sort > numbers": f"a.bench.js > {name}"}.get(
             name, name
         )
+        # gungraun prints the arguments after the id, and they are no part of the name.
+        name = name.removesuffix(":10") if kind == "gungraun" else name
         token, factor = REFERENCE_UNITS[unit]
         found = [r for r in read.results if (r.name, r.unit) == (name, token)]
         found = [
