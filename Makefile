@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST = $(BIN)/pytest -n auto --dist worksteal $(PYTEST_FLAGS)
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow lint docs
 
 demo: $(VENV)/runtime-installed
 	PATH="$(abspath $(BIN)):$$PATH" sh fixtures/demo.sh build/demo
@@ -19,6 +19,11 @@ lint: $(VENV)/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: $(VENV)/docs-installed
+	rm -rf build/docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/docs
+	@echo "Open build/docs/docs/index.html"
+
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
@@ -30,4 +35,8 @@ $(VENV)/runtime-installed: pyproject.toml constraints.txt | $(BIN)/pip
 $(VENV)/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
 	$(BIN)/python -m compileall -q kstore cli
+	touch $@
+
+$(VENV)/docs-installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[docs]'
 	touch $@

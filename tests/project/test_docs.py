@@ -60,20 +60,6 @@ def test_a_pages_examples_run(page, tmp_path, monkeypatch):
                 )
 
 
-@pytest.mark.parametrize("page", _PAGES, ids=_name)
-def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(
-        r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", _EXAMPLE.sub("", _text(page))
-    ):
-        linked = page.parent / target if target else page
-        assert linked.exists(), target
-        if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", _text(linked))
-            assert anchor in [
-                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
-            ]
-
-
 def test_every_command_has_docs_and_an_example():
     reference = _text(REPOSITORY / "docs/reference/commands.md")
     for name, command in all_commands():
