@@ -11,6 +11,7 @@ So a repair that is cut off has lost nothing, and can be run again.
 
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import attrs
 
@@ -18,11 +19,15 @@ from kstore.maintenance.adoption import adopt_forgotten_packs
 from kstore.maintenance.recovered import RecoveredObjects
 from kstore.maintenance.survey import Finding, Survey, survey
 from kstore.maintenance.verification import Verification, verify_store
+from kstore.model.errors import StoreError
 from kstore.model.text import count
+from kstore.storage.files import is_marked
 from kstore.storage.folder import SET_ASIDE
-from kstore.storage.head import Head
+from kstore.storage.head import HEAD, Head
+from kstore.storage.index.recall import is_index
+from kstore.storage.pack import PACKS
 from kstore.storage.pack_writer import PackWriter
-from kstore.storage.repository import Repository
+from kstore.storage.repository import INDEX, Repository
 from kstore.storage.salvage import scan_blocks
 from kstore.storage.unlisted import UnlistedPack
 from kstore.sync.refetching import fetch_for_repair
@@ -63,6 +68,7 @@ def repair_and_verify(
 
 
 def repair(repository: Repository, remote: Location | None, accept_loss: bool) -> Repaired:
+    _require_store(repository)
     with repository.exclusive(), RecoveredObjects(repository.workers) as recovered:
         work = _Repair(repository, survey(repository), recovered)
         work.salvage()
@@ -73,6 +79,17 @@ def repair(repository: Repository, remote: Location | None, accept_loss: bool) -
         if repaired.unrecovered and not repaired.packs:
             return repaired
         return attrs.evolve(repaired, adopted=adopt_forgotten_packs(repository))
+
+
+def _require_store(repository: Repository) -> None:
+    """Other people's files can have a store's names, and would pass for damage to be replaced."""
+    files = repository.files
+    with repository.guarded():
+        paths = [HEAD, *(f"{PACKS}/{name}" for name in repository.folder.pack_names())]
+        if not any(is_marked(files, p) for p in paths) and not is_index(
+            Path(files.location, INDEX)
+        ):
+            raise StoreError(f"{files.location} holds no file that kstore wrote, so it is no store")
 
 
 class _Repair:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from kstore.model.errors import InputError, NotFoundError
 from kstore.system.git import GitOutcome, run_git
-from kstore.system.scratch_git import ScratchRepository, git_settings
+from kstore.system.scratch_git import ScratchRepository, git_settings, without_hooks
 
 REPOSITORY_VARIABLES = (
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"),
@@ -21,7 +21,7 @@ REPOSITORY_VARIABLES = (
 """Git sets these for hooks. In another checkout they would lead back to the user's."""
 
 _SETTINGS = (
-    *(f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "core.splitIndex=false"),
+    *("core.fsmonitor=false", "core.splitIndex=false"),
     *("core.sparseCheckout=false", "index.sparse=false", "submodule.recurse=false"),
 )
 _SUBMODULE_MODE = "160000"
@@ -83,7 +83,11 @@ class SourceRepository:
         self, *arguments: str, stdin: str = "", check: bool = True, **variables: str
     ) -> GitOutcome:
         return run_git(
-            *("--no-optional-locks", *(word for s in _SETTINGS for word in ("-c", s)), *arguments),
+            *(
+                "--no-optional-locks",
+                *(word for s in self._settings for word in ("-c", s)),
+                *arguments,
+            ),
             folder=self.top,
             stdin=os.fsencode(stdin),
             environment=self._environment() | variables,
@@ -93,6 +97,11 @@ class SourceRepository:
     def _environment(self) -> dict[str, str]:
         inherited = {k: v for k, v in os.environ.items() if k not in REPOSITORY_VARIABLES}
         return inherited | {"GIT_DIR": str(self._git_folder), "GIT_WORK_TREE": str(self.top)}
+
+    @cached_property
+    def _settings(self) -> list[str]:
+        hooks = without_hooks(git_settings(self.top, self._environment()))
+        return [*_SETTINGS, *map("=".join, hooks)]
 
     @cached_property
     def _common_folder(self) -> Path:
@@ -126,7 +135,7 @@ class SourceRepository:
         if not self._origin:
             raise NotFoundError(f"{missing}, which has no remote `origin` to fetch it from")
         settings = git_settings(self.top, self._environment())
-        scratch = ScratchRepository(own._git_folder, settings, os.environ)
+        scratch = ScratchRepository(own._git_folder, settings, os.environ, self._object_format)
         flags = ("--quiet", "--depth=1", "--no-tags")
         fetched = scratch.run("fetch", *flags, "origin", commit, check=False)
         if fetched.code:

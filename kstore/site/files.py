@@ -10,6 +10,8 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
+from kstore.storage.files import starts_as_ours
+
 _CONTENT_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _NAMED_BY_DIGEST = re.compile(r"[0-9a-f]{32}")
 _CALL, _END = "kstoreData(", ");\n"
@@ -39,8 +41,9 @@ def is_ours(path: str, content: bytes) -> bool:
 
 
 def may_replace(path: str, content: bytes | None) -> bool:
-    """A file that is named by a digest is one of ours, even if it was damaged."""
-    return not content or is_ours(path, content) or bool(_NAMED_BY_DIGEST.search(path))
+    """A file that is named by the hash of its content is one of ours, even if it was damaged."""
+    is_data = path.endswith(".js") and bool(_NAMED_BY_DIGEST.search(path))
+    return is_data or starts_as_ours(content or b"", first_line(path))
 
 
 def content_hash(text: str) -> str:

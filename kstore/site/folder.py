@@ -11,7 +11,7 @@ import attrs
 from kstore.model.errors import InputError
 from kstore.site import paths
 from kstore.site.files import Page, first_line, is_ours, may_replace
-from kstore.storage.files import LOCAL, LocalFiles
+from kstore.storage.files import LOCAL, LocalFiles, is_lock_file
 from kstore.storage.location import STORE_FOLDER
 from kstore.storage.pack import PACKS
 from kstore.storage.repository import INDEX
@@ -67,7 +67,8 @@ class SiteFolder:
         with folder_lock(self.path):
             yield
             with suppress(OSError):
-                if set(names := self._files.names(LOCAL)) <= {"lock", ".gitignore"}:
+                names = self._files.names(LOCAL)
+                if all(is_lock_file(self._files, name) for name in names):
                     for name in names:
                         self._files.remove(f"{LOCAL}/{name}")
                     (self.path / LOCAL).rmdir()

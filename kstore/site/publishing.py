@@ -89,7 +89,9 @@ def _differences(
     mirror: WritableTransport, pages: Iterable[Page], kept: set[str]
 ) -> dict[str, bytes | None]:
     wanted = dict(pages)
-    present = [file.name for file in mirror.list_files("") if file.name in wanted]
+    # A mirror has a head, so an empty list comes from a bucket that may not be listed.
+    names = [file.name for file in mirror.list_files("")] or wanted
+    present = [name for name in names if name in wanted]
     present += (f"{name}/{file.name}" for name in paths.FOLDERS for file in mirror.list_files(name))
     present = [path for path in present if path not in kept]
     mirror.prefetch(present)

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from kstore.model.digests import ObjectType
 from kstore.storage.entry import Entry
+from kstore.storage.files import is_marked
 from kstore.storage.folder import SET_ASIDE, PackFolder
 from kstore.storage.pack import PACKS
 from kstore.storage.purged import Purged
@@ -50,6 +51,8 @@ def _clean(folder: PackFolder, path: str, purged: Purged, is_suspect: bool) -> N
     With `is_suspect`, bytes that cannot be read count as purged.
     """
     place, pack = path.rpartition("/")[0], UnlistedPack(folder.files, path)
+    if not (place == SET_ASIDE or pack.blocks or is_marked(folder.files, path)):
+        return
     must_go = is_suspect and not pack.has_table
     for block, found, damage in pack.checked():
         valid = {entry.id for entry in found if isinstance(entry, Entry)}

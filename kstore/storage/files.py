@@ -4,17 +4,22 @@ Names are relative to the store and use `/`. Failures are OSError.
 """
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
-from kstore.model.errors import StoreError
+from kstore.model.errors import InputError, StoreError
 from kstore.system import disk
 from kstore.system.locks import file_lock
 
-TEMPORARY_PREFIX = "tmp-"
 LOCAL = "local"
+LOCK_FILES = {"lock": b"", ".gitignore": b"*\n"}
+"""Taking the lock leaves these files in `local/`, with these contents."""
+MARK = b"KST"
+"""Every head, pack and summary starts with these bytes."""
+_TEMPORARY_PREFIX = "tmp-"
 
 
 class Files(Protocol):
@@ -122,7 +127,7 @@ class LocalFiles:
         with suppress(OSError):
             if not path.exists():
                 with os.fdopen(disk.create_file(path), "wb") as file:
-                    file.write(b"*\n")
+                    file.write(LOCK_FILES[path.name])
 
 
 class NewFile:
@@ -130,7 +135,7 @@ class NewFile:
 
     def __init__(self, files: Files, folder: str) -> None:
         self._files, self._folder = files, folder
-        self._temporary = _join(folder, TEMPORARY_PREFIX + os.urandom(8).hex())
+        self._temporary = _join(folder, _TEMPORARY_PREFIX + os.urandom(8).hex())
         self._handle: int | None = files.create(self._temporary)
 
     def write(self, data: bytes) -> None:
@@ -157,6 +162,44 @@ class NewFile:
         handle, self._handle = self._handle, None
         if handle is not None:
             self._files.close(handle)
+
+
+def is_temporary_name(name: str) -> bool:
+    return re.fullmatch(_TEMPORARY_PREFIX + "[0-9a-f]{16}", name) is not None
+
+
+def starts_as_ours(content: bytes, mark: bytes = MARK) -> bool:
+    """Tells whether a file starts with a mark, or with what a crash can leave of it.
+
+    A name never shows who wrote a file. A crash can cut a file short, or fill it with zeros.
+    """
+    start = content[: len(mark)]
+    return mark.startswith(start) or start == bytes(len(mark))
+
+
+def is_marked(files: Files, name: str) -> bool:
+    """Tells whether a file is a head, a pack or a summary, which may be unfinished."""
+    with suppress(FileNotFoundError, IsADirectoryError, PermissionError):
+        return starts_as_ours(files.read(name, 0, len(MARK)))
+    return False
+
+
+def is_lock_file(files: Files, name: str) -> bool:
+    """Tells whether taking the lock has left this file in `local/`."""
+    path, content = f"{LOCAL}/{name}", LOCK_FILES.get(name)
+    # Windows lets nobody read a lock that is held, so an empty file is not opened.
+    return content is not None and (not files.stat(path)[0] or files.read(path) == content)
+
+
+def require_own_local(files: Files) -> None:
+    """Refuses a folder whose `local/` is someone else's, since kstore replaces files in there."""
+    with suppress(FileNotFoundError):
+        names = files.names(LOCAL)
+        if names and not any(is_lock_file(files, name) for name in names):
+            raise InputError(
+                f"{files.location}/{LOCAL} was not made by kstore, which needs that name; "
+                "move it, or choose another folder"
+            )
 
 
 def write_file(files: Files, name: str, data: bytes) -> None:

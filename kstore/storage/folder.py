@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 
 from kstore.model.errors import DamagedError, StoreError
-from kstore.storage.files import LOCAL, TEMPORARY_PREFIX, Files, write_file
+from kstore.storage.files import LOCAL, Files, is_marked, is_temporary_name, write_file
 from kstore.storage.head import HEAD, MAX_HEAD_BYTES, Head, decode_head, encode_head
 from kstore.storage.merging import copy_packs, due_merge
 from kstore.storage.pack import PACKS, Block, PackRef
@@ -54,12 +54,13 @@ class PackFolder:
 
     def temporary_files(self) -> list[str]:
         """Returns the paths of files that are being written, or that a crash left unfinished."""
-        return [
+        paths = (
             f"{folder}/{name}".lstrip("/")
             for folder in ("", PACKS)
             for name in self._names_in(folder)
-            if name.startswith(TEMPORARY_PREFIX) and len(name) == len(TEMPORARY_PREFIX) + 16
-        ]
+            if is_temporary_name(name)
+        )
+        return [path for path in paths if is_marked(self.files, path)]
 
     def head_bytes(self) -> bytes:
         try:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kstore.model.errors import DamagedError, InputError, StoreError
 from kstore.model.progress import Progress
-from kstore.storage.files import LOCAL, LocalFiles, system_errors
+from kstore.storage.files import LOCAL, LocalFiles, require_own_local, system_errors
 from kstore.storage.folder import PackFolder
 from kstore.storage.head import HEAD
 from kstore.storage.pack import PACKS
@@ -21,6 +21,7 @@ def create_store(path: Path, workers: int, progress: Progress | None) -> tuple[R
         if root is None:
             root = path.resolve()
             files = LocalFiles(root)
+            require_own_local(files)
             files.make_folder(LOCAL)
             with files.lock():
                 if not PackFolder(files).exists():

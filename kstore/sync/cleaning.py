@@ -7,18 +7,16 @@ from kstore.model.digests import ObjectType
 from kstore.model.errors import RemoteError
 from kstore.storage.checking import check_blocks
 from kstore.storage.entry import Entry
-from kstore.storage.files import TEMPORARY_PREFIX
+from kstore.storage.index.recall import is_index
 from kstore.storage.location import open_store
 from kstore.storage.pack import PACKS, PackRef
 from kstore.storage.purged import Purged
 from kstore.storage.repository import INDEX, Repository
 from kstore.sync.download import Download
 from kstore.sync.errors import BadPackError
-from kstore.sync.mirror import describe_pack, is_pack_name
+from kstore.sync.mirror import describe_pack, half_written_files, is_pack_name, orphaned_summaries
 from kstore.sync.mirror_state import MirrorState
 from kstore.sync.mirror_writer import MirrorWriter
-from kstore.sync.protocol import SUMMARIES
-from kstore.sync.recent.summaries import summary_path
 from kstore.sync.results import Problems
 
 
@@ -45,7 +43,7 @@ class MirrorCleaner:
                 removed |= self._clean_pack(pack)
         if state.cleaned_of != self._purged.fingerprint:
             self._remove_unlisted(warnings)
-            self._drop_index()
+            self._drop_index(warnings)
             state.cleaned_of = self._purged.fingerprint
         return len(removed)
 
@@ -92,23 +90,25 @@ class MirrorCleaner:
         transport, files = self._transport, self._transport.list_files(PACKS)
         self._mirror.refresh()
         listed = {pack.name for pack in self._mirror.head.packs}
-        for file in (file for file in files if file.name not in listed):
-            if file.name.startswith(TEMPORARY_PREFIX):
-                # Nothing can tell what half a pack holds. A push that is writing it fails safely.
-                transport.remove_file(f"{PACKS}/{file.name}")
-            elif is_pack_name(file.name):
+        for file in files:
+            if is_pack_name(file.name) and file.name not in listed:
                 try:
                     if self._purged_in(pack := describe_pack(transport, file)):
                         self._writer.remove(pack)
                 except BadPackError as error:
-                    warnings.add(f"an unlisted pack may hold purged objects, so delete it: {error}")
+                    warnings.add(
+                        f"if this unlisted file is a pack, it may hold purged objects: {error}"
+                    )
+        # Nothing can tell what half a pack holds, and a push that is writing it fails safely.
         # A summary repeats the manifests of its pack's revisions.
-        for name in {f.name for f in transport.list_files(SUMMARIES)} - {f.name for f in files}:
-            transport.remove_file(summary_path(name))
+        for path in [*half_written_files(transport), *orphaned_summaries(transport)]:
+            transport.remove_file(path)
 
-    def _drop_index(self) -> None:
+    def _drop_index(self, warnings: Problems) -> None:
         """A folder that was ever opened as a store has an index, which repeats names and words."""
-        path = Path(self._mirror.url)
-        if (path / INDEX).exists():
+        path = Path(self._mirror.url).absolute()
+        if is_index(path / INDEX):
             with closing(open_store(path, workers=0, progress=None)[0]) as store:
                 store.drop_index()
+        elif (path / INDEX).exists():
+            warnings.add(f"if {INDEX} is a store's damaged index, it may repeat purged text")

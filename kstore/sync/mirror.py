@@ -1,17 +1,20 @@
 """Reads a mirror's head and tables over a transport, and checks them."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
 from kstore.model.errors import DamagedError, RemoteError
+from kstore.storage.files import MARK, is_temporary_name, starts_as_ours
 from kstore.storage.head import HEAD, Head, decode_head
-from kstore.storage.pack import Block, PackRef
+from kstore.storage.pack import PACKS, Block, PackRef
 from kstore.storage.pack_reader import PackReader
 from kstore.sync.errors import BadHeadError, BadPackError, NoMirrorError
 from kstore.sync.mirror_state import MirrorState
-from kstore.sync.transports.base import HeadFile, ListedFile, Transport
+from kstore.sync.protocol import SUMMARIES
+from kstore.sync.transports.base import HeadFile, ListedFile, Transport, WritableTransport
 
 _MOST_BAD_PACKS = 100
 """A mirror could list new packs without end and have none of them, so a reader gives up."""
@@ -99,6 +102,31 @@ def current_mirror(transport: Transport, state: MirrorState) -> Mirror:
 
 def is_pack_name(name: str) -> bool:
     return re.fullmatch("[0-9a-f]{64}", name) is not None
+
+
+def orphaned_summaries(transport: WritableTransport, going: Container[str] = ()) -> list[str]:
+    """Returns the paths of the summaries whose packs have gone, or are among the paths `going`."""
+    # A writer sends a pack before its summary, so the summaries are listed first.
+    names = {file.name for file in transport.list_files(SUMMARIES) if is_pack_name(file.name)}
+    names -= {f.name for f in transport.list_files(PACKS) if f"{PACKS}/{f.name}" not in going}
+    return _marked(transport, [f"{SUMMARIES}/{name}" for name in sorted(names)])
+
+
+def half_written_files(transport: WritableTransport, before: float = math.inf) -> list[str]:
+    """Returns the paths of the unfinished packs and summaries that last changed before a time."""
+    paths = [
+        f"{folder}/{file.name}"
+        for folder in (PACKS, SUMMARIES)
+        for file in transport.list_files(folder)
+        if is_temporary_name(file.name) and file.modified < before
+    ]
+    return _marked(transport, paths)
+
+
+def _marked(transport: Transport, paths: list[str]) -> list[str]:
+    transport.prefetch(paths)
+    starts = {path: transport.read_file(path, len(MARK)) for path in paths}
+    return [path for path, start in starts.items() if start is not None and starts_as_ours(start)]
 
 
 def describe_pack(transport: Transport, file: ListedFile) -> PackRef:

@@ -8,12 +8,12 @@ from kstore.model.limits import KIB
 from kstore.model.progress import Progress
 from kstore.storage.head import Head, encode_head
 from kstore.storage.merging import copy_packs, due_merge
-from kstore.storage.pack import PACKS, PackRef
+from kstore.storage.pack import PackRef
 from kstore.storage.pack_reader import PackReader
 from kstore.storage.pack_writer import PackWriter
 from kstore.sync.download import Download
 from kstore.sync.errors import BadPackError, UnreachableError
-from kstore.sync.mirror import Mirror
+from kstore.sync.mirror import Mirror, orphaned_summaries
 from kstore.sync.outgoing import Outgoing, scratch_folder
 from kstore.sync.protocol import SUMMARIES
 from kstore.sync.recent.summaries import summary_file, summary_path
@@ -138,10 +138,9 @@ class MirrorWriter:
             except (BadPackError, DamagedError):
                 if not self.mirror.has_dropped(pack):
                     raise
-        if unlisted := present - {pack.name for pack in self.mirror.head.packs}:
-            # A rival writes its pack and its summary before it lists them.
-            for name in unlisted - {file.name for file in self.transport.list_files(PACKS)}:
-                self.transport.remove_file(summary_path(name))
+        if present - {pack.name for pack in self.mirror.head.packs}:
+            for path in orphaned_summaries(self.transport):
+                self.transport.remove_file(path)
 
     def summarise(self, pack: PackRef) -> None:
         table = self.mirror.table(pack)

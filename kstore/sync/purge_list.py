@@ -5,22 +5,28 @@ with roots of its own can judge them, and need not believe the mirror.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from kstore.model.digests import ObjectType
-from kstore.model.errors import FaultyValueError
+from kstore.model.errors import FaultyValueError, RemoteError
 from kstore.model.json_values import parse_json
 from kstore.model.kinds import STATEMENT
 from kstore.model.limits import MIB
+from kstore.model.schemas.statements import PAYLOAD_TYPE
 from kstore.model.statement import Statement, StatementType
 from kstore.rules.authority import Authority
 from kstore.storage.entry import Entry
+from kstore.storage.files import starts_as_ours
 from kstore.storage.purged import Purged
+from kstore.storage.repository import Repository
 from kstore.storage.snapshot import Snapshot
 from kstore.sync.protocol import PURGED
-from kstore.sync.transports.base import Transport
+from kstore.sync.transports.base import Transport, WritableTransport
+from kstore.sync.transports.pace import pause
 
 _MAX_BYTES = 64 * MIB
+_SWAP_ATTEMPTS = 20
 
 GOVERNING_TYPES = (
     StatementType.PURGE,
@@ -72,6 +78,27 @@ def read_purge_list(transport: Transport) -> PurgeList:
         except FaultyValueError:
             is_sound = False
     return PurgeList(data, entries, is_sound)
+
+
+def require_own_list(transport: Transport, found: PurgeList) -> None:
+    """Refuses a file that has the list's name, and is not even a damaged list."""
+    if not (starts_as_ours(found.data, b'{"payload":"') or PAYLOAD_TYPE.encode() in found.data):
+        raise RemoteError(
+            f"{transport.url}/{PURGED} was not written by kstore, and the list of purges needs "
+            "that name; move the file, or give the mirror a folder of its own"
+        )
+
+
+def merge_purge_list(repository: Repository, transport: WritableTransport) -> None:
+    """Adds the store's statements to the mirror's list, and keeps what rivals add meanwhile."""
+    for attempt in range(_SWAP_ATTEMPTS):
+        found = read_purge_list(transport)
+        require_own_list(transport, found)
+        data = repository.read(partial(encode_purge_list, listed=found.entries))
+        if data == found.data or transport.swap_file(PURGED, found.data, data):
+            return
+        pause(attempt)
+    raise RemoteError(f"{transport.url}/{PURGED} changed {_SWAP_ATTEMPTS} times; push again")
 
 
 def purged_by_list(view: Snapshot, listed: Iterable[Entry]) -> Purged:

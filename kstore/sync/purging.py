@@ -25,9 +25,11 @@ from kstore.sync.purge_list import (
     encode_purge_list,
     governing_statements,
     held_and_purged,
+    merge_purge_list,
     purged_by_anyone,
     purged_by_list,
     read_purge_list,
+    require_own_list,
 )
 from kstore.sync.results import Problems
 
@@ -75,7 +77,9 @@ class MirrorPurges:
             return
         data = self._repository.read(partial(encode_purge_list, listed=self._list.entries))
         if data != self._list.data:
-            self._transport.write_file(PURGED, data)
+            merge_purge_list(self._repository, self._transport)
+            # A new head makes every push that is under way read the list again.
+            self._writer.change_head(lambda: self._mirror.head.extended([]))
 
     def clean(self) -> int:
         """Removes what this store's purges name from the mirror. Returns how many objects went."""
@@ -102,6 +106,7 @@ class MirrorPurges:
     def _read_list(self) -> None:
         self._read_at, self._list = self._mirror.head, read_purge_list(self._transport)
         if not self._list.is_sound and not self._repository.read(lambda view: view.roots):
+            require_own_list(self._transport, self._list)
             raise RemoteError(
                 f"{self._mirror.url}/{PURGED} is damaged, so this push could put purged objects "
                 "back; a push by a maintainer writes it again"

@@ -4,6 +4,7 @@ Credentials, proxies and SSH settings often lie in the checkout's own configurat
 job. They are handed to git in its environment, so they are never on disk or in a command line.
 """
 
+import os
 import re
 from base64 import b64decode
 from collections import Counter
@@ -36,9 +37,19 @@ def git_settings(folder: Path | None, environment: Mapping[str, str] | None) -> 
     return [(key, value if has_value else "true") for key, has_value, value in pairs]
 
 
+def without_hooks(settings: Iterable[Setting]) -> list[Setting]:
+    """Gives the settings that turn off the hooks in files, and those that `settings` define."""
+    defined = (re.fullmatch(r"(hook\..+)\.event", key) for key, _ in settings)
+    return [("core.hooksPath", os.devnull), *((f"{h[1]}.enabled", "false") for h in defined if h)]
+
+
 class ScratchRepository:
     def __init__(
-        self, path: Path, checkout_settings: list[Setting], environment: Mapping[str, str]
+        self,
+        path: Path,
+        checkout_settings: list[Setting],
+        environment: Mapping[str, str],
+        object_format: str,
     ) -> None:
         """Makes the repository at `path`. `checkout_settings` come from `git_settings`."""
         self.path = path
@@ -48,7 +59,8 @@ class ScratchRepository:
             **{k: v for k, v in environment.items() if not _REPOSITORY_VARIABLES.fullmatch(k)},
             "GIT_DIR": str(path),
         }
-        self.run("init", "--quiet", "--bare", "--template=")
+        self.configure(without_hooks(checkout_settings))
+        self.run("init", "--quiet", "--bare", "--template=", f"--object-format={object_format}")
         # What applies everywhere must not be given again: a header would be sent twice.
         everywhere = Counter(git_settings(None, self._environment))
         for key, value in checkout_settings:
@@ -58,7 +70,7 @@ class ScratchRepository:
                 self.configure([(key, value)])
         self.configure(
             [
-                ("core.hooksPath", str(path / "no-hooks")),
+                *without_hooks(everywhere),
                 ("core.ignoreCase", "false"),
                 ("gc.auto", "0"),
                 ("maintenance.auto", "false"),

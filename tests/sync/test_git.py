@@ -125,6 +125,77 @@ def test_a_protected_branch_is_refused_in_the_words_of_the_host(bare, leaderboar
     assert not isinstance(caught.value, ReadOnlyError)
 
 
+def test_the_users_settings_for_their_own_work_do_not_break_a_mirror(
+    checkout, new_store, clone, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
+    for setting in """
+        push.gpgSign=true push.pushOption=ci.skip push.negotiate=true push.default=nothing
+        push.followTags=true push.recurseSubmodules=check push.useForceIfIncludes=true
+        commit.gpgSign=true fetch.prune=true fetch.pruneTags=true fetch.all=true
+        fetch.writeCommitGraph=true transfer.fsckObjects=true submodule.recurse=true
+        init.defaultObjectFormat=sha256 init.defaultRefFormat=reftable color.ui=always
+        safe.bareRepository=explicit core.autocrlf=true core.abbrev=7 core.fsmonitor=true
+        i18n.commitEncoding=latin1 feature.experimental=true user.useConfigOnly=true
+    """.split():  # noqa: SIM905
+        git(tmp_path, "config", "--global", *setting.split("="))
+    assert_round_trip(new_store, clone)
+
+
+def test_hooks_that_the_config_defines_are_not_run(
+    checkout, over_http, new_store, clone, tmp_path, monkeypatch
+):
+    give_token(checkout, over_http, WRITER)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
+    git(checkout, "config", "--global", "hook.My.lint.command", "false")
+    for event in ("pre-push", "reference-transaction"):
+        git(checkout, "config", "--global", "--add", "hook.My.lint.event", event)
+    if "hook.<friendly-name>.event" not in git(checkout, "help", "--config"):
+        pytest.skip("this git takes no hooks from its config")
+    assert_round_trip(new_store, clone)
+
+
+@pytest.mark.parametrize("way", ["path", "http"])
+@pytest.mark.parametrize(("remote", "local"), [("sha256", "sha1"), ("sha1", "sha256")])
+def test_a_mirror_follows_the_hash_of_its_repository(
+    way, remote, local, checkout, new_store, clone, tmp_path, closing, monkeypatch
+):
+    url = other = tmp_path / "other.git"
+    git(tmp_path, "init", "--quiet", "--bare", f"--object-format={remote}", other)
+    git(other, "config", "uploadpack.allowFilter", "true")
+    if way == "http":
+        url = closing(git_over_http(other))
+        give_token(checkout, url, WRITER)
+    monkeypatch.setenv("GIT_DEFAULT_HASH", local)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
+    git(tmp_path, "config", "--global", "init.defaultObjectFormat", local)
+    for branch in ("in-an-empty-repository", "beside-another-branch"):
+        assert_round_trip(new_store, clone, f"git+{url}#{branch}")
+    git(other, "fsck", "--strict")
+
+
+def test_a_link_on_the_branch_is_not_replaced(checkout, bare, leaderboard):
+    blob = git(checkout, "rev-parse", "HEAD:index.html")
+    git(checkout, "update-index", "--add", "--cacheinfo", f"120000,{blob},head")
+    git(checkout, "commit", "--quiet", "-m", "Add a link")
+    git(checkout, "push", "--quiet", "origin", "pages")
+    with pytest.raises(kstore.RemoteError, match=r"head.* is in the way"):
+        leaderboard.push("git+origin#pages")
+
+
+def test_pages_do_not_replace_a_file_that_was_committed_meanwhile(checkout, bare, leaderboard):
+    leaderboard.push("git+origin#pages")
+    with open_transport(normal_url("git+origin#pages")) as transport:
+        head = transport.read_head()
+        git(checkout, "pull", "--quiet", "origin", "pages")
+        (checkout / "search.html").write_text("mine")
+        git(checkout, "add", ".")
+        git(checkout, "commit", "--quiet", "-m", "Add a search")
+        git(checkout, "push", "--quiet", "origin", "pages")
+        assert not transport.change_files({"search.html": b"kstore's"}, head)
+    assert git(bare, "show", "pages:search.html") == "mine"
+
+
 def test_sixteen_racing_jobs_all_land(checkout, bare, new_store, clone):
     start = git(bare, "rev-parse", "pages")
     stores = [new_store(run) for run in manifests.runs(16)]
@@ -192,9 +263,11 @@ def test_a_file_in_the_way_is_not_replaced(checkout, bare, leaderboard):
     assert git(bare, "rev-parse", "pages") == start
 
 
-def test_a_first_push_that_fails_gives_gits_reason(tmp_path, leaderboard):
-    git(tmp_path, "init", "--quiet", "--bare", "--object-format=sha256", "other.git")
-    with pytest.raises(kstore.RemoteError, match="hash algorithm"):
+def test_a_first_push_that_fails_gives_gits_reason(checkout, tmp_path, leaderboard):
+    git(tmp_path, "init", "--quiet", "--bare", "other.git")
+    git(checkout, "remote", "add", "other", tmp_path / "other.git")
+    git(checkout, "config", "remote.other.pushurl", tmp_path / "gone.git")
+    with pytest.raises(kstore.RemoteError, match="does not appear to be a git repository"):
         leaderboard.push(f"git+{tmp_path / 'other.git'}")
 
 

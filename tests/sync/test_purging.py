@@ -3,9 +3,11 @@
 import pytest
 
 import kstore
+from kstore.storage.pack import PACK_MAGIC
 from kstore.storage.pack_reader import PackReader, split_block
 from kstore.sync.mirror import Mirror
 from kstore.sync.mirror_writer import MirrorWriter
+from kstore.sync.push import push
 from kstore.sync.transports import normal_url, open_transport
 from tests.support import manifests
 from tests.support.damage import flip_byte
@@ -126,6 +128,33 @@ def test_a_push_that_races_with_the_cleaning_puts_nothing_back(
     assert "later" in run_names(clone(folder))
 
 
+@pytest.mark.parametrize("writable", ["folder", "bucket", "branch"], indirect=True)
+def test_two_purges_that_are_pushed_at_once_both_stay_on_the_list(
+    source, root, writable, clone, monkeypatch
+):
+    source.push(writable)
+    rival, old = clone(writable, trust=root), clone(writable)
+    purge(source, root)
+    rival.purge("run-0", reason="it is wrong", key=root)
+    with open_transport(normal_url(writable)) as transport:
+        overtaken = []
+
+        def after_the_rival(write):
+            def late_write(path, *contents):
+                if path == "purged" and not overtaken:
+                    overtaken.append(rival.push(writable))
+                return write(path, *contents)
+
+            return late_write
+
+        for name in {"write_file", "swap_file"}.intersection(dir(transport)):
+            monkeypatch.setattr(transport, name, after_the_rival(getattr(transport, name)))
+        push(source._repository, transport)
+    assert overtaken
+    assert old.push(writable).objects == 0
+    assert run_names(clone(writable)) == {"run-1", "run-2"}
+
+
 def test_a_cleaning_that_is_cut_off_is_finished_by_the_next_push(source, root, folder, monkeypatch):
     source.push(folder)
     purge(source, root)
@@ -153,7 +182,7 @@ def test_a_folder_mirrors_index_and_half_written_packs_are_cleared(source, root,
     source.push(folder)
     with kstore.Store.open(folder) as opened:
         assert "leaky" in run_names(opened)
-    (folder / "packs" / "tmp-0123456789abcdef").write_bytes(b"leaky")
+    (folder / "packs" / "tmp-0123456789abcdef").write_bytes(PACK_MAGIC + b"leaky")
     purge(source, root)
     source.push(folder)
     assert not any(b"leaky" in data for data in files_in(folder).values())

@@ -36,8 +36,8 @@ from kstore.sync.mirror_state import MirrorState
 from kstore.sync.mirror_writer import MirrorWriter
 from kstore.sync.protocol import PURGED
 from kstore.sync.purge_list import (
-    encode_purge_list,
     held_and_purged,
+    merge_purge_list,
     purged_by_list,
     read_purge_list,
 )
@@ -131,8 +131,7 @@ class _MirrorRepair:
         if not self._repository.read(lambda view: view.purged) and not self._accept_loss:
             self.losses.add(f"{PURGED}: this store trusts no purge, so it cannot write the list")
             return []
-        data = self._repository.read(partial(encode_purge_list, listed=self._listed))
-        self._transport.write_file(PURGED, data)
+        merge_purge_list(self._repository, self._transport)
         return ["Wrote the list of purges again."]
 
     def _adopt(self, found: Leftover) -> list[str]:

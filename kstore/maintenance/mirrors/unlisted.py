@@ -8,15 +8,18 @@ from typing import NamedTuple
 import attrs
 
 from kstore.model.errors import RemoteError
-from kstore.storage.files import TEMPORARY_PREFIX
 from kstore.storage.pack import PACKS, PackRef
 from kstore.storage.repository import Repository
 from kstore.sync.errors import BadPackError
-from kstore.sync.mirror import Mirror, describe_pack, is_pack_name
-from kstore.sync.protocol import SUMMARIES
+from kstore.sync.mirror import (
+    Mirror,
+    describe_pack,
+    half_written_files,
+    is_pack_name,
+    orphaned_summaries,
+)
 from kstore.sync.purge_list import purged_by_list, read_purge_list
 from kstore.sync.push import writable
-from kstore.sync.recent.summaries import summary_path
 from kstore.sync.transports.base import ListedFile, Transport, WritableTransport
 
 _GRACE_SECONDS = 24 * 3600
@@ -95,12 +98,8 @@ def collect_remote(repository: Repository, remote: Transport) -> RemoteCollected
     transport.prepare()
     unlisted = unlisted_packs(repository, mirror)
     removed = [u.path for u in unlisted if is_old(u.file) and u.pack and not u.extra_ids]
-    summaries, files = transport.list_files(SUMMARIES), transport.list_files(PACKS)
-    removed += (
-        f"{PACKS}/{f.name}" for f in files if f.name.startswith(TEMPORARY_PREFIX) and is_old(f)
-    )
-    staying = {file.name for file in files if f"{PACKS}/{file.name}" not in removed}
-    removed += (summary_path(file.name) for file in summaries if file.name not in staying)
+    removed += half_written_files(transport, before=time.time() - _GRACE_SECONDS)
+    removed += orphaned_summaries(transport, going=set(removed))
     for path in removed:
         transport.remove_file(path)
     transport.flush()

@@ -9,6 +9,15 @@ from kstore.storage.index.database import has_current_schema, uri_of
 _PLACES = "FROM objects o JOIN blocks b ON b.id = o.block JOIN packs p ON p.id = b.pack"
 
 
+def is_index(path: Path) -> bool:
+    """Tells whether a file is a store's index, of any release."""
+    uri = uri_of(path) + "?mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as db:
+        tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+        return tables >= {"objects", "blocks", "packs"}
+    return False
+
+
 def recalled_packs(index: Path) -> list[str]:
     """Returns the packs that it indexed whole, in order of arrival."""
     whole = "p.name NOT IN (SELECT pack FROM missing)"

@@ -115,6 +115,13 @@ class WritableTransport(Transport):
         """Writes or replaces a file, which appears whole or not at all."""
 
     @abstractmethod
+    def swap_file(self, path: str, expected: bytes, data: bytes) -> bool:
+        """Replaces a file at once if it still holds `expected`. An absent file counts as empty.
+
+        As with `swap_head`, False does not prove that nothing was written.
+        """
+
+    @abstractmethod
     def remove_file(self, path: str) -> None:
         """Deletes a file, if it is there."""
 

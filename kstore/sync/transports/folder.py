@@ -6,7 +6,14 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from kstore.model.errors import InputError, RemoteError, abridge
-from kstore.storage.files import Files, LocalFiles, system_errors, write_file, write_stream
+from kstore.storage.files import (
+    Files,
+    LocalFiles,
+    require_own_local,
+    system_errors,
+    write_file,
+    write_stream,
+)
 from kstore.storage.folder import PackFolder
 from kstore.storage.head import HEAD, MAX_HEAD_BYTES
 from kstore.storage.pack import PACKS, PackRef
@@ -118,6 +125,13 @@ class FolderTransport(WritableTransport):
             self._files.make_folder(checked_path(path).rpartition("/")[0])
             write_file(self._files, path, data)
 
+    def swap_file(self, path: str, expected: bytes, data: bytes) -> bool:
+        with self._errors(), self._files.lock():
+            if (self.read_file(path, len(expected)) or b"") != expected:
+                return False
+            self.write_file(path, data)
+            return True
+
     def remove_file(self, path: str) -> None:
         with self._errors(), suppress(FileNotFoundError):
             self._files.remove(checked_path(path))
@@ -139,6 +153,7 @@ class FolderTransport(WritableTransport):
                 f"{self.url} is a git repository, and nothing was pushed; "
                 f"to keep the mirror on a branch of it, use git+{self.url}"
             )
+        require_own_local(self._files)
         others = [name for name in names if not re.fullmatch(_GOOD_NEIGHBOURS, name)]
         if others and PACKS not in names and "index.html" not in names:
             raise RemoteError(

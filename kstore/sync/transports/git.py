@@ -90,6 +90,13 @@ class GitTransport(WritableTransport):
         with self._branch() as branch:
             self._staged[checked_path(path)] = branch.blobs.add([data])
 
+    def swap_file(self, path: str, expected: bytes, data: bytes) -> bool:
+        if (self.read_file(path, len(expected)) or b"") != expected:
+            return False
+        with self._branch() as branch:
+            changes: Changes = {checked_path(path): branch.blobs.add([data])}
+        return self._commit(changes, "Update the kstore mirror", lambda head: True)
+
     def remove_file(self, path: str) -> None:
         self._staged[checked_path(path)] = None
 
@@ -120,12 +127,17 @@ class GitTransport(WritableTransport):
     def _commit(
         self, changes: Changes, message: str, may_follow: Callable[[HeadFile | None], bool]
     ) -> bool:
-        """Pushes these changes and the staged ones, for as long as `may_follow` takes the head."""
+        """Pushes these changes and the staged ones, for as long as `may_follow` takes the head.
+
+        Gives up if a rival changes one of the files, since the changes were made from the old ones.
+        """
         with self._branch() as branch:
+            old = {path: branch.files.get(path) for path in changes if path != HEAD}
             if not may_follow(_head_of(branch)):
                 branch.refresh()
             for attempt in range(_ATTEMPTS):
-                if not may_follow(_head_of(branch)):
+                is_stale = any(branch.files.get(p) not in (old[p], changes[p]) for p in old)
+                if is_stale or not may_follow(_head_of(branch)):
                     return False
                 wanted = (self._staged | changes).items()
                 differing = {path: blob for path, blob in wanted if branch.files.get(path) != blob}

@@ -1,10 +1,10 @@
 """Keeps git blobs in a scratch file, so that any range of one can be read by its id."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from hashlib import sha1
 from pathlib import Path
 from typing import IO
 
@@ -17,6 +17,7 @@ _LONGEST_HEADER = 128
 
 class BlobFile:
     def __init__(self, path: Path) -> None:
+        self.object_format = "sha1"
         self._file = path.open("w+b")
         self._places: dict[str, tuple[int, int]] = {}
         """Maps each blob's id to its offset and its size."""
@@ -40,7 +41,9 @@ class BlobFile:
         self._file.writelines(chunks)
         self._file.flush()
         end = self._file.tell()
-        digest = sha1(b"blob %d\0" % (end - start), usedforsecurity=False)
+        digest = hashlib.new(
+            self.object_format, b"blob %d\0" % (end - start), usedforsecurity=False
+        )
         for chunk in read_stream(self._read, start, end):
             digest.update(chunk)
         self._places[digest.hexdigest()] = start, end - start

@@ -25,6 +25,7 @@ _FETCHED, _OUTGOING = "refs/kstore/fetched", "refs/kstore/outgoing"
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no")
 _PUSH = ("push", "--porcelain", "--no-follow-tags", "--recurse-submodules=no")
 _LONGEST_TRANSFER_SECONDS = 15 * 60
+_SHA256_DIGITS = 64
 _NO_ACCESS = re.compile(
     r"(?i)returned error: 40[13]|HTTP 40[13]|authentication failed|could not read (username|passw)"
     r"|permission denied|permission to .* denied|access denied|read.only|write access"
@@ -50,8 +51,16 @@ class GitBranch:
         self._entries: set[str] = set()
         """This holds the path of every file, link and submodule on the branch."""
         self._fetches_all = False
-        checkout = git_settings(None, settings.environment)
-        self._git = ScratchRepository(scratch / "git", checkout, settings.environment)
+        self._scratch, self._environment = scratch, settings.environment
+        self._start("sha1")
+
+    def _start(self, object_format: str) -> None:
+        """Makes the scratch repository, which must use the same hash as the remote."""
+        address, checkout = self._address, git_settings(None, self._environment)
+        self.blobs.object_format = object_format
+        self._git = ScratchRepository(
+            self._scratch / object_format, checkout, self._environment, object_format
+        )
         remote = remote_settings(address, checkout)
         if address.is_local:
             remote.setdefault("uploadpack", "git -c uploadpack.allowFilter=true upload-pack")
@@ -62,6 +71,10 @@ class GitBranch:
                 ("http.lowSpeedTime", str(max(round(self._timeout), 1))),
                 ("fetch.unpackLimit", "1"),
                 ("core.compression", "1"),
+                # The user's settings for pushes suit their own hosts, and others refuse them.
+                ("push.gpgSign", "false"),
+                ("push.pushOption", ""),
+                ("push.negotiate", "false"),
             ]
         )
 
@@ -72,6 +85,8 @@ class GitBranch:
         tip = next((row[0] for row in tips if row[1:] == [self._ref]), None)
         if tip == self._tip:
             return False
+        if tip and len(tip) == _SHA256_DIGITS and self.blobs.object_format == "sha1":
+            self._start("sha256")
         self._move_to(tip and self._fetch_tip())
         return True
 
@@ -104,6 +119,10 @@ class GitBranch:
         if outcome.code == 0:
             self._move_to(commit)
             return True
+        # A repository that lacks the branch shows its hash only by refusing the other.
+        if "hash algorithm" in outcome.stderr and self.blobs.object_format == "sha1":
+            self._start("sha256")
+            return self.push(changes, message)
         if self.refresh() or _LOST_RACE.search(outcome.text + outcome.stderr):
             self.last_failure = _push_reason(outcome)
             return False
@@ -157,8 +176,9 @@ class GitBranch:
             return self._git.run("fast-import", "--quiet", "--force", stdin=script).text
 
     def _require_room(self, paths: set[str]) -> None:
-        """Git would silently put a folder in the place of a file, or a file in a folder's."""
-        clashes = (_folders_of(paths) & self._entries) | (_folders_of(self._entries) & paths)
+        """Git would silently put a file in the place of a folder or a link, or the reverse."""
+        links = self._entries - {self._prefix + path for path in self.files}
+        clashes = _folders_of(paths) & self._entries | (_folders_of(self._entries) | links) & paths
         if clashes:
             raise RemoteError(
                 f"{self._address}: {quoted(min(clashes))} is in the way on that branch; "

@@ -1,7 +1,7 @@
 """Reaches a mirror on any host of static files, or on `kstore serve`, which also takes pushes."""
 
 from collections.abc import Mapping
-from typing import IO
+from typing import IO, NoReturn
 from urllib.parse import quote
 
 from urllib3.util import parse_url
@@ -120,7 +120,10 @@ class HttpTransport(WritableTransport):
     def write_file(self, path: str, data: bytes) -> None:
         self.remove_file(path)
 
-    def remove_file(self, path: str) -> None:
+    def swap_file(self, path: str, expected: bytes, data: bytes) -> bool:
+        self.remove_file(path)
+
+    def remove_file(self, path: str) -> NoReturn:
         raise RemoteError(f"{self.url} takes only objects: it makes its pages and other files")
 
     def list_files(self, folder: str) -> list[ListedFile]:

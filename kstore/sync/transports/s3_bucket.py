@@ -125,6 +125,13 @@ class S3Transport(WritableTransport):
         with self._errors(path, ReadOnlyError):
             self._bucket.put(checked_path(path), data, attributes=kind, use_multipart=False)
 
+    def swap_file(self, path: str, expected: bytes, data: bytes) -> bool:
+        present, version = b"", None
+        with self._errors(path, ReadOnlyError):
+            with suppress(*_ABSENT, exceptions.PermissionDeniedError):
+                present, version = self._get(checked_path(path), {}, len(expected))
+            return present == expected and self._put_if(path, version, data)
+
     def remove_file(self, path: str) -> None:
         with self._errors(path, ReadOnlyError), suppress(*_ABSENT):
             self._bucket.delete(checked_path(path))
