@@ -196,3 +196,13 @@ def test_a_bench_that_is_killed_ends_its_benchmark(busy, tmp_path):
     while _is_alive(sleeper):
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def test_hooks_that_the_config_defines_are_not_run(project, bench, tmp_path, monkeypatch):
+    if "hook.<friendly-name>.event" not in project.git("help", "--config"):
+        pytest.skip("this git takes no hooks from its config")
+    project.write(_SLOWER)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "config"))
+    project.git("config", "--global", "hook.lint.command", "false")
+    project.git("config", "--global", "hook.lint.event", "reference-transaction")
+    assert verdicts(bench(command=BENCH)) == _A_REGRESSED

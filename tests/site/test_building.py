@@ -66,7 +66,7 @@ def test_a_rebuild_mends_pages_that_were_lost_or_damaged(contest, folder):
     contest.site(folder)
     whole = pages_in(folder)
     (folder / run_page(contest, "fast")).unlink()
-    (folder / run_page(contest, "slow")).write_text("noise", encoding="utf-8")
+    (folder / run_page(contest, "slow")).write_bytes(bytes(4096))
     (folder / "index.html").write_text("", encoding="utf-8")
     assert contest.site(folder).written == 3
     assert pages_in(folder) == whole
