@@ -1,8 +1,6 @@
-"""Takes out of a log what a terminal, a CI service or a Windows console put into it."""
+"""Takes out of a log what a terminal or a CI service put into it."""
 
 import re
-from collections import Counter
-from functools import cache
 
 from kstore.importers.patterns import lazy_pattern
 
@@ -20,53 +18,31 @@ _STAMP = lazy_pattern(
     rf"|\[(?:[0-9-]{{10}}[T ])?{_CLOCK}[0-9.,:+Z-]{{0,16}}\](?: |(?=\n))"  # Jenkins
     rf"|{_CLOCK}(?:  ?|(?=\n)))"
 )
-# These are Jenkins' parallel branches, act's jobs, Docker Compose's services and BuildKit's steps.
-_JOB = lazy_pattern(
-    r"\n(\[[\w ./:=,()-]{1,80}\](?:   \|)?|[\w.-]{1,60}-[0-9]+ +\||#[0-9]+(?= [0-9]+\.[0-9]))"
-)
-_JOB_PREFIX = lazy_pattern(rf"{_JOB.pattern}(?:(?<=[0-9]) [0-9]+\.[0-9]+)?(?: |(?=\n))")
-
-_SYMBOLS = "µμ±│├╰─"
-_CODE_PAGES = ("cp437", "cp850", "cp866", "cp1252")
-_STRAY = "[\udc80-\udcff]"
+_BUILDKIT_STEP = lazy_pattern(r"\n#[0-9]+ \[[^\]\n]{1,200}\] RUN ")
+_BUILDKIT_STAMP = lazy_pattern(r"\n#[0-9]+ [0-9]+\.[0-9]+(?: |(?=\n))")
+# These are Jenkins' parallel branches, act's jobs and Docker Compose's services.
+_JOB = lazy_pattern(r"(?:\[[\w ./:=,()-]{1,80}\](?:   \|)?|[\w.-]{1,60}-[0-9]+ +\|)(?= |$)")
 
 
-def plain_text(text: str) -> str:
-    """Without colours, time stamps and jobs' names. Indentation and blank lines stay."""
-    text = f"\n{_ESCAPE.sub('', text)}\n"
+def without_colours(text: str) -> str:
+    return _ESCAPE.sub("", text)
+
+
+def without_time_stamps(text: str) -> str:
+    """Indentation and blank lines stay. So does a job's name, which could be a benchmark's."""
+    text = f"\n{text}\n"
     if re.search(r":[0-9]{2}:", text):
         text = _STAMP.sub("\n", _GITLAB_CONTINUATION.sub("", text))
-    # A benchmark's own name can start with brackets too, but a job's name is on most lines.
-    jobs = Counter(_JOB.findall(text) if any(sign in text for sign in "[|#") else ())
-    if jobs and max(jobs.values()) > 1 and 2 * jobs.total() > len(re.findall(r"\S[^\n]*", text)):
-        text = _JOB_PREFIX.sub("\n", text)
+    if _BUILDKIT_STEP.search(text):
+        text = _BUILDKIT_STAMP.sub("\n", text)
     return text[1:-1]
 
 
-def with_symbols_restored(text: str) -> str:
-    """A Windows console writes `µ` in its own code page, or takes its UTF-8 for that code page."""
-    if text.isascii():
-        return text
-    for garbled, symbol in _garbled_symbols().items():
-        text = text.replace(garbled, symbol)
-    # A pattern that starts with the rare character is searched for several times faster.
-    text = re.sub("[\udcb5\udce6](?<![A-Za-z].)(?=s)", "µ", text)
-    return re.sub("[\udcb1\udcf1](?<=[ (].)(?= ?[0-9])", "±", text)
+def job_name(line: str) -> str | None:
+    """Gives the start of the line, if that could be a name that a CI service put there."""
+    found = _JOB.match(line)
+    return found[0] if found else None
 
 
-def first_stray_line(text: str) -> int | None:
-    """Finds the first line on which a byte that is not UTF-8 may have been a letter of a word."""
-    found = None if text.isascii() else re.search(rf"{_STRAY}(?:(?<=\w.)|\w)", text)
-    return found and text.count("\n", 0, found.start()) + 1
-
-
-def without_stray_bytes(text: str) -> str:
-    """One before the `s` of a unit leaves a mark, or microseconds could become seconds."""
-    if text.isascii():
-        return text
-    return re.sub(_STRAY, "", re.sub(rf"{_STRAY}(?<![A-Za-z].)(?=s\b)", "\ufffd", text))
-
-
-@cache
-def _garbled_symbols() -> dict[str, str]:
-    return {s.encode().decode(page, "replace"): s for s in _SYMBOLS for page in _CODE_PAGES}
+def starts_with_time_stamp(text: str) -> bool:
+    return bool(_STAMP.match(f"\n{text[:1000]}\n") or _BUILDKIT_STEP.search(f"\n{text}"))

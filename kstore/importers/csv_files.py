@@ -4,8 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice, zip_longest
-from math import isclose
+from itertools import islice
 from statistics import median_high
 
 from kstore.importers.files import ResultFile
@@ -17,7 +16,6 @@ from kstore.model.errors import abridge
 _DELIMITERS = ",;\t"
 _ROWS_TO_JUDGE_BY = 20
 _LONGEST_PREAMBLE = 100
-_SUMMARY = lazy_pattern(r"(?i)(?:grand |sub)?(?:totals?|sum|average|avg|mean):?")
 _EITHER_MARK = lazy_pattern(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 _NUMBER_WITH = {
     mark: lazy_pattern(
@@ -40,30 +38,10 @@ class CsvTable:
         width = len(self.header)
         for line, cells in _rows(self._file, self.delimiter):
             cells = cells if any(cells[width:]) else cells[:width]
-            if line > self.line and cells != self.header:
+            # A benchmark's name can start as a comment does, but its row has every cell.
+            is_comment = _is_comment(cells) and len(cells) != width
+            if line > self.line and cells != self.header and not is_comment:
                 yield line, cells
-
-    def refuse_summary(self) -> None:
-        """A spreadsheet's row of totals would pass for a benchmark in a tool's table."""
-        rows = list(self.rows())
-        for at in range(max(len(rows) - _ROWS_TO_JUDGE_BY, 1), len(rows)):
-            line, cells = rows[at]
-            if _SUMMARY.fullmatch(cells[0]) and self._sums_up(cells, [r for _, r in rows[:at]]):
-                message = f"the row {cells[0]!r} sums up the others and is no result; remove it"
-                raise self._file.error(message, line)
-
-    def _sums_up(self, row: list[str], above: list[list[str]]) -> bool:
-        """A benchmark can be called `total` too, but it has every cell, and figures of its own."""
-        figures = []
-        for cell, *column in list(zip_longest(row, *above, fillvalue=""))[1:]:
-            if not cell and all(column):
-                return True
-            numbers = [number for text in column if (number := self.number(text))]
-            if numbers and (own := self.number(cell)):
-                figures.append((own, numbers))
-        sums = sum(isclose(own, sum(of), rel_tol=1e-3) for own, of in figures)
-        means = sum(isclose(own, sum(of) / len(of), rel_tol=1e-3) for own, of in figures)
-        return 2 * max(sums, means) > len(figures)
 
     def number(self, cell: str) -> float | None:
         """Gives None for a cell that is no number, or that could be either of two."""
@@ -123,7 +101,6 @@ def records(file: ResultFile, columns: Sequence[str], optional: Sequence[str] = 
     if table is None:
         nearest = table_of(file)
         raise file.error(missing_columns(nearest, columns), nearest.line)
-    table.refuse_summary()
     spellings = {column.lower(): column for column in (*columns, *optional)}
     titles = [spellings.get(title.lower(), title) for title in table.header]
 
@@ -156,7 +133,10 @@ def table_of(file: ResultFile) -> CsvTable:
     delimiter = max(_DELIMITERS, key=lambda mark: _usual_width(file, mark))
     least = max(_usual_width(file, delimiter) - 1, 2)
     rows = islice(_rows(file, delimiter), _LONGEST_PREAMBLE)
-    line, header = next((row for row in rows if sum(map(bool, row[1])) >= least), (1, []))
+    line, header = next(
+        (row for row in rows if sum(map(bool, row[1])) >= least and not _is_comment(row[1])),
+        (1, []),
+    )
     return CsvTable(file, delimiter, line, _without_empty_end(header))
 
 
@@ -167,6 +147,10 @@ def _table_with(file: ResultFile, columns: Sequence[str]) -> CsvTable | None:
             if wanted.issubset(map(str.lower, cells)):
                 return CsvTable(file, delimiter, line, _without_empty_end(cells))
     return None
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith(("# ", "sep="))
 
 
 def _only_mark(cell: str) -> str | None:
@@ -186,7 +170,7 @@ def _usual_width(file: ResultFile, delimiter: str) -> int:
 
 
 def _rows(file: ResultFile, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    lines = file.whole_lines
+    lines = file.table_lines
     # A cell stays below the csv module's limit, so that a long line of a log is no error.
     texts = (f"{text[:100_000]}\n" for _, text in lines)
     reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
@@ -197,5 +181,5 @@ def _rows(file: ResultFile, delimiter: str) -> Iterator[tuple[int, list[str]]]:
             return
         except csv.Error:
             cells = ["(a quotation mark that is never closed)"]
-        if any(cells) and not cells[0].startswith(("# ", "sep=")):
+        if any(cells) and (any(cells[1:]) or not _is_comment(cells)):
             yield lines[reader.line_num - 1][0], cells

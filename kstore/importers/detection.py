@@ -48,7 +48,10 @@ def why_unknown(file: ResultFile) -> str:
     for name, lack in near_misses(file):
         return f"found no results in a known format. Read as {name}, {lack}"
     names = ", ".join(sorted({known.name for known in FORMATS}))
-    return f"found no results in a known format; name one with --from ({names})"
+    return (
+        "found no results in a known format; save the tool's output alone, with no job's name "
+        f"before its lines, or name a format with --from ({names})"
+    )
 
 
 def near_misses(file: ResultFile) -> list[tuple[str, str]]:
@@ -72,7 +75,7 @@ def holds_manifests(file: ResultFile) -> bool:
 
 
 def _could_be_json_results(file: ResultFile) -> bool:
-    """Tells whether the file, without its stray bytes, is in a known format or is broken anyway."""
+    """Tells whether the file, but for its stray bytes, is in a known format or is broken anyway."""
     mended = ResultFile(file.text.encode(), file.label)
     with suppress(InvalidInputError):
         return bool(_fitting(mended, FORMATS, True))

@@ -67,17 +67,16 @@ class ResultFile:
 
     @cached_property
     def text(self) -> str:
-        """Gives the text without a terminal's colours, a CI service's prefixes and stray bytes."""
-        return console.plain_text(console.without_stray_bytes(self._decoded()))
+        """Gives the text without colours and time stamps. A byte that is not UTF-8 is U+FFFD."""
+        return console.without_time_stamps(self._decoded())
 
     @cached_property
-    def stray_line(self) -> int | None:
-        """Finds the first line where a name may have lost a letter that is not UTF-8."""
+    def is_utf8(self) -> bool:
         try:
             self._utf8.decode()
         except UnicodeDecodeError:
-            return console.first_stray_line(self._decoded())
-        return None
+            return False
+        return True
 
     def mentions(self, *texts: str) -> bool:
         """Tells whether any of these occurs. It is far quicker than a look at each line."""
@@ -98,13 +97,14 @@ class ResultFile:
     @cached_property
     def whole_lines(self) -> list[tuple[int, str]]:
         """Lists the lines that are not blank, with their numbers and with nothing cut off."""
-        text, found, number, position = self.text, [], 1, 0
-        for rest in re.finditer(r"\S[^\n]*", text):
-            start = text.rfind("\n", position, rest.start()) + 1
-            number += text.count("\n", position, start)
-            position = rest.end()
-            found.append((number, text[start:position]))
-        return found
+        return _filled_lines(self.text)
+
+    @cached_property
+    def table_lines(self) -> list[tuple[int, str]]:
+        """Lists a table's `whole_lines`. If the first has no time stamp, a row's is its own."""
+        text = self._decoded()
+        is_log = text == self.text or console.starts_with_time_stamp(text)
+        return self.whole_lines if is_log else _filled_lines(text)
 
     @cached_property
     def json(self) -> Node:
@@ -126,7 +126,7 @@ class ResultFile:
 
     def release(self) -> None:
         """Frees the parsed forms, which are several times the size of the file."""
-        for name in ("text", "lines", "whole_lines", "json", "records"):
+        for name in ("text", "lines", "whole_lines", "table_lines", "json", "records"):
             vars(self).pop(name, None)
 
     def stream(self) -> IO[bytes]:
@@ -163,7 +163,7 @@ class ResultFile:
             raise InvalidInputError.at(self.label, line, message, spell_path(path)) from None
 
     def _decoded(self) -> str:
-        return console.with_symbols_restored(self._utf8.decode(errors="surrogateescape"))
+        return console.without_colours(self._utf8.decode(errors="replace"))
 
     @cached_property
     def _json_bytes(self) -> bytes:
@@ -199,6 +199,16 @@ def is_folder(path: Path) -> bool:
     with suppress(OSError):
         return path.is_dir()
     return False
+
+
+def _filled_lines(text: str) -> list[tuple[int, str]]:
+    found, number, position = [], 1, 0
+    for rest in re.finditer(r"\S[^\n]*", text):
+        start = text.rfind("\n", position, rest.start()) + 1
+        number += text.count("\n", position, start)
+        position = rest.end()
+        found.append((number, text[start:position]))
+    return found
 
 
 def _is_document(source: object) -> bool:

@@ -1,22 +1,30 @@
 """Reads files into results that have their final identities, units and directions."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath
 
 from attrs import define, evolve, field
 
-from kstore.importers import namesakes
+from kstore.importers import console, namesakes
 from kstore.importers.detection import detect, format_named, is_companion, near_misses, why_unknown
 from kstore.importers.directions import Directions
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
-from kstore.importers.left_out import json_results_in, results_behind_prefixes, timers_in
 from kstore.importers.options import ImportOptions
 from kstore.importers.quantities import normalised, unit_of
 from kstore.importers.results import PASSED, Note, Result, Skipped
 from kstore.manifests.decoding import NOT_UTF8
 from kstore.model.errors import InputError, InvalidInputError, Problem, abridge
 from kstore.rules.equivalents import OCCURRENCE
+
+_UNDECODED = "\ufffd"
+# These are `µ` and divan's `│`, written as UTF-8 and read in Windows' usual code pages.
+_CONSOLE_GARBLINGS = ("┬╡s", "┬Ás", "Âµs", " Γöé ", " Ôöé ", " тФВ ", " â”\u201a ")
+_MISREAD_BY_CONSOLE = (
+    "a Windows console has garbled this line, taking UTF-8 for its own code page; in PowerShell, "
+    "set `[Console]::OutputEncoding = [Text.Encoding]::UTF8` and run the benchmarks again"
+)
 
 
 @define
@@ -96,29 +104,87 @@ def _add_file(
             message = f"--from leaves out the results of {', '.join(others)}"
             readings.notes.append(f"{file.label}: {message}")
         formats = [chosen]
-    unread = [*json_results_in(file), *([] if chosen else results_behind_prefixes(file, formats))]
+    garbled = _garbled_lines(file)
     if not formats and not file.found_in_folder:
-        raise InvalidInputError(unread) if unread else file.error(why_unknown(file))
-    readings.problems += unread
+        raise _garbling(file, garbled, min(garbled)) if garbled else file.error(why_unknown(file))
     if not formats:
         readings.notes.append(f"{file.label} is in no known format, and was left out")
         return
     if file.is_unmarked_utf16:
         raise file.error(NOT_UTF8, 1)
-    if not chosen:
-        readings.notes += timers_in(file, formats)
-    found = [read_as(file, known, options) for known in formats]
+    found = _read_unless_garbled(file, formats, options, garbled)
+    if not chosen and not file.is_json:
+        _refuse_jobs_names(file, found)
     problems = [problem for own in found if not own.results for problem in own.problems]
     if not any(own.results for own in found):
         empty = Problem(file.label, None, "", f"holds no results (read as {formats[0].name})")
         raise InvalidInputError([*problems, empty])
     readings.files += (own for own in found if own.results)
     readings.problems += problems
-    if file.stray_line and any(known.syntax != "log" for known in formats):
-        raise file.error(NOT_UTF8, file.stray_line)
-    if file.stray_line:
-        readings.notes.append(f"{file.label}:{file.stray_line}: left out bytes that are not UTF-8")
     file.release()
+
+
+def _refuse_jobs_names(file: ResultFile, found: Sequence[Reading]) -> None:
+    """`[linux] parse` could be a benchmark's own name, unless other lines start so too."""
+    results = [result for reading in found for result in reading.results]
+    own = {result.line for result in results}
+    is_table = all(reading.format.syntax == "text" for reading in found)
+    # In a table, any row may be a benchmark's, and only the header is surely none.
+    starts = [line for number, line in file.whole_lines[is_table:] if is_table or number in own]
+    jobs = set(map(console.job_name, (*starts, *(result.name for result in results)))) - {None}
+    if not jobs:
+        return
+    names = {result.name for result in results} - jobs
+    own |= {problem.line for reading in found for problem in reading.problems}
+    for number, line in file.whole_lines[: 1 if is_table else None]:
+        if (job := console.job_name(line)) in jobs and number not in own and line not in names:
+            raise file.error(
+                f"lines start with {job!r}, as if a CI job had put its name there; save the "
+                "tool's output without it, or add --from if it is part of the benchmarks' names",
+                number,
+            )
+
+
+def _garbled_lines(file: ResultFile) -> dict[int, str]:
+    """Lists the lines with bytes that are not UTF-8, or with what a console made of UTF-8."""
+    marks = (*(() if file.is_json else _CONSOLE_GARBLINGS), *(() if file.is_utf8 else _UNDECODED))
+    if not marks or not file.mentions(*marks):
+        return {}
+    return {number: line for number, line in file.whole_lines if any(m in line for m in marks)}
+
+
+def _read_unless_garbled(
+    file: ResultFile, formats: Sequence[Format], options: ImportOptions, garbled: dict[int, str]
+) -> list[Reading]:
+    """Only a log can have lines that no result depends on."""
+    if garbled and any(known.syntax != "log" for known in formats):
+        raise _garbling(file, garbled, min(garbled))
+    found = [read_as(file, known, options) for known in formats]
+    if garbled:
+        if line := next(_garbled_results(found, garbled), None):
+            raise _garbling(file, garbled, line)
+        note = (
+            f"{file.label}:{min(garbled)}: this line is not UTF-8, and no result was read from it"
+        )
+        max(found, key=lambda reading: len(reading.results)).notes.append(note)
+    return found
+
+
+def _garbled_results(found: Sequence[Reading], garbled: dict[int, str]) -> Iterator[int]:
+    """Yields those of the garbled lines from which a log's results come."""
+    for reading in found:
+        yield from (p.line for p in reading.problems if p.line and p.line in garbled)
+        for result in reading.results:
+            if result.line and result.line in garbled:
+                yield result.line
+            # A name, a package or a heading can have a line of its own.
+            if word := re.search(rf"\w{{0,20}}{_UNDECODED}\w{{0,20}}", repr(result)):
+                yield from (number for number, line in garbled.items() if word[0] in line)
+                yield min(garbled)
+
+
+def _garbling(file: ResultFile, garbled: dict[int, str], line: int) -> InvalidInputError:
+    return file.error(NOT_UTF8 if _UNDECODED in garbled[line] else _MISREAD_BY_CONSOLE, line)
 
 
 def read_as(file: ResultFile, known: Format, options: ImportOptions) -> Reading:
@@ -185,7 +251,7 @@ def _completed(
 
 
 def _is_possible(unit: str, known: Format) -> bool:
-    if "\ufffd" in unit or (unit[:1] == "?" and unit.lstrip("?").partition("/")[0] == "s"):
+    if _UNDECODED in unit or (unit[:1] == "?" and unit.lstrip("?").partition("/")[0] == "s"):
         return False
     return not known.units or unit_of(unit).token in (unit_of(own).token for own in known.units)
 

@@ -20,9 +20,7 @@ class Conversion(NamedTuple):
 
 
 _NANOSECONDS = {
-    unicodedata.normalize("NFKC", spelling): Decimal(str(unit.size))
-    for unit in TIMES
-    for spelling in (unit.symbol, *unit.tokens, *unit.words)
+    spelling: Decimal(str(unit.size)) for unit in TIMES for spelling in (*unit.tokens, *unit.words)
 }
 _DECIMAL, _BINARY = (
     {unit.symbol[:-1][:1].lower(): int(unit.size) for unit in sizes}
@@ -106,6 +104,7 @@ def _rate(amount: str, per_second: Decimal) -> Conversion:
 
 
 def _nanoseconds(spelling: str) -> Decimal | None:
+    spelling = spelling.replace("\N{GREEK SMALL LETTER MU}", "u")
     return _NANOSECONDS.get(spelling.lower() if len(spelling) > 1 else spelling)
 
 

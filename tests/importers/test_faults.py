@@ -178,18 +178,18 @@ def test_a_direction_that_contradicts_the_unit_is_not_guessed(store):
     assert {row.benchmark: row.better for row in store.query()} == {"time": "lower", "rate": None}
 
 
-def test_microseconds_through_a_windows_console_are_microseconds(gate):
-    rows, _ = gate("cp437-a.txt", "cp437-b.txt", 1)
-    assert rows["decode/big", "latency"] == (20_000, 200_000, "regressed")
+def test_microseconds_that_a_windows_console_garbled_are_refused_with_the_cause(cli):
+    done = cli("compare", FAULTS / "cp437-a.txt", FAULTS / "cp437-b.txt", code=2)
+    assert "cp437-a.txt:1: a Windows console has garbled" in done.stderr
 
 
-@pytest.mark.parametrize("unit", [b"\xb5s", b"\xe6s", "Âµs".encode(), "μs".encode(), b"us"])
+@pytest.mark.parametrize("unit", ["\N{MICRO SIGN}s".encode(), "μs".encode(), b"us"])
 def test_other_spellings_of_microseconds(store, unit):
     store.import_results(b"a  time: [1 %s 2 %s 3 %s]" % (unit, unit, unit))
     assert values(store) == {("a", "ns"): 2000}
 
 
-@pytest.mark.parametrize("unit", [b"\x83\xcas", b"?s", "\ufffds".encode(), "ﾎｼs".encode()])
+@pytest.mark.parametrize("unit", [b"?s", "\ufffds".encode(), "ﾎｼs".encode()])
 def test_a_garbled_unit_is_reported_and_never_stored(store, unit):
     done = store.import_results(
         b"ok time: [1 s 2 s 3 s]\na  time: [1 %s 2 %s 3 %s]" % ((unit,) * 3)

@@ -4,16 +4,14 @@ import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import kstore
 from kstore.importers import formats
-from tests.importers.support import custom, go, values
+from tests.importers.support import go, values
 
 _HYPERFINE = "command,mean,stddev,median\na,1,0.1,1\nb,2,0.3,2\n"
-_GBENCH = "name,iterations,real_time,cpu_time,time_unit\nBM_a,10,1.5,1.5,ns\nBM_b,10,2.5,2.5,ns\n"
 
 
 @pytest.fixture
@@ -22,42 +20,14 @@ def store():
         yield made
 
 
-@pytest.mark.parametrize("indent", [None, 2])
-@pytest.mark.parametrize("is_first", [False, True])
-def test_json_results_in_a_log_are_reported_with_their_line(store, indent, is_first):
-    parts = [go(A=5), json.dumps(custom(load=(1, "ms")), indent=indent).encode()]
-    done = store.import_results(b"\n".join(parts[::-1] if is_first else parts))
-    (problem,) = done.problems
-    assert (done.added, problem.line) == (1, 1 if is_first else 2)
-    assert "JSON of gab-custom" in problem.message
-
-
-def test_json_results_after_a_banner_are_named_in_the_refusal(store):
-    with pytest.raises(kstore.InputError, match=":2: JSON of gab-custom"):
-        store.import_results(b"> bench\n" + json.dumps(custom(load=(1, "ms"))).encode())
-
-
 def test_a_programs_own_lines_in_a_log_are_passed_over(store):
     log = go(A=5) + b'\n{"level": "info"}\n{"cut": [1,\nINFO: load: 1.5ms\nINFO: save: 2.5ms\n'
     assert store.import_results(log).problems == ()
 
 
-@pytest.mark.parametrize("prefix", ["web:bench: ", "packages/web bench: ", "web> "])
-@pytest.mark.parametrize("sample", ["catch2", "gbench-console", "gungraun", "iai", "vitest"])
-def test_a_table_behind_a_task_runners_prefix_is_reported(store, prefix, sample):
-    lines = (Path(__file__).parent / "samples" / f"{sample}.txt").read_text("utf-8").splitlines()
-    log = "".join(f"{prefix}{line}\n" for line in lines).encode()
-    (problem,) = store.import_results(go(A=5) + b"\n" + log).problems
-    assert problem.line == 2
-    assert repr(prefix) in problem.message
-    with pytest.raises(kstore.InputError, match="its lines start with"):
-        store.import_results(log)
-
-
-def test_timers_beside_another_tool_are_noted(store):
+def test_timers_beside_another_tool_are_read_on_request(store):
     log = go(A=5) + b"\nload: 12.345ms\n"
-    (note,) = (note for note in store.import_results(log).notes if "console-time" in note)
-    assert ":2: " in note
+    assert store.import_results(log).format == "go"
     assert store.import_results(log, format="console-time").added == 1
 
 
@@ -80,21 +50,6 @@ def test_unrelated_wide_text_does_not_stop_a_folder(store, tmp_path):
     (tmp_path / "notes.txt").write_bytes("some notes".encode("utf-16-le"))
     (tmp_path / "out.txt").write_bytes(b"\0" * 9 + go(A=5))
     assert store.import_results(tmp_path).added == 1
-
-
-@pytest.mark.parametrize(
-    "table",
-    [
-        _GBENCH + "Total,20,4,4,",
-        _GBENCH + "Grand Total,,4",
-        _HYPERFINE + "Total,3,0.4,3",
-        _HYPERFINE + "Average,1.5,0.2,1.5",
-        "N,Triton,Torch\n128,1.5,2.5\n256,2.5,3.5\nSum,4,6",
-    ],
-)
-def test_a_spreadsheets_summary_is_no_benchmark(store, table):
-    with pytest.raises(kstore.InputError, match=r":4: the row '.*' sums up the others"):
-        store.import_results(table.encode(), unit="ms")
 
 
 def test_a_benchmark_may_be_called_total(store):

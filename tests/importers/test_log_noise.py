@@ -22,15 +22,11 @@ _PREFIXES = {
     "gitlab": _INSTANT + ".123456Z 01O ",
     "jenkins": "[" + _INSTANT + ".123Z] ",
     "jenkins-page": "10:00:{0:02}  ",
-    "jenkins-branch": "[" + _INSTANT + ".123Z] [linux] ",
-    "compose": "bench-1  | ",
-    "buildkit": "#12 {0}.25 ",
-    "act": "[CI/bench]   | ",
 }
 
 
 def noisy(text, prefix, rng):
-    """Each line gets the prefix, some words a colour, and one line end a byte that is not UTF-8."""
+    """Each line gets the prefix, and some words a colour."""
 
     def coloured(word):
         return f"\x1b[1;32m{word[0]}\x1b[0m" if rng.random() < 0.2 else word[0]
@@ -40,9 +36,6 @@ def noisy(text, prefix, rng):
         for number, line in enumerate(text.split("\n"))
     ]
     lines[0] = rng.choice((b"\x1b[0K", b"\x1b[8mha:////4LmJ\x1b[0m")) + lines[0]
-    # benchmark.js marks a failure with a space after a colon.
-    at = rng.randrange(len(lines))
-    lines[at] += b"\xff" if text.split("\n")[at].endswith(":") else b" \xff"
     return lines
 
 

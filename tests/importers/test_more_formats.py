@@ -272,12 +272,6 @@ def test_a_panic_in_divan_is_a_failure_and_the_next_executable_is_read():
     assert read.problem_lines == [2]
 
 
-@pytest.mark.parametrize("code_page", ["cp437", "cp850"])
-def test_divan_reads_the_same_through_a_windows_console(code_page):
-    text = sample("divan.txt")
-    assert Read(text.encode().decode(code_page)).values == Read(text).values
-
-
 def gungraun_summary(version):
     counts = {"Ir": 1500, "LLhits": 4, "EstimatedCycles": 2300}, {"AtTGmaxBytes": 96}
     profiles = []

@@ -9,7 +9,7 @@ from kstore.importers.format import Format
 from kstore.importers.formats.figures import interval
 from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import parse_number
-from kstore.importers.results import CRASHED, Finding, Origin, Result
+from kstore.importers.results import CRASHED, Finding, Origin, Result, Skipped
 from kstore.model.errors import abridge
 from kstore.rules.equivalents import without_bullet
 
@@ -27,10 +27,13 @@ def read(file: ResultFile) -> Iterator[Finding]:
     follows_result = False
     # The space after the colon is what tells a failure from a heading, and `lines` drops it.
     spaced = {n for n, raw in file.whole_lines if raw.rstrip().endswith(":") and raw[-1] != ":"}
+    superseded = set(_progress_lines(file))
     for number, line in enumerate(file.lines, 1):
         rate = _RATE.search(line)
         name = without_bullet(line[: rate.start()]) if rate else ""
-        if rate and name and (value := parse_number(rate[1])) is not None:
+        if number in superseded:
+            yield Skipped(is_repeat=True)
+        elif rate and name and (value := parse_number(rate[1])) is not None:
             yield evolve(_result(name, value, rate[2], int(rate[3])), line=number)
         elif _RESEMBLES.search(line):
             yield file.unreadable(number, line)
@@ -43,6 +46,24 @@ def read(file: ResultFile) -> Iterator[Finding]:
                 yield file.problem(number, message)
             continue
         follows_result = rate is not None
+
+
+def _progress_lines(file: ResultFile) -> Iterator[int]:
+    """Yields the lines that a later one brings up to date.
+
+    A benchmark's own `cycle` event prints it after every run, so its count of runs climbs from
+    the start, by at most one a line. Finished benchmarks of one name do not count like that.
+    """
+    running: dict[str, tuple[int, int]] = {}
+    for number, line in file.numbered_lines():
+        if rate := _RATE.search(line):
+            name, runs = line[: rate.start()], int(rate[3])
+            last = running.pop(name, None)
+            continues = last is not None and (runs == last[1] + 1 or runs == last[1] != 1)
+            if last and continues:
+                yield last[0]
+            if continues or runs <= 1:
+                running[name] = number, runs
 
 
 def _result(name: str, rate: float, margin: str, runs: int) -> Result:

@@ -17,7 +17,10 @@ _TIMER = lazy_pattern(
     r"(?: - timer ended)?( .+)?$"
 )
 _RESEMBLES = lazy_pattern(r": [-0-9.,]+ ?m?s$")
-_DISTINCTIVE = lazy_pattern(r"(?<=\S): [0-9]+\.[0-9]{3}ms$|ms - timer ended$|m:ss\.mmm\)$")
+# Node drops the trailing zeros of milliseconds, and keeps those of seconds.
+_DISTINCTIVE = lazy_pattern(
+    r"(?<=\S): [0-9]+\.(?:[0-9]{1,3}ms|[0-9]{3}s)$|ms - timer ended$|m:ss\.mmm\)$"
+)
 
 
 def format_apart_from(others: Sequence[Format]) -> Format:
@@ -25,17 +28,16 @@ def format_apart_from(others: Sequence[Format]) -> Format:
     logs = [known for known in others if known.syntax == "log"]
 
     def recognises(file: ResultFile) -> bool:
-        return bool(first_timer(file)) and not any(known.recognises(file) for known in logs)
+        return _has_timers(file) and not any(known.recognises(file) for known in logs)
 
     return Format("console-time", recognises, read, syntax="log")
 
 
-def first_timer(file: ResultFile) -> int | None:
+def _has_timers(file: ResultFile) -> bool:
     """Many programs print a label and a time, so it takes Node's own precision, or nothing else."""
-    lines = file.numbered_lines()
-    timers = {number: line for number, line in lines if ": " in line and _TIMER.search(line)}
+    timers = [line for _, line in file.numbered_lines() if ": " in line and _TIMER.search(line)]
     is_all = len(timers) == len(file.whole_lines)
-    return next((n for n, line in timers.items() if is_all or _DISTINCTIVE.search(line)), None)
+    return any(is_all or _DISTINCTIVE.search(line) for line in timers)
 
 
 def read(file: ResultFile) -> Iterator[Finding]:

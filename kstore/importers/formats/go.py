@@ -10,6 +10,7 @@ from kstore.importers.format import Format
 from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import parse_number, token_of, unit_of
 from kstore.importers.results import CRASHED, Finding, Machine, Note, Origin, Result, Skipped
+from kstore.model.errors import abridge
 
 TOOL = "go"
 
@@ -19,6 +20,8 @@ _PRINTED_NAME = lazy_pattern(r"Benchmark(?![a-z])\S*+(?= *\t| +[0-9]+\s+\S+ ns/o
 _FIGURES = lazy_pattern(r"[0-9]\s++[0-9.]++ ns/op\b")
 _OWN_UNITS = ("ns/op", "MB/s", "B/op", "allocs/op")
 _SETTING = lazy_pattern(r"(goos|goarch|pkg|cpu|commit|branch):[ \t](.*)")
+# Go prints this right after another line, so no benchmark's output can stand before it.
+_PREFIXED_SETTING = lazy_pattern(r"(.+)goarch: \w+")
 _OUTCOME = lazy_pattern(r"--- (FAIL|SKIP): (Benchmark\S*)")
 _NO_ITERATIONS = lazy_pattern(r"(Benchmark\S*)\s+0\s+NaN ns/op")
 _DEATH = lazy_pattern(r"(?:Benchmark\S*\s+)?(?:panic: |fatal error: |signal: |exit status [0-9])")
@@ -100,6 +103,9 @@ def _parse_line(line: str) -> list[tuple[float, str]] | None:
 def _read_lines(file: ResultFile, lines: Iterable[tuple[int, str]]) -> Iterator[Finding]:
     log = _GoLog(file)
     for number, line in _rejoined(lines):
+        if prefixed := _PREFIXED_SETTING.fullmatch(line):
+            start = abridge(prefixed[1])
+            raise file.error(f"Go's lines start with {start!r}; save them without that", number)
         log.read(number, line)
     log.end()
     yield from log.skipped

@@ -25,6 +25,7 @@ _DEATH = (
     "error: process didn't exit successfully",
     "error: could not compile",
 )
+_NAME_COLUMN = " " * 24
 # A custom measurement brings a unit of its own, such as `cycles`.
 _CRITERION_UNIT = lazy_pattern(r"[µμ]s|[A-Za-z][A-Za-z0-9/_-]*")
 
@@ -80,7 +81,9 @@ class _CargoLog:
             results = None
         elif _is_estimate(line, "time:"):
             # A long name has a line of its own.
-            self._name = self._without_output(line.rpartition("time:")[0].strip() or self._previous)
+            before = line.rpartition("time:")[0]
+            own = "" if before.endswith(_NAME_COLUMN) else before.strip()
+            self._name = self._without_output(own or self._previous)
             results, self.unfinished, self._announced = _criterion(self._name, line), None, ""
         elif _is_estimate(line, "thrpt:"):
             results = _criterion(self._name, line)

@@ -1,13 +1,14 @@
 """Reads Triton's and Liger-Kernel's CSV, and any table with a name and a value column."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import islice
 
 from kstore.importers.csv_files import CsvTable, missing_columns, table_of
 from kstore.importers.files import ResultFile
 from kstore.importers.format import Format
 from kstore.importers.formats.own_rows import STATUS_WORDS, repetition_notes, with_status
+from kstore.importers.namesakes import repeated_as
 from kstore.importers.nodes import moment_of
 from kstore.importers.patterns import lazy_pattern
 from kstore.importers.quantities import token_of, unit_of
@@ -18,6 +19,7 @@ from kstore.rules.series import UNSTATED_TOOL
 _NAME_COLUMNS = ("name", "benchmark")
 _ANY_NAME = (*_NAME_COLUMNS, "kernel_name")
 _LONG_COLUMNS = {*_NAME_COLUMNS, "value", "unit", "metric", "better", "std", "count"}
+_NAMING_COLUMNS = {*_NAME_COLUMNS, "metric"}
 _LIGER_COLUMNS = {
     "kernel_name",
     "kernel_provider",
@@ -101,6 +103,8 @@ def _long_rows(file: ResultFile, table: CsvTable, has_status: bool) -> Iterator[
         Origin(UNSTATED_TOOL),
         _LONG_COLUMNS | ({"status"} if has_status else set()),
     )
+    naming = [key for key in table.keys if key and key not in own_columns - _NAMING_COLUMNS]
+    first_rows: dict[Hashable, tuple[int, dict[str, str]]] = {}
     for line, cells in table.rows():
         row = dict(zip(table.keys, cells, strict=False))
         name = row.get("name") or row.get("benchmark")
@@ -131,6 +135,14 @@ def _long_rows(file: ResultFile, table: CsvTable, has_status: bool) -> Iterator[
             line=line,
             is_sample=True,
         )
+        first_line, first = first_rows.setdefault(repeated_as(result), (line, row))
+        for key in (key for key in naming if row[key] != first[key]):
+            raise file.error(
+                f"`{key}` is {abridge(row[key])!r} here and {abridge(first[key])!r} on line "
+                f"{first_line}, but the rows would be one benchmark; write them alike if they "
+                "are, and otherwise give them different names",
+                line,
+            )
         yield with_status(result, status)
 
 
@@ -141,7 +153,6 @@ def read_triton(file: ResultFile) -> Iterator[Finding]:
 
 def _wide(file: ResultFile, table: CsvTable) -> Iterator[Finding]:
     """The leading columns are the x values, and each other column is a provider's line."""
-    table.refuse_summary()
     rows = []
     for line, cells in table.rows():
         if len(cells) == len(table.header):
