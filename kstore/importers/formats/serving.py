@@ -116,20 +116,21 @@ def _result(record: Node) -> Finding:
     fault = _fault(record, completed, max(asked - completed, 0))
     workload = _workload(record, asked, completed)
     load = {"load": workload["arrival"], "rate": workload.get("requestRatePerSecond")}
+    label = _label(record)
     backend = record["backend"].optional_text() or ""
     return ServingResult(
         model or "serving",
         Origin(tool, observed_at=observed_at),
         record["output_throughput" if has_output else "request_throughput"].number(),
         "tokens/s" if has_output else "req/s",
-        parameters={key: value for key, value in load.items() if value},
+        parameters={key: value for key, value in (load | {"variant": label}).items() if value},
         status=CRASHED if fault else PASSED,
         message=fault,
         model=model,
         # `openai` names a protocol, which any server may speak.
         stack=None if backend.startswith("openai") else backend.partition("-")[0] or None,
         stack_version=server["version"].optional_text(),
-        label=_label(record),
+        label=label,
         configuration=_configuration(server),
         workload=workload,
         measurements=list(_measurements(record)),
