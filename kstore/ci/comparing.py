@@ -19,10 +19,14 @@ from kstore.system.workspace import Workspace, uncommitted_revision
 
 
 def compare_own_results(
-    store: JobStore, imported: Imported, workspace: Workspace, judging: Mapping[str, Any]
+    store: JobStore,
+    imported: Imported,
+    commit: str,
+    workspace: Workspace,
+    judging: Mapping[str, Any],
 ) -> Comparison:
     """Without a base, the head is on both sides, and the rows are its budgets and failures."""
-    head = _checked_out(imported.revisions, workspace.checkout.head or "")
+    head = _checked_out(imported.revisions, commit)
     settings, testbeds = workspace.settings, imported.testbeds
     testbed = testbeds[0] if len(testbeds) == 1 else None
     options = {

@@ -19,11 +19,11 @@ def deliver(report: CiReport, host: CiHost, token: str, options: CiOptions) -> C
             _append(host.summary_file, text)
     except OSError as error:
         warnings.append(f"the step summary was not written: {error.strerror}")
-    if host.comments is not None and options.get("comment", True):
+    if host.api and host.pull_request and options.get("comment", True):
         from kstore.ci.comments import write_comment
 
         try:
-            write_comment(host.comments, token, comment_marker(report, *job), text)
+            write_comment(host.api, token, host.pull_request, comment_marker(report, *job), text)
             commented = True
         except (RemoteError, InputError) as error:
             warnings.append(f"no comment was written: {error}")

@@ -2,21 +2,22 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from kstore.system.ci_job import github_event
+from kstore.system.ci_job import github_event, text_at
 
 OWN_TOKEN = "KSTORE_COMMENT_TOKEN"
 
 
-class CommentApi(NamedTuple):
-    """These are the addresses of one pull request's comments in a host's REST API."""
+class HostApi(NamedTuple):
+    """A host's REST API, for one repository."""
 
-    comments_url: str
-    """A GET lists the comments here, and a POST adds one."""
-    edit_url: str
-    """A comment is edited at this address, with its id added."""
+    repository_url: str
+    comments_path: str
+    """A GET lists a pull request's comments here, and a POST adds one. It has `{number}`."""
+    edit_path: str
+    """A comment is edited here. It has `{id}`, and may have `{number}`."""
     edit_method: str
     user_url: str
     """A GET says whose the token is."""
@@ -33,8 +34,13 @@ class CiHost(NamedTuple):
     testbed: str | None = None
     """This names the runner's system and architecture."""
     summary_file: Path | None = None
-    comments: CommentApi | None = None
-    """A job that is not a pull request's has none."""
+    api: HostApi | None = None
+    pull_request: str | None = None
+    """The job comments on the pull request of this number."""
+    proposing_run: Any = None
+    """Under `workflow_run`, this is the event's run if a pull request started that."""
+    builds_pages: bool = False
+    """The host serves pages from a branch, but a job's push does not make it build them."""
     token_variable: str | None = None
     """The token for comments is in this variable."""
     push_advice: str = ""
@@ -49,56 +55,59 @@ def read_host(environment: Mapping[str, str]) -> CiHost:
 
 
 def _github(variables: Mapping[str, str]) -> CiHost:
-    api, repository = variables.get("GITHUB_API_URL"), variables.get("GITHUB_REPOSITORY")
-    summary, number = variables.get("GITHUB_STEP_SUMMARY"), _pull_request(github_event(variables))
-    comments = None
-    if api and repository and number:
-        issues = f"{api.rstrip('/')}/repos/{quote(repository)}/issues"
-        comments = CommentApi(
-            comments_url=f"{issues}/{number}/comments",
-            edit_url=f"{issues}/comments/",
+    url, repository = variables.get("GITHUB_API_URL"), variables.get("GITHUB_REPOSITORY")
+    summary, event = variables.get("GITHUB_STEP_SUMMARY"), github_event(variables)
+    is_proposed = (text_at(event, "workflow_run.event") or "").startswith("pull_request")
+    api = None
+    if url and repository:
+        api = HostApi(
+            repository_url=f"{url.rstrip('/')}/repos/{quote(repository)}",
+            comments_path="issues/{number}/comments",
+            edit_path="issues/comments/{id}",
             edit_method="PATCH",
-            user_url=f"{api.rstrip('/')}/user",
+            user_url=f"{url.rstrip('/')}/user",
             author_field="user",
             token_header="Authorization",
             token_prefix="Bearer ",
-            advice="it takes GITHUB_TOKEN with `pull-requests: write`, which a fork never gets",
+            advice="it takes GITHUB_TOKEN with `pull-requests: write`, "
+            "which for a fork only a `workflow_run` job gets",
         )
     runner = (variables.get(name) for name in ("RUNNER_OS", "RUNNER_ARCH"))
     return CiHost(
         testbed="-".join(filter(None, runner)).lower() or None,
         summary_file=Path(summary) if summary else None,
-        comments=comments,
+        api=api,
+        pull_request=_pull_request(event),
+        proposing_run=event["workflow_run"] if is_proposed else None,
+        builds_pages=True,
         token_variable=_first_set(variables, OWN_TOKEN, "GITHUB_TOKEN", "GH_TOKEN"),
         push_advice="give the job `permissions: contents: write`" if repository else "",
     )
 
 
-def _pull_request(event: object) -> int | None:
+def _pull_request(event: object) -> str | None:
     """Finds the number of the pull request in any of the events that are about one."""
     match event:
         case (
             {"pull_request": {"number": int(number)}}
             | {"pull_request": {}, "number": int(number)}
             | {"issue": {"pull_request": {}, "number": int(number)}}
-            | {"workflow_run": {"pull_requests": [{"number": int(number)}]}}
         ):
-            return number
+            return str(number)
     return None
 
 
 def _gitlab(variables: Mapping[str, str]) -> CiHost:
-    api, number = variables.get("CI_API_V4_URL"), variables.get("CI_MERGE_REQUEST_IID")
+    url, number = variables.get("CI_API_V4_URL"), variables.get("CI_MERGE_REQUEST_IID")
     project = variables.get("CI_MERGE_REQUEST_PROJECT_ID") or variables.get("CI_PROJECT_ID")
-    comments = None
-    if api and project and number:
-        request = f"projects/{quote(project, safe='')}/merge_requests/{quote(number, safe='')}"
-        notes = f"{api.rstrip('/')}/{request}/notes"
-        comments = CommentApi(
-            comments_url=notes,
-            edit_url=f"{notes}/",
+    api = None
+    if url and project:
+        api = HostApi(
+            repository_url=f"{url.rstrip('/')}/projects/{quote(project, safe='')}",
+            comments_path="merge_requests/{number}/notes",
+            edit_path="merge_requests/{number}/notes/{id}",
             edit_method="PUT",
-            user_url=f"{api.rstrip('/')}/user",
+            user_url=f"{url.rstrip('/')}/user",
             author_field="author",
             token_header="PRIVATE-TOKEN",
             token_prefix="",
@@ -106,7 +115,8 @@ def _gitlab(variables: Mapping[str, str]) -> CiHost:
         )
     return CiHost(
         testbed=variables.get("CI_RUNNER_EXECUTABLE_ARCH", "").replace("/", "-") or None,
-        comments=comments,
+        api=api,
+        pull_request=number and quote(number, safe=""),
         token_variable=_first_set(variables, OWN_TOKEN, "GITLAB_TOKEN"),
         push_advice="allow Git push requests under the project's job token permissions",
     )

@@ -3,7 +3,7 @@
 1. Take the result files, or run the project's command.
 2. Pull the recent history, and import the results.
 3. Compare them with their base. Without one, only budgets and failures are judged.
-4. On the default branch, push them, whatever the verdict: they are what that branch measures.
+4. Push them, whatever the verdict, if the event shows that they are the default branch's own.
 5. Measure any suspected regression again.
 6. Write the step summary and the comment.
 7. After a push, publish the pages if the project wants them.
@@ -26,13 +26,14 @@ from kstore.ci.report import CiReport, PublishingError
 from kstore.history.comparison import Comparison
 from kstore.importers.files import ResultSource
 from kstore.importers.options import Imported
-from kstore.model.commits import abbreviates
+from kstore.model.commits import abbreviates, short_revision
 from kstore.model.errors import InputError, RemoteError
 from kstore.rules.verdicts import HISTORY_WINDOW
 from kstore.sync.errors import NoMirrorError
 from kstore.sync.transports import normal_url
 from kstore.sync.transports.base import ReadOnlyError
 from kstore.sync.transports.git_address import parse_address
+from kstore.system.ci_job import text_at
 from kstore.system.workspace import Workspace
 
 _DEFAULT_MIRROR = "git+origin"
@@ -70,6 +71,7 @@ class JobRun:
 
     def run(self, sources: Sequence[ResultSource]) -> CiReport:
         # 1 and 2.
+        self._follow_the_event(has_files=bool(sources))
         sources = sources or run_benchmarks(
             self._settings, self._top, self._scratch, self._hidden_variables
         )
@@ -77,7 +79,7 @@ class JobRun:
         imported = self._import(sources)
         # 3.
         comparison = compare_own_results(
-            self._store, imported, self._workspace, self._given("threshold", "better")
+            self._store, imported, self._commit, self._workspace, self._given("threshold", "better")
         )
         # 4.
         should_push = self._should_push(comparison)
@@ -89,10 +91,45 @@ class JobRun:
         # 7.
         if report.pushed and self._settings.site:
             failure = self._publish_pages()
-            report = attrs.evolve(report, pages_published=not failure)
+            notes = () if failure else self._request_pages_build()
+            report = attrs.evolve(
+                report, pages_published=not failure, warnings=(*report.warnings, *notes)
+            )
         if failure:
             raise PublishingError(failure, report)
         return report
+
+    def _follow_the_event(self, has_files: bool) -> None:
+        """A job that is started for one commit and checks out another has the former's files."""
+        workspace, host = self._workspace, self._host
+        reported, merged = (
+            workspace.job.reported,
+            workspace.checkout.read_commit(self._commit).parents[1:],
+        )
+        if reported and reported not in (self._commit, *merged):
+            names = f"this job is about {short_revision(reported)}, which is not checked out"
+            if not has_files:
+                self._warnings.append(f"{names}, so it writes no comment")
+                self._host = host._replace(pull_request=None)
+                return
+            self._warnings.append(f"{names}; the files count as that commit's results")
+            self._commit = reported
+        if host.api and host.proposing_run:
+            from kstore.ci.comments import pull_request_of
+
+            try:
+                pull = pull_request_of(host.proposing_run, host.api, self._token)
+            except RemoteError as error:
+                self._warnings.append(f"the pull request was not found: {error}")
+                return
+            self._host = host._replace(pull_request=str(pull["number"]))
+            workspace.job = workspace.job._replace(
+                target_branch=text_at(pull, "base.ref"), base=text_at(pull, "base.sha")
+            )
+
+    @property
+    def _is_checked_out(self) -> bool:
+        return self._commit == self._workspace.checkout.head
 
     def _mirror_url(self) -> str:
         if given := self._options.get("mirror"):
@@ -131,6 +168,7 @@ class JobRun:
         imported = self._store.import_results(
             *sources,
             **self._given("project", "suite", "variant", "format", "unit", "better"),
+            revision=None if self._is_checked_out else self._commit,
             testbed=self._testbed,
             keep_file=self._options.get("keep_file", False),
             checkout=self._workspace,
@@ -143,6 +181,13 @@ class JobRun:
     def _should_push(self, comparison: Comparison) -> bool:
         workspace, default = self._workspace, self._workspace.likely_default_branch
         if not self._options.get("push", True) or workspace.job.target_branch:
+            return False
+        job = workspace.job
+        if not job.is_own or job.reported not in (None, workspace.checkout.head):
+            self._warnings.append(
+                "nothing is pushed, since the event that started this job does not show that "
+                "the results are of the default branch's checked-out commit"
+            )
             return False
         if default is None:
             self._warnings.append(
@@ -164,6 +209,9 @@ class JobRun:
     def _remeasured(self, comparison: Comparison) -> Comparison:
         is_gated = self._gates is None or {"regression", "shift"}.intersection(self._gates)
         if not (self._settings.command and is_gated) or comparison.is_of_one_revision:
+            return comparison
+        if not self._is_checked_out:
+            # Measuring would fetch a stranger's code, and run it beside a token that can write.
             return comparison
         from kstore.ci.remeasuring import remeasured
 
@@ -202,6 +250,19 @@ class JobRun:
         except RemoteError as error:
             return f"the results were pushed, but not the pages: {error}"
         return None
+
+    def _request_pages_build(self) -> tuple[str, ...]:
+        """Gives a warning if it failed."""
+        from kstore.ci.comments import request_pages_build
+
+        named = str(self._options.get("mirror") or self._settings.mirror or _DEFAULT_MIRROR)
+        api, is_here = self._host.api, named.partition("#")[0] == _DEFAULT_MIRROR
+        try:
+            if api and is_here and self._host.builds_pages:
+                request_pages_build(api, self._token)
+        except RemoteError as error:
+            return (f"GitHub Pages may not show the new pages: {error}",)
+        return ()
 
     def _given(self, *names: str) -> dict[str, Any]:
         return {name: value for name, value in self._options.items() if name in names and value}

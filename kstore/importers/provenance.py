@@ -84,6 +84,8 @@ class Provenance:
             return origin
         revision = origin.revision or checkout.head or UNVERSIONED
         commit = checkout.commit(revision) if is_commit(revision) else None
+        # A job that reports on a pull request knows its commit from the event, and not from git.
+        commit = revision if revision == self._workspace.job.reported else commit
         if commit is None or not abbreviates(revision, commit):
             # A version that is a tag is ordered by its commit's time, whenever it was measured.
             tagged = checkout.commit(f"refs/tags/{revision}")

@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 _NO_COMMIT = ("0" * 40, "0" * 64)
 _DETACHED_EVENTS = ("issue_comment", "workflow_run", "pull_request_target")
 """In these, GitHub's variables describe the default or target branch, whatever is checked out."""
+_OWN_EVENTS = ("push", "schedule", "workflow_dispatch", "release")
+_OWN_GITLAB_EVENTS = (None, "push", "schedule", "web", "api", "parent_pipeline")
+"""Any other event may bring results that a stranger's code made."""
 
 
 class CiJob(NamedTuple):
@@ -27,6 +30,10 @@ class CiJob(NamedTuple):
     """The pull request is based on this commit."""
     before: str | None = None
     """The branch was at this commit before the push."""
+    reported: str | None = None
+    """The event is about this commit, though by default the job checks out another."""
+    is_own: bool = True
+    """The event shows that the job is about the repository's own commit."""
 
     @classmethod
     def read(cls, environment: Mapping[str, str]) -> "CiJob":
@@ -66,14 +73,16 @@ def _github(variables: Mapping[str, str], event: Any) -> CiJob:
     source = variables.get("GITHUB_HEAD_REF") or text_at(event, "pull_request.head.ref")
     head = text_at(event, "pull_request.head.sha")
     origin = text_at(event, "pull_request.head.repo.full_name")
+    is_own = name in _OWN_EVENTS
     if name == "workflow_run":
         source, head, origin = (
             text_at(event, f"workflow_run.{field}")
             for field in ("head_branch", "head_sha", "head_repository.full_name")
         )
+        is_here = origin is not None and origin == text_at(event, "repository.full_name")
+        is_own = is_here and text_at(event, "workflow_run.event") in _OWN_EVENTS
     is_fork = origin not in (None, text_at(event, "repository.full_name") or origin)
-    is_own_push = name == "workflow_run" and not is_fork
-    proposed = source if is_own_push else _proposed(source, is_fork, target, default)
+    proposed = source if is_own else _proposed(source, is_fork, target, default)
     is_tag = variables.get("GITHUB_REF_TYPE") == "tag"
     pushed = None if is_tag else variables.get("GITHUB_REF_NAME")
     is_detached = name in _DETACHED_EVENTS
@@ -89,6 +98,8 @@ def _github(variables: Mapping[str, str], event: Any) -> CiJob:
         change=tuple(filter(None, (head, None if is_detached else commit))) if source else (),
         base=text_at(event, "pull_request.base.sha"),
         before=_real(text_at(event, "before")) if is_added_to else None,
+        reported=head if is_detached else None,
+        is_own=is_own,
     )
 
 
@@ -110,6 +121,7 @@ def _gitlab(variables: Mapping[str, str]) -> CiJob:
         change=commits if target or request("DIFF_BASE_SHA") else (),
         base=request("DIFF_BASE_SHA"),
         before=None if target else _real(variables.get("CI_COMMIT_BEFORE_SHA")),
+        is_own=variables.get("CI_PIPELINE_SOURCE") in _OWN_GITLAB_EVENTS,
     )
 
 

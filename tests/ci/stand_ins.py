@@ -14,7 +14,7 @@ class CommentHost:
     """A subclass gives the routes and the shapes of one host."""
 
     def __init__(self):
-        self.comments = []
+        self.comments, self.pulls, self.pages_builds = [], [], 0
 
     @contextmanager
     def running(self):
@@ -45,6 +45,12 @@ class CommentHost:
             size, page = min(query.get("per_page", 20), 100), query.get("page", 1)
             more = {"Link": '<more>; rel="next"'} if self.comments[size * page :] else {}
             return 200, self.comments[size * (page - 1) : size * page], more
+        if route == ("GET", "/repos/acme/codec/pulls"):
+            (label,) = parse_qs(target.query)["head"]
+            return 200, [pull for pull in self.pulls if pull["head"]["label"] == label]
+        if route == ("POST", "/repos/acme/codec/pages/builds"):
+            self.pages_builds += 1
+            return 201, {"status": "queued"}
         body = json.loads(handler.body)["body"]
         if token == READS:
             return 403, {"message": f"Resource not accessible by {token}"}

@@ -30,7 +30,7 @@ from kstore.sync.transports.settings import NetworkSettings
 
 _ATTEMPTS = 5
 _MOST_REDIRECTS = 5
-_BUSY = (429, 500, 502, 503, 504)
+BUSY = (429, 500, 502, 503, 504)
 _REDIRECTS = (301, 302, 303, 307, 308)
 _LONGEST_RETRY_AFTER_SECONDS = 10
 _ERROR_BYTES = 2 * KIB
@@ -46,6 +46,7 @@ class Request(NamedTuple):
     limits: Mapping[int, int] = {}
     """Maps a status to the longest body that is expected. One byte more is read."""
     body: Content | None = None
+    attempts: int = _ATTEMPTS
 
     @property
     def has_token(self) -> bool:
@@ -92,12 +93,12 @@ class HttpClient:
                 reply = pace.run(partial(self._exchange, request, pace))
             except (HTTPError, TimeoutError) as error:
                 is_passing = isinstance(error, ProtocolError | NewConnectionError)
-                if not is_passing or attempt == _ATTEMPTS:
+                if not is_passing or attempt == request.attempts:
                     raise UnreachableError(f"{place}: {self._explain(error)}") from None
             else:
-                if reply.status not in _BUSY or attempt == _ATTEMPTS:
+                if reply.status not in BUSY or attempt == request.attempts:
                     return reply
-                sleep(_retry_after(reply))
+                sleep(retry_after(reply))
             pause(attempt)
 
     def _exchange(self, request: Request, pace: Pace) -> Reply:
@@ -171,13 +172,13 @@ def _redirected(url: str, reply: Reply, place: str) -> str:
     return target
 
 
-def _retry_after(reply: Reply) -> float:
-    """Reads the wait that the server asks for, as a number or as a date, up to our own limit."""
+def retry_after(reply: Reply, longest: float = _LONGEST_RETRY_AFTER_SECONDS) -> float:
+    """Reads the wait that the server asks for, as a number or as a date, up to `longest`."""
     try:
         seconds = urllib3.Retry().parse_retry_after(reply.headers.get("Retry-After", "0"))
     except (HTTPError, ValueError, OverflowError):
         return 0
-    return min(seconds, _LONGEST_RETRY_AFTER_SECONDS)
+    return min(seconds, longest)
 
 
 def _proxy_for(url: str, settings: NetworkSettings) -> str | None:
