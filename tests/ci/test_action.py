@@ -119,7 +119,7 @@ def test_actionlint_accepts_the_action_and_the_workflows_of_the_docs(tmp_path):
     workflows.mkdir(parents=True)
     page = (REPOSITORY / "docs/guides/ci.md").read_text(encoding="utf-8")
     examples = re.findall(r"(?ms)^```yaml\n(name: .*?)^```", page)
-    assert len(examples) == 2
+    assert len(examples) == 3
     for number, example in enumerate(examples):
         local = example.replace("OWNER/kstore@COMMIT", "./")
         (workflows / f"example-{number}.yml").write_text(local, encoding="utf-8")
