@@ -5,8 +5,10 @@ changed. So a push that races with the cleaning does not put objects back.
 """
 
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
+from kstore.model.digests import digest_text
 from kstore.model.errors import RemoteError
 from kstore.model.statement import StatementType
 from kstore.model.text import count
@@ -111,9 +113,17 @@ class MirrorPurges:
                 f"{self._mirror.url}/{PURGED} is damaged, so this push could put purged objects "
                 "back; a push by a maintainer writes it again"
             )
-        self._held_back = self._repository.read(
-            lambda view: held_and_purged(view, purged_by_list(view, self._list.entries))
-        )
+        self._held_back = self._repository.read(self._listed_and_their_runs)
+
+    def _listed_and_their_runs(self, view: Snapshot) -> set[bytes]:
+        """A run repeats the names of its workload and contender, so it stays here with them."""
+        purged = purged_by_list(view, self._list.entries)
+        ids = held_and_purged(view, purged)
+        for digest in filter(view.objects.shown_variant, map(digest_text, purged.digests)):
+            groups = (view.runs.in_group(group.id) for group in view.groups.with_workload(digest))
+            for run in chain(view.runs.of_contender(digest), *groups):
+                ids.update(variant.id for variant in view.objects.all_with_digest(run.digest))
+        return ids
 
     def _is_trusted_there(self, view: Snapshot) -> bool:
         """A folder can be a store that has pinned roots, and then those decide."""

@@ -90,7 +90,7 @@ def test_pairs_tell_commands_apart_by_their_digests(project, store):
 
 
 @pytest.mark.parametrize("trusts", [False, True], ids=["rootless", "trusting"])
-@pytest.mark.parametrize("value", [7], ids=["same"])
+@pytest.mark.parametrize("value", [7, 8], ids=["same-value", "new-value"])
 def test_a_purged_name_does_not_return_when_its_job_runs_again(project, tmp_path, trusts, value):
     root, mirror = kstore.PrivateKey.generate(), f"git+{project.url}#gh-pages"
     options = ["--trust", root.public.line] * trusts
