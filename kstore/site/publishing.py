@@ -26,6 +26,7 @@ from kstore.sync.push import push, writable
 from kstore.sync.recent.summaries import UnusableSummaryError, read_summaries
 from kstore.sync.transports import normal_url, open_transport
 from kstore.sync.transports.base import WritableTransport
+from kstore.system.processes import shell_line
 
 _GITHUB_PAGES_LIMIT = 10**9
 _WARN_FROM = 0.8
@@ -120,7 +121,8 @@ def _absent_contenders(view: Snapshot, transport: WritableTransport) -> set[str]
 def _lacking(
     view: Snapshot, transport: WritableTransport, files: HistoryFiles, is_partial: bool
 ) -> list[str]:
-    mirror, advice = Mirror(transport), f"`kstore pull {transport.url}` and build again"
+    mirror = Mirror(transport)
+    advice = f"`kstore pull {shell_line([transport.url])}` and build again"
     if sum(pack.objects for pack in mirror.head.packs) <= view.objects.count():
         return []
     with suppress(StaleHistoryError):

@@ -18,6 +18,7 @@ from kstore.sync.mirror import describe_pack, half_written_files, is_pack_name, 
 from kstore.sync.mirror_state import MirrorState
 from kstore.sync.mirror_writer import MirrorWriter
 from kstore.sync.results import Problems
+from kstore.system.processes import shell_line
 
 
 class MirrorCleaner:
@@ -59,7 +60,8 @@ class MirrorCleaner:
                 return set()
             raise RemoteError(
                 f"{self._mirror.url}: the push arrived, but purged objects may remain, because "
-                f"{error}; run `kstore verify --remote {self._mirror.url} --repair`, and push again"
+                f"{error}; run `kstore verify --remote {shell_line([self._mirror.url])} --repair`, "
+                "and push again"
             ) from None
         self._state.clean.add(pack.name)
         return found

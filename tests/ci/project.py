@@ -65,7 +65,10 @@ class Project:
         git(checkout, "remote", "add", "origin", self.url)
         if self.token:
             header = f"AUTHORIZATION: {authorization(self.token)}"
-            git(checkout, "config", f"http.{self.url}.extraheader", header)
+            # GitHub's checkout keeps the token in a file that only this checkout includes.
+            file, own = self.runner / "credentials", (checkout / ".git").resolve().as_posix()
+            git(checkout, "config", "--file", file, f"http.{self.url}.extraheader", header)
+            git(checkout, "config", f"includeIf.gitdir:{own}.path", file)
         git(checkout, "fetch", "--quiet", "--depth=1", "origin", job.commit)
         git(checkout, "checkout", "--quiet", *([] if job.head else ["-B", job.branch]), job.commit)
         return checkout, self.host.variables(job, self.runner)
