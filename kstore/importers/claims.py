@@ -18,6 +18,7 @@ from kstore.rules.noise import mean, middle
 from kstore.rules.runs import NO_METRIC, run_facts
 from kstore.rules.series import UNSTATED_STATISTIC
 from kstore.storage.snapshot import Snapshot
+from kstore.system.home import Home
 
 AGGREGATIONS: dict[str, Callable[[Sequence[float]], float]] = {
     "mean": mean,
@@ -98,9 +99,10 @@ def stated_result(claim: Claim, result: Result) -> Result:
 
 def refuse_other_parameters(claim: Claim, wanted: JsonObject, result: Result) -> None:
     theirs = {token_of(name.lower()): value for name, value in wanted.items() if name != "procs"}
+    hidden = Home().hidden
     for name, value in result.parameters.items():
         other = theirs.get(token_of(name.lower()), value)
-        if other != value and str(other) != str(value):
+        if other != value and hidden(str(other)) != hidden(str(value)):
             raise claim.refusal(
                 f"the parameter {abridge(name)} is {abridge(str(value))}, and {claim.called} has "
                 f"{abridge(str(other))}"

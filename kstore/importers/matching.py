@@ -22,6 +22,7 @@ from kstore.model.json_values import JsonObject
 from kstore.rules.equivalents import OCCURRENCE
 from kstore.rules.name_patterns import matches
 from kstore.rules.series import without_count
+from kstore.system.home import Home
 
 _MOST_LISTED = 20
 _SYNONYMS = {"min": "minimum", "max": "maximum", "geometric_mean": "geomean", "total": "sum"}
@@ -81,16 +82,18 @@ def _likeliest(claim: Claim, results: list[Result]) -> list[Result]:
 def _of_named(
     claim: Claim, spec: JsonObject, results: list[Result], may_differ: bool
 ) -> list[Result]:
-    wanted = spec.get("parameters", {})
-    claimed = without_count(spec["name"], wanted)
+    # A claim may have been stored with the home folder's path, or with `~` in its place.
+    hidden = Home().hidden
+    wanted, whole = spec.get("parameters", {}), hidden(spec["name"])
+    claimed = without_count(whole, wanted)
     # Numbers that differ within one output may be the names' own, as in `size-64`.
     has_one_count = len({r.parameters.get("procs") for r in results if r.status == PASSED}) <= 1
 
     def fits(result: Result) -> bool:
-        name = without_count(result.name, result.parameters)
-        is_named = result.name in (spec["name"], claimed) or name == spec["name"]
+        name = without_count(hidden(result.name), result.parameters)
+        is_named = hidden(result.name) in (whole, claimed) or name == whole
         shared = (wanted.keys() & result.parameters.keys()) - {"procs"}
-        same = all(wanted[key] == result.parameters[key] for key in shared)
+        same = all(hidden(wanted[key]) == hidden(result.parameters[key]) for key in shared)
         same = same and wanted.get(OCCURRENCE) == result.parameters.get(OCCURRENCE)
         return same and (is_named or (has_one_count and name == claimed))
 
@@ -101,7 +104,7 @@ def _of_named(
             "--select it:",
             _list(results),
         )
-    return prefer(fitting or results, lambda result: result.name == spec["name"])
+    return prefer(fitting or results, lambda result: hidden(result.name) == whole)
 
 
 def _of_case(claim: Claim, spec: JsonObject, results: list[Result]) -> list[Result]:

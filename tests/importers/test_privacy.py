@@ -83,3 +83,11 @@ def test_a_program_in_the_home_folder_continues_no_other_programs_series(store, 
     store.import_results(timed("wc", "/home/alice/bin/zip"), revision="v2")
     verdicts = {row.benchmark: row.verdict for row in store.compare("v1", "v2").rows}
     assert verdicts["~/bin/zip"] == "added"
+
+
+@pytest.mark.parametrize("start", ["~/bin/zip -9", "wc"])
+def test_a_result_with_the_home_folder_joins_the_group_of_its_stored_run(store, start):
+    store.import_results(FILES["hyperfine"], revision="v1")
+    (row,) = (row for row in store.query() if row.benchmark.startswith(start))
+    assert store.import_results(FILES["hyperfine"], revision="v2", like=row.digest).added == 1
+    assert store.status().groups == 2
