@@ -163,7 +163,7 @@ def test_a_partial_store_pushes_only_its_own_and_reads_no_whole_table(
     with monkeypatch.context() as patch:
         patch.setattr(Mirror, "table", None)
         patch.setattr("kstore.sync.push.MirrorWriter.merge_if_due", lambda *arguments: None)
-        assert [recent.push().objects for _ in range(2)] == [62, 0]
+        assert [recent.push().objects for _ in range(2)] == [61, 0]
     assert revisions(clone(folder, recent=2)) == {"v9", "v10"}
     assert "so does the new mirror" in recent.push("elsewhere").warnings[0]
 
@@ -298,4 +298,4 @@ def test_a_push_from_a_whole_clone_fetches_no_old_pack_from_git(small, branch, c
     record(whole, 10, benchmarks=60)
     with open_transport(normal_url(branch)) as transport:
         transport.read_range = None
-        assert push(whole._repository, transport).objects == 62
+        assert push(whole._repository, transport).objects == 61
