@@ -19,8 +19,8 @@ from timing import Cost, in_turn, median_ratio, median_seconds, run
 
 import kstore
 import kstore_cli
-from kstore.model.kinds import manifest_of
-from kstore.model.tables import markdown_table
+from kstore.core.model.kinds import manifest_of
+from kstore.core.model.text import markdown_table
 
 Row = Sequence[str]
 

@@ -24,13 +24,12 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import kstore
-from kstore.importers.results import Origin, Result
-from kstore.measuring.options import plan_from
-from kstore.measuring.rounds import PairedRounds
-from kstore.rules.noise import robust_deviation, t_quantile
-from kstore.rules.pairs import LAST_LOOK_RISK, Pair
-from kstore.rules.settings import Settings
-from kstore.rules.verdicts import DEFAULT_THRESHOLD
+from kstore.bench.formats.results import Origin, Result
+from kstore.bench.measuring.options import plan_from
+from kstore.bench.measuring.rounds import LAST_LOOK_RISK, Pair, PairedRounds
+from kstore.bench.series.noise import robust_deviation, t_quantile
+from kstore.bench.series.verdicts import DEFAULT_THRESHOLD
+from kstore.bench.settings import Settings
 
 ROUNDS = 20
 REPLAYS = 1000

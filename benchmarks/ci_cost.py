@@ -18,10 +18,10 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import kstore
-from kstore.rules.verdicts import HISTORY_WINDOW
-from kstore.storage.head import decode_head
-from kstore.sync.transports import normal_url, open_transport
-from kstore.sync.transports.base import Transport
+from kstore.bench.series.verdicts import HISTORY_WINDOW
+from kstore.core.storage.folder import decode_head
+from kstore.core.sync.transports import normal_url, open_transport
+from kstore.core.sync.transports.base import Transport
 
 JOBS = 3
 """About every third push merges packs, so a figure is the mean of this many jobs in a row."""

@@ -18,8 +18,8 @@ from tempfile import TemporaryDirectory
 from attrs import evolve
 
 from kstore import Store
-from kstore.rules.noise import step_noise
-from kstore.rules.verdicts import HISTORY_WINDOW, Estimate, MetricValues, Verdict, judge
+from kstore.bench.series.noise import step_noise
+from kstore.bench.series.verdicts import HISTORY_WINDOW, Estimate, MetricValues, Verdict, judge
 
 LEAST_EARLIER = 8
 SLOWDOWN = 1.5

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from timing import Command, run
 
-from kstore.model.tables import markdown_table
+from kstore.core.model.text import markdown_table
 
 _KSTORE = (sys.executable, "-m", "kstore_cli")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import orjson
 
 import kstore
-from kstore.model.kinds import RUN_KINDS, manifest_of, references
+from kstore.core.model.kinds import RUN_KINDS, manifest_of, references
 
 Manifest = dict
 

@@ -22,10 +22,10 @@ from ci_cost import commit, git
 from manifests import made_up, rivals
 
 import kstore
-from kstore.site import paths
-from kstore.site.files import read_data
-from kstore.site.projects.index import ProjectIndex
-from kstore.site.projects.revisions import RECENT_REVISIONS
+from kstore.web.site import files as paths
+from kstore.web.site.files import read_data
+from kstore.web.site.projects.index import ProjectIndex
+from kstore.web.site.projects.series import RECENT_REVISIONS
 
 FURTHER_REVISIONS = 3
 

@@ -20,8 +20,8 @@ from timing import Cost, in_turn, median_ratio, median_seconds, run
 
 import kstore
 import kstore_cli
-from kstore.model.tables import markdown_table
-from kstore.model.units import format_quantity
+from kstore.core.model.text import markdown_table
+from kstore.core.model.units import format_quantity
 
 Source = Callable[[], Iterator[Manifest]]
 Row = Sequence[str]

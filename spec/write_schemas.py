@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from kstore.model.kinds import API_VERSIONS
-from kstore.model.schemas import manifest_schema
-from kstore.model.schemas.statements import ENVELOPE_SCHEMA, statement_schema
-from kstore.model.statement import StatementType
+from kstore.core.model.kinds import API_VERSIONS
+from kstore.core.model.schemas import manifest_schema
+from kstore.core.model.schemas.own import ENVELOPE_SCHEMA, statement_schema
+from kstore.core.model.statement import StatementType
 
 
 def schema_files() -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import click
 
 import kstore
-from kstore.model.text import terminal_text
+from kstore.core.model.text import terminal_text
 from kstore_cli import options, output
 from kstore_cli.listing import FORMATS, Listing
 
@@ -69,7 +69,7 @@ class Report(NamedTuple):
         if self.layout == "json":
             output.print_json(comparison)
         elif self.layout == "markdown":
-            from kstore.history.markdown import markdown
+            from kstore.bench.series.wording import markdown
 
             output.say_all(markdown(comparison).split("\n"))
         elif self.layout == "table":
@@ -86,7 +86,7 @@ class Report(NamedTuple):
 
 
 def terminal_lines(comparison: "kstore.Comparison", every_row: bool = False) -> Iterator[str]:
-    from kstore.history.wording import (
+    from kstore.bench.series.wording import (
         HEADER,
         NUMERIC,
         QUIET,
@@ -111,7 +111,7 @@ def terminal_lines(comparison: "kstore.Comparison", every_row: bool = False) -> 
 
 
 def csv_lines(comparison: "kstore.Comparison") -> Iterator[str]:
-    from kstore.model.tables import csv_table
+    from kstore.core.model.text import csv_table
 
     rows = ([getattr(row, field) for field in _CSV_FIELDS] for row in comparison.rows)
     return csv_table(_CSV_FIELDS, rows)

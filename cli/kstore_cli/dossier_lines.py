@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from kstore.model.digests import short
-from kstore.model.text import count
-from kstore.model.units import format_quantity
-from kstore.queries.dossier import Artifact, Dossier
-from kstore.queries.dossier_text import RunText
-from kstore.queries.manifest_text import Line, flatten
-from kstore.queries.statement_rows import StatementRow
-from kstore.rules.evidence import Reason
+from kstore.core.evidence.levels import Reason
+from kstore.core.model.digests import short
+from kstore.core.model.text import count
+from kstore.core.model.units import format_quantity
+from kstore.core.queries.dossier import Artifact, Dossier, StatementRow
+from kstore.core.queries.dossier_text import RunText
+from kstore.core.queries.manifest_text import Line, flatten
 from kstore_cli.output import styled
 from kstore_cli.run_columns import evidence_text
 

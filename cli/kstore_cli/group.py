@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import kstore
-from kstore.model.errors import DamagedError, InputError, KstoreError, suggest
+from kstore.core.model.errors import DamagedError, InputError, KstoreError, suggest
 from kstore_cli import output, registry
 from kstore_cli.session import Session
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from kstore.history.series import Change, Point, Series
-from kstore.model.commits import short_revision
-from kstore.model.text import count, terminal_text
-from kstore.model.units import format_change, format_quantity
-from kstore.rules.noise import middle
+from kstore.bench.series.history import Change, Point, Series
+from kstore.bench.series.noise import middle
+from kstore.core.model.revisions import short_revision
+from kstore.core.model.text import count, terminal_text
+from kstore.core.model.units import format_change, format_quantity
 
 POINT_FIELDS = (
     *("benchmark", "label", "metric", "unit", "revision", "time", "value", "change"),

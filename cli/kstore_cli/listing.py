@@ -55,7 +55,7 @@ class Listing(NamedTuple):
     def _print_table(
         self, rows: Sequence[Row], columns: Columns[Row], right: Collection[str]
     ) -> None:
-        from kstore.model.tables import markdown_table
+        from kstore.core.model.text import markdown_table
         from kstore_cli.tables import text_table
 
         cells = [[cell(row) for cell in columns.values()] for row in rows]
@@ -75,14 +75,14 @@ class Listing(NamedTuple):
 def _print_json_lines(rows: Sequence[Any]) -> None:
     from json import dumps
 
-    from kstore.model.as_json import as_json
+    from kstore.core.model.json_values import as_json
 
     output.say_all(dumps(as_json(row)) for row in rows)
 
 
 def _print_csv(row_type: type, rows: Sequence[Any]) -> None:
-    from kstore.model.as_json import fields_as_json, member_names
-    from kstore.model.tables import csv_table
+    from kstore.core.model.json_values import fields_as_json, member_names
+    from kstore.core.model.text import csv_table
 
     output.say_all(
         csv_table(member_names(row_type), (list(fields_as_json(row).values()) for row in rows))

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 import kstore
-from kstore.model.progress import Progress
+from kstore.core.model.progress import Progress
 from kstore_cli import options, output
 from kstore_cli.session import session
 
@@ -55,8 +55,8 @@ def measuring_options(command: options.Callback) -> options.Callback:
 @contextmanager
 def measuring_store() -> Iterator[tuple["kstore.Store", bool]]:
     """Opens the user's store or else an empty one, and says whether it is the user's."""
-    from kstore.storage.location import find_store
-    from kstore.system.signals import unwinding_when_ended
+    from kstore.core.storage.repository import find_store
+    from kstore.core.system.signals import unwinding_when_ended
 
     path: str | Path | None = session().path
     with suppress(kstore.StoreError):

@@ -9,7 +9,7 @@ from typing import IO, Any
 import click
 
 import kstore
-from kstore.model.errors import KstoreError
+from kstore.core.model.errors import KstoreError
 from kstore_cli.listing import FORMATS, Listing
 from kstore_cli.session import Session
 

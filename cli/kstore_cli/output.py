@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 
 import click
 
-from kstore.model.errors import StoreError
-from kstore.model.text import terminal_text
-from kstore.system.console import is_closed_pipe
+from kstore.core.model.errors import StoreError
+from kstore.core.model.text import terminal_text
+from kstore.core.system.console import is_closed_pipe
 from kstore_cli.streams import discard_output
 
 _SERVICE_COMMAND = re.compile(r"(##[A-Za-z]*)\[")
@@ -61,7 +61,7 @@ def print_json(value: object) -> None:
     """Prints one document. An array has an item a line, which suits `grep` and long listings."""
     from json import dumps
 
-    from kstore.model.as_json import as_json
+    from kstore.core.model.json_values import as_json
 
     if isinstance(value, list | tuple) and value:
         last = len(value) - 1

@@ -4,7 +4,7 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
-from kstore.model.text import terminal_text
+from kstore.core.model.text import terminal_text
 
 if TYPE_CHECKING:
     from rich.progress import Progress

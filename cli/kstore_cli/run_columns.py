@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from kstore.model.digests import short
-from kstore.model.errors import abridge
-from kstore.model.text import count
-from kstore.queries.rows import RunRow
+from kstore.core.model.digests import short
+from kstore.core.model.errors import abridge
+from kstore.core.model.text import count
+from kstore.core.ranking.rows import RunRow
 from kstore_cli import output
 from kstore_cli.listing import Columns, Listing
 
 if TYPE_CHECKING:
-    from kstore.queries.placement import Placement
-    from kstore.queries.terms_to_drop import TermToDrop
+    from kstore.core.queries.best import TermToDrop
+    from kstore.core.queries.diff import Placement
 
 _WIDEST_NAME = 60
 _MOST_DIFFERENCES = 8
@@ -46,7 +46,7 @@ def note_terms_to_drop(found: list["TermToDrop"], noun: str) -> None:
 
 def placement_lines(placement: "Placement") -> Iterator[str]:
     """Says where a new run landed, and for a new group which one is nearest."""
-    from kstore.queries.standing_text import distance_to, reason_text
+    from kstore.core.queries.dossier_text import distance_to, reason_text
 
     run, leader = placement.run, placement.leader
     if run.rank is None:

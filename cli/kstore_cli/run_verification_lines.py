@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import kstore
-from kstore.model.digests import short
+from kstore.core.model.digests import short
 from kstore_cli import output
 from kstore_cli.dossier_lines import artifact_lines, reason_lines
 from kstore_cli.trust_lines import chain_lines

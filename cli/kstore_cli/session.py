@@ -19,7 +19,7 @@ class Session:
 
     @property
     def workers(self) -> int:
-        from kstore.system.workers import usable_cores
+        from kstore.core.system.workers import usable_cores
 
         cores = usable_cores()
         return min(cores, _MOST_WORKERS) if cores > 1 else 0

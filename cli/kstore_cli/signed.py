@@ -1,7 +1,7 @@
 """Reports what a command has signed."""
 
 import kstore
-from kstore.model.digests import short
+from kstore.core.model.digests import short
 from kstore_cli import output
 
 

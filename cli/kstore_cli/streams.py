@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any
 
-from kstore.system.console import is_windows_console, prepare_text
+from kstore.core.system.console import is_windows_console, prepare_text
 
 
 class _FileIgnoringErrors(io.FileIO):

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from unicodedata import combining, east_asian_width
 
-from kstore.model.text import terminal_text
+from kstore.core.model.text import terminal_text
 
 
 def text_table(

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import click
 
 import kstore
-from kstore.model.text import count
-from kstore.model.units import format_quantity
+from kstore.core.model.text import count
+from kstore.core.model.units import format_quantity
 from kstore_cli import output
 from kstore_cli.options import LOCATION
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 import kstore
-from kstore.model.text import count
+from kstore.core.model.text import count
 
 
 def key_origin(key: "kstore.TrustedKey") -> str:

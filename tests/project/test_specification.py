@@ -5,7 +5,7 @@ import pytest
 
 import kstore
 from kstore import Store
-from kstore.rules import direction
+from kstore.core.model import direction
 from spec.write_schemas import schema_files
 from tests.support import REPOSITORY
 

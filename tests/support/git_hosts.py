@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from tests.core.sync.hosts import hosting
 from tests.support.needs import program
-from tests.sync.hosts import hosting
 
 WRITER, READER = "a-dummy-token-that-writes", "a-dummy-token-that-reads"
 

@@ -3,7 +3,7 @@
 from copy import deepcopy
 
 from kstore import manifest_digest
-from kstore.model.kinds import manifest_of
+from kstore.core.model.kinds import manifest_of
 
 
 def manifest(kind, name, /, **spec):

@@ -2,8 +2,8 @@
 
 import json
 
-from kstore.model.envelope import sign_statement
-from kstore.model.statement import StatementType
+from kstore.core.model.envelope import sign_statement
+from kstore.core.model.statement import StatementType
 
 
 def envelope(signer, statement_type, subject, /, **fields):

@@ -1,8 +1,8 @@
 import click
 
 import kstore
-from kstore.model.digests import short
-from kstore.model.statement import ATTESTATION_TYPES
+from kstore.core.model.digests import short
+from kstore.core.model.statement import ATTESTATION_TYPES
 from kstore_cli import options
 from kstore_cli.session import store
 from kstore_cli.signed import report_signed

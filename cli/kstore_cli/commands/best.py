@@ -3,9 +3,9 @@ from collections.abc import Iterator
 import click
 
 import kstore
-from kstore.model.digests import short
-from kstore.model.errors import abridge
-from kstore.model.units import format_ratio
+from kstore.core.model.digests import short
+from kstore.core.model.errors import abridge
+from kstore.core.model.units import format_ratio
 from kstore_cli import options, output
 from kstore_cli.listing import Columns, Listing
 from kstore_cli.session import store
@@ -28,7 +28,7 @@ def command(terms: tuple[str, ...], listing: Listing) -> None:
     Example:
       kstore best rmsnorm 4096 bf16 H100
     """
-    from kstore.queries.best import BestRow
+    from kstore.core.queries.best import BestRow
     from kstore_cli.run_columns import note_terms_to_drop
 
     rows = store().best(terms, limit=listing.rows_wanted)

@@ -4,8 +4,8 @@ from typing import Any
 import click
 
 import kstore
-from kstore.model.commits import short_revision
-from kstore.model.text import count
+from kstore.core.model.revisions import short_revision
+from kstore.core.model.text import count
 from kstore_cli import output
 from kstore_cli.comparisons import Report, judging_options, report_options
 from kstore_cli.measuring import MeasuringCommand, measuring_options, measuring_store
@@ -49,7 +49,7 @@ def _show(found: "kstore.Bisection", report: Report) -> None:
     if report.layout == "table":
         output.say(*_finding(found, report.every_row), "")
     elif report.layout == "markdown":
-        from kstore.model.text import markdown_text
+        from kstore.core.model.text import markdown_text
 
         for line in _finding(found, report.every_row):
             output.say(markdown_text(line.strip()), "")

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import kstore
-from kstore.system.signals import unwinding_when_ended
+from kstore.core.system.signals import unwinding_when_ended
 from kstore_cli import options, output
 from kstore_cli.comparisons import Report, judging_options, report_options
 from kstore_cli.session import session

@@ -3,8 +3,7 @@ from collections.abc import Iterator
 import click
 
 import kstore
-from kstore.model.text import count
-from kstore.system.processes import shell_line
+from kstore.core.model.text import count, shell_line
 from kstore_cli import options, output, transfers
 from kstore_cli.session import session
 

@@ -42,7 +42,7 @@ def command(
 
 def _store_for(sides: tuple[str, ...]) -> "kstore.Store":
     """Two files need no store. The names of two folders may also be those of revisions."""
-    from kstore.history.comparing_files import are_files, are_folders
+    from kstore.bench.series.comparing_files import are_files, are_folders
 
     if len(sides) != 2 or not are_files(*sides):
         return store()

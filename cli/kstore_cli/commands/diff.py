@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import click
 
 import kstore
-from kstore.model.digests import short
+from kstore.core.model.digests import short
 from kstore_cli import options, output
 from kstore_cli.session import store
 

@@ -1,6 +1,6 @@
 import click
 
-from kstore.model.text import count
+from kstore.core.model.text import count
 from kstore_cli import options, output
 from kstore_cli.session import store
 

@@ -31,8 +31,8 @@ def command(
     Example:
       kstore history BenchmarkDecode metric:latency
     """
-    from kstore.history.series import Series
-    from kstore.model import tables
+    from kstore.bench.series.history import Series
+    from kstore.core.model import text as tables
     from kstore_cli import history_text
 
     found = store().history(terms, project=project, branch=branch, threshold=threshold)

@@ -1,7 +1,7 @@
 import click
 
 import kstore
-from kstore.storage.location import STORE_FOLDER
+from kstore.core.storage.repository import STORE_FOLDER
 from kstore_cli import options, output
 from kstore_cli.session import session
 

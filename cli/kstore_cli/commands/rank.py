@@ -3,8 +3,8 @@ from collections.abc import Callable
 import click
 
 import kstore
-from kstore.model.digests import short
-from kstore.model.units import format_quantity, format_ratio
+from kstore.core.model.digests import short
+from kstore.core.model.units import format_quantity, format_ratio
 from kstore_cli import options, output
 from kstore_cli.listing import Columns, Listing
 from kstore_cli.session import store
@@ -56,7 +56,7 @@ def _heading(facts: "kstore.GroupFacts", first: "kstore.RunRow") -> str:
 
 
 def _note_metrics_left_out(row: "kstore.RunRow") -> None:
-    from kstore.rules.direction import direction
+    from kstore.core.model.direction import direction
 
     metrics = row.metrics.items()
     if names := [name for name, (_, unit) in metrics if not direction(name.split(":")[0], unit)]:

@@ -1,7 +1,7 @@
 import click
 
 import kstore
-from kstore.model.digests import short
+from kstore.core.model.digests import short
 from kstore_cli import options
 from kstore_cli.listing import Columns, Listing
 from kstore_cli.session import store

@@ -1,8 +1,8 @@
 import click
 
 import kstore
-from kstore.model.digests import short
-from kstore.system.signals import unwinding_when_ended
+from kstore.core.model.digests import short
+from kstore.core.system.signals import unwinding_when_ended
 from kstore_cli import options, output
 from kstore_cli.session import store
 from kstore_cli.signed import warn_about

@@ -1,8 +1,8 @@
 import click
 
 import kstore
-from kstore.model.digests import short
-from kstore.model.text import count
+from kstore.core.model.digests import short
+from kstore.core.model.text import count
 from kstore_cli import options
 from kstore_cli.session import store
 from kstore_cli.signed import report_signed

@@ -3,9 +3,9 @@ from collections.abc import Callable
 import click
 
 import kstore
-from kstore.model.errors import abridge
-from kstore.model.text import count
-from kstore.model.units import format_ratio
+from kstore.core.model.errors import abridge
+from kstore.core.model.text import count
+from kstore.core.model.units import format_ratio
 from kstore_cli import options, output
 from kstore_cli.listing import Columns, Listing
 from kstore_cli.session import store
@@ -25,7 +25,7 @@ def command(terms: tuple[str, ...], baseline: str | None, listing: Listing) -> N
     Example:
       kstore score op:rmsnorm --baseline rmsnorm-eager
     """
-    from kstore.queries.standings import Standing
+    from kstore.core.ranking.standings import Standing
     from kstore_cli.run_columns import note_terms_to_drop
 
     rows, columns = store().score(terms, baseline=baseline), _columns()
@@ -40,7 +40,7 @@ def command(terms: tuple[str, ...], baseline: str | None, listing: Listing) -> N
 
 
 def _columns() -> Columns["kstore.Standing"]:
-    from kstore.queries.standings import SPEED_UPS
+    from kstore.core.ranking.standings import SPEED_UPS
 
     def share(p: int) -> Callable[["kstore.Standing"], str]:
         return lambda row: f"{row.fast_p[str(p)]:.1%}" if row.fast_p else ""

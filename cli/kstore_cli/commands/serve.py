@@ -3,8 +3,8 @@ from typing import IO
 
 import click
 
-from kstore.model.limits import MIB
-from kstore.system.stopping import stop_when_told
+from kstore.core.model.limits import MIB
+from kstore.core.system.signals import stop_when_told
 from kstore_cli import options, output
 from kstore_cli.session import store
 

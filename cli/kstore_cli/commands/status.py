@@ -1,7 +1,7 @@
 import click
 
-from kstore.model.text import count
-from kstore.model.units import format_quantity
+from kstore.core.model.text import count
+from kstore.core.model.units import format_quantity
 from kstore_cli import options, output
 from kstore_cli.session import store
 

@@ -1,7 +1,7 @@
 import click
 
 import kstore
-from kstore.model.text import count
+from kstore.core.model.text import count
 from kstore_cli import options, output
 from kstore_cli.listing import Columns, Listing
 from kstore_cli.session import store

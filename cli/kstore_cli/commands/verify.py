@@ -4,8 +4,8 @@ from itertools import chain
 import click
 
 import kstore
-from kstore.model.digests import short
-from kstore.model.text import count
+from kstore.core.model.digests import short
+from kstore.core.model.text import count
 from kstore_cli import options, output
 from kstore_cli.session import store
 

@@ -1,0 +1,248 @@
+"""The intermediate form: what every format is read into."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from attrs import evolve, field, frozen
+
+from kstore.bench.formats.nodes import Node
+from kstore.core.model.conversions import parse_number, scaled, token_of, unit_of
+from kstore.core.model.errors import Problem
+from kstore.core.model.homes import without_path
+from kstore.core.model.json_values import JsonObject
+from kstore.core.model.revisions import UNSTATED_STATISTIC
+
+if TYPE_CHECKING:
+    from kstore.bench.formats.options import ImportOptions
+
+
+Parameters = Mapping[str, str | float | bool]
+Spread = Mapping[str, float | None]
+
+PASSED = "passed"
+CRASHED = "runtime_error"
+NOT_TIMED = "incomplete_evidence"
+
+# One empty mapping serves every result, since a history has hundreds of thousands.
+NOTHING: Mapping[str, Any] = MappingProxyType({})
+
+
+@frozen(kw_only=True)
+class Machine:
+    """These are the facts of a host that stay the same from one run to the next."""
+
+    product: str | None = None
+    architecture: str | None = None
+    count: int | None = None
+    system: str | None = None
+    libraries: Mapping[str, str | None] = field(factory=dict)
+
+
+@frozen
+class Origin:
+    """This is what a file says about where its results came from. Many results share one."""
+
+    tool: str
+    machine: Machine = Machine()
+    suite: str | None = None
+    project: str | None = None
+    repository: str | None = None
+    revision: str | None = None
+    variant: str | None = None
+    branch: str | None = None
+    observed_at: datetime | None = None
+    committed_at: datetime | None = None
+    parents: tuple[str, ...] = ()
+    subject: str | None = None
+    """This is the first line of the commit's message."""
+    default_branch: str | None = None
+    lineage: Mapping[str, str] = field(factory=dict)
+    """These are further labels of the revision's manifest."""
+    uncommitted: bool = False
+    """The file says that the working tree had changes."""
+    labels: Mapping[str, object] = field(factory=dict)
+    """Facts that vary between equal hosts, such as a clock speed. None may name the host."""
+    migrated: bool = False
+    """The results were copied from github-action-benchmark, which drops part of their identity."""
+    timing_statistic: str | None = None
+    """If KernelIndex publishes the tool's runs, this is its statistic, and ours take their
+    shape.
+    """
+
+
+@frozen(kw_only=True)
+class KernelCase:
+    """This holds the inputs on which a kernel was measured, and how close its output was."""
+
+    axes: Mapping[str, int]
+    id: str
+    input_files: frozenset[int]
+    """Hashes of the captured tensors that it was given."""
+    correctness: JsonObject | None
+    record: Node
+
+
+@frozen
+class Result:
+    """A result is one metric of one benchmark, or its failure."""
+
+    name: str
+    origin: Origin
+    value: float | None = None
+    unit: str = ""
+    """As the tool spells it, until `quantities.normalised` has been applied."""
+    statistic: str = UNSTATED_STATISTIC
+    metric: str | None = None
+    """This is needed only where the unit does not say what was measured."""
+    better: str | None = None
+    parameters: Parameters = NOTHING
+    samples: Sequence[float] = ()
+    count: int | None = None
+    spread: Spread = NOTHING
+    """These are further statistics in the value's unit: `std`, `minimum`, `ci95_low` and so on."""
+    status: str = PASSED
+    message: str | None = None
+    """This says why it failed, or warns about its value. It is shown with the run."""
+    line: int | None = field(default=None, kw_only=True, eq=False)
+    """Messages name this line of the file."""
+    is_sample: bool = field(default=False, kw_only=True)
+    """It is one repetition. Those of one benchmark, metric and unit become one run's samples.
+
+    Other results of one file that are alike in all this are kept apart, as different benchmarks.
+    """
+    executable: str | None = field(default=None, kw_only=True)
+    """This program ran it. It joins the identity only of benchmarks that share a name."""
+    case: KernelCase | None = field(default=None, kw_only=True, eq=False)
+    labels: Mapping[str, object] = field(default=NOTHING, kw_only=True)
+    """Facts about this run that are no part of its benchmark's identity."""
+
+    def whole_run(
+        self, options: "ImportOptions", labels: Mapping[str, str]
+    ) -> list[JsonObject] | None:
+        """A subclass that is no BenchmarkRun gives its run, what was run, and the rest."""
+        return None
+
+
+@frozen
+class Skipped:
+    """This is an entry that gives no run. With a `problem`, it should have given one."""
+
+    problem: Problem | None = None
+    is_repeat: bool = False
+    """It says again what an earlier entry said."""
+
+
+@frozen
+class Note:
+    """A note is something that the user should know about a file that was read without a fault."""
+
+    text: str
+    unless: str | None = None
+    """If this option is given, the note is needless."""
+
+
+Finding = Result | Skipped | Note
+
+
+# Gives formats what they need for numbers, and converts a result to its kind's one unit.
+
+
+__all__ = ["normalised", "parse_number", "scaled", "token_of", "unit_of"]
+
+
+def normalised(result: Result, unit: str | None = None, better: str | None = None) -> Result:
+    """Gives the result in its kind's one unit. Without a finite value, it is not timed.
+
+    `unit` and `better` replace the result's own.
+    """
+    unit, better = unit or result.unit, better or result.better
+    if result.status != PASSED:
+        return evolve(result, unit=unit, better=better)
+    token, factor, metric, _ = unit_of(unit)
+    value = math.nan if result.value is None else scaled(result.value, factor)
+    # Scripts write a time of -1 for a benchmark that did not run, and it would rank first.
+    if not math.isfinite(value) or (value < 0 and token == "ns"):
+        return evolve(result, value=None, unit=unit, better=better, status=NOT_TIMED)
+    samples = (scaled(sample, factor) for sample in result.samples)
+    spread = ((k, scaled(v, factor)) for k, v in result.spread.items() if v is not None)
+    return evolve(
+        result,
+        value=value,
+        unit=token,
+        metric=result.metric or metric,
+        better=better,
+        samples=tuple(filter(math.isfinite, samples)),
+        spread={name: amount for name, amount in spread if math.isfinite(amount)} or NOTHING,
+    )
+
+
+# A host's facts as an ExecutionEnvironment, and what a product's name says about it.
+
+
+UNKNOWN = "unknown"
+
+_VENDORS = {
+    "nvidia": ("nvidia", "geforce", "quadro", "tesla"),
+    "amd": ("amd", "radeon", "instinct"),
+    "intel": ("intel",),
+    "apple": ("apple",),
+}
+_ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
+_BRANDING = {*_VENDORS, "geforce", "r", "tm"}
+_MODEL_SUFFIXES = {"pcie", "nvl", "ti", "super", "laptop", "mig", "pro", "max", "ultra"}
+_CLOCK = re.compile(r"@ ?[0-9.]{1,10} ?[GM]Hz")
+
+
+def minor_version(version: str | None) -> str | None:
+    """Shortens `3.11.7` to `3.11`, since runner images take patch releases all the time."""
+    return version and ".".join(version.partition(" ")[0].split(".")[:2])
+
+
+def testbed_spec(name: str) -> JsonObject:
+    hardware = {"vendor": UNKNOWN, "product": name, "architecture": UNKNOWN}
+    return {"hardware": hardware, "software": {}}
+
+
+def environment_spec(machine: Machine) -> JsonObject:
+    product = " ".join(_CLOCK.sub("", machine.product or "").split())[:200] or UNKNOWN
+    architecture = token_of((machine.architecture or UNKNOWN).lower())
+    words = _words(product)
+    hardware: JsonObject = {
+        "vendor": next((v for v, signs in _VENDORS.items() if words.intersection(signs)), UNKNOWN),
+        "product": product,
+        "architecture": _ARCHITECTURES.get(architecture, architecture),
+    }
+    if machine.count:
+        hardware["count"] = machine.count
+    libraries = {
+        token_of(name): without_path(pin[:100]) for name, pin in machine.libraries.items() if pin
+    }
+    software: JsonObject = {}
+    if machine.system:
+        software["operatingSystem"] = machine.system.lower()[:200]
+    if "torch" in libraries:
+        software["framework"] = {"name": "pytorch", "version": libraries.pop("torch")}
+    if "cuda" in libraries:
+        software["cudaToolkit"] = libraries.pop("cuda")
+    if libraries:
+        software["libraries"] = libraries
+    return {"hardware": hardware, "software": software}
+
+
+def is_same_hardware(claimed: JsonObject, seen: str) -> bool:
+    """Tells whether a product that a tool saw is the claimed one, which may be named less fully."""
+    product, words = (
+        _words(_CLOCK.sub("", text)) - _BRANDING for text in (claimed["product"], seen)
+    )
+    form_factor = _words(claimed.get("formFactor", ""))
+    # These suffixes name another product: an `H100 PCIe` is no `H100`, nor a `4070 Ti` a `4070`.
+    same_model = words & _MODEL_SUFFIXES == (product | form_factor) & _MODEL_SUFFIXES
+    return bool(product) and product <= words and (same_model or words == product)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", text.lower()))

@@ -1,0 +1,213 @@
+"""Reads the JSON reports of `vitest bench`, and the tables that it prints.
+
+Up to version 4, benchmarks lie in groups. From version 5 they run inside tests.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from attrs import evolve
+
+from kstore.bench.formats.files import ResultFile
+from kstore.bench.formats.format import Format, interval
+from kstore.bench.formats.nodes import Node
+from kstore.bench.formats.patterns import lazy_pattern
+from kstore.bench.formats.results import CRASHED, Finding, Origin, Result, Skipped, parse_number
+from kstore.core.ranking.equivalents import with_plain_project
+
+_ORIGIN = Origin("vitest")
+_HEADER = lazy_pattern(r" *name +hz +min +max +mean .*rme +samples$")
+_ROW = lazy_pattern(
+    r"(?<! ) +([0-9,.]+)(?: +[0-9,.]+){7} +[^\s0-9]{1,4}([0-9,.]+)% +([0-9]{1,12})\b"
+)
+_TITLE = lazy_pattern(r" *\S+ (.*?)(?: [0-9]+ms)?")
+_BRANCH = lazy_pattern(r" +([^\x00-\x7f]\S{0,2}|\?{1,3}) (.+)")
+_AFTER_FILE = lazy_pattern(r" \([0-9]+ tests?\b[^()]*\)[^()]*$")
+_AFTER_GROUP = lazy_pattern(r" \([0-9]+\)$")
+_AFTER_TEST = lazy_pattern(r" [0-9]+ms(?: \(re\w+ x[0-9]+\)){0,2}(?: [0-9]+ MB heap used)?$")
+_BENCH_PROJECT = lazy_pattern(r"\|(?:bench|[^|]* \(bench\))\| ")
+_WINNER = lazy_pattern(r"(\|[^|]+\| )?\S.{0,500}? - (\S+\.\w+(?: > .*)?)")
+_UNMEASURED = lazy_pattern(r" +NaNx faster than (.+)")
+
+
+def recognises(file: ResultFile) -> bool:
+    return file.json.has("files") and file.json["files"].first().has("filepath", "groups")
+
+
+def is_test_report(file: ResultFile) -> bool:
+    return file.json.has("numTotalTests", "testResults") and any(
+        test["benchmarks"] for own in file.json["testResults"] for test in own["assertionResults"]
+    )
+
+
+def is_console(file: ResultFile) -> bool:
+    return file.mentions(" rme ") and any(_HEADER.match(line) for line in file.lines)
+
+
+def read(file: ResultFile) -> Iterator[Finding]:
+    # A group's name starts with its file's relative path, and `filepath` differs between hosts.
+    for source in file.json["files"]:
+        for group in source["groups"]:
+            for benchmark in group["benchmarks"]:
+                yield _result(f"{group['fullName'].text()} > {benchmark['name'].text()}", benchmark)
+
+
+def _result(name: str, benchmark: Node) -> Result:
+    if not benchmark.has("mean"):
+        return Result(name, _ORIGIN, status=CRASHED, message="the report has no times for it")
+    mean = benchmark["mean"].number()
+    return Result(
+        name,
+        _ORIGIN,
+        mean,
+        "ms",
+        statistic="mean",
+        samples=benchmark["samples"].optional_numbers(),
+        count=(benchmark["sampleCount"] or benchmark["samplesCount"]).count(),
+        spread={"std": benchmark["sd"].optional_number()}
+        | interval(mean, benchmark["rme"].optional_text() or ""),
+    )
+
+
+def read_test_report(file: ResultFile) -> Iterator[Finding]:
+    sources = list(file.json["testResults"])
+    # The paths are absolute, so a folder counts only where it tells two files apart.
+    paths = [source["name"].text().replace("\\", "/") for source in sources]
+    shared = posixpath.commonprefix(paths).rfind("/") + 1
+    for source, path in zip(sources, paths, strict=True):
+        if source["message"]:
+            yield file.problem(None, f"{path[shared:]} failed, so results may be missing")
+        for test in source["assertionResults"]:
+            for found in _test(posixpath.basename(path), test):
+                yield (
+                    evolve(found, executable=path[shared:]) if isinstance(found, Result) else found
+                )
+
+
+def _test(source: str, test: Node) -> Iterator[Finding]:
+    title = " > ".join((source, *(own.text() for own in (*test["ancestorTitles"], test["title"]))))
+    tasks = [task for benchmark in test["benchmarks"] for task in benchmark["tasks"]]
+    has_failed = test["status"].value == "failed"
+    if has_failed and not tasks:
+        yield _failure(title)
+    for task in tasks:
+        name = f"{title} > {task['name'].text()}"
+        if task["fromStore"]:
+            yield Skipped()
+        else:
+            yield _failure(name) if has_failed else _result(name, task["latency"])
+
+
+def _failure(name: str) -> Result:
+    return Result(name, _ORIGIN, status=CRASHED, message="its test failed")
+
+
+def read_console(file: ResultFile) -> Iterator[Finding]:
+    lines = file.lines
+    tables: dict[tuple[str, ...], int] = {}
+    branches: list[re.Match[str]] = []
+    failed: dict[str, None] = {}
+    for at, line in enumerate(lines):
+        if branch := _BRANCH.fullmatch(line):
+            branches = [*_above(branches, line), branch]
+            if branch[1] == "×" and _BENCH_PROJECT.match(test := _test_title(branches)):
+                failed[test] = None
+        if not _HEADER.match(line):
+            continue
+        rows = list(_rows(file, at))
+        # Only the tables of version 5 have no bullets.
+        if rows and _indent(rows[0]) >= _indent(line) and not rows[0].startswith("· "):
+            path = _above(branches, line)
+            test = _test_title(path)
+            failed.pop(test, None)
+            has_failed = path and path[-1][1] == "×"
+            for found in _table(file, test, rows, at + 2, has_bullets=False):
+                yield _failure(found.name) if isinstance(found, Result) and has_failed else found
+            continue
+        group = _group_title(lines[at - 1]) if at else ""
+        # The table of a file's own benchmarks is printed twice.
+        if tables.setdefault((group, *rows), at) == at:
+            yield from _table(file, group, rows, at + 2, has_bullets=True)
+        else:
+            yield from [Skipped(is_repeat=True)] * len(rows)
+    yield from map(_failure, failed)
+    yield from _summary(file, {table[0] for table in tables})
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _above(branches: list[re.Match[str]], line: str) -> list[re.Match[str]]:
+    indent = _indent(line)
+    return [branch for branch in branches if branch.start(1) < indent]
+
+
+def _test_title(path: list[re.Match[str]]) -> str:
+    """Joins a file, its groups and a test. The verbose reporter has them on one line."""
+    if not path:
+        return ""
+    *parents, test = (branch[2] for branch in path)
+    names = [(_AFTER_GROUP if at else _AFTER_FILE).sub("", own) for at, own in enumerate(parents)]
+    return with_plain_project(" > ".join((*names, _AFTER_TEST.sub("", test))))
+
+
+def _group_title(line: str) -> str:
+    title = _TITLE.fullmatch(line)
+    name = with_plain_project(title[1]) if title else ""
+    # Only the tree that old versions draw on a terminal counts a group's benchmarks.
+    return name if " > " in name else _AFTER_GROUP.sub("", name)
+
+
+def _rows(file: ResultFile, header: int) -> Iterator[str]:
+    indent = _indent(file.lines[header])
+    for at in range(header + 1, len(file.lines)):
+        line = file.lines[at]
+        is_aligned = "%" in line and _indent(line) == indent
+        is_row = is_aligned or line.lstrip().startswith("·") or _ROW.search(line)
+        if _HEADER.match(line) or not is_row:
+            return
+        yield line
+
+
+def _table(
+    file: ResultFile, group: str, rows: list[str], first: int, has_bullets: bool
+) -> Iterator[Finding]:
+    for number, line in enumerate(rows, first):
+        row = _ROW.search(line)
+        # The columns of times have four decimals of a millisecond, so only the rate is exact.
+        rate = parse_number(row[1]) if row else None
+        if row is None or rate is None:
+            yield file.unreadable(number, line)
+        elif line.endswith("(baseline)"):
+            yield Skipped()
+        else:
+            own = line[: row.start()].strip()
+            name = " > ".join(filter(None, (group, own.partition(" ")[2] if has_bullets else own)))
+            # Version 5 prints the mean of the samples' rates, beside the margin of their times.
+            spread = interval(rate, row[2]) if has_bullets else {}
+            yield Result(
+                name, _ORIGIN, rate, "ops/s", "mean", count=int(row[3]), spread=spread, line=number
+            )
+
+
+def _summary(file: ResultFile, printed: set[str]) -> Iterator[Finding]:
+    """Finds failures. When a benchmark throws, its group has no table, and only this names it."""
+    group, has_begun = "", False
+    for number, line in enumerate(file.lines, 1):
+        has_begun = has_begun or line.split() == ["BENCH", "Summary"]
+        if has_begun and (winner := _WINNER.fullmatch(with_plain_project(line[2:]))):
+            group = (winner[1] or "") + winner[2]
+        elif group and (failed := _UNMEASURED.fullmatch(line)):
+            yield Result(f"{group} > {failed[1]}", _ORIGIN, status=CRASHED)
+            if group not in printed:
+                printed.add(group)
+                yield file.incomplete(number, f"{group} has no table")
+
+
+FORMATS = (
+    Format("vitest", recognises, read),
+    Format("vitest", is_test_report, read_test_report),
+    Format("vitest-console", is_console, read_console, syntax="log"),
+)

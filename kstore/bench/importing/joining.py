@@ -1,0 +1,156 @@
+"""Files results in the group of a run (`import --like`), if nothing that they say forbids it."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from kstore.bench.formats import manifests
+from kstore.bench.formats.files import ResultFile
+from kstore.bench.formats.namesakes import some_of
+from kstore.bench.formats.options import ImportOptions
+from kstore.bench.formats.results import Origin, Result, environment_spec
+from kstore.bench.importing.batch import Part
+from kstore.bench.importing.matching import Claim, load_claim, matching_result, names_operation
+from kstore.bench.importing.reading import Readings, detect, holds_manifests, read_files
+from kstore.core.model.errors import InputError, InvalidInputError, abridge
+from kstore.core.model.json_values import JsonObject
+from kstore.core.model.kinds import REFERENCES, manifest_of
+from kstore.core.model.revisions import UNSTATED_TOOL
+from kstore.core.model.times import now, spell_instant
+from kstore.core.storage.entries import Blob
+
+_DECIDED_BY_LIKE = ("testbed", "suite", "protocol", "environment")
+
+
+def refuse_rival_options(options: ImportOptions, spell: str = "--{}") -> None:
+    for name in filter(options.get, _DECIDED_BY_LIKE):
+        like, rival = spell.format("like"), spell.format(name)
+        raise InputError(f"{like} takes the {name} from its run, so leave out {rival}")
+
+
+def join(readings: Readings, claim: Claim, select: str | None) -> None:
+    """Keeps, for each solution or revision in the files, the result that measures the same."""
+    refusals: list[InputError] = []
+    for reading in readings.files:
+        rivals: dict[object, list[Result]] = {}
+        for result in reading.results:
+            rivals.setdefault((result.origin.revision, result.origin.variant), []).append(result)
+        kept = []
+        for results in rivals.values():
+            try:
+                kept.append(_checked(claim, results, select))
+            except InputError as error:
+                refusals.append(error)
+                name = results[0].origin.variant or results[0].name
+                why = str(error).partition("\n")[0].removesuffix(f"; {claim.outcome}")
+                reading.take(
+                    reading.file.problem(results[0].line, f"left out {abridge(name)!r}: {why}")
+                )
+        cases = len(claim.workload["spec"].get("cases", ())) if claim.workload else 0
+        others = sum(len(own) for own in rivals.values()) - len(kept) * (cases or 1)
+        if kept and others > 0:
+            reading.notes.append(
+                f"{reading.file.label}: {others:,} of its results are not of that group, and were "
+                "left out"
+            )
+        reading.results = kept
+    if not any(reading.results for reading in readings.files):
+        raise refusals[0]
+
+
+def _checked(claim: Claim, results: list[Result], select: str | None) -> Result:
+    # Two operations can have the same axes, so a trace must name the right one.
+    if select is None and claim.operation and all(result.case for result in results):
+        named = [result for result in results if names_operation(claim, result)]
+        if not named:
+            raise claim.refusal(
+                f"the trace is of {some_of([*{r.name: None for r in results}])}, and "
+                f"{claim.called} of {claim.operation['metadata']['name']!r} (if they are the same, "
+                "--select it)"
+            )
+        results = named
+    result = matching_result(claim, results, select)
+    for difference in _differences(claim, result.origin):
+        raise claim.refusal(difference)
+    return result
+
+
+def _differences(claim: Claim, origin: Origin) -> Iterator[str]:
+    """Yields what the file says about its tool and its software that the group's manifests deny."""
+    harness = claim.protocol["spec"]["harness"]["name"] if claim.protocol else UNSTATED_TOOL
+    ours, theirs = (re.sub(r"[^a-z0-9]", "", name.lower()) for name in (origin.tool, harness))
+    if UNSTATED_TOOL not in (origin.tool, harness) and not theirs.startswith(ours):
+        yield f"the file is from {origin.tool}, and {claim.called} from {abridge(harness)}"
+    seen = _versions(environment_spec(origin.machine)["software"])
+    wanted = _versions(claim.environment["spec"].get("software", {})) if claim.environment else {}
+    for name in sorted(seen.keys() & wanted.keys()):
+        short, long = sorted((seen[name], wanted[name]), key=len)
+        if not re.match(rf"{re.escape(short)}(?![0-9])", long):
+            yield (
+                f"the file has {name} {abridge(seen[name])}, and {claim.called} "
+                f"{abridge(wanted[name])}"
+            )
+
+
+def _versions(software: JsonObject) -> dict[str, str]:
+    found = dict(software.get("libraries", {}))
+    if framework := software.get("framework"):
+        found["torch" if framework["name"] == "pytorch" else framework["name"]] = framework.get(
+            "version"
+        )
+    if toolkit := software.get("cudaToolkit"):
+        found["cuda"] = toolkit
+    return {name: version for name, version in found.items() if version}
+
+
+# Makes the run of a rerun from a benchmark tool's output.
+
+
+__all__ = ["is_tool_output", "load_claim", "run_from_tool"]
+
+
+class ToolRun(NamedTuple):
+    run: Part
+    output: Blob
+    observed_environment: JsonObject
+
+
+def is_tool_output(files: Sequence[ResultFile]) -> bool:
+    """A log that only quotes a manifest is a tool's, and a manifest that quotes a log is not."""
+    return not any(map(holds_manifests, files)) and any(detect(f, strict=False) for f in files)
+
+
+def run_from_tool(
+    claim: Claim, files: Sequence[ResultFile], select: str | None, options: ImportOptions
+) -> ToolRun:
+    """It takes the claim's four digests, which is what the runner vouches for."""
+    # The claim's workload has the direction, so the file need not.
+    readings = read_files(files, {**options, "better": "unknown"})
+    reading = readings.files[0]
+    if any(other.file is not reading.file for other in readings.files):
+        raise InputError(f"give one file of results, not {reading.file.label} and others")
+    if problems := [*readings.problems, *(p for own in readings.files for p in own.problems)]:
+        raise InvalidInputError(problems)
+    results = [result for own in readings.files for result in own.results]
+    with reading.file.naming_faults():
+        result = matching_result(claim, results, select)
+        kept = reading.format.kept(reading.file)
+        output = Blob.of(kept, reading.file.label)
+        run = Part.of(_manifest(claim.run, result, kept))
+    return ToolRun(run, output, environment_spec(result.origin.machine))
+
+
+def _manifest(claim: JsonObject, result: Result, output: bytes) -> JsonObject:
+    observed = result.origin.observed_at
+    spec = {
+        **{field: claim["spec"][field] for field in REFERENCES["BenchmarkRun"]},
+        **manifests.measured(result),
+        "observedAt": spell_instant(observed) if observed else now(),
+        "evidence": {"logs": manifests.artifact(output)},
+    }
+    claimed = claim["metadata"]
+    metadata = manifests.metadata(
+        f"Rerun of {claimed.get('title', claimed['name'])}", name=f"{claimed['name'][:194]}-rerun"
+    )
+    metadata |= manifests.present(description=abridge(result.message or "", 2000))
+    return manifest_of("BenchmarkRun", metadata, spec)

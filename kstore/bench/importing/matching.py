@@ -1,0 +1,393 @@
+"""Finds, among a tool's results, the one that measures again what a claim measured."""
+
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from statistics import geometric_mean
+from typing import NamedTuple
+
+from attrs import evolve
+
+from kstore.bench.formats.home import Home
+from kstore.bench.formats.manifests import slug
+from kstore.bench.formats.results import (
+    PASSED,
+    UNKNOWN,
+    Result,
+    is_same_hardware,
+    token_of,
+    unit_of,
+)
+from kstore.bench.importing.batch import HARDWARE_LABEL
+from kstore.bench.series.noise import mean, middle
+from kstore.bench.settings import matches
+from kstore.core.model.errors import AmbiguousError, InputError, abridge
+from kstore.core.model.json_values import JsonObject
+from kstore.core.model.kinds import REFERENCES
+from kstore.core.model.revisions import UNSTATED_STATISTIC, without_count
+from kstore.core.model.units import format_unit
+from kstore.core.queries.names import resolve_run
+from kstore.core.ranking.equivalents import OCCURRENCE
+from kstore.core.ranking.groups import NO_METRIC, run_facts
+from kstore.core.storage.snapshot import Snapshot
+
+# Loads a stored run as a claim, and restates results in its metric, statistic and unit.
+
+
+AGGREGATIONS: dict[str, Callable[[Sequence[float]], float]] = {
+    "mean": mean,
+    "geomean": geometric_mean,
+    "median": middle,
+    "sum": sum,
+    "minimum": min,
+    "maximum": max,
+}
+OF_SAMPLES = ("mean", "median", "minimum", "maximum")
+_UNSTATED = (UNSTATED_STATISTIC, "unspecified")
+
+
+class Claim(NamedTuple):
+    """This holds a run, and the manifests that it refers to as far as they are at hand."""
+
+    run: JsonObject
+    workload: JsonObject | None
+    operation: JsonObject | None
+    implementation: JsonObject | None
+    environment: JsonObject | None
+    protocol: JsonObject | None = None
+    is_joined: bool = False
+    """Results are to join its group as rivals, rather than to repeat it."""
+
+    @property
+    def called(self) -> str:
+        return "that run" if self.is_joined else "the claim"
+
+    @property
+    def outcome(self) -> str:
+        return "nothing was stored" if self.is_joined else "nothing was signed"
+
+    def refusal(self, why: str) -> InputError:
+        return InputError(f"{why}; {self.outcome}")
+
+
+def load_claim(view: Snapshot, digest: str) -> Claim:
+    run = view.manifest(digest, "BenchmarkRun")
+    if run is None:
+        raise InputError(
+            "a tool's output cannot be matched with a ServingRun; give the run as a manifest"
+        )
+    parts = {
+        field: view.manifest(run["spec"][field], *kinds)
+        for field, kinds in REFERENCES["BenchmarkRun"].items()
+    }
+    workload = parts["workloadDigest"]
+    operation = workload["spec"].get("operationSpecDigest") if workload else None
+    return Claim(
+        run,
+        workload,
+        view.manifest(operation, "OperationSpec") if operation else None,
+        parts["implementationDigest"],
+        parts["environmentDigest"],
+        parts["protocolDigest"],
+    )
+
+
+def claim_to_join(view: Snapshot, name: str) -> Claim:
+    claim = load_claim(view, resolve_run(view, name).digest)
+    if run_facts(claim.run).basis.measure == NO_METRIC:
+        raise InputError(
+            f"{abridge(name)} has no value, and so no group to join; name one that has"
+        )
+    return claim._replace(is_joined=True)
+
+
+def stated_result(claim: Claim, result: Result) -> Result:
+    """Restates a result that its caller says is of the claim's workload, in the claim's terms."""
+    spec = claim.workload["spec"] if claim.workload else {}
+    # A suite's value is that of all its cases, so only what they share can be said of it.
+    for case in spec.get("cases") or [spec]:
+        refuse_other_parameters(claim, case.get("axes") or case.get("parameters", {}), result)
+    (restated,) = in_claimed_terms(claim, [result], checks_statistic=True)
+    return restated
+
+
+def refuse_other_parameters(claim: Claim, wanted: JsonObject, result: Result) -> None:
+    theirs = {token_of(name.lower()): value for name, value in wanted.items() if name != "procs"}
+    hidden = Home().hidden
+    for name, value in result.parameters.items():
+        other = theirs.get(token_of(name.lower()), value)
+        if other != value and hidden(str(other)) != hidden(str(value)):
+            raise claim.refusal(
+                f"the parameter {abridge(name)} is {abridge(str(value))}, and {claim.called} has "
+                f"{abridge(str(other))}"
+            )
+
+
+def in_claimed_terms(claim: Claim, results: list[Result], checks_statistic: bool) -> list[Result]:
+    measure = run_facts(claim.run).basis.measure
+    if measure == NO_METRIC:
+        return prefer(results, lambda r: r.status != PASSED or r.metric == "latency")
+    metric, statistic, unit = measure.split(":")
+    measured = [r for r in results if r.status == PASSED and _factor(unit, r.unit)]
+    failed = [r for r in results if r.status != PASSED]
+    if not measured and not failed:
+        raise claim.refusal(
+            f"{claim.called} is in {format_unit(unit)}, and no result is in such a unit"
+        )
+    measured = prefer(measured, lambda result: result.metric == metric)
+    for result in measured if checks_statistic else ():
+        if not _has_statistic(result, statistic):
+            raise claim.refusal(
+                f"the result is a {result.statistic}, and {claim.called} a {statistic}, for which "
+                "it has no samples"
+            )
+    return [_restated(result, metric, statistic, unit) for result in measured] + failed
+
+
+def _has_statistic(result: Result, statistic: str) -> bool:
+    is_unstated = result.statistic == UNSTATED_STATISTIC or statistic in _UNSTATED
+    can_derive = bool(result.samples) and statistic in OF_SAMPLES
+    return is_unstated or can_derive or statistic in (result.statistic, *result.spread)
+
+
+def _factor(claimed_unit: str, unit: str) -> Decimal | None:
+    """Tells how many of `unit` make one of the claim's. A manifest spells GB/s as `gb_s`."""
+    spelled = format_unit(claimed_unit)
+    spellings = (claimed_unit, spelled, spelled.upper().replace("/S", "/s").replace("IB", "iB"))
+    return next((known.factor for known in map(unit_of, spellings) if known.token == unit), None)
+
+
+def _restated(result: Result, metric: str, statistic: str, unit: str) -> Result:
+    """Takes the claim's statistic where the tool gives it or the samples, and else its own."""
+    value, spread = result.value or 0.0, dict(result.spread)
+    if statistic != result.statistic:
+        stated = spread.pop(statistic, None)
+        if stated is not None:
+            value = stated
+        elif result.samples and statistic in OF_SAMPLES:
+            value = AGGREGATIONS[statistic](result.samples)
+    factor = _factor(unit, result.unit) or Decimal(1)
+
+    def converted(amount: float) -> float:
+        return float(Decimal(repr(amount)) / factor)
+
+    return evolve(
+        result,
+        metric=metric,
+        statistic=statistic,
+        unit=unit,
+        value=converted(value),
+        samples=[*map(converted, result.samples)],
+        spread={name: converted(size) for name, size in spread.items() if size is not None},
+    )
+
+
+def prefer(results: list[Result], test: Callable[[Result], bool]) -> list[Result]:
+    return list(filter(test, results)) or results
+
+
+_MOST_LISTED = 20
+_SYNONYMS = {"min": "minimum", "max": "maximum", "geometric_mean": "geomean", "total": "sum"}
+
+
+def matching_result(claim: Claim, results: Sequence[Result], select: str | None) -> Result:
+    """Gives it in the claim's metric and unit. It refuses rather than guesses."""
+    chosen = [r for r in results if select is None or _is_selected(r, select)]
+    if not chosen:
+        raise AmbiguousError(
+            f"no result matches {abridge(select or '')!r}; there are:", _list(results)
+        )
+    kind, spec = (claim.workload["kind"], claim.workload["spec"]) if claim.workload else ("", {})
+    # A suite's statistic is that of its aggregation, and says nothing about each case's.
+    checks_statistic = claim.is_joined and kind != "WorkloadSuite"
+    chosen = in_claimed_terms(claim, _likeliest(claim, chosen), checks_statistic)
+    if kind == "WorkloadSuite":
+        return _combined(_cases(claim, spec["cases"], _on_claimed_hardware(claim, chosen)), spec)
+    if kind == "WorkloadCase":
+        chosen = _of_case(claim, spec, chosen)
+    elif kind == "NamedWorkload":
+        chosen = _of_named(claim, spec, chosen, may_differ=select is not None)
+    result = _only(_on_claimed_hardware(claim, chosen))
+    if claim.is_joined:
+        refuse_other_parameters(claim, spec.get("axes") or spec.get("parameters", {}), result)
+    return result
+
+
+def names_operation(claim: Claim, result: Result) -> bool:
+    # SOL-ExecBench's leaderboard numbers its definitions: `025_rmsnorm_h4096`.
+    metadata = claim.operation["metadata"] if claim.operation else {}
+    benchmark = claim.run["spec"].get("sourceNative", {}).get("benchmark")
+    names = map(slug, filter(None, (metadata.get("name"), metadata.get("title"), benchmark)))
+    return slug(result.name).lstrip("0123456789-") in {n.lstrip("0123456789-") for n in names}
+
+
+def _is_selected(result: Result, select: str) -> bool:
+    names = [result.name, _describe(result), result.origin.variant, _uuid(result)]
+    settings = {f"{key}={value}".lower() for key, value in result.parameters.items()}
+    if select.strip() and settings.issuperset(select.lower().replace(",", " ").split()):
+        return True
+    return any(matches(select, name) for name in names if name)
+
+
+def _likeliest(claim: Claim, results: list[Result]) -> list[Result]:
+    """Names are no proof, so they only choose between several solutions or definitions."""
+    if claim.implementation and not claim.is_joined:
+        metadata, spec = claim.implementation["metadata"], claim.implementation["spec"]
+        stated = (metadata["name"], metadata.get("title"), spec.get("variant"))
+        names = set(map(slug, filter(None, stated)))
+        results = prefer(results, lambda r: slug(r.origin.variant or "") in names)
+    if claim.operation:
+        results = prefer(results, lambda result: names_operation(claim, result))
+    return results
+
+
+def _of_named(
+    claim: Claim, spec: JsonObject, results: list[Result], may_differ: bool
+) -> list[Result]:
+    # A claim may have been stored with the home folder's path, or with `~` in its place.
+    hidden = Home().hidden
+    wanted, whole = spec.get("parameters", {}), hidden(spec["name"])
+    claimed = without_count(whole, wanted)
+    # Numbers that differ within one output may be the names' own, as in `size-64`.
+    has_one_count = len({r.parameters.get("procs") for r in results if r.status == PASSED}) <= 1
+
+    def fits(result: Result) -> bool:
+        name = without_count(hidden(result.name), result.parameters)
+        is_named = hidden(result.name) in (whole, claimed) or name == whole
+        shared = (wanted.keys() & result.parameters.keys()) - {"procs"}
+        same = all(hidden(wanted[key]) == hidden(result.parameters[key]) for key in shared)
+        same = same and wanted.get(OCCURRENCE) == result.parameters.get(OCCURRENCE)
+        return same and (is_named or (has_one_count and name == claimed))
+
+    fitting = list(filter(fits, results))
+    if not fitting and not may_differ:
+        raise AmbiguousError(
+            f"no result is {claim.called}'s {abridge(spec['name'])!r}; if one of these is, "
+            "--select it:",
+            _list(results),
+        )
+    return prefer(fitting or results, lambda result: hidden(result.name) == whole)
+
+
+def _of_case(claim: Claim, spec: JsonObject, results: list[Result]) -> list[Result]:
+    fitting = [r for r in results if not r.case or _has_axes(r, spec["axes"])]
+    if not fitting:
+        raise claim.refusal(f"no result has {claim.called}'s axes ({_axes(spec)})")
+    files = {t.get("data", {}).get("parameters", {}).get("file") for t in spec["tensors"].values()}
+    fitting = prefer(fitting, lambda result: _has_axes(result, spec["axes"]))
+    return prefer(fitting, lambda result: _input_files(result) == files - {None})
+
+
+def _cases(claim: Claim, cases: list[JsonObject], results: list[Result]) -> list[Result]:
+    """Finds a result for each case. Cases with the same axes go by their ids, or else in order."""
+    found: list[Result] = []
+    missing = []
+    for case in cases:
+        unused = [result for result in results if not any(result is used for used in found)]
+        named = [result for result in unused if _has_id(result, case["externalId"])]
+        shaped = [result for result in unused if _has_axes(result, case["axes"])]
+        candidates = [result for result in shaped if result in named] or shaped
+        candidates = candidates or [r for r in named if not r.case]
+        twins = sum(other["axes"] == case["axes"] for other in cases)
+        if candidates:
+            found.append(candidates[0] if 1 < len(candidates) <= twins else _only(candidates))
+        else:
+            missing.append(f"{case['externalId']} ({_axes(case)})")
+    if missing:
+        raise InputError(
+            f"the suite has {len(cases)} cases, and {len(missing)} have no result, such as "
+            f"{abridge(missing[0], 200)}; all are needed, so {claim.outcome}"
+        )
+    if len({result.origin.variant for result in found}) > 1:
+        raise AmbiguousError("the cases are of several solutions; --select one:", _list(found))
+    return found
+
+
+def _combined(cases: list[Result], suite: JsonObject) -> Result:
+    if failed := next((case for case in cases if case.status != PASSED), None):
+        return failed
+    statistic = suite["aggregation"]["statistic"]
+    aggregate = AGGREGATIONS.get(_SYNONYMS.get(statistic, statistic))
+    values = [case.value or 0.0 for case in cases]
+    if aggregate is None or (aggregate is geometric_mean and min(values) <= 0):
+        raise InputError(
+            f"the suite's cases cannot be combined by {statistic!r}; give the run as a manifest"
+        )
+    first = cases[0]
+    return Result(
+        first.name,
+        first.origin,
+        aggregate(values),
+        first.unit,
+        first.statistic,
+        first.metric,
+        better=first.better,
+        case=first.case and evolve(first.case, correctness=None),
+    )
+
+
+def _on_claimed_hardware(claim: Claim, results: list[Result]) -> list[Result]:
+    """A tool that names no hardware cannot be contradicted. The runner vouches for it."""
+    hardware = claim.environment["spec"]["hardware"] if claim.environment else None
+    if hardware is None or hardware["vendor"] == hardware["architecture"] == UNKNOWN:
+        # A testbed's name is no product, but an imported run remembers the one that it ran on.
+        seen = claim.run["metadata"].get("labels", {}).get(HARDWARE_LABEL)
+        hardware = {"product": seen} if seen else None
+    if hardware is None or hardware["product"] == UNKNOWN:
+        return results
+    products = [result.origin.machine.product for result in results]
+    fitting = [
+        result
+        for result, product in zip(results, products, strict=True)
+        if not product or is_same_hardware(hardware, product)
+    ]
+    if not fitting:
+        raise InputError(
+            f"the result is from other hardware: {abridge(products[0] or '')}, and {claim.called} "
+            f"from {abridge(hardware['product'])}; {claim.outcome}. A plain `kstore import` keeps "
+            "it as a run of its own"
+        )
+    return fitting
+
+
+def _has_axes(result: Result, axes: JsonObject) -> bool:
+    """A trace has only the variable axes, and a workload may list the constant ones too."""
+    stated = result.case.axes if result.case else result.parameters
+    own = {token_of(name.lower()): str(size).removesuffix(".0") for name, size in stated.items()}
+    wanted = {name: str(size) for name, size in axes.items()}
+    if not own or not wanted:
+        return result.case is not None
+    return own.items() <= wanted.items() or wanted.items() <= own.items()
+
+
+def _has_id(result: Result, external_id: str) -> bool:
+    uuid, wanted = _uuid(result).replace("-", ""), external_id.replace("-", "")
+    is_abridged = len(wanted) >= 8 and uuid.startswith(wanted)
+    return result.name == external_id or uuid == wanted or is_abridged
+
+
+def _input_files(result: Result) -> frozenset[int]:
+    return result.case.input_files if result.case else frozenset()
+
+
+def _uuid(result: Result) -> str:
+    return result.case.id if result.case else ""
+
+
+def _only(results: list[Result]) -> Result:
+    if len(results) > 1:
+        raise AmbiguousError("the output holds several results; --select one:", _list(results))
+    return results[0]
+
+
+def _axes(case: JsonObject) -> str:
+    return " ".join(f"{name}={size}" for name, size in case["axes"].items())
+
+
+def _describe(result: Result) -> str:
+    settings = (f"{key}={value}" for key, value in result.parameters.items())
+    return " ".join(filter(None, (result.name, result.origin.variant, *settings, _uuid(result))))
+
+
+def _list(results: Sequence[Result]) -> list[str]:
+    names = list(dict.fromkeys(map(_describe, results)))
+    return names[:_MOST_LISTED] + ["and more"] * (len(names) > _MOST_LISTED)

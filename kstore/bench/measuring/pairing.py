@@ -1,0 +1,161 @@
+"""Measures two built sides against each other, and reports it as a comparison."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from random import Random
+from typing import NamedTuple
+
+from kstore.bench.formats.results import Result
+from kstore.bench.measuring.rounds import LEAST_PAIRS, Criteria, JudgedRow, PairedRounds
+from kstore.bench.measuring.sides import Side, SideRunner, Target, same_code_warnings
+from kstore.bench.series.comparison import Comparison, geometric_mean
+from kstore.bench.series.revisions import Revision
+from kstore.bench.series.verdicts import Verdict
+from kstore.core.model.errors import InputError, abridge, suggest
+from kstore.core.model.text import count
+from kstore.core.system.processes import pinnable_cores
+
+_SEVERAL_CORES = 1.25
+_NAMES_SHOWN = 5
+
+
+class PairedComparison(NamedTuple):
+    """Holds a comparison, and the pairs that it rests on."""
+
+    comparison: Comparison
+    judged: list[JudgedRow]
+    head_first: list[bool]
+    together: bool
+    base: Target
+    head: Target
+
+
+class Pairing:
+    """Measures two sides once. What it has found stays readable if it is interrupted."""
+
+    def __init__(self, runner: SideRunner, base: Side, head: Side, criteria: Criteria) -> None:
+        self.rounds = PairedRounds(criteria)
+        self._runner, self._base, self._head, self._criteria = runner, base, head, criteria
+        self._random = Random()
+        self._cores = pinnable_cores()
+        wanted = runner.plan.together and self._cores
+        self._core = self._random.choice(self._cores) if wanted else None
+        self._deadline = math.inf
+        self._most_rounds: int | None = None
+        self._timed_out = False
+        self._interrupted = False
+
+    def measure(self, most_rounds: int | None) -> None:
+        self._most_rounds = most_rounds
+        try:
+            for side in (self._base, self._head):
+                self._warm_up(side)
+            self._deadline = time.monotonic() + self._runner.plan.seconds
+            self.rounds.run(self._run_pair, most_rounds, self._random)
+        except KeyboardInterrupt:
+            self._interrupted = True
+            raise
+
+    def report(self, revision_of: Callable[[Target], Revision]) -> PairedComparison:
+        base, head, together = self._base.target, self._head.target, self._core is not None
+        judged = self.rounds.judged()
+        rows = [one.row for one in judged]
+        comparison = Comparison(
+            base=revision_of(base),
+            head=revision_of(head),
+            earlier=0,
+            geomean=geometric_mean(row for row in rows if row.is_timing) or geometric_mean(rows),
+            shifts=(),
+            notes=tuple(dict.fromkeys(self._notes(judged))),
+            rows=tuple(rows),
+        )
+        return PairedComparison(comparison, judged, self.rounds.head_first, together, base, head)
+
+    def require_common_benchmark(self) -> None:
+        """A failure is worth reporting even where nothing could be paired."""
+        judged, labels = self.rounds.judged(), self.rounds.labels()
+        if not judged:
+            patterns = self._criteria.patterns
+            hint = suggest(patterns[0], labels) or f"; there are {_listed(labels)}"
+            raise InputError(f"no benchmark matches {_listed(patterns)}{hint}")
+        if not any(one.pairs or one.row.verdict is Verdict.FAILED for one in judged):
+            base = [one.row.label for one in judged if one.row.base is not None]
+            head = [one.row.label for one in judged if one.row.head is not None]
+            raise InputError(
+                f"the sides have no benchmark in common: {self._base.target} has {_listed(base)}, "
+                f"and {self._head.target} has {_listed(head)}"
+            )
+
+    def _warm_up(self, side: Side) -> None:
+        """The first run fills caches. It is alone and unpinned, and so shows the cores it uses."""
+        runner = self._runner
+        if side.is_warm:
+            return
+        runner.progress(f"Warming up {side.target}", 0, None)
+        runner.run([side])
+        side.is_warm = True
+        for warning in same_code_warnings(side, runner.plan.run, runner.source.top):
+            side.note(warning)
+            if side is self._head:
+                # The report comes only after minutes of measuring that may be in vain.
+                runner.progress(f"Warning: {warning}", 0, None)
+
+    def _run_pair(self, head_first: bool) -> tuple[list[Result], list[Result]] | None:
+        task = f"Measuring {self._head.target} against {self._base.target}"
+        self._runner.progress(task, len(self.rounds.head_first), self._most_rounds)
+        order = [self._head, self._base] if head_first else [self._base, self._head]
+        results: list[list[Result]] = []
+        for sides in [[side] for side in order] if self._core is None else [order]:
+            # The first round is always finished, so that there is something to report.
+            left = self._deadline - time.monotonic() if self.rounds.head_first else None
+            if (found := self._runner.run(sides, self._core, left)) is None:
+                self._timed_out = True
+                return None
+            results += found
+        return (results[1], results[0]) if head_first else (results[0], results[1])
+
+    def _notes(self, judged: Sequence[JudgedRow]) -> Iterator[str]:
+        yield from (*self._base.notes, *self._head.notes)
+        yield from self._notes_on_sharing()
+        if flaky := self.rounds.flaky():
+            yield f"failed in some rounds only: {_listed(flaky)}"
+        yield from self._notes_on_stopping(judged)
+        if not self._criteria.patterns and not self._criteria.chooses:
+            yield from self._criteria.settings.notes(one.row for one in judged)
+
+    def _notes_on_sharing(self) -> Iterator[str]:
+        if self._core is not None:
+            for side in self._parallel_sides():
+                yield (
+                    f"{side.target} used several cores ({side.cores_used:.1f} on average) when it "
+                    "ran alone; --together gives it one, and is right only for single-threaded work"
+                )
+            yield "the sides shared one core, which inflates their times; only the ratios count"
+        elif self._runner.plan.together:
+            yield "this system cannot pin processes to a core, so the sides ran in turn"
+
+    def _notes_on_stopping(self, judged: Sequence[JudgedRow]) -> Iterator[str]:
+        done = len(self.rounds.head_first)
+        unclear = [
+            j.row for j in judged if not j.is_decided and j.row.verdict is Verdict.INCONCLUSIVE
+        ]
+        if self._timed_out or self._interrupted:
+            cause = "interrupted" if self._interrupted else "the time was up"
+            yield f"{cause} after {count(done, 'round')}"
+        if unclear and done < LEAST_PAIRS:
+            yield f"a verdict needs at least {LEAST_PAIRS} rounds"
+        elif unclear:
+            advice = f"more {'--max-time' if self._timed_out else '--rounds'} may settle it"
+            may_share = self._core is None and self._cores and not self._parallel_sides()
+            if may_share and any(row.is_timing for row in unclear):
+                advice += "; for single-threaded work on the processor, --together cuts the noise"
+            yield f"noise leaves {count(len(unclear), 'result')} undecided, and {advice}"
+
+    def _parallel_sides(self) -> list[Side]:
+        return [s for s in (self._base, self._head) if (s.cores_used or 0) > _SEVERAL_CORES]
+
+
+def _listed(names: Sequence[str]) -> str:
+    shown = ", ".join(repr(abridge(name)) for name in names[:_NAMES_SHOWN]) or "none"
+    return shown + (f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else "")

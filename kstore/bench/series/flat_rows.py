@@ -1,0 +1,293 @@
+"""Makes one flat row for each run, with all that identifies it, for other tools."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import cached_property, lru_cache, partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from kstore.bench.project import Workspace
+from kstore.bench.series.revisions import Revision
+from kstore.bench.series.setups import SetupReader
+from kstore.bench.series.table import SeriesTable
+from kstore.core.model.digests import digest_text
+from kstore.core.model.errors import InputError, abridge
+from kstore.core.model.kinds import REVISION_KINDS
+from kstore.core.model.terms import parse_query
+from kstore.core.model.text import csv_table
+from kstore.core.model.times import spell_instant
+from kstore.core.model.workloads import (
+    dtypes_in,
+    language_of,
+    license_of,
+    project_of,
+    revision_fields,
+)
+from kstore.core.queries.export import exported_lines, spooled
+from kstore.core.queries.manifest_text import authors_of, title_of
+from kstore.core.ranking.group_facts import FactsReader
+from kstore.core.ranking.rows import REMEMBERED_GROUPS, RowMaker
+from kstore.core.storage.files import LocalFiles, system_errors, write_stream
+from kstore.core.storage.index.runs import IndexedRun
+from kstore.core.storage.index.search import wants_runs
+from kstore.core.storage.repository import Repository
+
+COLUMNS: Mapping[str, str] = {
+    **dict.fromkeys(("digest", "kind", "name", "status"), "text"),
+    "observed_at": "time",
+    **dict.fromkeys(("project", "revision", "branch", "variant"), "text"),
+    "revision_time": "time",
+    **dict.fromkeys(("contender", "authors", "language", "license"), "text"),
+    **dict.fromkeys(("group", "benchmark", "suite"), "text"),
+    "parameters": "texts by name",
+    "dtypes": "texts",
+    **dict.fromkeys(("testbed", "hardware"), "text"),
+    "hardware_count": "integer",
+    **dict.fromkeys(("architecture", "harness", "metric", "statistic", "unit"), "text"),
+    **dict.fromkeys(("value", "low", "high"), "number"),
+    "better": "text",
+    "rank": "integer",
+    "evidence": "text",
+    "disputed": "flag",
+    "ineligible": "texts",
+    "source": "text",
+    "labels": "texts by name",
+    "metrics": "numbers by name",
+    "metric_units": "texts by name",
+}
+"""This has each column's name and type. A cell whose value is unknown is None."""
+
+FlatRow = dict[str, Any]
+
+_PAGE = 5000
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def flat_pages(table: SeriesTable, terms: Iterable[str]) -> Iterator[list[FlatRow]]:
+    """Returns the matching runs in order of arrival, in which each block is expanded once."""
+    query = parse_query(terms)
+    if not wants_runs(query):
+        raise InputError("a table has only runs; export other kinds as JSON Lines")
+    runs, flattener = table.view.search.runs_by_arrival(query), _Flattener(table)
+    return map(flattener.page, iter(lambda: list(islice(runs, _PAGE)), []))
+
+
+class _Flattener:
+    def __init__(self, table: SeriesTable) -> None:
+        self._table, self._view = table, table.view
+        self._maker, self._facts = RowMaker(table.view), FactsReader(table.view)
+        self._of_group = lru_cache(REMEMBERED_GROUPS)(self._group_cells)
+        self._of_contender = lru_cache(_PAGE)(self._contender_cells)
+        self._testbeds: dict[str | None, str | None] = {None: None}
+
+    def page(self, runs: list[IndexedRun]) -> list[FlatRow]:
+        shown = {stored.digest: stored for stored in self._view.runs.shown_objects(runs)}
+        found = []
+        for run in runs:
+            row = self._maker.row(run)
+            manifest = self._view.parsed(shown[row.digest])
+            found.append(
+                {
+                    **self._of_group(run.group_id),
+                    **self._of_contender(run.contender),
+                    "digest": row.digest,
+                    "kind": row.kind,
+                    "name": row.name,
+                    "status": row.status,
+                    "observed_at": _EPOCH + timedelta(microseconds=run.observed),
+                    "metric": row.metric,
+                    "statistic": row.statistic,
+                    "unit": row.unit,
+                    "value": row.value,
+                    "low": run.low,
+                    "high": run.high,
+                    "better": row.better,
+                    "rank": row.rank,
+                    "evidence": run.level.value,
+                    "disputed": row.disputed,
+                    "ineligible": row.ineligible,
+                    "source": manifest["spec"].get("sourceNative", {}).get("source"),
+                    "labels": manifest["metadata"].get("labels", {}),
+                    "metrics": {name: found.value for name, found in row.metrics.items()},
+                    "metric_units": {name: found.unit for name, found in row.metrics.items()},
+                    **({"contender": row.configuration} if row.configuration else {}),
+                }
+            )
+        self._maker.limit_memory()
+        return found
+
+    def _group_cells(self, group_id: int) -> FlatRow:
+        group = self._maker.group(group_id)
+        facts, environment = self._facts.facts(group), group.basis.environment
+        if environment not in self._testbeds:
+            (setup,) = SetupReader(self._view, self._table.workspace.settings).setups([group_id])
+            self._testbeds[environment] = setup.testbed
+        return {
+            "group": facts.group,
+            "benchmark": facts.title,
+            "suite": facts.operation or None,
+            "parameters": {
+                name: str(value).lower() if isinstance(value, bool) else str(value)
+                for name, value in facts.axes.items()
+            },
+            "dtypes": facts.dtypes,
+            "testbed": self._testbeds[environment],
+            "hardware": facts.gpu,
+            "hardware_count": facts.gpu_count,
+            "architecture": facts.architecture,
+            "harness": facts.harness or None,
+        }
+
+    def _contender_cells(self, raw_digest: bytes) -> FlatRow:
+        digest = digest_text(raw_digest)
+        manifest = self._view.manifest(digest, *REVISION_KINDS, "ServingConfiguration")
+        if manifest is None:
+            return {}
+        fields = revision_fields(manifest)
+        cells = {
+            "project": project_of(manifest),
+            "revision": fields.get("commit") or fields.get("version"),
+            "variant": fields.get("variant"),
+            "contender": title_of(manifest),
+            "authors": authors_of(manifest) or None,
+            "language": language_of(manifest),
+            "license": license_of(manifest),
+        }
+        if manifest["kind"] == "ServingConfiguration":
+            return {**cells, "dtypes": dtypes_in(manifest["spec"])}
+        if revision := self._revisions.get(digest):
+            default = self._table.lineage(revision.project).default_branch
+            branches = sorted(revision.branches, key=lambda branch: branch != default)
+            cells |= {
+                "revision": revision.id,
+                "variant": revision.variants[digest],
+                "branch": next(iter(branches), None),
+                "revision_time": datetime.fromisoformat(revision.time),
+            }
+        return cells
+
+    @cached_property
+    def _revisions(self) -> dict[str, Revision]:
+        return {digest: found for found in self._table.revisions for digest in found.variants}
+
+
+# Writes the flat rows as Arrow, Parquet or CSV, a page at a time.
+
+
+Pages = Iterable[list[FlatRow]]
+
+_PAGES_A_ROW_GROUP = 10
+
+
+def arrow_table(table: SeriesTable, terms: Sequence[str]) -> Any:
+    arrow = _pyarrow()
+    return arrow.Table.from_batches(_batches(flat_pages(table, terms)), _schema())
+
+
+def table_chunks(
+    repository: Repository, terms: Sequence[str], layout: str, workspace: Workspace
+) -> Iterator[bytes]:
+    """The table waits in a temporary file, since a read may be done again from its start."""
+    chunks = _writer(layout)
+    return repository.read(lambda v: spooled(chunks(flat_pages(SeriesTable(v, workspace), terms))))
+
+
+def write_export(
+    repository: Repository,
+    terms: Sequence[str],
+    path: Path,
+    layout: str | None,
+    workspace: Workspace,
+) -> str:
+    """The file appears whole or not at all. Returns the layout, which its name may decide."""
+    layout = layout or {".parquet": "parquet", ".csv": "csv"}.get(path.suffix.lower(), "jsonl")
+    with system_errors(str(path)):
+        if "\0" in str(path) or (path.exists() and not path.is_file()):
+            raise InputError(f"{abridge(str(path))} is not a regular file")
+        target = path.resolve()
+        if not target.parent.is_dir():
+            raise InputError(f"there is no folder {path.parent}")
+        write = partial(write_stream, LocalFiles(target.parent), target.name)
+        if layout == "jsonl":
+            write(line + b"\n" for line in exported_lines(repository, terms))
+        else:
+            chunks = _writer(layout)
+            repository.read(
+                lambda view: write(chunks(flat_pages(SeriesTable(view, workspace), terms)))
+            )
+    return layout
+
+
+def _writer(layout: str) -> Callable[[Pages], Iterator[bytes]]:
+    if layout not in ("parquet", "csv"):
+        raise InputError(f"the format cannot be {abridge(layout)!r}; use jsonl, parquet or csv")
+    return _parquet_chunks if layout == "parquet" else _csv_chunks
+
+
+def _csv_chunks(pages: Pages) -> Iterator[bytes]:
+    def cell(value: object) -> object:
+        return spell_instant(value) if isinstance(value, datetime) else value
+
+    yield f"{next(csv_table(list(COLUMNS), ()))}\n".encode()
+    for page in pages:
+        _, *lines = csv_table((), ([cell(row.get(name)) for name in COLUMNS] for row in page))
+        yield "".join(f"{line}\n" for line in lines).encode()
+
+
+def _parquet_chunks(pages: Pages) -> Iterator[bytes]:
+    arrow, sink, batches = _pyarrow(), _Sink(), _batches(pages)
+    with arrow.parquet.ParquetWriter(sink, _schema(), compression="zstd") as writer:
+        while row_group := list(islice(batches, _PAGES_A_ROW_GROUP)):
+            writer.write_table(arrow.Table.from_batches(row_group))
+            yield from sink.taken()
+    yield from sink.taken()
+
+
+class _Sink(io.RawIOBase):
+    """This stream keeps what is written until it is taken."""
+
+    def __init__(self) -> None:
+        self._chunks: list[bytes] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._chunks.append(bytes(data))
+        return len(self._chunks[-1])
+
+    def taken(self) -> list[bytes]:
+        chunks, self._chunks = self._chunks, []
+        return chunks
+
+
+def _batches(pages: Pages) -> Iterator[Any]:
+    arrow, schema = _pyarrow(), _schema()
+    return (arrow.RecordBatch.from_pylist(page, schema) for page in pages)
+
+
+def _schema() -> Any:
+    arrow = _pyarrow()
+    types = {
+        "text": arrow.string(),
+        "time": arrow.timestamp("us", "UTC"),
+        "integer": arrow.int64(),
+        "number": arrow.float64(),
+        "flag": arrow.bool_(),
+        "texts": arrow.list_(arrow.string()),
+        "texts by name": arrow.map_(arrow.string(), arrow.string()),
+        "numbers by name": arrow.map_(arrow.string(), arrow.float64()),
+    }
+    return arrow.schema([(name, types[kind]) for name, kind in COLUMNS.items()])
+
+
+def _pyarrow() -> Any:
+    try:
+        import pyarrow.parquet
+    except ImportError:
+        raise InputError(
+            "Parquet and Store.table need pyarrow: pip install 'kstore[tables]'. CSV does not"
+        ) from None
+    return pyarrow

@@ -1,0 +1,1 @@
+"""The manifest store. It knows nothing of checkouts, settings, CI, tools' formats or HTML."""

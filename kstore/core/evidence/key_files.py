@@ -1,0 +1,89 @@
+"""Reads keys from files, text and key objects, and writes new key files."""
+
+import io
+import os
+import re
+from pathlib import Path
+from typing import TypeAlias
+
+from kstore.core.manifests.files import read_text
+from kstore.core.model.errors import InputError, abridge
+from kstore.core.model.keys import PrivateKey, PublicKey
+from kstore.core.model.limits import MIB
+from kstore.core.system.disk import create_file
+
+PrivateKeySource: TypeAlias = "PrivateKey | str | os.PathLike[str] | bytes"
+PublicKeySource: TypeAlias = "PublicKey | PrivateKey | str | os.PathLike[str] | bytes"
+
+_KEY_TEXT_STARTS = ("-----BEGIN", "ssh-", "ecdsa-", "sk-")
+_PUBLIC_KEY_START = r"(?m)^\s*(?:-----BEGIN PUBLIC|(?:ssh|ecdsa|sk)-\S+\s+AAAA)"
+
+
+def load_private_key(source: PrivateKeySource, passphrase: str | None = None) -> PrivateKey:
+    """Reads a key from a path, or from the text of an OpenSSH or PEM key."""
+    if isinstance(source, PrivateKey):
+        return source
+    label, text = _key_text(source)
+    try:
+        # Secrets in CI often arrive with their line ends spelled as \n.
+        return PrivateKey.parse(text.replace("\\n", "\n").encode() + b"\n", passphrase)
+    except InputError as error:
+        raise type(error)(f"{label}: {error}") from None
+
+
+def load_public_key(source: PublicKeySource) -> PublicKey:
+    """Reads a key from a path, or from an OpenSSH line or PEM text."""
+    if isinstance(source, PublicKey | PrivateKey):
+        return source.public if isinstance(source, PrivateKey) else source
+    label, text = _key_text(source)
+    if len(re.findall(_PUBLIC_KEY_START, text)) > 1:
+        # Taking the first would leave the others unpinned, or unrevoked, without a word.
+        raise InputError(f"{label}: it holds several keys; give one at a time")
+    try:
+        return PublicKey.parse(text)
+    except InputError as error:
+        raise InputError(f"{label}: {error}") from None
+
+
+def create_key(path: str | os.PathLike[str]) -> PrivateKey:
+    """Writes a new pair as `path` (mode 0600) and `path.pub`. Never overwrites."""
+    key = PrivateKey.generate()
+    private, public = Path(path), Path(f"{os.fspath(path)}.pub")
+    halves = ((private, 0o600, key.openssh()), (public, 0o644, f"{key.public.line}\n".encode()))
+    written: list[Path] = []
+    try:
+        private.parent.mkdir(parents=True, exist_ok=True)
+        for file, mode, data in halves:
+            with os.fdopen(create_file(file, mode), "wb") as out:
+                written.append(file)
+                out.write(data)
+                out.flush()
+                os.fsync(out.fileno())
+    except OSError as error:
+        for file in written:
+            file.unlink()
+        advice = "; choose another path" if isinstance(error, FileExistsError) else ""
+        raise InputError(f"{error.filename or private}: {error.strerror}{advice}") from None
+    return key
+
+
+def _key_text(source: str | os.PathLike[str] | bytes) -> tuple[str, str]:
+    """Gives a name for messages, which never repeats a possible secret, and the key's text."""
+    if isinstance(source, bytes):
+        return "the key", read_text(io.BytesIO(source), "the key", MIB).strip()
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"a {type(source).__name__} is not the key that is needed here")
+    name = os.fspath(source)
+    if name.lstrip().startswith(_KEY_TEXT_STARTS) and len(name.split()) > 1:
+        return "the key", name.encode(errors="replace").decode().strip()
+    try:
+        with Path(name).open("rb") as file:
+            return name, read_text(file, name, MIB).strip()
+    except (OSError, ValueError) as error:
+        could_be_secret = len(max(name.split("/"), key=len)) > 40 or "\n" in name
+        label = (
+            "the key is neither a file nor OpenSSH or PEM text"
+            if could_be_secret
+            else abridge(name, 200)
+        )
+        raise InputError(f"{label}: {getattr(error, 'strerror', 'not a path')}") from None

@@ -1,0 +1,298 @@
+"""Pins roots, and signs what a root says about other keys."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Literal
+
+import attrs
+
+from kstore.core.evidence.authority import KEY_STATEMENTS, Authority
+from kstore.core.evidence.key_files import (
+    PrivateKeySource,
+    PublicKeySource,
+    load_private_key,
+    load_public_key,
+)
+from kstore.core.evidence.levels import judge
+from kstore.core.evidence.signing import (
+    Signed,
+    UnsignedStatement,
+    require_all_history,
+    require_maintainer,
+    sign_and_store,
+)
+from kstore.core.model.digests import digest_bytes, hash_json
+from kstore.core.model.errors import InputError, NotFoundError, abridge
+from kstore.core.model.keys import PublicKey
+from kstore.core.model.statement import Statement, StatementType
+from kstore.core.storage.index.standing import load_case, signed_runs
+from kstore.core.storage.local import read_roots, write_roots
+from kstore.core.storage.repository import Repository
+from kstore.core.storage.snapshot import Snapshot
+
+# Works out what revoking a key would void, before anything is signed.
+
+
+@attrs.frozen(kw_only=True)
+class Voided:
+    fingerprint: str
+    public_key: str
+    is_root: bool
+    statements: dict[str, int]
+    """This many statements of each type stop counting, with those of the keys in `keys`."""
+    keys: tuple[str, ...]
+    """These other roots and runners owe their role to this key alone."""
+    roots_left: int
+    """This many roots can still sign afterwards, for a reader with this store's pins."""
+    runs_lowered: int
+    """This many runs fall to a lower level."""
+    runs_restored: int
+    """This many runs stop being retracted or superseded."""
+
+
+def voided_by_revoking(view: Snapshot, revoked: PublicKey, signer: str) -> Voided:
+    before = view.authority
+    revocation = Statement(
+        "", StatementType.REVOCATION, signer, revoked.digest, {"key": revoked.line}
+    )
+    after = Authority(before.pinned, [*before.statements, revocation])
+    known = sorted(before.roots | before.grants.keys())
+    void = Counter(
+        statement.type.value
+        for key in known
+        for statement in view.statements.signed_by(key)
+        if before.trusts(statement) and not after.trusts(statement)
+    )
+    lowered = restored = 0
+    for run in signed_runs(view):
+        now = judge(load_case(view, run), after)
+        lowered += not now.level.reaches(run.level)
+        restored += bool(run.retracted or run.superseded) and not (now.retracted or now.superseded)
+    return Voided(
+        fingerprint=revoked.fingerprint,
+        public_key=revoked.line,
+        is_root=revoked.fingerprint in before.roots,
+        statements=dict(void.most_common()),
+        keys=tuple(
+            key
+            for key in known
+            if key != revoked.fingerprint and _roles(before, key) > _roles(after, key)
+        ),
+        roots_left=sum(map(after.is_maintainer, after.roots)),
+        runs_lowered=lowered,
+        runs_restored=restored,
+    )
+
+
+def _roles(authority: Authority, key: str) -> int:
+    return (key in authority.chain) + (key in authority.grants)
+
+
+def pin_root(repository: Repository, source: PublicKeySource) -> PublicKey:
+    key = load_public_key(source)
+    with repository.exclusive():
+        write_roots(repository.files, [*read_roots(repository.files), key])
+        # The new root may have purged something.
+        repository.catch_up()
+    return key
+
+
+def remove_root(repository: Repository, source: PublicKeySource) -> PublicKey:
+    key = _known_key(repository, source)
+    with repository.exclusive():
+        roots = read_roots(repository.files)
+        if key not in roots:
+            raise NotFoundError(
+                f"{key.fingerprint} is not a root of this store by a pin; a runner or a "
+                "delegate is ended with `kstore trust retire` or `kstore trust revoke`"
+            )
+        write_roots(repository.files, (root for root in roots if root != key))
+        repository.catch_up()
+    return key
+
+
+def grant(
+    repository: Repository, source: PublicKeySource, operator: str, key: PrivateKeySource
+) -> Signed:
+    runner = load_public_key(source)
+
+    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
+        _refuse_if_ended(view, runner, "grant a new key instead")
+        yield UnsignedStatement([runner.digest], {"key": runner.line, "operator": operator.strip()})
+
+    return sign_and_store(repository, key, StatementType.GRANT, draft)
+
+
+def revoke(
+    repository: Repository, source: PublicKeySource, reason: str | None, key: PrivateKeySource
+) -> Signed:
+    revoked = _known_key(repository, source)
+    draft = UnsignedStatement(
+        [revoked.digest], {"key": revoked.line, **({"reason": reason} if reason else {})}
+    )
+    return sign_and_store(repository, key, StatementType.REVOCATION, lambda view: [draft])
+
+
+def preview_revocation(
+    repository: Repository, source: PublicKeySource, key: PrivateKeySource
+) -> Voided:
+    revoked, private = _known_key(repository, source), load_private_key(key)
+
+    def preview(view: Snapshot) -> Voided:
+        require_maintainer(view, private)
+        return voided_by_revoking(view, revoked, private.public.fingerprint)
+
+    return repository.read(preview)
+
+
+def delegate(repository: Repository, source: PublicKeySource, key: PrivateKeySource) -> Signed:
+    successor, private = _known_key(repository, source), load_private_key(key)
+    if successor == private.public:
+        raise InputError("a root cannot delegate to itself; give the new maintainer's public key")
+
+    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
+        _refuse_if_ended(view, successor, "delegate to a new key instead")
+        yield UnsignedStatement([successor.digest], {"key": successor.line})
+
+    return sign_and_store(repository, private, StatementType.DELEGATION, draft)
+
+
+def retire(repository: Repository, source: PublicKeySource, key: PrivateKeySource) -> Signed:
+    retired = _known_key(repository, source)
+    require_all_history(repository, "a retirement would void the statements that it lacks")
+
+    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
+        authority, fingerprint = view.authority, retired.fingerprint
+        _refuse_if_ended(view, retired, "there is nothing to retire")
+        is_root = authority.is_maintainer(fingerprint)
+        if not is_root and not authority.is_runner(fingerprint):
+            raise NotFoundError(
+                f"{fingerprint} is neither a root nor a runner here; see `kstore trust list`"
+            )
+        if not any(map(authority.is_maintainer, authority.roots - {fingerprint})):
+            raise InputError(
+                f"{fingerprint} is the last root, and nobody could sign after it; "
+                "name a successor with `kstore trust delegate` first"
+            )
+        # An unknown type is kept as well, since a later release may give it an effect.
+        kept = sorted(
+            statement.digest
+            for statement in view.statements.signed_by(fingerprint)
+            if authority.trusts(statement) or statement.type == StatementType.UNKNOWN
+        )
+        fields = {
+            "key": retired.line,
+            "role": "root" if is_root else "runner",
+            "list": digest_bytes(hash_json(kept)).hex(),
+        }
+        yield UnsignedStatement([retired.digest, *kept], fields)
+
+    return sign_and_store(repository, key, StatementType.RETIREMENT, draft)
+
+
+def _refuse_if_ended(view: Snapshot, key: PublicKey, advice: str) -> None:
+    if ending := view.authority.ending(key.fingerprint):
+        raise InputError(f"{key.fingerprint} is {ending}, which is permanent; {advice}")
+
+
+def _known_key(repository: Repository, source: PublicKeySource) -> PublicKey:
+    """Also takes a fingerprint, since the file of a lost key may be lost too."""
+    if not (isinstance(source, str) and source.startswith("SHA256:")):
+        return load_public_key(source)
+    for known in repository.read(trusted_keys):
+        if known.fingerprint == source:
+            return PublicKey.parse(known.public_key)
+    raise NotFoundError(f"no key has the fingerprint {abridge(source)}; see `kstore trust list`")
+
+
+# Lists the keys that a store knows, and their roles.
+
+
+@attrs.frozen(kw_only=True)
+class TrustedKey:
+    fingerprint: str
+    role: Literal["root", "runner"]
+    public_key: str
+    operators: tuple[str, ...] = ()
+    revoked: bool = False
+    retired: bool = False
+    pinned: bool = False
+    delegated_by: str | None = None
+    """This root made the key a root. A pinned key has none."""
+    retired_by: str | None = None
+
+
+def trusted_keys(view: Snapshot) -> list[TrustedKey]:
+    """Gives the roots in the order of their chain, then the runners."""
+    authority = view.authority
+    lines = {
+        PublicKey.parse(line).fingerprint: line
+        for line in {s.predicate["key"] for s in authority.statements if s.type in KEY_STATEMENTS}
+    }
+    lines.update({key.fingerprint: key.line for key in view.roots})
+    ended = authority.revocations.keys() | authority.retirements.keys()
+    roots = dict.fromkeys(
+        [*view.root_fingerprints, *authority.chain, *sorted(ended & authority.roots)]
+    )
+    runners = authority.grants.keys() | (ended - roots.keys())
+    return [
+        *(_row(authority, key, lines[key], "root") for key in roots),
+        *(_row(authority, key, lines[key], "runner") for key in sorted(runners)),
+    ]
+
+
+def _row(authority: Authority, key: str, line: str, role: Literal["root", "runner"]) -> TrustedKey:
+    link = authority.chain.get(key) if role == "root" else None
+    retirement = authority.retirements.get(key)
+    return TrustedKey(
+        fingerprint=key,
+        role=role,
+        public_key=line,
+        operators=authority.operators(key) if role == "runner" else (),
+        revoked=key in authority.revocations,
+        retired=retirement is not None,
+        pinned=role == "root" and key in authority.pinned,
+        delegated_by=link.signer if link and link.type == StatementType.DELEGATION else None,
+        retired_by=retirement.signer if retirement else None,
+    )
+
+
+# Lists the keys that have signed as maintainers, and that are not roots here.
+
+
+_MAINTAINERS_STATEMENTS = (
+    StatementType.GRANT,
+    StatementType.REVOCATION,
+    StatementType.RETRACTION,
+    StatementType.SUPERSESSION,
+    StatementType.RELABEL,
+    StatementType.REF,
+    StatementType.SEAL,
+    StatementType.PURGE,
+    StatementType.DELEGATION,
+    StatementType.RETIREMENT,
+    StatementType.POLICY,
+)
+
+
+@attrs.frozen(kw_only=True)
+class UntrustedKey:
+    fingerprint: str
+    public_key: str
+    signed: dict[str, int]
+    """The key has signed this many statements of each type."""
+
+
+def untrusted_keys(view: Snapshot) -> list[UntrustedKey]:
+    """The key that has signed most comes first."""
+    lines: dict[str, str] = {}
+    signed: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for name in _MAINTAINERS_STATEMENTS:
+        for key in view.statements.signers(name) - view.authority.roots:
+            statements = view.statements.of_type(name, key)
+            lines[key] = statements[0].predicate["signer"]
+            signed[key][name.value] = len({statement.digest for statement in statements})
+    return [
+        UntrustedKey(fingerprint=key, public_key=lines[key], signed=dict(signed[key]))
+        for key in sorted(signed, key=lambda key: (-signed[key].total(), key))
+    ]

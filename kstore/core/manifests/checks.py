@@ -1,0 +1,300 @@
+"""Parses and checks pieces of input. This is the work that child processes share."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple
+
+import orjson
+
+from kstore.core.manifests.pieces import Piece, Syntax
+from kstore.core.model.digests import digest_text
+from kstore.core.model.errors import (
+    Fault,
+    FaultyValueError,
+    FieldPath,
+    Problem,
+    spell_path,
+    suggest,
+)
+from kstore.core.model.json_values import Json, JsonObject, line_of, parse_json, plain_json
+from kstore.core.model.kinds import (
+    REVISION_KINDS,
+    RUN_KINDS,
+    WORKLOAD_KINDS,
+    manifest_of,
+    source_note,
+)
+from kstore.core.storage.checking import manifest_entries, manifest_entry, statement_entry
+from kstore.core.storage.entries import Batch, Entry, in_blocks
+
+# Finds the manifests and envelopes in the shapes that people keep them in.
+
+
+_RECORD_PARTS = {
+    "protocol": ("BenchmarkProtocol",),
+    "environment": ("ExecutionEnvironment",),
+    "implementation": REVISION_KINDS,
+    "workload": WORKLOAD_KINDS,
+}
+_SUBMISSION_LISTS = ("projects", "operations", "workloads", "implementations", "runs")
+_SOURCE_POLICY = ("url", "attribution", "license", "terms", "verified")
+UNKNOWN_SHAPE = (
+    "expected a manifest (apiVersion, kind, metadata, spec), a list of them, a record, a "
+    "submission or a signed statement; for a benchmark tool's output, use `kstore import`"
+)
+
+
+class Unpacker:
+    """Yields an entry for each object in a value, and a fault for each thing that is wrong."""
+
+    def __init__(self) -> None:
+        # A catalog repeats the same few protocols and environments in every record.
+        self._record_parts: dict[bytes, Entry] = {}
+
+    def unpack(self, value: Json, path: FieldPath = ()) -> Iterable[Entry | Fault]:
+        if isinstance(value, dict):
+            return self._object(value, path)
+        if not isinstance(value, list) or path:
+            return _unexpected(value, path)
+        if not value:
+            return [Fault(path, "the list is empty")]
+        return (found for at, item in enumerate(value) for found in self.unpack(item, (at,)))
+
+    def _object(self, value: JsonObject, path: FieldPath) -> Iterable[Entry | Fault]:
+        if "kind" in value or "apiVersion" in value or "spec" in value:
+            return _checked(value, path)
+        if "payload" in value or "payloadType" in value:
+            return _checked(value, path, is_envelope=True)
+        if "table" in value and isinstance(value.get("row"), dict):
+            return self._catalog_row(value["table"], value["row"], (*path, "row"))
+        if "run" in value:
+            return self._record(value, path)
+        if value and not value.keys().isdisjoint(_SUBMISSION_LISTS):
+            return self._submission(value, path)
+        return _unexpected(value, path)
+
+    def _catalog_row(
+        self, table: Json, row: JsonObject, path: FieldPath
+    ) -> Iterator[Entry | Fault]:
+        """The other tables hold what KernelIndex derived, which kstore derives itself."""
+        if "manifest" in row:
+            found = list(self.unpack(row["manifest"], (*path, "manifest")))
+            yield from found
+            if found and isinstance(found[0], Entry) and found[0].kind in RUN_KINDS:
+                for note in _corrections(digest_text(found[0].digest), row):
+                    yield from _checked(note, path)
+        elif table == "artifacts":
+            for note in _artifact(row):
+                yield from _checked(note, path)
+        elif table == "sources":
+            yield from _checked(_data_source(row), path)
+
+    def _record(self, record: JsonObject, path: FieldPath) -> Iterator[Entry | Fault]:
+        """The run comes first. It may leave out the digest of a part that stands beside it."""
+        run, parts = record["run"], []
+        spec = run.get("spec") if isinstance(run, dict) else None
+        for name in {**_RECORD_PARTS, **record}:
+            if name in _RECORD_PARTS and name in record:
+                found = self._record_part(record[name], (*path, name), _RECORD_PARTS[name])
+                if isinstance(spec, dict) and f"{name}Digest" not in spec:
+                    # A faulty part is reported once, and not again as a missing digest.
+                    digest = found[0].digest if isinstance(found[0], Entry) else bytes(32)
+                    spec[f"{name}Digest"] = digest_text(digest)
+                parts += found
+            elif name not in ("run", *_RECORD_PARTS):
+                parts.append(Fault((*path, name), "unknown field" + suggest(name, _RECORD_PARTS)))
+        yield from _checked(run, (*path, "run"), RUN_KINDS)
+        yield from parts
+
+    def _record_part(
+        self, value: Json, path: FieldPath, kinds: tuple[str, ...]
+    ) -> list[Entry | Fault]:
+        try:
+            spelling = orjson.dumps([kinds, value])
+        except TypeError:
+            return _checked(value, path, kinds)
+        if spelling in self._record_parts:
+            return [self._record_parts[spelling]]
+        found = _checked(value, path, kinds)
+        if isinstance(found[0], Entry):
+            self._record_parts[spelling] = found[0]
+        return found
+
+    def _submission(self, submission: JsonObject, path: FieldPath) -> Iterator[Entry | Fault]:
+        for name, items in submission.items():
+            if name not in _SUBMISSION_LISTS:
+                yield Fault((*path, name), "unknown field" + suggest(name, _SUBMISSION_LISTS))
+            elif not isinstance(items, list):
+                yield Fault((*path, name), "expected a list")
+            else:
+                for position, item in enumerate(items):
+                    place = (*path, name, position)
+                    if isinstance(item, dict) and "manifest" in item:
+                        item, place = item["manifest"], (*place, "manifest")
+                    yield from self.unpack(item, place)
+
+
+def _checked(
+    value: Json, path: FieldPath, kinds: tuple[str, ...] = (), is_envelope: bool = False
+) -> list[Entry | Fault]:
+    try:
+        entry = statement_entry(value) if is_envelope else manifest_entry(value)
+    except FaultyValueError as error:
+        return [Fault((*path, *fault.path), fault.message) for fault in error.faults]
+    if kinds and entry.kind not in kinds:
+        return [Fault((*path, "kind"), f"expected {' or '.join(kinds)} here, not {entry.kind}")]
+    return [entry]
+
+
+def _unexpected(value: Json, path: FieldPath) -> Iterator[Fault]:
+    try:
+        plain_json(value, path)
+    except FaultyValueError as error:
+        yield from error.faults
+    else:
+        yield Fault(path, UNKNOWN_SHAPE)
+
+
+def _data_source(row: JsonObject) -> JsonObject:
+    policy = row["policy"] if isinstance(row.get("policy"), dict) else {}
+    fields = {name: row.get(name) for name in ("slug", "name", "kind")}
+    fields.update({name: policy.get(name) for name in _SOURCE_POLICY})
+    spec = {name: value for name, value in fields.items() if value is not None}
+    return manifest_of("DataSource", {"name": row.get("slug")}, spec)
+
+
+def _artifact(row: JsonObject) -> Iterator[JsonObject]:
+    """Notes where the source keeps its copy of a file, and on which terms."""
+    digest = str(row.get("contentDigest"))
+    if re.fullmatch("sha256:[0-9a-f]{64}", digest) and (row.get("uri") or row.get("license")):
+        yield source_note(digest, "artifact", url=row.get("uri"), license=row.get("license"))
+
+
+def _corrections(run: str, row: JsonObject) -> Iterator[JsonObject]:
+    """An export is not signed, so what it retracts or supersedes is noted and has no effect."""
+    if row.get("retractedAt"):
+        yield source_note(run, "retracted")
+    if row.get("supersedesId"):
+        yield source_note(run, "supersedes")
+
+
+_LINES_AT_ONCE = 48
+_MOST_LOCATED_FAULTS = 100
+"""Finding a line costs a pass over the document, so a document reports no more than this."""
+
+
+class Checked(NamedTuple):
+    batches: list[Batch]
+    problems: list[Problem]
+
+
+def check_pieces(pieces: Iterable[Piece | Problem], most_problems: int, compress: bool) -> Checked:
+    entries: list[Entry] = []
+    problems: list[Problem] = []
+    unpacker = Unpacker()
+    for found in chain.from_iterable(_check_piece(piece, unpacker) for piece in pieces):
+        if isinstance(found, Entry):
+            entries.append(found)
+        else:
+            problems.append(found)
+            if len(problems) >= most_problems:
+                break
+    if not entries:
+        return Checked([], problems)
+    return Checked(list(in_blocks(entries)) if compress else [Batch(entries)], problems)
+
+
+def _check_piece(piece: Piece | Problem, unpacker: Unpacker) -> Iterator[Entry | Problem]:
+    if isinstance(piece, Problem):
+        yield piece
+    elif piece.syntax is Syntax.YAML:
+        yield from _check_yaml(piece, unpacker)
+    elif piece.syntax is Syntax.JSON:
+        yield from _check_json(piece.data, piece, piece.first_line, unpacker)
+    else:
+        lines = piece.data.split(b"\n")
+        for start in range(0, len(lines), _LINES_AT_ONCE):
+            part = lines[start : start + _LINES_AT_ONCE]
+            yield from _if_all_manifests(part) or _check_lines(part, piece, start, unpacker)
+
+
+def _if_all_manifests(lines: list[bytes]) -> list[Entry] | None:
+    """Checks lines quickly if each holds one valid manifest, as most do."""
+    try:
+        values = [parse_json(line) for line in lines[:1] if line]
+        if values and isinstance(values[0], dict) and "kind" in values[0]:
+            return manifest_entries([*values, *map(parse_json, filter(None, lines[1:]))])
+    except FaultyValueError:
+        pass
+    return None
+
+
+def _check_lines(
+    lines: list[bytes], piece: Piece, start: int, unpacker: Unpacker
+) -> Iterator[Entry | Problem]:
+    for number, line in enumerate(lines, piece.first_line + start):
+        if line and not line.isspace():
+            # Files joined with `cat` have a byte order mark at each seam.
+            yield from _check_json(line.removeprefix(b"\xef\xbb\xbf"), piece, number, unpacker)
+
+
+def _check_json(
+    data: bytes, piece: Piece, first_line: int, unpacker: Unpacker
+) -> Iterable[Entry | Problem]:
+    try:
+        found = _until_too_faulty(unpacker.unpack(parse_json(data)))
+    except FaultyValueError as error:
+        found = list(error.faults)
+    if len(found) == 1 and isinstance(found[0], Entry):
+        return (found[0],)
+    faults = [item for item in found if isinstance(item, Fault)]
+    problems = (
+        locate_json_faults(faults, data, piece._replace(first_line=first_line)) if faults else ()
+    )
+    return [*(item for item in found if isinstance(item, Entry)), *problems]
+
+
+def _until_too_faulty(items: Iterable[Entry | Fault]) -> list[Entry | Fault]:
+    found, faults = [], 0
+    for item in items:
+        found.append(item)
+        faults += isinstance(item, Fault)
+        if faults == _MOST_LOCATED_FAULTS:
+            break
+    return found
+
+
+def locate_json_faults(faults: Iterable[Fault], data: bytes, piece: Piece) -> Iterator[Problem]:
+    text = data.decode(errors="replace")
+    return _located(faults, piece, lambda path: line_of(text, path) if "\n" in text else 1)
+
+
+def _check_yaml(piece: Piece, unpacker: Unpacker) -> Iterator[Entry | Problem]:
+    from kstore.core.manifests.yaml_documents import yaml_documents
+
+    is_empty = True
+    try:
+        for document in yaml_documents(piece.data.decode()):
+            is_empty = False
+            for found in unpacker.unpack(document.value):
+                if isinstance(found, Entry):
+                    yield found
+                else:
+                    yield from _located([found], piece, document.line_of)
+    except FaultyValueError as error:
+        yield from _located(error.faults, piece, lambda path: 1)
+    else:
+        if is_empty:
+            yield Problem(piece.label, 1, "", "the file is empty apart from comments")
+
+
+def _located(
+    faults: Iterable[Fault], piece: Piece, find_line: Callable[[FieldPath], int]
+) -> Iterator[Problem]:
+    for fault in faults:
+        line = piece.first_line - 1 + (fault.line or find_line(fault.path))
+        if piece.syntax is Syntax.VALUES:
+            yield Problem(f"item {line}", None, spell_path(fault.path), fault.message)
+        else:
+            yield Problem(piece.label, line, spell_path(fault.path), fault.message)

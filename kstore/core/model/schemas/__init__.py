@@ -1,0 +1,19 @@
+"""Gives the JSON Schema of each kind. `spec/schemas/` holds the same schemas as files."""
+
+from kstore.core.model.json_values import JsonObject
+from kstore.core.model.kinds import API_VERSIONS
+from kstore.core.model.schemas import kernels, own, serving
+from kstore.core.model.schemas.fields import METADATA, record
+
+_SPECS = {**kernels.SPECS, **serving.SPECS, **own.SPECS}
+
+
+def manifest_schema(kind: str) -> JsonObject:
+    fields = {
+        "apiVersion": {"const": API_VERSIONS[kind]},
+        "kind": {"const": kind},
+        "metadata": METADATA,
+        "spec": _SPECS[kind],
+    }
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    return {"$schema": dialect, "title": kind, **record(fields)}

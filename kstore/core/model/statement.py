@@ -1,0 +1,56 @@
+"""Holds what a signed statement says, once its signature has been checked."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from kstore.core.model.digests import digest_of
+from kstore.core.model.json_values import JsonObject
+
+
+class StatementType(StrEnum):
+    EXECUTION = "execution"
+    RERUN = "rerun"
+    ATTESTATION = "attestation"
+    GRANT = "grant"
+    REVOCATION = "revocation"
+    RETRACTION = "retraction"
+    SUPERSESSION = "supersession"
+    RELABEL = "relabel"
+    REF = "ref"
+    SEAL = "seal"
+    PURGE = "purge"
+    DELEGATION = "delegation"
+    RETIREMENT = "retirement"
+    POLICY = "policy"
+    UNKNOWN = "unknown"
+    """A predicate from a later release is kept and synced, and has no effect."""
+
+    @property
+    def uri(self) -> str:
+        return f"urn:kstore:{self.value}:v1"
+
+
+ATTESTATION_TYPES = ("reproduced", "could_not_reproduce", "environment_note", "regression_observed")
+
+POLICY_SUBJECT = digest_of(StatementType.POLICY.uri.encode())
+"""A policy is about no object, so every policy has this subject."""
+
+
+class Statement(NamedTuple):
+    """A statement is about one subject. An envelope gives one for each of its subjects."""
+
+    digest: str
+    type: StatementType
+    signer: str
+    """This is the fingerprint of the key that signed."""
+    subject: str
+    predicate: JsonObject
+
+    @property
+    def mentions(self) -> set[str]:
+        """The statement is shown under these digests."""
+        if self.type == StatementType.RERUN:
+            return {self.subject, self.predicate["claim"]}
+        if self.type == StatementType.SUPERSESSION:
+            return {self.subject, self.predicate["by"]}
+        return {self.subject}

@@ -1,0 +1,225 @@
+"""Parses query terms."""
+
+import re
+from collections.abc import Callable, Iterable
+from itertools import groupby
+from typing import NamedTuple
+
+from kstore.core.evidence.policy import level_named
+from kstore.core.model.errors import InputError, abridge, suggest
+from kstore.core.model.kinds import API_VERSIONS
+from kstore.core.model.spellings import (
+    architecture_named,
+    dtype_named,
+    known_dtype,
+    language_named,
+    operation_spellings,
+    words_in,
+)
+from kstore.core.model.times import microseconds, parse_moment, spell_instant
+from kstore.core.model.units import NANOSECONDS_IN
+from kstore.core.model.workloads import parse_shape, spell_shape
+
+MOST_TERMS = 50
+LONGEST_TERM = 2000
+MOST_WORDS = 20
+_DAY = 86_400 * 10**6
+_FILTER = r"[A-Za-z]+:(?!:)"
+_AXIS = r"[A-Za-z_]\w*=[^\s=/]+"
+_ONE_WORD = (
+    rf"not:{_AXIS}|(?:not:)?(?:(?:dtype|lang|arch|license|status|kind):\s*\S+|shape:\d+(?:x\d+)+)"
+)
+
+
+class Term(NamedTuple):
+    filter: str
+    """This is `text` for plain words, and `axis` for `name=value`."""
+    value: str | float
+    operator: str = "="
+    negated: bool = False
+    spelling: str = ""
+    """This is the term as the user wrote it."""
+
+
+def parse_query(terms: Iterable[str]) -> list[Term]:
+    """One string may hold several terms: a new one starts at each `name:` or `axis=value`."""
+    parsed = []
+    for given in terms:
+        if len(given) > LONGEST_TERM:
+            raise InputError(f"a query term has at most {LONGEST_TERM:,} characters")
+        text = given.encode(errors="replace").decode().strip()
+        parts = (part for long in re.split(rf"\s+(?={_FILTER})", text) for part in _split(long))
+        parsed += [_parse(part)._replace(spelling=part) for part in parts if part]
+        if len(parsed) > MOST_TERMS:
+            raise InputError(f"a query has at most {MOST_TERMS} terms")
+    return parsed
+
+
+def word_by_word(terms: Iterable[Term]) -> list[Term]:
+    """Returns the same query with a term for each plain word, also across a shell's arguments."""
+    found: list[Term] = []
+    for is_plain, alike in groupby(terms, lambda t: t.filter == "text" and not t.negated):
+        if is_plain:
+            words = plain_words(Term("text", " ".join(str(term.value) for term in alike)))
+            found += [Term("text", word, spelling=word) for word in _with_names_joined(words)]
+        else:
+            found += alike
+    return found
+
+
+def _with_names_joined(words: list[str]) -> list[str]:
+    """`rms norm` names one operation, whose other spelling has neither word."""
+    joined: list[str] = []
+    for word in words:
+        if joined and operation_spellings(f"{joined[-1]} {word}")[1:]:
+            joined[-1] += f" {word}"
+        else:
+            joined.append(word)
+    return joined
+
+
+def plain_words(term: Term) -> list[str]:
+    """`2048 x 4096` is one word, and `4,096` is a number."""
+    text = re.sub(r"(?<=[0-9]) +[x×] +(?=[0-9])", "x", str(term.value))
+    words = [_without_commas(word) for word in text.split() if words_in(word)]
+    if len(words) > MOST_WORDS:
+        raise InputError(f"a query term has at most {MOST_WORDS} plain words")
+    return words or [text]
+
+
+def _without_commas(word: str) -> str:
+    """Drops a comma that ends the word, and those between the thousands of a number."""
+    word = word.rstrip(",")
+    return word.replace(",", "") if re.fullmatch("[0-9]{1,3}(,[0-9]{3})+", word) else word
+
+
+def _split(text: str) -> list[str]:
+    """Parts a filter whose value is one word, and each `axis=value`, from the words after it."""
+    if re.match(r"(?i)(not:)?(label|text):(?!:)", text):
+        return [text]
+    if match := re.fullmatch(rf"(?is)({_ONE_WORD})\s+(.+)", text):
+        return [match[1], *_split(match[2])]
+    *start, last = text.split() or [""]
+    if start and text.lower().startswith("gpu:") and known_dtype(last):
+        return [*_split(" ".join(start)), last]
+    return [part.strip() for part in re.split(rf"(?<!\S)({_AXIS})(?!\S)", text)]
+
+
+def _parse(term: str) -> Term:
+    match = re.fullmatch(rf"(?s)({_FILTER})(.*)", term)
+    if match is None:
+        return _axis_or_words(term)
+    name, value = match[1][:-1].lower(), match[2].strip().strip("\"'")
+    if name == "not":
+        return _negation(match[2].strip())
+    if name not in _FILTERS:
+        hint = suggest(name, _FILTERS) or f"; the filters are {', '.join(_FILTERS)}"
+        raise InputError(f"unknown filter {abridge(name)!r}{hint}")
+    if not value:
+        raise InputError(f"the filter {name}: needs a value")
+    return _FILTERS[name](name, value)
+
+
+def _axis_or_words(term: str) -> Term:
+    if re.fullmatch(_AXIS, term):
+        name, _, size = term.partition("=")
+        return Term("axis", f"{name}={_without_commas(size)}")
+    # As plain words, `tokens>=2048` would find the runs that have 2048 and seem to be an answer.
+    if bound := re.search(r"(?<!\S)([A-Za-z_]\w*) ?(?:[<>]=?|!=) ?[0-9][\w.]*(?!\S)", term):
+        raise InputError(
+            f"cannot compare in {abridge(bound[0])!r}; write {abridge(bound[1])}=VALUE for an "
+            "axis, or latency:<1ms for the time"
+        )
+    return Term("text", term)
+
+
+def _negation(term: str) -> Term:
+    # The negation of what nothing can match is everything, which `purge` would then remove.
+    if not words_in(term.rpartition(":")[2]) or term.lower().startswith("not:"):
+        raise InputError("not: needs a term after it, such as not:source:kernelbench")
+    return _parse(term)._replace(negated=True)
+
+
+def _dtype(name: str, value: str) -> Term:
+    if not re.fullmatch("[a-z][a-z0-9_]*", dtype_named(value)):
+        raise InputError(f"dtype: cannot be {abridge(value)!r}; name one, such as dtype:bf16")
+    return Term(name, dtype_named(value))
+
+
+def _shape(name: str, value: str) -> Term:
+    shape = parse_shape(value)
+    if shape is None:
+        raise InputError(f"shape: cannot be {abridge(value)!r}; write shape:2048x4096")
+    return Term(name, spell_shape(shape))
+
+
+def _choice(name: str, value: str, choices: Iterable[str]) -> Term:
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if value.casefold() not in by_folded:
+        hint = suggest(value, by_folded.values()) or f"; use {', '.join(by_folded.values())}"
+        raise InputError(f"{name}: cannot be {abridge(value)!r}{hint}")
+    return Term(name, by_folded[value.casefold()])
+
+
+def _status(name: str, value: str) -> Term:
+    from kstore.core.model.schemas import kernels, serving
+
+    return _choice(name, value, ("failed", *kernels.RUN_STATUSES, *serving.RUN_STATUSES))
+
+
+def _evidence(name: str, value: str) -> Term:
+    operator, level = _split_operator(value, default=">=")
+    return Term(name, level_named(level).strength, operator)
+
+
+def _time(name: str, value: str) -> Term:
+    instant = microseconds(spell_instant(parse_moment(value)))
+    if name == "since":
+        return Term("observed", instant, ">=")
+    is_whole_day = len(value) <= len("2026-07-01")
+    return Term("observed", instant + _DAY - 1 if is_whole_day else instant, "<=")
+
+
+def _latency(name: str, value: str) -> Term:
+    operator, quantity = _split_operator(value, default="")
+    match = re.fullmatch(r"([0-9]{1,18})(?:\.([0-9]{1,18}))? ?(ns|us|[µμ]s|ms|s)", quantity.lower())
+    if not operator or match is None:
+        raise InputError(
+            f"latency: cannot be {abridge(value)!r}; write latency:<1ms or latency:>=250us"
+        )
+    whole, fraction, unit = match[1], match[2] or "", match[3].replace("μ", "µ")
+    return Term(name, int(whole + fraction) * NANOSECONDS_IN[unit] / 10 ** len(fraction), operator)
+
+
+def _split_operator(value: str, default: str) -> tuple[str, str]:
+    operator = next((sign for sign in ("<=", ">=", "<", ">", "=") if value.startswith(sign)), "")
+    return operator or default, value.removeprefix(operator).strip()
+
+
+def _words(name: str, value: str) -> Term:
+    return Term(name, value)
+
+
+_FILTERS: dict[str, Callable[[str, str], Term]] = {
+    "gpu": _words,
+    "op": _words,
+    "source": _words,
+    "label": _words,
+    "text": _words,
+    "dtype": _dtype,
+    "shape": _shape,
+    "lang": lambda name, value: Term(name, language_named(value)),
+    "arch": lambda name, value: Term(name, architecture_named(value)),
+    "license": lambda name, value: Term(name, value.lower()),
+    "model": _words,
+    "project": _words,
+    "revision": _words,
+    "metric": lambda name, value: Term(name, value.lower()),
+    "status": _status,
+    "evidence": _evidence,
+    "disputed": lambda name, value: _choice(name, value, ("true", "false")),
+    "since": _time,
+    "until": _time,
+    "latency": _latency,
+    "kind": lambda name, value: _choice(name, value, API_VERSIONS),
+}

@@ -1,0 +1,211 @@
+"""Lists runs for `log` and `query`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+import attrs
+from blake3 import blake3
+
+from kstore.core.evidence.authority import newest_first, update_target
+from kstore.core.model.digests import HASH_BYTES, digest_text
+from kstore.core.model.errors import NotFoundError, abridge
+from kstore.core.model.kinds import BLOB, RUN_KINDS, STATEMENT
+from kstore.core.model.statement import Statement
+from kstore.core.model.terms import parse_query
+from kstore.core.queries.dossier import StatementRow
+from kstore.core.ranking.groups import GROUP_REFS, group_target
+from kstore.core.ranking.leaderboard import record_holders
+from kstore.core.ranking.rows import RankTables, RowMaker, RunRow, sql_limit
+from kstore.core.storage.index import search
+from kstore.core.storage.index.runs import Group
+from kstore.core.storage.index.search import wants_runs
+from kstore.core.storage.local import partial_mirrors
+from kstore.core.storage.repository import Repository
+from kstore.core.storage.snapshot import Snapshot
+
+
+def newest_runs(view: Snapshot, group: Group | None, limit: int | None) -> list[RunRow]:
+    group_ids = None
+    if group is not None:
+        failed = view.groups.unmeasured_beside(group)
+        group_ids = [group.id] if failed is None else [group.id, failed.id]
+    return RowMaker(view).rows(view.runs.newest(group_ids, sql_limit(limit)))
+
+
+def newest_records(view: Snapshot, group: Group | None, limit: int | None) -> list[RunRow]:
+    maker, holders = RowMaker(view), {}
+    found: list[RunRow] = []
+    # Newest first, so that a limit reads only the groups that it needs.
+    for run in view.runs.newest(group and [group.id], -1):
+        if len(found) == limit:
+            break
+        if run.group_id not in holders:
+            holders[run.group_id] = {r.seq for r in record_holders(view, maker.group(run.group_id))}
+        if run.seq in holders[run.group_id]:
+            found.append(maker.row(run))
+    return found
+
+
+def matching_rows(view: Snapshot, terms: Iterable[str], limit: int | None) -> list[RunRow]:
+    query = parse_query(terms)
+    if search.wants_runs(query):
+        return RowMaker(view).rows(view.search.matching_runs(query, sql_limit(limit)))
+    found = view.search.matching_manifests(query, sql_limit(limit))
+    shown = (view.objects.shown_variant(stored.digest) or stored for stored in found)
+    return [RunRow(digest=o.digest, kind=o.kind, name=o.name or "") for o in shown]
+
+
+# Makes a query's rows a page at a time, so that memory stays small.
+
+
+_PAGE_BYTES = 2000 * HASH_BYTES
+
+
+def paged_rows(repository: Repository, terms: Sequence[str]) -> Iterator[RunRow]:
+    """The runs are those that match now. Each rank is that of the moment when its page is made."""
+    query = parse_query(terms)
+    if not wants_runs(query):
+        return iter(repository.read(lambda view: matching_rows(view, terms, None)))
+
+    def find(view: Snapshot) -> bytearray:
+        # Pages go by digest, since an index that is rebuilt meanwhile has other numbers.
+        digests = bytearray()
+        for digest in view.search.matching_digests(query):
+            digests += digest
+        return digests
+
+    return _pages(repository, repository.read(find))
+
+
+def _pages(repository: Repository, digests: bytearray) -> Iterator[RunRow]:
+    ranks_at: dict[object, RankTables] = {}
+
+    def page(start: int, view: Snapshot) -> list[RunRow]:
+        state = (view.head, view.roots)
+        if state not in ranks_at:
+            ranks_at.clear()
+        maker = RowMaker(view, tables=ranks_at.setdefault(state, {}))
+        starts = range(start, min(start + _PAGE_BYTES, len(digests)), HASH_BYTES)
+        wanted = (digest_text(bytes(digests[at : at + HASH_BYTES])) for at in starts)
+        rows = maker.rows(filter(None, map(view.runs.with_digest, wanted)))
+        maker.limit_memory()
+        return rows
+
+    for start in range(0, len(digests), _PAGE_BYTES):
+        yield from repository.read(partial(page, start))
+
+
+# Lists groups' refs and named refs, and a named ref's updates.
+
+
+@attrs.frozen
+class Ref:
+    name: str
+    target: str | None
+    """A group's ref has the hash of its members here. A named ref that has diverged has None."""
+    points_at: str | None
+    """This is `members` for a group's ref, and else `group`, `run` or `revision`."""
+    diverged: bool = False
+    candidates: tuple[str | None, ...] = ()
+    """These are the targets of the concurrent updates. None stands for a deletion."""
+
+
+@attrs.frozen(kw_only=True)
+class RefUpdate(StatementRow):
+    target: str | None
+    """This is the digest that the ref was set to, or None for a deletion."""
+    current: bool
+
+
+def list_refs(view: Snapshot, prefix: str) -> list[Ref]:
+    """Lists named refs, then groups' refs, each sorted by name."""
+    named = (
+        _named_ref(name, view.statements.current_ref_updates(name))
+        for name in view.statements.ref_names()
+        if name.startswith(prefix) and not name.startswith(GROUP_REFS)
+    )
+    names = {
+        group_id: name
+        for group_id, name in view.groups.names()
+        if name.startswith(prefix) or name.replace("sha256:", "").startswith(prefix)
+    }
+    of_groups = [
+        Ref(names[group_id], group_target(members), "members")
+        for group_id, members in view.groups.members(list(names))
+    ]
+    return [*filter(None, named), *sorted(of_groups, key=lambda ref: ref.name)]
+
+
+def ref_log(view: Snapshot, name: str) -> list[RefUpdate]:
+    updates = view.statements.ref_updates(name)
+    if not updates:
+        raise NotFoundError(
+            f"no ref was ever named {abridge(name)!r}; list them with `kstore refs`"
+        )
+    current = view.statements.current_ref_updates(name)
+    return [
+        RefUpdate(
+            **attrs.asdict(StatementRow.of(update, view.authority), recurse=False),
+            target=update_target(update),
+            current=update in current,
+        )
+        for update in newest_first(updates)
+    ]
+
+
+def _named_ref(name: str, current: list[Statement]) -> Ref | None:
+    targets = tuple(dict.fromkeys(map(update_target, current)))
+    if len(targets) > 1:
+        return Ref(name, None, None, diverged=True, candidates=targets)
+    return Ref(name, targets[0], current[0].predicate["pointsAt"]) if any(targets) else None
+
+
+# `status`: what a store holds.
+
+
+@attrs.frozen(kw_only=True)
+class Status:
+    manifests: int
+    """This is how many distinct manifest digests there are, without the sources' notices."""
+    variants: int
+    """This is how many further variants those digests have."""
+    runs: int
+    groups: int
+    sources: int
+    statements: int
+    blobs: int
+    kinds: dict[str, int]
+    roots: int
+    packs: int
+    bytes: int
+    """This is the size of the packs."""
+    fingerprint: str
+    """Two stores have the same fingerprint exactly when they hold the same objects."""
+    partial: bool = False
+    """This tells whether a pull has taken only the recent results of a mirror."""
+
+
+def store_status(repository: Repository) -> Status:
+    return attrs.evolve(repository.read(status), partial=bool(partial_mirrors(repository)))
+
+
+def status(view: Snapshot) -> Status:
+    kinds, variants = view.objects.count_by_kind()
+    sources, statements, blobs = (kinds.pop(kind, 0) for kind in ("DataSource", STATEMENT, BLOB))
+    fingerprint = blake3()
+    for object_id in view.objects.sorted_ids():
+        fingerprint.update(object_id)
+    return Status(
+        manifests=sum(kinds.values()),
+        variants=variants,
+        runs=sum(kinds.get(kind, 0) for kind in RUN_KINDS),
+        groups=view.groups.count(),
+        sources=sources,
+        statements=statements,
+        blobs=blobs,
+        kinds=kinds,
+        roots=len(view.roots),
+        packs=len(view.head.packs),
+        bytes=sum(pack.size for pack in view.head.packs),
+        fingerprint="blake3:" + fingerprint.hexdigest(),
+    )

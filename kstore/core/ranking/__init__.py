@@ -1,0 +1,1 @@
+"""Sorts runs into comparison groups, and ranks them."""

@@ -1,0 +1,230 @@
+"""Names a group: by its comparison key, by its id while that is unknown, and by its ref."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from hashlib import sha256
+from typing import NamedTuple
+
+from kstore.core.model.digests import DIGEST_PREFIX, digest_of, hash_json
+from kstore.core.model.json_values import JsonObject, parse_json
+from kstore.core.model.times import microseconds
+
+# Reads what a run's manifest says about its group and its primary measurement.
+
+
+NO_METRIC = "none"
+PASSING_STATUSES = ("passed", "valid")
+
+
+class GroupBasis(NamedTuple):
+    """A basis is all that decides a run's group, and the run alone supplies it."""
+
+    workload: str
+    measure: str
+    """This is the metric key, or a serving run's metric set key."""
+    protocol: str | None = None
+    environment: str | None = None
+    model: str | None = None
+    quality_policy: str | None = None
+    harness: str | None = None
+    topology: str | None = None
+
+    @property
+    def run_kind(self) -> str:
+        return "ServingRun" if self.model else "BenchmarkRun"
+
+    @property
+    def ranked_on(self) -> tuple[str, str] | tuple[None, None]:
+        """This is the metric and the statistic of the primary measurement."""
+        if self.measure == NO_METRIC:
+            return None, None
+        parts = self.measure.split(",")[0].split("·") if self.model else self.measure.split(":")
+        return parts[0], parts[1]
+
+
+class Quantity(NamedTuple):
+    value: float
+    unit: str
+
+
+class RunFacts(NamedTuple):
+    basis: GroupBasis
+    contender: str
+    """This is the digest of what was measured: the implementation, or the serving configuration."""
+    status: str
+    observed_at: str
+    observed: int
+    value: float | None
+    unit: str | None
+    low: float | None
+    high: float | None
+    source_native: bool
+    has_raw_evidence: bool
+
+
+def run_facts(manifest: JsonObject) -> RunFacts:
+    spec = manifest["spec"]
+    return _serving_facts(spec) if manifest["kind"] == "ServingRun" else _benchmark_facts(spec)
+
+
+def _benchmark_facts(spec: JsonObject) -> RunFacts:
+    timing, evidence = spec.get("timing"), spec.get("evidence", ())
+    has_raw_evidence = "rawSamples" in evidence or "logs" in evidence
+    measure, value, unit, low, high = NO_METRIC, None, None, None, None
+    if timing is not None:
+        statistic, latency = timing["primaryStatistic"], timing["latencyNs"]
+        first, second = ("mean", "median") if statistic == "mean" else ("median", "mean")
+        value, unit = latency[first if first in latency else second], "ns"
+        measure = f"latency:{statistic}:ns"
+        if "confidence95" in latency:
+            low, high = sorted(latency["confidence95"])
+        has_raw_evidence = has_raw_evidence or "rawSamples" in timing
+    elif spec.get("measurements"):
+        primary = spec["measurements"][0]
+        value, unit = float(primary["value"]), primary["unit"]
+        measure = f"{primary['metric']}:{primary['statistic']}:{unit}"
+    return RunFacts(
+        GroupBasis(
+            spec["workloadDigest"], measure, spec["protocolDigest"], spec["environmentDigest"]
+        ),
+        spec["implementationDigest"],
+        spec["status"],
+        spec["observedAt"],
+        microseconds(spec["observedAt"]),
+        value,
+        unit,
+        low,
+        high,
+        "sourceNative" in spec,
+        has_raw_evidence,
+    )
+
+
+def _serving_facts(spec: JsonObject) -> RunFacts:
+    harness, topology = spec["harness"], spec["topology"]
+    topology_key = (
+        topology.get("acceleratorVendor", "unknown"),
+        topology["acceleratorModel"],
+        f"{int(topology['acceleratorsPerNode'])}x{int(topology['nodeCount'])}",
+        topology.get("interconnect", "unspecified"),
+    )
+    basis = GroupBasis(
+        workload=spec["workloadDigest"],
+        measure=",".join(sorted({metric_name(found) for found in spec["measurements"]})),
+        model=spec["modelDigest"],
+        quality_policy=spec["qualityPolicy"],
+        harness=f"{harness['name']}/{harness['version']}/{spec.get('placement', 'unspecified')}",
+        topology="/".join(topology_key),
+    )
+    primary = min(spec["measurements"], key=metric_name)
+    return RunFacts(
+        basis,
+        spec["configurationDigest"],
+        spec["status"],
+        spec["observedAt"],
+        microseconds(spec["observedAt"]),
+        float(primary["value"]),
+        primary["unit"],
+        None,
+        None,
+        "sourceNative" in spec,
+        False,
+    )
+
+
+def metric_name(measurement: JsonObject) -> str:
+    return f"{measurement['metric']}·{measurement['statistic']}"
+
+
+def serving_metrics(spec: JsonObject) -> dict[str, Quantity]:
+    """Returns a serving run's measurements by `metric:statistic`, in sorted order."""
+    found: dict[str, Quantity] = {}
+    for measured in sorted(spec["measurements"], key=metric_name):
+        name = f"{measured['metric']}:{measured['statistic']}"
+        found.setdefault(name, Quantity(measured["value"], measured["unit"]))
+    return found
+
+
+def names_its_source(manifest: JsonObject) -> bool:
+    """Tells whether an implementation says where its code can be had."""
+    spec = manifest["spec"]
+    if manifest["kind"] == "ImplementationRevision":
+        return "source" in spec or "repository" in spec["projectRevision"]
+    return manifest["kind"] == "SourceRevision" and "repository" in spec
+
+
+GROUP_REFS = "groups/"
+PENDING_REFS = "groups/pending/"
+
+
+def group_id(basis: GroupBasis) -> bytes:
+    """Names a group from its runs alone."""
+    return sha256("\0".join(part for part in basis if part is not None).encode()).digest()
+
+
+class WorkloadFacts(NamedTuple):
+    """This is all that a group takes from its workload."""
+
+    operation: str | None
+    correctness: str | None
+    better: str | None
+    name: str | None
+
+
+def workload_facts(spec: JsonObject) -> WorkloadFacts:
+    from orjson import dumps
+
+    rules = dumps(spec["correctness"]) if "correctness" in spec else None
+    return _shared_facts(
+        spec.get("operationSpecDigest"), rules, spec.get("better"), spec.get("name")
+    )
+
+
+@lru_cache(256)
+def _shared_facts(
+    operation: str | None, rules: bytes | None, better: str | None, name: str | None
+) -> WorkloadFacts:
+    """An operation's workloads mostly have the same facts."""
+    correctness = None if rules is None else hash_json({"correctness": parse_json(rules)})
+    return WorkloadFacts(operation, correctness, better, name)
+
+
+def comparison_key(basis: GroupBasis, workload: WorkloadFacts) -> str:
+    """Returns KernelIndex's comparison key of a BenchmarkRun."""
+    return hash_json(
+        {
+            "v": 1,
+            "operation": workload.operation,
+            "workload": basis.workload,
+            "protocol": basis.protocol,
+            "environment": basis.environment,
+            "correctness": workload.correctness,
+            "metric": basis.measure,
+        }
+    )
+
+
+def serving_key(basis: GroupBasis, workload: JsonObject, model: JsonObject) -> str:
+    """Returns KernelIndex's cohort key of a ServingRun, given two specs that it refers to."""
+    streaming = "streaming" if workload["streaming"] else "non_streaming"
+    return hash_json(
+        {
+            "modelDigest": basis.model,
+            "workloadDigest": basis.workload,
+            "qualityPolicy": basis.quality_policy,
+            "tokenizer": model.get("tokenizer", {}).get("name"),
+            "protocolKey": f"{basis.harness}/{streaming}/{workload['loadGeneration']}",
+            "topologyKey": basis.topology,
+            "metricSetKey": basis.measure,
+        }
+    )
+
+
+def group_ref(key: str | None, pending_id: bytes) -> str:
+    return GROUP_REFS + key if key else PENDING_REFS + pending_id.hex()
+
+
+def group_target(members: Iterable[bytes]) -> str:
+    """Returns what a group's ref resolves to: `H` of the sorted list of its runs' digests."""
+    quoted = ",".join(f'"{DIGEST_PREFIX}{member.hex()}"' for member in sorted(members))
+    return digest_of(f"[{quoted}]".encode())

@@ -1,0 +1,323 @@
+"""Reads and writes a head and its packs in a folder, which is a store or a mirror."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+import msgpack
+from blake3 import blake3
+
+from kstore.core.model.digests import HASH_BYTES
+from kstore.core.model.errors import DamagedError, NewerFormatError, StoreError
+from kstore.core.model.limits import MIB
+from kstore.core.storage.files import LOCAL, Files, is_marked, is_temporary_name, write_file
+from kstore.core.storage.pack_writer import PackWriter
+from kstore.core.storage.packs import (
+    FORMAT,
+    MAX_PACK_BYTES,
+    PACKS,
+    Block,
+    PackReader,
+    PackRef,
+    checked_objects,
+)
+from kstore.core.storage.unfinished import unmark
+
+# The head is the one mutable file of a store or a mirror. `spec/storage.md` has its layout.
+
+
+HEAD = "head"
+MAX_HEAD_BYTES = 4 * MIB
+
+_MAGIC = b"KSTHEAD\n"
+_BODY_OFFSET = len(_MAGIC) + 4
+_STORE_ID_BYTES = 16
+
+
+class Head(NamedTuple):
+    store_id: bytes
+    counter: int
+    packs: tuple[PackRef, ...]
+
+    @classmethod
+    def new(cls) -> "Head":
+        return cls(os.urandom(_STORE_ID_BYTES), 0, ())
+
+    def extended(self, packs: Sequence[PackRef]) -> "Head":
+        return Head(self.store_id, self.counter + 1, tuple(dict.fromkeys([*self.packs, *packs])))
+
+    def swapped(self, inputs: Sequence[PackRef], outputs: Sequence[PackRef]) -> "Head | None":
+        """Returns this head minus `inputs` plus `outputs`, or None if an input has gone.
+
+        Outputs take the place of the first input, so the order of arrival survives a merge.
+        """
+        removed = set(inputs)
+        if not removed.issubset(self.packs):
+            return None
+        position = min(map(self.packs.index, removed), default=len(self.packs))
+        kept = [pack for pack in self.packs if pack not in removed]
+        kept[position:position] = [pack for pack in outputs if pack not in kept]
+        return Head(self.store_id, self.counter + 1, tuple(kept))
+
+
+def encode_head(head: Head) -> bytes:
+    packs = [[bytes.fromhex(pack.name), *pack[1:]] for pack in head.packs]
+    body: bytes = msgpack.packb([head.store_id, head.counter, packs])
+    data = _MAGIC + FORMAT.to_bytes(4) + body
+    return data + blake3(data).digest()
+
+
+def decode_head(data: bytes, where: str) -> Head:
+    """Checks and parses a head. `where` names the file in messages."""
+    if not data.startswith(_MAGIC):
+        raise DamagedError(f"{where} is damaged, or is not a kstore head")
+    content, checksum = data[:-HASH_BYTES], data[-HASH_BYTES:]
+    # The checksum comes first, so that a changed byte is not taken for a newer format.
+    if len(data) > MAX_HEAD_BYTES or blake3(content).digest() != checksum:
+        raise DamagedError(f"{where} is damaged: its checksum does not match")
+    version = int.from_bytes(content[len(_MAGIC) : _BODY_OFFSET])
+    if version > FORMAT:
+        raise NewerFormatError(
+            f"{where} has format {version}, and this kstore reads up to format {FORMAT}; "
+            "upgrade kstore to open it"
+        )
+    head = _parse_body(content[_BODY_OFFSET:]) if version == FORMAT else None
+    if head is None:
+        raise DamagedError(f"{where} is damaged: its list of packs is malformed")
+    return head
+
+
+def _parse_body(body: bytes) -> Head | None:
+    try:
+        store_id, counter, rows = msgpack.unpackb(body)
+        packs = tuple(PackRef(name.hex(), *sizes) for name, *sizes in rows)
+    except (ValueError, TypeError, AttributeError):
+        return None
+    well_formed = (
+        isinstance(store_id, bytes)
+        and len(store_id) == _STORE_ID_BYTES
+        and type(counter) is int
+        and 0 <= counter < 2**63 - 1
+        and all(pack.is_plausible() for pack in packs)
+        and len({pack.name for pack in packs}) == len(packs)
+    )
+    return Head(store_id, counter, packs) if well_formed else None
+
+
+SET_ASIDE = f"{LOCAL}/damaged"
+"""This is where a repair keeps the damaged packs that may hold more than it recovered."""
+
+Replacement = tuple[Sequence[PackRef], Callable[[PackWriter], None]]
+"""This pairs some packs with a function that writes what takes their place."""
+
+
+class PackFolder:
+    """The caller of a method that writes holds `files.lock()`."""
+
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self.reader = _FolderReader(self)
+
+    def exists(self) -> bool:
+        """Packs without a head are a damaged store, never room for a new one."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            self.files.stat(HEAD)
+            return True
+        return bool(self.pack_names())
+
+    def create(self) -> None:
+        self.files.make_folder(PACKS)
+        self.write_head(Head.new())
+
+    def pack_names(self) -> list[str]:
+        """Returns the packs on disk, listed in the head or not."""
+        return self._pack_names_in(PACKS)
+
+    def unlisted_packs(self, head: Head) -> list[str]:
+        """Returns the paths of the packs on disk that the head does not list."""
+        listed = {pack.name for pack in head.packs}
+        return [f"{PACKS}/{name}" for name in self.pack_names() if name not in listed]
+
+    def leftover_packs(self, head: Head) -> list[str]:
+        """Returns the paths of the unlisted packs, and of those that a repair has set aside."""
+        set_aside = [f"{SET_ASIDE}/{name}" for name in self._pack_names_in(SET_ASIDE)]
+        return [*self.unlisted_packs(head), *set_aside]
+
+    def temporary_files(self) -> list[str]:
+        """Returns the paths of files that are being written, or that a crash left unfinished."""
+        paths = (
+            f"{folder}/{name}".lstrip("/")
+            for folder in ("", PACKS)
+            for name in self._names_in(folder)
+            if is_temporary_name(name)
+        )
+        return [path for path in paths if is_marked(self.files, path)]
+
+    def head_bytes(self) -> bytes:
+        try:
+            return self.files.read(HEAD, 0, MAX_HEAD_BYTES + 1)
+        except FileNotFoundError:
+            raise DamagedError(f"{self.files.location}/{HEAD} is missing") from None
+
+    def decode(self, head_bytes: bytes) -> Head:
+        return decode_head(head_bytes, f"{self.files.location}/{HEAD}")
+
+    def head(self) -> Head:
+        return self.decode(self.head_bytes())
+
+    def write_head(self, head: Head) -> None:
+        write_file(self.files, HEAD, encode_head(head))
+
+    def read_range(self, name: str, offset: int, length: int) -> bytes:
+        try:
+            return self.files.read(f"{PACKS}/{name}", offset, length)
+        except FileNotFoundError:
+            raise DamagedError(f"{PACKS}/{name} is missing") from None
+
+    def writer(self, first_number: int = 0) -> PackWriter:
+        # Copies made by git or by an archiver lose an empty folder.
+        self.files.make_folder(PACKS)
+        return PackWriter(self.files, first_number)
+
+    def publish(self, writer: PackWriter) -> None:
+        """Lists a writer's packs in the head."""
+        try:
+            self.write_head(self.head().extended(writer.finish()))
+        except BaseException:
+            self._withdraw(writer)
+            raise
+        unmark(self.files, (pack.name for pack in writer.packs))
+
+    def rewrite(
+        self, head: Head, replacements: Iterable[Replacement], keep: Collection[PackRef] = ()
+    ) -> None:
+        """Replaces packs. Merges, purges and repairs all go through this.
+
+        It writes the new packs, then the head, once, and then deletes the old ones but for `keep`.
+        """
+        writer, changed = self.writer(), head
+        try:
+            for inputs, write in replacements:
+                before = len(writer.packs)
+                write(writer)
+                swapped = changed.swapped(inputs, writer.finish()[before:])
+                assert swapped is not None, "only listed packs are replaced"
+                changed = swapped
+            self.write_head(changed._replace(counter=head.counter + 1))
+        except BaseException:
+            self._withdraw(writer)
+            raise
+        unmark(self.files, (pack.name for pack in writer.packs))
+        for pack in set(head.packs).difference(changed.packs, keep):
+            with suppress(OSError):
+                self.files.remove(pack.path)
+
+    def merge(self, *stretches: Sequence[PackRef], without: Collection[bytes] = ()) -> None:
+        """Makes one pack of each stretch of neighbours, leaving out the ids in `without`."""
+        if stretches:
+            copy = partial(copy_packs, without=without)
+            self.rewrite(self.head(), [(s, partial(copy, s, self.reader)) for s in stretches])
+
+    def merge_if_due(self) -> None:
+        """Leaves out a damaged pack, which waits for a repair, and the packs before it."""
+        packs = due_merge(self.head().packs)
+        while packs:
+            try:
+                self.merge(packs)
+            except DamagedError:
+                packs = due_merge(packs[1:])
+            else:
+                return
+
+    def _withdraw(self, writer: PackWriter) -> None:
+        """Removes a failed writer's packs, unless the head got as far as listing them."""
+        with suppress(OSError, StoreError):
+            if set(writer.packs).isdisjoint(self.head().packs):
+                writer.abandon()
+
+    def _names_in(self, folder: str) -> list[str]:
+        try:
+            return self.files.names(folder)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def _pack_names_in(self, folder: str) -> list[str]:
+        names = self._names_in(folder)
+        return [name for name in names if len(name) == 64 and not name.strip("0123456789abcdef")]
+
+
+class _FolderReader(PackReader):
+    """Follows objects into newer packs, so that a merge does not make a slow read start again."""
+
+    def __init__(self, folder: PackFolder) -> None:
+        super().__init__(folder.read_range)
+        self._folder = folder
+        self._table = lru_cache(8)(self.table)
+
+    def find_moved(self, block: Block, object_id: bytes) -> Block | None:
+        with suppress(FileNotFoundError):
+            self._folder.files.stat(f"{PACKS}/{block.pack}")
+            return None
+        packs = self._folder.head().packs
+        if any(pack.name == block.pack for pack in packs):
+            return None
+        blocks = (found for pack in reversed(packs) for found in self._table(pack))
+        return next((found for found in blocks if object_id in found.packed_ids), None)
+
+
+# Decides which packs to merge, and copies them. Stores and mirrors both use this.
+
+
+_FEWEST_TO_MERGE = 4
+_MOST_MERGED_BYTES = MAX_PACK_BYTES - MIB
+
+
+def due_merge(packs: Sequence[PackRef]) -> Sequence[PackRef]:
+    """Returns the newest packs, back to the oldest one that the packs after it together outweigh.
+
+    What stays unmerged at least halves in size from pack to pack, so the number of packs is
+    logarithmic, and so is the number of times that an object is copied.
+    """
+    start, total = len(packs), 0
+    for position in reversed(range(len(packs))):
+        size = packs[position].size
+        if total + size > _MOST_MERGED_BYTES:
+            break
+        if size <= total:
+            start = position
+        total += size
+    return packs[start:] if len(packs) - start >= _FEWEST_TO_MERGE else ()
+
+
+def all_merges(packs: Sequence[PackRef]) -> list[list[PackRef]]:
+    """Returns every stretch of neighbouring packs that fits in one pack."""
+    stretches: list[list[PackRef]] = [[]]
+    for pack in packs:
+        if sum(member.size for member in stretches[-1]) + pack.size > _MOST_MERGED_BYTES:
+            stretches.append([])
+        stretches[-1].append(pack)
+    return [stretch for stretch in stretches if len(stretch) > 1]
+
+
+def copy_packs(
+    packs: Sequence[PackRef], reader: PackReader, writer: PackWriter, without: Iterable[bytes] = ()
+) -> None:
+    """Copies each object once, in order, but for the ids in `without`.
+
+    Raises DamagedError rather than spread damage.
+    """
+    seen = set(without)
+    for pack in packs:
+        for block in reader.table(pack):
+            ids = block.ids
+            if block.is_full and seen.isdisjoint(ids):
+                writer.copy_block(block, reader.stored_chunks(block))
+                seen.update(ids)
+            elif not seen.issuperset(ids):
+                objects = checked_objects(block, reader.stored(block))
+                for object_id, data in zip(ids, objects, strict=True):
+                    if object_id not in seen:
+                        writer.add(block.type, object_id, data)
+                        seen.add(object_id)

@@ -1,0 +1,351 @@
+"""Finds runs in the index."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from kstore.core.evidence.policy import LEVELS, Level
+from kstore.core.model.digests import digest_bytes, digest_text
+from kstore.core.model.direction import Better, direction
+from kstore.core.model.kinds import REFERENCES, REVISION_KINDS
+from kstore.core.ranking.groups import (
+    NO_METRIC,
+    PASSING_STATUSES,
+    GroupBasis,
+    RunFacts,
+    WorkloadFacts,
+    group_ref,
+)
+from kstore.core.ranking.ranks import Result, least_value
+from kstore.core.storage.index.objects import Objects, StoredObject
+from kstore.core.storage.index.schema import (
+    KINDS,
+    finds,
+    finds_manifest,
+    kind_codes,
+    prefix_range,
+    starts_with,
+)
+
+# Finds comparison groups in the index.
+
+
+BASIS_COLUMNS = ", ".join(f"g.{field}" for field in GroupBasis._fields)
+
+_SELECT_GROUPS = f"""
+SELECT g.id, g.pending_id, g.key, g.stated_better, coalesce(g.benchmark, shown.name, w.name),
+    w.kind, p.kind, e.kind, m.kind, g.operation, {BASIS_COLUMNS}
+FROM groups g
+LEFT JOIN objects w ON {finds_manifest("w", "g.workload")}
+LEFT JOIN preferred shown ON shown.seq = w.seq
+LEFT JOIN objects p ON {finds_manifest("p", "g.protocol")}
+LEFT JOIN objects e ON {finds_manifest("e", "g.environment")}
+LEFT JOIN objects m ON {finds_manifest("m", "g.model")}
+"""
+_REFERENCE_FIELDS = ("workloadDigest", "protocolDigest", "environmentDigest", "modelDigest")
+
+
+class Group(NamedTuple):
+    id: int
+    pending_id: bytes
+    key: str | None
+    stated_better: str | None
+    benchmark: str | None
+    wrong_reference: bool
+    basis: GroupBasis
+    operation: str | None = None
+    """This is the digest of the workload's operation, once the workload is present."""
+
+    @property
+    def ref(self) -> str:
+        return group_ref(self.key, self.pending_id)
+
+    def better(self, unit: str | None) -> Better | None:
+        return direction(self.basis.ranked_on[0], unit, self.stated_better)
+
+
+def basis_from(row: Sequence[Any]) -> GroupBasis:
+    return GroupBasis._make([digest_text(c) if isinstance(c, bytes) else c for c in row])
+
+
+def basis_row(basis: GroupBasis) -> tuple[bytes | str | None, ...]:
+    digests = (
+        digest and digest_bytes(digest)
+        for digest in (basis.protocol, basis.environment, basis.model)
+    )
+    return (digest_bytes(basis.workload), basis.measure, *digests, *basis[5:])
+
+
+def key_row(key: str, workload: WorkloadFacts) -> tuple[bytes | str | None, ...]:
+    """Returns the columns `key`, `stated_better`, `benchmark` and `operation`."""
+    operation = workload.operation and digest_bytes(workload.operation)
+    return digest_bytes(key), workload.better, workload.name, operation
+
+
+class Groups:
+    """Looks up comparison groups."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def select(self, clause: str = "", values: Sequence[object] = ()) -> list[Group]:
+        """`clause` continues `... FROM groups g`."""
+        found = []
+        for row in self._db.execute(_SELECT_GROUPS + clause, values):
+            basis = basis_from(row[10:])
+            expected = REFERENCES[basis.run_kind]
+            wrong_reference = any(
+                code is not None and KINDS[code] not in expected[field]
+                for field, code in zip(_REFERENCE_FIELDS, row[5:9], strict=True)
+            )
+            key = row[2] and digest_text(row[2])
+            found.append(
+                Group(
+                    row[0],
+                    row[1],
+                    key,
+                    row[3],
+                    row[4],
+                    wrong_reference,
+                    basis,
+                    row[9] and digest_text(row[9]),
+                )
+            )
+        return found
+
+    def with_id(self, group_id: int) -> Group:
+        found = self.select("WHERE g.id = ?", [group_id])
+        if not found:
+            raise sqlite3.DatabaseError("a run's group is not in the index")
+        return found[0]
+
+    def with_ids(self, group_ids: Iterable[int]) -> list[Group]:
+        return self.select("WHERE g.id IN (SELECT value FROM json_each(?))", [str(list(group_ids))])
+
+    def with_key_prefix(self, hex_prefix: str, limit: int) -> list[Group]:
+        return self.select(
+            f"WHERE {starts_with('g.key')} LIMIT ?", [*prefix_range(hex_prefix), limit]
+        )
+
+    def with_pending_prefix(self, hex_prefix: str, limit: int) -> list[Group]:
+        clause = f"WHERE {starts_with('g.pending_id')} LIMIT ?"
+        return self.select(clause, [*prefix_range(hex_prefix), limit])
+
+    def with_workload(self, workload: str, limit: int = -1) -> list[Group]:
+        clause = f"WHERE {finds('g.workload', '?1')} ORDER BY g.id LIMIT ?2"
+        return self.select(clause, [digest_bytes(workload), limit])
+
+    def with_same_setup(self, basis: GroupBasis, limit: int) -> list[Group]:
+        """Finds the groups of one operation that differ from `basis` only in the workload."""
+        _, measure, protocol, environment, model, *_ = basis_row(basis)
+        clause = (
+            "WHERE g.measure = ? AND g.protocol IS ? AND g.environment IS ? AND g.model IS ?"
+            " AND g.operation IS (SELECT operation FROM groups"
+            f" WHERE {finds('workload', '?5')}) AND g.workload != ?5 LIMIT ?6"
+        )
+        return self.select(
+            clause, [measure, protocol, environment, model, digest_bytes(basis.workload), limit]
+        )
+
+    def unmeasured_beside(self, group: Group) -> Group | None:
+        """Returns the group of failed runs that share this group's three digests."""
+        wanted = group.basis._replace(measure=NO_METRIC)
+        if wanted == group.basis:
+            return None
+        clause = f"WHERE {finds('g.workload', '?1')} AND g.measure = ?2"
+        candidates = self.select(clause, [digest_bytes(wanted.workload), NO_METRIC])
+        return next((candidate for candidate in candidates if candidate.basis == wanted), None)
+
+    def count(self) -> int:
+        total: int = self._db.execute("SELECT count(*) FROM groups").fetchone()[0]
+        return total
+
+    def last_id(self) -> int:
+        group_id: int = self._db.execute("SELECT coalesce(max(id), 0) FROM groups").fetchone()[0]
+        return group_id
+
+    def names(self) -> Iterator[tuple[int, str]]:
+        """Returns each group's id and ref."""
+        for group_id, key, pending_id in self._db.execute("SELECT id, key, pending_id FROM groups"):
+            yield group_id, group_ref(key and digest_text(key), pending_id)
+
+    def members(self, group_ids: Sequence[int]) -> Iterator[tuple[int, list[bytes]]]:
+        """Returns the digests of each group's runs."""
+        rows = self._db.execute(
+            "SELECT r.grp, o.digest FROM runs r JOIN objects o USING (seq)"
+            " WHERE r.grp IN (SELECT value FROM json_each(?)) ORDER BY r.grp",
+            [str(list(group_ids))],
+        )
+        for group_id, runs in groupby(rows, itemgetter(0)):
+            yield group_id, [digest for _, digest in runs]
+
+
+_STANDING = f"""
+LEFT JOIN standing s USING (seq)
+LEFT JOIN objects c ON {finds_manifest("c", "r.contender")}
+"""
+FROM = f"FROM runs r JOIN objects o USING (seq) {_STANDING}"
+STRENGTH = "max(coalesce(s.vouched, 0), r.has_raw_evidence AND coalesce(c.names_source, 0))"
+NEWEST_FIRST = "ORDER BY r.observed DESC, o.digest"
+
+_SELECT_RUNS = f"""
+SELECT r.seq, o.digest, coalesce((SELECT name FROM preferred WHERE seq = r.seq), o.name), r.grp,
+    r.contender, r.status, r.observed_at, r.observed, r.value, r.unit, r.low, r.high,
+    r.source_native, r.has_raw_evidence, c.kind, c.names_source, {STRENGTH},
+    s.disputed, s.retracted, s.superseded, s.is_rerun
+{FROM}
+"""
+_CONTENDER_KINDS = {"BenchmarkRun": REVISION_KINDS, "ServingRun": ("ServingConfiguration",)}
+
+
+class IndexedRun(NamedTuple):
+    """This is a run's row. Its flags are SQL's: 1, or 0 or None."""
+
+    seq: int
+    raw_digest: bytes
+    name: str
+    group_id: int
+    contender: bytes
+    status: str
+    observed_at: str
+    observed: int
+    value: float | None
+    unit: str | None
+    low: float | None
+    high: float | None
+    source_native: bool
+    has_raw_evidence: bool
+    contender_kind: int | None
+    source_named: bool
+    strength: int
+    disputed: bool
+    retracted: bool
+    superseded: bool
+    is_rerun: bool
+
+    @property
+    def digest(self) -> str:
+        return digest_text(self.raw_digest)
+
+    @property
+    def level(self) -> Level:
+        return LEVELS[self.strength]
+
+    def has_wrong_reference(self, group: Group) -> bool:
+        expected = _CONTENDER_KINDS[group.basis.run_kind]
+        code = self.contender_kind
+        return group.wrong_reference or (code is not None and KINDS[code] not in expected)
+
+    def facts(self, basis: GroupBasis) -> RunFacts:
+        return RunFacts(
+            basis,
+            digest_text(self.contender),
+            self.status,
+            self.observed_at,
+            self.observed,
+            self.value,
+            self.unit,
+            self.low,
+            self.high,
+            bool(self.source_native),
+            bool(self.has_raw_evidence),
+        )
+
+
+class Runs:
+    """Looks up runs, with what statements make of them."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def select(self, clause: str, values: Sequence[object] = ()) -> Iterator[IndexedRun]:
+        """`clause` continues FROM, with its names: r, o, s (standing) and c (the contender)."""
+        return map(IndexedRun._make, self._db.execute(_SELECT_RUNS + clause, values))
+
+    def with_digest(self, digest: str) -> IndexedRun | None:
+        found = list(self.select(f"WHERE {finds('o.digest', '?1')}", [digest_bytes(digest)]))
+        return found[0] if found else None
+
+    def in_group(self, group_id: int) -> Iterator[IndexedRun]:
+        return self.select("WHERE r.grp = ?", [group_id])
+
+    def any_in_group(self, group_id: int) -> IndexedRun:
+        """Returns one member, for what all runs of a group have in common."""
+        return next(self.select("WHERE r.grp = ? LIMIT 1", [group_id]))
+
+    def shown_objects(self, found: Iterable[IndexedRun]) -> list[StoredObject]:
+        """Returns the variant that is shown of each run."""
+        return Objects(self._db).select(
+            "WHERE o.seq IN (SELECT coalesce(p.variant, j.value) FROM json_each(?) j"
+            " LEFT JOIN preferred p ON p.seq = j.value)",
+            [str([run.seq for run in found])],
+        )
+
+    def units(self, group: Group) -> list[str | None]:
+        """Only a serving group's runs can differ in the unit of their primary measurement."""
+        if group.basis.model is None:
+            return [None if group.basis.measure == NO_METRIC else group.basis.measure.split(":")[2]]
+        query = "SELECT DISTINCT unit FROM runs WHERE grp = ? ORDER BY unit"
+        return [unit for (unit,) in self._db.execute(query, [group.id])]
+
+    def of_contender(self, digest: str, limit: int = -1) -> Iterator[IndexedRun]:
+        """Returns the runs of one implementation or revision, newest first."""
+        clause = f"WHERE {finds('r.contender', '?1')} {NEWEST_FIRST} LIMIT ?2"
+        return self.select(clause, [digest_bytes(digest), limit])
+
+    def newest(self, group_ids: Sequence[int] | None, limit: int) -> Iterator[IndexedRun]:
+        where = "" if group_ids is None else f"WHERE r.grp IN ({', '.join('?' * len(group_ids))})"
+        return self.select(f"{where} {NEWEST_FIRST} LIMIT ?", [*(group_ids or ()), limit])
+
+    def eligible_results(self, group: Group, unit: str | None, rank_from: Level) -> list[Result]:
+        """Returns what ranking needs of a group's eligible runs, far faster than whole rows."""
+        return self._results(group, unit, rank_from, "")
+
+    def best_results(
+        self,
+        group: Group,
+        unit: str | None,
+        rank_from: Level,
+        source_native: int,
+        better: Better,
+        limit: int,
+    ) -> list[Result]:
+        """Returns the best eligible results among those with, or those without, `sourceNative`."""
+        order = "r.value DESC" if better == "higher" else "r.value"
+        more = f"AND r.source_native = {source_native:d} ORDER BY {order} LIMIT {limit:d}"
+        return self._results(group, unit, rank_from, more)
+
+    def tied(
+        self, group: Group, unit: str | None, rank_from: Level, low: float, high: float
+    ) -> Iterator[IndexedRun]:
+        """Yields the eligible runs with values from `low` to `high`, in the order of a tie."""
+        return self.select(
+            f"WHERE {_eligible(group.basis.run_kind, rank_from)} AND r.source_native IN (0, 1)"
+            f" AND r.value BETWEEN ? AND ? ORDER BY {STRENGTH} DESC, r.observed DESC, o.digest",
+            [group.id, unit, least_value(group.basis, unit), low, high],
+        )
+
+    def _results(self, group: Group, unit: str | None, rank_from: Level, more: str) -> list[Result]:
+        return self._db.execute(
+            f"SELECT r.value, r.low, r.high, r.source_native FROM runs r {_STANDING}"
+            f" WHERE {_eligible(group.basis.run_kind, rank_from)} {more}",
+            [group.id, unit, least_value(group.basis, unit)],
+        ).fetchall()
+
+
+@cache
+def _eligible(run_kind: str, rank_from: Level) -> str:
+    """This is `rules.ranking.ineligibility` in SQL, and a test holds the two together.
+
+    Its parameters are the group's id, the unit and the least value. The `+` keeps SQLite from
+    searching by that bound in place of a narrower one.
+    """
+    return (
+        f"r.grp = ? AND r.unit = ? AND +r.value >= ? AND r.status IN {PASSING_STATUSES}"
+        " AND NOT coalesce(s.retracted OR s.superseded OR s.is_rerun, 0)"
+        f" AND coalesce(c.kind IN {kind_codes(_CONTENDER_KINDS[run_kind])}, 1)"
+        f" AND {STRENGTH} >= {rank_from.strength}"
+    )

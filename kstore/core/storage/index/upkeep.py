@@ -1,0 +1,151 @@
+"""Keeps the index, and the store's files, in step with the head, the roots and the purges."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from kstore.core.model.errors import DamagedError
+from kstore.core.model.progress import Progress
+from kstore.core.storage.folder import PackFolder
+from kstore.core.storage.index.database import (
+    Database,
+    Readers,
+    commit,
+    has_current_schema,
+    is_busy,
+    is_unwritable,
+    roll_back,
+)
+from kstore.core.storage.index.statements import PurgeWork
+from kstore.core.storage.local import read_roots
+from kstore.core.storage.purged import Purged
+from kstore.core.storage.snapshot import Snapshot
+
+_CHECKSUM = slice(-32, None)
+
+
+def is_current(view: Snapshot, head_bytes: bytes) -> bool:
+    """Tells whether the index reflects this head and these roots."""
+    return has_current_schema(view.db) and _stamp_of(view.db) == _stamp_for(view, head_bytes)
+
+
+def stamp(view: Snapshot, head_bytes: bytes) -> None:
+    """Records in the index that it reflects this head and the view's roots."""
+    view.db.execute("UPDATE reflects SET head = ?, roots = ?", _stamp_for(view, head_bytes))
+
+
+class Upkeep:
+    """Changes the index outside a write. Its caller holds writers off."""
+
+    def __init__(
+        self, folder: PackFolder, index: Path | None, workers: int, progress: Progress
+    ) -> None:
+        self._folder, self._index = folder, index
+        self._workers, self._progress = workers, progress
+        self.database, self.readers = Database(index), Readers(index)
+
+    def caught_up(self, purged: Purged | None = None) -> Snapshot:
+        """Returns a view of the present head. With `purged`, the index is rebuilt without those."""
+        try:
+            return self._catch_up(purged)
+        except sqlite3.DatabaseError as error:
+            self.recover(error)
+            return self._catch_up(purged)
+
+    def without_purged(self, view: Snapshot) -> Snapshot:
+        """Returns a view whose index has no purged object."""
+        is_clean = view.purges.work() is not PurgeWork.INDEX_AND_FILES
+        return view if is_clean else self.caught_up(view.purged)
+
+    def index_words(self, view: Snapshot) -> None:
+        """Completes the word index, or else mends what stopped that, for another attempt."""
+        from kstore.core.storage.index.word_index import index_words
+
+        try:
+            with self.changing(view) as changed:
+                index_words(changed, self._workers, self._progress)
+        except sqlite3.DatabaseError as error:
+            if self.database.is_private:
+                raise
+            self.recover(error)
+
+    def discard(self) -> None:
+        self.readers.close()
+        self.database.discard()
+
+    def recover(self, error: sqlite3.DatabaseError) -> None:
+        """Makes sure that another attempt does not fail for the same fault of the index."""
+        if is_unwritable(error) and not self.database.is_private:
+            self.database.go_private()
+        elif not is_busy(error):
+            self.discard()
+
+    def erase_purged(self, view: Snapshot) -> None:
+        """Removes from the files what the view's index has left out. The view ends with this."""
+        from kstore.core.storage.erasing import erase
+
+        if self.database.is_private:
+            # The index that this process has given up may have the purged objects too.
+            Database(self._index).discard()
+        erase(self._folder, view.purged, view.purges.passed_over())
+        with self.changing(view) as changed:
+            changed.purges.set_work(PurgeWork.NOTHING)
+
+    @contextmanager
+    def changing(self, view: Snapshot) -> Iterator[Snapshot]:
+        """Gives the same view, in a transaction that no reader can hold up."""
+        db = self.database.begin_alone()
+        try:
+            yield Snapshot(db, view.head, view.roots, view.reader)
+            commit(db)
+        finally:
+            roll_back(db)
+
+    def _catch_up(self, purged: Purged | None) -> Snapshot:
+        folder = self._folder
+        head_bytes = folder.head_bytes()
+        head, roots = folder.decode(head_bytes), read_roots(folder.files)
+        if purged is not None:
+            # Deleted rows would linger in free pages and in the word index.
+            self.discard()
+        view = Snapshot(self.database.writable(), head, roots, folder.reader)
+        if view.damage() and _damage_has_healed(view):
+            raise sqlite3.DatabaseError("a damaged pack has been restored")
+        found, wanted = _stamp_of(view.db), _stamp_for(view, head_bytes)
+        if found == wanted:
+            return view
+        from kstore.core.storage.index.loader import CatchUp
+
+        with self.changing(view) as changed:
+            if purged is not None:
+                changed.purges.save(purged)
+                changed.purged = purged
+            CatchUp(changed, self._workers, self._progress).run(roots_changed=found[1] != wanted[1])
+            stamp(changed, head_bytes)
+        return changed
+
+
+def _stamp_for(view: Snapshot, head_bytes: bytes) -> tuple[bytes, str]:
+    return head_bytes[_CHECKSUM], " ".join(view.root_fingerprints)
+
+
+def _stamp_of(db: sqlite3.Connection) -> tuple[bytes, str]:
+    found: tuple[bytes, str] | None = db.execute("SELECT head, roots FROM reflects").fetchone()
+    if found is None:
+        raise sqlite3.DatabaseError("the index does not say what it reflects")
+    return found
+
+
+def _damage_has_healed(view: Snapshot) -> bool:
+    """Tells whether someone has put back a pack that was damaged when the index was built."""
+    damaged = view.db.execute("SELECT DISTINCT pack, offset FROM missing").fetchall()
+    for pack in view.head.packs:
+        offsets = {offset for name, offset in damaged if name == pack.name}
+        with suppress(DamagedError):
+            table = view.reader.table(pack) if offsets else []
+            if None in offsets or any(
+                view.reader.is_intact(b) for b in table if b.offset in offsets
+            ):
+                return True
+    return False

@@ -1,0 +1,107 @@
+"""Lists the words that a manifest can be found by, and makes the expressions that find them."""
+
+import re
+from collections.abc import Iterable
+
+from kstore.core.model import spellings
+from kstore.core.model.json_values import JsonObject
+from kstore.core.model.kinds import parse_note_name
+from kstore.core.model.spellings import words_in
+from kstore.core.model.workloads import cases_of, dtypes_in, license_of, revision_fields, sizes_in
+
+WORD_COLUMNS: tuple[str, ...] = ("text", "gpu", "op", "source", "label")
+Words = tuple[str, ...]
+"""This is a manifest's searchable text, in the order of WORD_COLUMNS."""
+
+# Private-use characters are letters to the tokeniser, so they can tie a key to its value.
+_KEY_END = "\ue000"
+_PUNCTUATION = "\ue001"
+_TAG_END = "\ue002"
+
+_WITH_SIZES = ("OperationSpec", "WorkloadCase", "WorkloadSuite", "NamedWorkload")
+
+
+def words_of(manifest: JsonObject) -> Words:
+    kind, metadata, spec = manifest["kind"], manifest["metadata"], manifest["spec"]
+    if kind == "DataSource" and parse_note_name(metadata["name"]):
+        return ("",) * len(WORD_COLUMNS)
+    title = f"{metadata['name']} {metadata.get('title', '')}"
+    more = gpu = op = source = ""
+    if "sourceNative" in spec:
+        source, more = spec["sourceNative"]["source"], spec["sourceNative"].get("benchmark", "")
+    if kind == "ExecutionEnvironment":
+        hardware = spec["hardware"]
+        more = gpu = f"{hardware['vendor']} {hardware['product']} {hardware['architecture']}"
+    elif kind == "ServingRun":
+        topology = spec["topology"]
+        gpu = f"{topology.get('acceleratorVendor', '')} {topology['acceleratorModel']}"
+        more = f"{more} {gpu}"
+    elif kind == "OperationSpec":
+        more, op = spec["family"], f"{spec['family']} {title}"
+    elif kind == "NamedWorkload":
+        op = f"{spec.get('suite', '')} {spec['name']}"
+        more = " ".join([op, *(f"{k} {v}" for k, v in spec.get("parameters", {}).items())])
+    elif kind == "ImplementationRevision":
+        revision = revision_fields(manifest)
+        more = f"{revision.get('commit', '')} {revision.get('version', '')}"
+    elif kind in ("SourceRevision", "DataSource"):
+        more, source = " ".join(spec.values()), spec.get("slug", "")
+    elif kind in ("ModelRevision", "SoftwareProject"):
+        more = spec.get("model") or spec.get("name", "")
+    authors = (name for author in metadata.get("authors", ()) for name in author.values())
+    sizes = map(str, sorted(_sizes(kind, spec))) if kind in _WITH_SIZES else ()
+    labels = (word for pair in metadata.get("labels", {}).items() for word in _label_words(*pair))
+    text = " ".join([title, metadata.get("description", ""), more, *sizes, *authors])
+    return text, gpu, op, source, " ".join([*_tags_of(manifest), *labels])
+
+
+def match_expression(column: str, value: str) -> str | None:
+    """Finds the manifests that have every word of `value`. None if it has no word."""
+    if column == "label":
+        key, _, text = value.partition("=")
+        is_key = re.fullmatch(r"[a-z0-9_]+", key := key.strip().lower())
+        words = _label_words(key, text) if is_key else []
+    else:
+        words = words_in(value)
+    # A word has only letters and digits, so nothing in it can be syntax.
+    return " AND ".join(f'{column} : "{word}"' for word in dict.fromkeys(words)) or None
+
+
+def tag_expression(tag: str, value: str = "") -> str:
+    """Finds the manifests whose `dtype`, `lang`, `license` or `arch` has this usual name.
+
+    Without a value, it finds those that have the tag at all.
+    """
+    return f'label : "{_tags(tag, [value])[0]}"'
+
+
+def _sizes(kind: str, spec: JsonObject) -> set[int]:
+    if kind != "OperationSpec":
+        return sizes_in(cases_of(spec, None))
+    shapes = (given["tensor"]["shape"] for given in spec["inputs"] if "tensor" in given)
+    fixed = {size for shape in shapes for size in shape if isinstance(size, int)}
+    return fixed | sizes_in(cases_of(None, spec))
+
+
+def _tags_of(manifest: JsonObject) -> list[str]:
+    kind, spec = manifest["kind"], manifest["spec"]
+    if kind == "ImplementationRevision":
+        language = spellings.language_named(spec["callable"]["language"])
+        licenses = spellings.license_names(license_of(manifest))
+        return _tags("lang", ["", language]) + _tags("license", ["", *licenses])
+    if kind == "ExecutionEnvironment":
+        return _tags("arch", spellings.architecture_names(spec["hardware"]))
+    if kind == "ServingRun":
+        hardware = {"product": spec["topology"]["acceleratorModel"]}
+        return _tags("arch", spellings.architecture_names(hardware))
+    dtypes = dtypes_in(spec) if kind in (*_WITH_SIZES, "ServingConfiguration") else []
+    return _tags("dtype", ["", *spellings.dtype_names(dtypes)]) if dtypes else []
+
+
+def _tags(tag: str, values: Iterable[str]) -> list[str]:
+    return [tag + _TAG_END + re.sub("[^a-z0-9]", _PUNCTUATION, value) for value in values]
+
+
+def _label_words(key: str, value: str) -> list[str]:
+    prefix = key.replace("_", _PUNCTUATION) + _KEY_END
+    return [prefix, *[prefix + word for word in words_in(value)]]

@@ -1,0 +1,264 @@
+"""Defines the pack format of `spec/storage.md`: a header, blocks, a table and a trailer."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from hashlib import sha256
+from typing import NamedTuple
+
+import msgpack
+import zstandard
+from blake3 import blake3
+
+from kstore.core.model.digests import HASH_BYTES, ObjectType, object_id
+from kstore.core.model.errors import DamagedError
+from kstore.core.model.limits import KIB, MAX_BLOB_BYTES, MIB
+
+FORMAT = 1
+PACKS = "packs"
+
+PACK_MAGIC = b"KSTPACK\n" + FORMAT.to_bytes(4)
+NONCE_BYTES = 16
+HEADER_BYTES = len(PACK_MAGIC) + NONCE_BYTES
+TRAILER_BYTES = 4 + HASH_BYTES
+
+TARGET_BLOCK_BYTES = 32 * KIB
+MAX_BLOCK_BYTES = 2 * MIB
+MAX_PACK_BYTES = 64 * MIB
+
+
+def compressed_bound(size: int) -> int:
+    """Returns an upper limit on the stored size of a block of `size` bytes."""
+    return size + size // 128 + KIB
+
+
+class PackRef(NamedTuple):
+    """Describes a pack as the head lists it."""
+
+    name: str
+    """This is the blake3 of the whole file, in hex."""
+    size: int
+    objects: int
+    table_size: int
+    """This is the table and the trailer together, so that one range request fetches both."""
+
+    @property
+    def path(self) -> str:
+        return f"{PACKS}/{self.name}"
+
+    def is_plausible(self) -> bool:
+        if len(self.name) != 2 * HASH_BYTES or any(type(number) is not int for number in self[1:]):
+            return False
+        largest = compressed_bound(MAX_BLOB_BYTES) + KIB if self.objects == 1 else MAX_PACK_BYTES
+        return (
+            self.objects > 0
+            and TRAILER_BYTES + self.objects * HASH_BYTES < self.table_size
+            and self.table_size <= TRAILER_BYTES + KIB + self.objects * 4 * HASH_BYTES
+            and HEADER_BYTES + self.table_size < self.size <= largest
+        )
+
+
+class Block(NamedTuple):
+    """Describes a block, as a row of a pack's table does."""
+
+    pack: str
+    type: ObjectType
+    offset: int
+    size: int
+    raw_size: int
+    checksum: bytes
+    packed_ids: bytes
+    """These are the ids of its objects, end to end."""
+
+    @property
+    def ids(self) -> list[bytes]:
+        packed = self.packed_ids
+        return [packed[start : start + HASH_BYTES] for start in range(0, len(packed), HASH_BYTES)]
+
+    @property
+    def is_full(self) -> bool:
+        """Tells whether to copy the block as it is, as nothing more would be packed with it."""
+        return self.type == ObjectType.BLOB or self.raw_size >= TARGET_BLOCK_BYTES
+
+    @property
+    def place(self) -> str:
+        return f"{PACKS}/{self.pack}: the block at byte {self.offset:,}"
+
+
+def count_objects(blocks: Iterable[Block]) -> int:
+    return sum(len(block.packed_ids) for block in blocks) // HASH_BYTES
+
+
+def encode_table(blocks: Iterable[Block]) -> bytes:
+    """Returns the table and the trailer."""
+    rows = [[b.type.value, b.size, b.raw_size, b.checksum, b.packed_ids] for b in blocks]
+    table: bytes = msgpack.packb(rows)
+    return b"".join([table, len(table).to_bytes(4), blake3(table).digest()])
+
+
+def table_size_in(trailer: bytes) -> int:
+    """Returns the size of the table and the trailer, for a pack that no head describes."""
+    return int.from_bytes(trailer[:4]) + TRAILER_BYTES
+
+
+def decode_table(name: str, pack_size: int, data: bytes) -> list[Block]:
+    """Reads the table and the trailer, and checks that the blocks fill the pack exactly."""
+    table, trailer = data[:-TRAILER_BYTES], data[-TRAILER_BYTES:]
+    if table_size_in(trailer) != len(data) or blake3(table).digest() != trailer[4:]:
+        raise DamagedError(f"{PACKS}/{name}: the table is damaged: its checksum does not match")
+    malformed = DamagedError(f"{PACKS}/{name}: the table is malformed")
+    blocks, offset = [], HEADER_BYTES
+    try:
+        for type_code, size, raw_size, checksum, ids in msgpack.unpackb(table):
+            block = Block(name, ObjectType(type_code), offset, size, raw_size, checksum, ids)
+            if not _is_plausible(block):
+                raise malformed
+            blocks.append(block)
+            offset += size
+    except (ValueError, TypeError):
+        raise malformed from None
+    if offset + len(data) != pack_size:
+        raise malformed
+    return blocks
+
+
+def _is_plausible(block: Block) -> bool:
+    if tuple(map(type, block[3:])) != (int, int, bytes, bytes):
+        return False
+    objects, leftover = divmod(len(block.packed_ids), HASH_BYTES)
+    if block.type == ObjectType.BLOB:
+        fits = objects == 1 and 0 <= block.raw_size <= MAX_BLOB_BYTES
+    else:
+        fits = 0 < objects <= block.raw_size <= MAX_BLOCK_BYTES
+    return (
+        fits
+        and not leftover
+        and len(block.checksum) == HASH_BYTES
+        and 1 < block.size <= compressed_bound(block.raw_size)
+    )
+
+
+# Reads packs by range, from anywhere, and checks all that it returns.
+
+
+ReadRange = Callable[[str, int, int], bytes]
+"""Gives up to `length` bytes from `offset` of the pack with a name."""
+
+_STEP_BYTES = 4 * MIB
+_WINDOW_BYTES = MIB
+_MAX_ZSTD_WINDOW_BYTES = 8 * MIB
+# zstd can expand 32,000 times, so it is fed little enough at a time to keep memory small.
+_BLOB_FEED_BYTES = KIB
+
+
+class PackReader:
+    def __init__(self, read_range: ReadRange) -> None:
+        self.read_range = read_range
+
+    def find_moved(self, block: Block, object_id: bytes) -> Block | None:
+        """Returns the block that has an object now, if a merge has taken its pack away."""
+        return None
+
+    def reading_ahead(self) -> "PackReader":
+        """Returns a reader for one pass over whole local packs, which opens them far less often."""
+        read_window = lru_cache(1)(self.read_range)
+
+        def read_range(name: str, offset: int, length: int) -> bytes:
+            start = offset % _WINDOW_BYTES
+            if start + length > _WINDOW_BYTES:
+                return self.read_range(name, offset, length)
+            return read_window(name, offset - start, _WINDOW_BYTES)[start : start + length]
+
+        return PackReader(read_range)
+
+    def table(self, pack: PackRef) -> list[Block]:
+        data = self.read_range(pack.name, pack.size - pack.table_size, pack.table_size)
+        blocks = decode_table(pack.name, pack.size, data)
+        if count_objects(blocks) != pack.objects:
+            raise DamagedError(f"{pack.path}: the table and the head count different objects")
+        return blocks
+
+    def describe(self, name: str, size: int) -> PackRef:
+        """Returns the head's entry for a pack, worked out from the file alone."""
+        trailer = self.read_range(name, max(size - TRAILER_BYTES, 0), TRAILER_BYTES)
+        table_size = table_size_in(trailer)
+        if table_size > min(size - HEADER_BYTES, MAX_PACK_BYTES):
+            raise DamagedError(f"{PACKS}/{name}: the trailer is damaged")
+        blocks = decode_table(name, size, self.read_range(name, size - table_size, table_size))
+        pack = PackRef(name, size, count_objects(blocks), table_size)
+        if not pack.is_plausible():
+            raise DamagedError(f"{pack.path}: the pack is empty or too large")
+        return pack
+
+    def matches_name(self, pack: PackRef) -> bool:
+        """Tells whether every byte of the file is as it was written, with none after them."""
+        checksum = blake3()
+        for chunk in self._chunks(pack.name, 0, pack.size):
+            checksum.update(chunk)
+        return checksum.hexdigest() == pack.name
+
+    def stored_chunks(self, block: Block) -> Iterator[bytes]:
+        """A block as it is stored. Damage raises after the last piece."""
+        checksum = blake3()
+        for chunk in self._chunks(block.pack, block.offset, block.size):
+            checksum.update(chunk)
+            yield chunk
+        if checksum.digest() != block.checksum:
+            raise DamagedError(f"{block.place} is damaged: its checksum does not match")
+
+    def stored(self, block: Block) -> bytes:
+        return b"".join(self.stored_chunks(block))
+
+    def is_intact(self, block: Block) -> bool:
+        try:
+            for _ in self.stored_chunks(block):
+                pass
+        except DamagedError:
+            return False
+        return True
+
+    def blob_chunks(self, block: Block) -> Iterator[bytes]:
+        """Yields a blob's bytes. Damage can raise as late as after the last piece."""
+        frame = zstandard.ZstdDecompressor(max_window_size=_MAX_ZSTD_WINDOW_BYTES).decompressobj()
+        identity, size, start = sha256(ObjectType.BLOB.tag), 0, len(ObjectType.BLOB.tag)
+        for chunk in self.stored_chunks(block):
+            for offset in range(start, len(chunk), _BLOB_FEED_BYTES):
+                try:
+                    data = frame.decompress(chunk[offset : offset + _BLOB_FEED_BYTES])
+                except zstandard.ZstdError:
+                    raise DamagedError(f"{block.place} is damaged: it does not expand") from None
+                size += len(data)
+                if size > block.raw_size:
+                    raise DamagedError(f"{block.place} expands past its stated size")
+                identity.update(data)
+                yield data
+            start = 0
+        if not frame.eof or size != block.raw_size or identity.digest() != block.packed_ids:
+            raise DamagedError(f"{block.place} does not hold the blob that the table lists")
+
+    def _chunks(self, name: str, offset: int, length: int) -> Iterator[bytes]:
+        for start in range(0, length, _STEP_BYTES):
+            yield self.read_range(name, offset + start, min(_STEP_BYTES, length - start))
+
+
+def split_block(block: Block, stored: bytes) -> list[bytes]:
+    """Returns the manifests or statements of a block. Their ids are not checked here."""
+    frame = stored[1:]
+    try:
+        # The frame's own claim decides how much is allocated, so it is checked first.
+        if stored[:1] != block.type.tag or zstandard.frame_content_size(frame) != block.raw_size:
+            raise DamagedError(f"{block.place} is not of the type and size that the table lists")
+        raw = zstandard.ZstdDecompressor().decompress(frame, allow_extra_data=False)
+    except zstandard.ZstdError:
+        raise DamagedError(f"{block.place} is damaged: it does not expand") from None
+    *objects, rest = raw.split(b"\n")
+    if rest or (block.packed_ids and len(objects) * HASH_BYTES != len(block.packed_ids)):
+        raise DamagedError(f"{block.place} does not hold the objects that the table lists")
+    return objects
+
+
+def checked_objects(block: Block, stored: bytes) -> list[bytes]:
+    """Returns the manifests or statements of a block, each hashed against the table."""
+    objects = split_block(block, stored)
+    if b"".join([object_id(block.type, data) for data in objects]) != block.packed_ids:
+        raise DamagedError(f"{block.place} does not hold the objects that the table lists")
+    return objects

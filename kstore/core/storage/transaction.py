@@ -1,0 +1,166 @@
+"""Objects on their way into a store: all of them become visible at once, or none does."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from enum import Enum
+from itertools import compress, count, repeat
+
+from kstore.core.model.digests import HASH_BYTES, object_id
+from kstore.core.storage.entries import Blob, Entry, blob_entry
+from kstore.core.storage.files import MemoryFiles
+from kstore.core.storage.folder import PackFolder
+from kstore.core.storage.index.loader import Loader, Placed
+from kstore.core.storage.index.objects import StoredObject
+from kstore.core.storage.packs import PACKS, Block, PackReader, split_block
+from kstore.core.storage.snapshot import Snapshot
+
+
+class Outcome(Enum):
+    ADDED = "added"
+    """The object is new, or its stored copy was damaged and has been replaced."""
+    EXISTING = "existing"
+    REPEATED = "repeated"
+    """This transaction has been given the object before."""
+    PURGED = "purged"
+    """A trusted purge keeps the object out."""
+
+
+class Transaction:
+    """Collects the objects of one `Repository.write`. `view()` reads the store with them."""
+
+    def __init__(self, view: Snapshot, target: PackFolder) -> None:
+        self._view = view
+        view.is_writing = True
+        self._loader = Loader(view)
+        self._seen = IdSet()
+        self._intact: dict[int, bool] = {}
+        self.writer = target.writer(self._loader.next_block_number())
+        self.last_older_group = view.groups.last_id()
+        self.variants = 0
+        """So many added manifests were variants of a known digest, as of the last `view()`."""
+
+    def add(self, entries: Sequence[Entry]) -> list[Outcome]:
+        """Adds manifests and statements."""
+        held, outcomes = self._decide(entries)
+        self._write(entries, held, outcomes)
+        return outcomes
+
+    def add_block(
+        self, block: Block, stored: Iterable[bytes], entries: Sequence[Entry]
+    ) -> list[Outcome]:
+        """Adds checked entries of a block, and copies the block whole if it can."""
+        held, outcomes = self._decide(entries)
+        added = outcomes.count(Outcome.ADDED)
+        if block.is_full and not held and added * HASH_BYTES == len(block.packed_ids):
+            self._loader.insert(
+                zip(entries, repeat(self.writer.copy_block(block, stored)), count())
+            )
+        elif added:
+            # A table that lies can list an id twice, so each object is known by its own hash.
+            data = {object_id(block.type, d): d for d in split_block(block, b"".join(stored))}
+            self._write([e._replace(data=data[e.id]) for e in entries], held, outcomes)
+        return outcomes
+
+    def add_blob(self, blob: Blob) -> Outcome:
+        entry = blob_entry(blob.id, blob.raw_digest)
+        held, (outcome,) = self._decide([entry])
+        if outcome is Outcome.ADDED:
+            block = self.writer.add_blob(blob.id, blob.size, blob.chunks())
+            if held:
+                self._loader.move(held[blob.id], block, 0)
+            else:
+                self._loader.insert([(entry, block, 0)])
+        return outcome
+
+    def view(self) -> Snapshot:
+        """The store as it will be. Each call after more adding starts another pack."""
+        self.writer.finish()
+        self._loader.register_blocks(self.writer.blocks)
+        self.variants += self._loader.settle()
+        return self._view
+
+    def _decide(self, entries: Sequence[Entry]) -> tuple[dict[bytes, StoredObject], list[Outcome]]:
+        ids = [entry.id for entry in entries]
+        is_new = self._seen.add_all(ids)
+        is_empty = self._loader.is_first_load
+        held = {} if is_empty else self._view.objects.with_ids(compress(ids, is_new))
+        if not held and all(is_new) and not self._view.purged:
+            return held, [Outcome.ADDED] * len(ids)
+        return held, [
+            self._outcome(entry, held.get(entry.id)) if new else Outcome.REPEATED
+            for entry, new in zip(entries, is_new, strict=True)
+        ]
+
+    def _outcome(self, entry: Entry, stored: StoredObject | None) -> Outcome:
+        if self._view.purged.excludes(entry):
+            return Outcome.PURGED
+        if stored is None:
+            return Outcome.ADDED
+        if stored.block not in self._intact:
+            self._intact[stored.block] = self._view.is_intact(stored)
+        return Outcome.EXISTING if self._intact[stored.block] else Outcome.ADDED
+
+    def _write(
+        self, entries: Sequence[Entry], held: dict[bytes, StoredObject], outcomes: list[Outcome]
+    ) -> None:
+        placed: list[Placed] = []
+        for entry, outcome in zip(entries, outcomes, strict=True):
+            if outcome is Outcome.ADDED:
+                block, slot = self.writer.add(entry.type, entry.id, entry.data)
+                if entry.id in held:
+                    self._loader.move(held[entry.id], block, slot)
+                else:
+                    placed.append((entry, block, slot))
+        self._loader.insert(placed)
+
+
+def stage_in_memory(view: Snapshot) -> PackFolder:
+    """Gives a dry run a place for its packs, which the view then reads beside the store's own."""
+    files = MemoryFiles()
+    staged, stored = PackFolder(files), view.reader
+
+    def read_range(name: str, offset: int, length: int) -> bytes:
+        source = staged if f"{PACKS}/{name}" in files.contents else stored
+        return source.read_range(name, offset, length)
+
+    view.reader = PackReader(read_range)
+    return staged
+
+
+# Keeps a set of object ids in a third of the memory of a `set`, once it is large.
+
+
+_MOST_IN_A_SET = 1 << 18
+
+
+class IdSet:
+    """The first ids are in a plain set, which is faster.
+
+    Of the later ones, those with the same first two bytes lie end to end in one bytearray. Ids are
+    hashes, so one does not match across the boundary of two others.
+    """
+
+    def __init__(self) -> None:
+        self._first: set[bytes] = set()
+        self._buckets: defaultdict[bytes, bytearray] = defaultdict(bytearray)
+
+    def add_all(self, ids: Sequence[bytes]) -> list[bool]:
+        """Returns for each id whether it is new."""
+        distinct = set(ids)
+        has_room = len(self._first) + len(ids) <= _MOST_IN_A_SET and not self._buckets
+        if has_room and len(distinct) == len(ids) and self._first.isdisjoint(distinct):
+            self._first |= distinct
+            return [True] * len(ids)
+        return [self._add(object_id, has_room) for object_id in ids]
+
+    def _add(self, object_id: bytes, has_room: bool) -> bool:
+        if object_id in self._first:
+            return False
+        if has_room:
+            self._first.add(object_id)
+            return True
+        bucket = self._buckets[object_id[:2]]
+        if bucket.find(object_id) >= 0:
+            return False
+        bucket += object_id
+        return True

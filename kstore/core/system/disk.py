@@ -1,0 +1,236 @@
+"""Makes the calls on files that differ between systems. Failures are OSError."""
+
+import os
+import stat
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from kstore.core.model.errors import InputError, abridge
+from kstore.core.model.limits import MIB
+from kstore.core.model.text import terminal_text
+
+T = TypeVar("T")
+
+_BINARY = getattr(os, "O_BINARY", 0)
+_PATIENCE_SECONDS = 5
+_WRITABLE_BY_OTHERS = stat.S_IWGRP | stat.S_IWOTH
+_SEEKING = threading.Lock()
+
+
+def create_file(path: Path, mode: int | None = None) -> int:
+    """Opens a new binary file for writing. Without a mode, it takes its folder's permissions."""
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY
+    handle = os.open(path, flags, 0o666 if mode is None else mode)
+    if mode is None:
+        _follow_folder(handle, path.parent, 0o666)
+    return handle
+
+
+def create_subfolder(path: Path) -> None:
+    """Makes a folder with its parent's permissions, unless it exists."""
+    with suppress(FileExistsError):
+        path.mkdir()
+        _follow_folder(path, path.parent, stat.S_ISGID | 0o777)
+
+
+def _follow_folder(new: int | Path, folder: Path, bits: int) -> None:
+    """Users who share a folder have different umasks and groups, so the folder's own decide."""
+    if sys.platform != "win32":
+        # Some file systems have no permissions to set.
+        with suppress(OSError):
+            wanted, present = folder.stat(), os.stat(new)  # noqa: PTH116
+            mode = wanted.st_mode & bits
+            if wanted.st_mode & stat.S_ISVTX:
+                mode &= ~_WRITABLE_BY_OTHERS
+            if present.st_gid != wanted.st_gid:
+                try:
+                    os.chown(new, -1, wanted.st_gid)
+                except PermissionError:
+                    # The writer's own group then gets only what everyone has.
+                    mode = mode & ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+            if stat.S_IMODE(present.st_mode) != mode:
+                os.chmod(new, mode)  # noqa: PTH101
+
+
+def may_write(path: Path) -> bool:
+    return os.access(path, os.W_OK, effective_ids=os.access in os.supports_effective_ids)
+
+
+def read_at(handle: int, offset: int, length: int) -> bytes:
+    """Reads up to `length` bytes from `offset`. Threads may share the handle."""
+    if sys.platform != "win32":
+        return os.pread(handle, length, offset)
+    with _SEEKING:
+        position = os.lseek(handle, 0, os.SEEK_CUR)
+        try:
+            os.lseek(handle, offset, os.SEEK_SET)
+            return os.read(handle, length)
+        finally:
+            os.lseek(handle, position, os.SEEK_SET)
+
+
+def when_free(call: Callable[[], T]) -> T:
+    """Repeats a call that opens, replaces or deletes a file, while another process is in its way.
+
+    Windows refuses to replace or delete a file that is open, and to open one that is going.
+    """
+    if sys.platform == "win32":
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(PermissionError):
+                return call()
+            time.sleep(0.005)
+    return call()
+
+
+def flush_to_disk(handle: int) -> None:
+    if sys.platform == "darwin":
+        import fcntl
+
+        # There, fsync stops at the drive's cache. Some file systems lack the stronger call.
+        with suppress(OSError):
+            fcntl.fcntl(handle, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(handle)
+
+
+def flush_folder(path: Path) -> None:
+    """Makes a folder's entries durable. Windows has no call for it: NTFS journals them in order."""
+    if sys.platform != "win32":
+        handle = os.open(path, os.O_RDONLY)
+        try:
+            flush_to_disk(handle)
+        finally:
+            os.close(handle)
+
+
+# Turns the operating system's errors into kstore's.
+
+
+@contextmanager
+def reading(label: str) -> Iterator[None]:
+    """Turns a failure to read a user's file into an InputError that names it."""
+    if "\0" in label:
+        raise InputError("a file's name cannot hold a NUL character")
+    try:
+        yield
+    except OSError as error:
+        name = abridge(str(error.filename or label), 200)
+        raise InputError(f"{name}: {error.strerror or error}") from None
+
+
+# Takes locks between processes, which the system releases when their holder dies.
+#
+# POSIX systems use `flock` directly: released versions of kstore take the same lock, and filelock
+# is slow to import. Windows uses filelock. A wait of more than a moment is logged.
+
+
+_QUIET_SECONDS = 1.0
+
+
+@contextmanager
+def announced_wait(what: str) -> Iterator[None]:
+    """Logs a warning if the block, which waits for the lock on `what`, lasts more than a moment."""
+
+    def announce() -> None:
+        import logging
+
+        message = "Waiting for the lock on %s, which other work holds"
+        logging.getLogger("kstore").warning(message, terminal_text(what))
+
+    timer = threading.Timer(_QUIET_SECONDS, announce)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+@contextmanager
+def thread_lock(lock: "threading.Lock | threading.RLock", what: str) -> Iterator[None]:
+    """Holds a lock between threads, and logs a long wait for it."""
+    if not lock.acquire(timeout=_QUIET_SECONDS / 10):
+        with announced_wait(what):
+            lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+if sys.platform == "win32":
+
+    @contextmanager
+    def file_lock(path: Path, what: str) -> Iterator[None]:
+        """Holds the file `path`, which is made if need be. `what` names the thing it guards."""
+        from filelock import FileLock
+
+        lock = FileLock(path)
+        with announced_wait(what):
+            lock.acquire(poll_interval=0.01)
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def folder_lock(folder: Path) -> AbstractContextManager[None]:
+        """Windows cannot lock a folder, so a file among the temporary ones stands for it."""
+        from hashlib import sha256
+        from tempfile import gettempdir
+
+        name = sha256(os.fsencode(os.path.normcase(folder.resolve()))).hexdigest()[:32]
+        return file_lock(Path(gettempdir(), f"kstore-{name}.lock"), str(folder))
+
+else:
+    import fcntl
+
+    def file_lock(path: Path, what: str) -> AbstractContextManager[None]:
+        """Holds the file `path`, which is made if need be. `what` names the thing it guards."""
+        try:
+            handle = os.open(path, os.O_RDWR)
+        except FileNotFoundError:
+            try:
+                handle = create_file(path)
+            except FileExistsError:
+                handle = os.open(path, os.O_RDWR)
+        return _flocked(handle, what)
+
+    @contextmanager
+    def folder_lock(folder: Path) -> Iterator[None]:
+        """Excludes other holders of this folder, and leaves no file in it."""
+        handle = os.open(folder, os.O_RDONLY)
+        with ExitStack() as stack:
+            # Some network file systems cannot lock a folder.
+            with suppress(OSError):
+                stack.enter_context(_flocked(handle, str(folder)))
+            yield
+
+    @contextmanager
+    def _flocked(handle: int, what: str) -> Iterator[None]:
+        try:
+            try:
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                with announced_wait(what):
+                    fcntl.flock(handle, fcntl.LOCK_EX)
+            yield
+        finally:
+            # A child that was forked meanwhile shares the handle, so closing is not enough.
+            with suppress(OSError):
+                fcntl.flock(handle, fcntl.LOCK_UN)
+            os.close(handle)
+
+
+# Reads what is too large to hold in memory.
+
+
+def read_stream(read: Callable[[int, int], bytes], start: int, end: int) -> Iterator[bytes]:
+    """`read` takes an offset and a length."""
+    for offset in range(start, end, MIB):
+        yield read(offset, min(MIB, end - offset))

@@ -1,1 +1,0 @@
-"""Verifies, repairs and tidies a mirror from afar, over any transport."""

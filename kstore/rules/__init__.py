@@ -1,1 +1,0 @@
-"""Groups, ranking, evidence and comparison statistics: pure functions, no I/O."""

@@ -1,0 +1,950 @@
+"""The public `Store`, which opens the parts below it and joins them.
+
+Importing costs more than most commands do, so each method imports what it uses.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
+
+from kstore.core.model.errors import InputError, abridge, suggest
+from kstore.core.model.progress import Progress
+from kstore.core.storage.repository import (
+    STORE_FOLDER,
+    Repository,
+    create_store,
+    find_store,
+    open_store,
+)
+
+if TYPE_CHECKING:
+    from datetime import timedelta
+
+    from kstore.bench.ci.options import CiOptions
+    from kstore.bench.ci.report import CiReport
+    from kstore.bench.formats.files import ResultSource
+    from kstore.bench.formats.options import Imported, ImportOptions
+    from kstore.bench.importing.recording import Measured, RecordOptions
+    from kstore.bench.measuring.bisecting import Bisection
+    from kstore.bench.measuring.options import BenchOptions
+    from kstore.bench.project import Workspace
+    from kstore.bench.series.comparing import CompareOptions
+    from kstore.bench.series.comparison import Comparison
+    from kstore.bench.series.history import Series
+    from kstore.bench.settings import Setting, Settings
+    from kstore.core.evidence.corrections import CurrentPolicy
+    from kstore.core.evidence.key_files import PrivateKeySource, PublicKeySource
+    from kstore.core.evidence.reruns import Rerun
+    from kstore.core.evidence.run_verification import RunVerification
+    from kstore.core.evidence.signing import Signed
+    from kstore.core.evidence.trust import TrustedKey, UntrustedKey, Voided
+    from kstore.core.maintenance.collection import Collected, RemoteCollected
+    from kstore.core.maintenance.mirrors import RemoteVerification
+    from kstore.core.maintenance.purge import Purge
+    from kstore.core.maintenance.repair import Repaired, RepairedVerification
+    from kstore.core.maintenance.verification import Verification
+    from kstore.core.manifests.adding import Added, BlobSource, BlobSources, Digested, Validation
+    from kstore.core.manifests.sources import Source
+    from kstore.core.model.json_values import JsonObject
+    from kstore.core.model.keys import PrivateKey, PublicKey
+    from kstore.core.queries.best import BestRow, TermToDrop
+    from kstore.core.queries.diff import Diff
+    from kstore.core.queries.dossier import Dossier
+    from kstore.core.queries.listings import Ref, RefUpdate, Status
+    from kstore.core.ranking.group_facts import GroupFacts
+    from kstore.core.ranking.rows import RunRow
+    from kstore.core.ranking.standings import Standing
+    from kstore.core.storage.snapshot import Snapshot
+    from kstore.core.sync.bundling import Bundled
+    from kstore.core.sync.remotes import Remote
+    from kstore.core.sync.results import Pulled, Pushed
+    from kstore.core.sync.seals import Sealed
+    from kstore.core.sync.transports.base import Transport, WritableTransport
+    from kstore.web.server.running import Server
+    from kstore.web.site.publishing import SiteSummary
+
+StrPath = str | os.PathLike[str]
+
+
+class Store:
+    """A store holds benchmark evidence. Make one with `init`, `open`, `find`, `memory` or `clone`.
+
+    Each command has a method of its name. None prints or exits, and all that they raise is a
+    `KstoreError`. Threads may share one `Store`, and processes one folder.
+    """
+
+    def __init__(self, repository: Repository, path: Path | None) -> None:
+        self._repository = repository
+        self.path = path
+        """This is the folder that holds the head, or None for a store in memory."""
+
+    @classmethod
+    def init(
+        cls, path: StrPath = STORE_FOLDER, *, workers: int = 0, progress: Progress | None = None
+    ) -> Self:
+        """Makes the folder `path` a store, or opens the store that is there.
+
+        `workers` is how many child processes bulk work may use, and `progress` hears about it.
+        """
+        return cls(*create_store(Path(path), workers, progress))
+
+    @classmethod
+    def open(cls, path: StrPath, *, workers: int = 0, progress: Progress | None = None) -> Self:
+        """Opens the store at `path`, or in its `.kstore`."""
+        return cls(*open_store(Path(path), workers, progress))
+
+    @classmethod
+    def find(
+        cls, start: StrPath = ".", *, workers: int = 0, progress: Progress | None = None
+    ) -> Self:
+        """Opens the nearest store at or above the folder `start`."""
+        return cls.open(find_store(Path(start)), workers=workers, progress=progress)
+
+    @classmethod
+    def memory(cls, *, workers: int = 0, progress: Progress | None = None) -> Self:
+        """Makes a store that lasts until it is closed."""
+        from kstore.core.storage.files import MemoryFiles
+
+        repository = Repository(MemoryFiles(), None, workers, progress)
+        repository.folder.create()
+        return cls(repository, None)
+
+    def close(self) -> None:
+        self._repository.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Store {self._repository.files.location}>"
+
+    def add(self, *sources: Source, dry_run: bool = False) -> Added:
+        """Stores manifests and signed statements: all of them, durably, or none.
+
+        A source is a mapping, a path, bytes, a stream, or an iterable of those.
+        """
+        from kstore.core.manifests.adding import add
+
+        return add(self._repository, sources, dry_run)
+
+    def add_blob(self, *sources: BlobSources, dry_run: bool = False) -> Added:
+        """Stores raw samples or logs, as `add --blob` does. A private key is refused.
+
+        Each path, bytes or stream is one blob, also within an iterable.
+        """
+        from kstore.core.manifests.adding import add_blobs
+
+        return add_blobs(self._repository, sources, dry_run)
+
+    @staticmethod
+    def validate(*sources: Source, workers: int = 0) -> Validation:
+        """Makes the checks that `add` makes, and returns every error."""
+        from kstore.core.manifests.adding import validate
+
+        return validate(sources, workers)
+
+    @staticmethod
+    def digest(*sources: Source, workers: int = 0) -> list[Digested]:
+        """Returns the digest of each distinct manifest and statement in the sources, in order."""
+        from kstore.core.manifests.adding import digest
+
+        return digest(sources, workers)
+
+    @staticmethod
+    def canon(source: BlobSource | Mapping[str, Any] | Sequence[Any]) -> bytes:
+        """Returns the RFC 8785 bytes of a mapping, a list, or JSON in a file, bytes or a stream."""
+        from kstore.core.manifests.adding import canon
+
+        return canon(source)
+
+    def show(self, rev: str) -> Dossier:
+        """Returns all that the store knows about a run or any other object."""
+        from kstore.core.queries.dossier import dossier
+        from kstore.core.queries.names import resolve
+
+        return self._repository.read(lambda view: dossier(view, resolve(view, rev)), whole=False)
+
+    def cat(self, rev: str) -> bytes:
+        """Returns the exact bytes whose sha256 is the object's digest."""
+        return b"".join(self.cat_chunks(rev))
+
+    def cat_chunks(self, rev: str) -> Iterator[bytes]:
+        """Gives `cat` in pieces, for a large blob, which is checked before the first piece."""
+        from kstore.core.queries.export import hashed_chunks
+
+        return hashed_chunks(self._repository, rev)
+
+    def log(
+        self, group: str | None = None, *, records: bool = False, limit: int | None = None
+    ) -> list[RunRow]:
+        """Lists runs, newest first, and with `records` only those that were their group's best."""
+        from kstore.core.queries.listings import newest_records, newest_runs
+        from kstore.core.queries.names import resolve_group
+
+        def listing(view: Snapshot) -> list[RunRow]:
+            found = None if group is None else resolve_group(view, group)
+            return (newest_records if records else newest_runs)(view, found, limit)
+
+        return self._repository.read(listing)
+
+    def query(self, *terms: str | Iterable[str], limit: int | None = None) -> list[RunRow]:
+        """Lists the runs that match all terms, such as `gpu:B200`, newest first."""
+        from kstore.core.queries.listings import matching_rows
+
+        given = flattened(terms)
+        return self._repository.read(lambda view: matching_rows(view, given, limit))
+
+    def iter_query(self, *terms: str | Iterable[str]) -> Iterator[RunRow]:
+        """Returns the rows of `query`, made a page at a time. No lock is held between pages."""
+        from kstore.core.queries.listings import paged_rows
+
+        return paged_rows(self._repository, flattened(terms))
+
+    def best(self, *terms: str | Iterable[str], limit: int | None = None) -> list[BestRow]:
+        """Finds each fitting group's leader: exact fits, then near ones with what differs."""
+        from kstore.core.queries.best import best
+
+        given = flattened(terms)
+        return self._repository.read(lambda view: best(view, given, limit))
+
+    def score(
+        self,
+        *terms: str | Iterable[str],
+        baseline: str | None = None,
+        checkout: StrPath | None = None,
+    ) -> list[Standing]:
+        """Counts each contender's wins in the matching groups, and its speed-ups on a baseline."""
+        from kstore.bench.project import Workspace
+        from kstore.bench.series.naming import score
+        from kstore.bench.series.table import SeriesTable
+
+        given, workspace = flattened(terms), Workspace.at(checkout)
+        return self._repository.read(lambda v: score(SeriesTable(v, workspace), given, baseline))
+
+    def terms_to_drop(self, *terms: str | Iterable[str], best: bool = False) -> list[TermToDrop]:
+        """Names the terms that keep a query from any run, or with `best` from any exact fit."""
+        from kstore.core.queries.best import terms_to_drop
+
+        given = flattened(terms)
+        return self._repository.read(lambda view: terms_to_drop(view, given, best))
+
+    def rank(
+        self,
+        group: str,
+        *,
+        require: str | None = None,
+        metric: str | None = None,
+        where: str | Iterable[str] = (),
+        pareto: bool = False,
+        limit: int | None = None,
+    ) -> list[RunRow]:
+        """Returns a group's leaderboard, then its ineligible runs.
+
+        `require` is the lowest evidence level that may rank. `metric` picks a serving metric,
+        `where` bounds such as `ttft_ms:p99<=500`, and `pareto` keeps the runs that none beats.
+        """
+        from kstore.core.evidence.policy import level_named
+        from kstore.core.queries.names import resolve_group
+        from kstore.core.ranking.leaderboard import leaderboard
+
+        level, bounds = None if require is None else level_named(require), flattened([where])
+        return self._repository.read(
+            lambda view: leaderboard(
+                view, resolve_group(view, group), level, metric, limit, bounds, pareto
+            )
+        )
+
+    def describe(self, group: str) -> GroupFacts:
+        """Returns what a group measures: its title, hardware, dtypes, axes and shapes."""
+        from kstore.core.queries.names import resolve_group
+        from kstore.core.ranking.group_facts import FactsReader
+
+        return self._repository.read(lambda v: FactsReader(v).facts(resolve_group(v, group)))
+
+    def refs(self, prefix: str = "") -> list[Ref]:
+        """Returns named refs, then groups' refs."""
+        from kstore.core.queries.listings import list_refs
+
+        return self._repository.read(lambda view: list_refs(view, prefix))
+
+    def ref_log(self, name: str) -> list[RefUpdate]:
+        """Returns every update of a named ref, trusted or not, newest first."""
+        from kstore.core.queries.listings import ref_log
+
+        return self._repository.read(lambda view: ref_log(view, name))
+
+    def complete(self, prefix: str) -> list[str]:
+        """Returns some of the refs, names and digests that start with `prefix`, for completion."""
+        from kstore.core.queries.names import completions
+
+        return self._repository.read(lambda view: completions(view, prefix))
+
+    def diff(self, left: str, right: str) -> Diff:
+        """Finds the fields that differ, and for runs the ratio or why there is none."""
+        from kstore.core.queries.diff import diff
+        from kstore.core.queries.names import resolve_object
+
+        return self._repository.read(
+            lambda view: diff(view, resolve_object(view, left), resolve_object(view, right))
+        )
+
+    def template(self, run: str) -> JsonObject:
+        """Returns a record to fill in and `add`, whose run will join this run's group."""
+        from kstore.core.queries.export import template
+        from kstore.core.queries.names import resolve_run
+
+        return self._repository.read(lambda view: template(view, resolve_run(view, run).digest))
+
+    def status(self) -> Status:
+        """Returns counts, size, and a fingerprint of the set of objects."""
+        from kstore.core.queries.listings import store_status
+
+        return store_status(self._repository)
+
+    def export(self, *terms: str | Iterable[str], format: str = "jsonl") -> Iterator[bytes]:
+        """Manifests as lines of JSON Lines that `add` reads back, with what they refer to.
+
+        With the format `parquet` or `csv`, it is the pieces of such a file of `table`'s rows.
+        """
+        if format != "jsonl":
+            from kstore.bench.project import Workspace
+            from kstore.bench.series.flat_rows import table_chunks
+
+            return table_chunks(self._repository, flattened(terms), format, Workspace.at())
+        from kstore.core.queries.export import exported_lines
+
+        return (line + b"\n" for line in exported_lines(self._repository, flattened(terms)))
+
+    def export_to(
+        self, path: StrPath, *terms: str | Iterable[str], format: str | None = None
+    ) -> str:
+        """Writes an export to a file in bounded memory, and returns the format that it has.
+
+        Without a `format`, a name that ends in `.parquet` or `.csv` decides.
+        """
+        from kstore.bench.project import Workspace
+        from kstore.bench.series.flat_rows import write_export
+
+        return write_export(self._repository, flattened(terms), Path(path), format, Workspace.at())
+
+    def table(self, *terms: str | Iterable[str]) -> Any:
+        """Returns a `pyarrow.Table` with one flat row for each matching run.
+
+        It needs `kstore[tables]`.
+        """
+        from kstore.bench.project import Workspace
+        from kstore.bench.series.flat_rows import arrow_table
+        from kstore.bench.series.table import SeriesTable
+
+        given, workspace = flattened(terms), Workspace.at()
+        return self._repository.read(lambda view: arrow_table(SeriesTable(view, workspace), given))
+
+    def has_statements_or_blobs(self) -> bool:
+        """Tells whether the store holds objects that `export` leaves out, and `bundle` carries."""
+
+        return self._repository.read(lambda view: view.objects.has_statements_or_blobs())
+
+    def sign(self, *runs: str | Iterable[str], key: PrivateKeySource) -> Signed:
+        """Says "I executed these runs". A granted runner's key makes them verified."""
+        from kstore.core.evidence.signing import sign_runs
+
+        return sign_runs(self._repository, flattened(runs), key)
+
+    def attest(self, run: str, *, type: str, note: str = "", key: PrivateKeySource) -> Signed:
+        """Adds a community attestation, which is shown with the run and never changes its level."""
+        from kstore.core.evidence.signing import attest
+
+        return attest(self._repository, run, type, note, key)
+
+    def retract(
+        self,
+        run: str | None = None,
+        *,
+        matching: str | Iterable[str] = (),
+        reason: str,
+        key: PrivateKeySource,
+    ) -> Signed:
+        """As a root, takes a run, or all that match `query`'s terms, out of ranks and records."""
+        from kstore.core.evidence.corrections import retract
+
+        return retract(self._repository, run, flattened([matching]), reason, key)
+
+    def supersede(self, old: str, new: str, *, reason: str, key: PrivateKeySource) -> Signed:
+        """As a root, takes a run out of ranks and records in favour of another."""
+        from kstore.core.evidence.corrections import supersede
+
+        return supersede(self._repository, old, new, reason, key)
+
+    def relabel(self, source: Source, *, key: PrivateKeySource) -> Signed:
+        """As a root, stores other metadata for known digests, and makes it the one shown."""
+        from kstore.core.evidence.corrections import relabel
+
+        return relabel(self._repository, source, key)
+
+    def ref_set(self, name: str, target: str, *, key: PrivateKeySource) -> Signed:
+        """As a root, points a name at a group, a run or a revision. This settles a divergence."""
+        from kstore.core.evidence.corrections import set_ref
+
+        return set_ref(self._repository, name, target, key)
+
+    def ref_delete(self, name: str, *, key: PrivateKeySource) -> Signed:
+        """As a root, deletes a named ref. Its log stays."""
+        from kstore.core.evidence.corrections import delete_ref
+
+        return delete_ref(self._repository, name, key)
+
+    def rerun(
+        self,
+        run: str,
+        *,
+        key: PrivateKeySource,
+        result: Source | None = None,
+        command: Sequence[StrPath] | None = None,
+        timeout: float | None = None,
+        select: str | None = None,
+        format: str | None = None,
+        unit: str | None = None,
+    ) -> Rerun:
+        """Adds a new run and signs it as a rerun of `run`, whether or not it agrees.
+
+        The new run is `result`, or what `command` prints within `timeout` seconds: a manifest, or
+        a benchmark tool's output. `select` picks one of several results, and `format` and `unit`
+        are those of `import_results`.
+        """
+        from kstore.core.evidence.reruns import rerun
+
+        reading: ImportOptions = {"format": format, "unit": unit}
+        return rerun(self._repository, run, key, result, command, timeout, select, reading)
+
+    @staticmethod
+    def key_create(path: StrPath) -> PrivateKey:
+        """Writes an OpenSSH Ed25519 pair as `path` (mode 0600) and `path.pub`. Never overwrites."""
+        from kstore.core.evidence.key_files import create_key
+
+        return create_key(path)
+
+    def trust_root(self, public_key: PublicKeySource) -> PublicKey:
+        """Pins a key as a maintainer of this store. Pins are never synced."""
+        from kstore.core.evidence.trust import pin_root
+
+        return pin_root(self._repository, public_key)
+
+    def trust_remove(self, public_key: PublicKeySource) -> PublicKey:
+        """Unpins a root, given as a key or a fingerprint. What it signed stops counting here."""
+        from kstore.core.evidence.trust import remove_root
+
+        return remove_root(self._repository, public_key)
+
+    def trust_list(self) -> list[TrustedKey]:
+        """Lists the roots in the order of their chain, and then their runners."""
+        from kstore.core.evidence.trust import trusted_keys
+
+        return self._repository.read(trusted_keys)
+
+    def trust_grant(
+        self, public_key: PublicKeySource, *, operator: str, key: PrivateKeySource
+    ) -> Signed:
+        """As a root, approves a key as a runner that `operator` controls."""
+        from kstore.core.evidence.trust import grant
+
+        return grant(self._repository, public_key, operator, key)
+
+    def trust_revoke(
+        self, public_key: PublicKeySource, *, key: PrivateKeySource, reason: str | None = None
+    ) -> Signed:
+        """As a root, permanently voids all that a key has signed or will sign."""
+        from kstore.core.evidence.trust import revoke
+
+        return revoke(self._repository, public_key, reason, key)
+
+    def trust_revoke_preview(self, public_key: PublicKeySource, *, key: PrivateKeySource) -> Voided:
+        """Says what `trust_revoke` would void, and signs nothing."""
+        from kstore.core.evidence.trust import preview_revocation
+
+        return preview_revocation(self._repository, public_key, key)
+
+    def trust_delegate(self, public_key: PublicKeySource, *, key: PrivateKeySource) -> Signed:
+        """As a root, makes another key a root for every reader who trusts this one."""
+        from kstore.core.evidence.trust import delegate
+
+        return delegate(self._repository, public_key, key)
+
+    def trust_retire(self, public_key: PublicKeySource, *, key: PrivateKeySource) -> Signed:
+        """As a root, keeps what this store holds of a key's statements, and voids all others."""
+        from kstore.core.evidence.trust import retire
+
+        return retire(self._repository, public_key, key)
+
+    def policy_set(
+        self,
+        *,
+        tolerance: str | None = None,
+        faster_disputes: bool | None = None,
+        rank_from: str | None = None,
+        key: PrivateKeySource,
+    ) -> Signed:
+        """As a root, changes the given settings of the policy. `tolerance` is text such as "10%".
+
+        `rank_from` is the least evidence level that ranks and sets records.
+        """
+        from kstore.core.evidence.corrections import set_policy
+
+        return set_policy(self._repository, tolerance, faster_disputes, rank_from, key)
+
+    def policy_show(self) -> CurrentPolicy:
+        """Gives the policy in force, with the statements that set it."""
+        from kstore.core.evidence.corrections import current_policy
+
+        return self._repository.read(current_policy)
+
+    cloned: Pulled | None = None
+    """On the `Store` that `clone` returns, this says what the first pull brought."""
+
+    @property
+    def is_partial(self) -> bool:
+        """Tells whether only recent results were pulled, so ranks and records may be wrong."""
+        from kstore.core.storage.local import partial_mirrors
+
+        return bool(partial_mirrors(self._repository))
+
+    def remote_add(self, name: str, url: StrPath, *, sealed: bool = False) -> Remote:
+        """Names a mirror, without contacting it. With `sealed`, every pull demands a seal."""
+        from kstore.core.sync.remotes import changing_remotes
+
+        with changing_remotes(self._repository) as remotes:
+            remotes.add(name, url)
+            if sealed:
+                remotes.demand_seals(remotes.urls[name])
+            return remotes.named(name)
+
+    def remote_list(self) -> list[Remote]:
+        from kstore.core.sync.remotes import read_remotes
+
+        remotes = read_remotes(self._repository)
+        return [remotes.named(name) for name in sorted(remotes.urls)]
+
+    def remote_remove(self, name: str) -> Remote:
+        """Forgets a name, and what was remembered of its mirror. No object is removed."""
+        from kstore.core.sync.remotes import changing_remotes, forget_mirror
+
+        with changing_remotes(self._repository) as remotes:
+            removed = remotes.remove(name)
+            if removed.url not in remotes.urls.values():
+                forget_mirror(self._repository.files, removed.url)
+            return removed
+
+    @classmethod
+    def clone(
+        cls,
+        remote: StrPath,
+        path: StrPath,
+        *,
+        trust: PublicKeySource | Iterable[PublicKeySource] | None = None,
+        sealed: bool = False,
+        recent: int | None = None,
+        project: str | None = None,
+        workers: int = 0,
+        progress: Progress | None = None,
+    ) -> Self:
+        """Makes the new or empty folder `path` a store with `remote` as `origin`, and pulls.
+
+        `trust` gives the roots to pin. The other options are those of `pull`.
+        """
+        from kstore.core.sync.cloning import pin_roots, room_for_clone
+        from kstore.core.sync.remotes import ORIGIN
+
+        with room_for_clone(Path(path)):
+            store = cls.init(path, workers=workers, progress=progress)
+            try:
+                pin_roots(store._repository, trust)
+                store.remote_add(ORIGIN, remote)
+                store.cloned = store.pull(sealed=sealed, recent=recent, project=project)
+            except BaseException:
+                store.close()
+                raise
+        return store
+
+    def untrusted_keys(self) -> list[UntrustedKey]:
+        """Lists the keys that have signed as maintainers, and are not roots here."""
+        from kstore.core.evidence.trust import untrusted_keys
+
+        return self._repository.read(untrusted_keys)
+
+    def pull(
+        self,
+        remote: StrPath | None = None,
+        *,
+        sealed: bool = False,
+        dry_run: bool = False,
+        recent: int | None = None,
+        project: str | None = None,
+        checkout: StrPath | Workspace | None = None,
+    ) -> Pulled:
+        """Adds the objects that a mirror has and this store lacks, each checked as by `add`.
+
+        If some are refused, the rest are kept and `IncompletePullError` is raised. `sealed` admits
+        exactly what the mirror's seals cover, and is remembered for that mirror.
+
+        `recent` takes only that many revisions of each testbed, of one `project` or of all, and
+        leaves the store partial. They are counted back from the newest, and also from the base of
+        the commit in the git `checkout`, which by default is the current folder's.
+        """
+        from kstore.core.sync.plan import Recent
+        from kstore.core.sync.pull import pull
+
+        scope = Recent.of(recent, project, checkout)
+        with self._transport(remote) as transport:
+            return pull(self._repository, transport, sealed=sealed, recent=scope, dry_run=dry_run)
+
+    def push(
+        self, remote: StrPath | None = None, *, dry_run: bool = False, token: str | None = None
+    ) -> Pushed:
+        """Gives a mirror the objects that it lacks, and makes the mirror if there is none.
+
+        `token` is for `kstore serve`. By default it comes from KSTORE_TOKEN.
+        """
+        from kstore.core.sync.push import push
+
+        with self._transport(remote, token) as transport:
+            return push(self._repository, transport, dry_run=dry_run)
+
+    def verify_remote(
+        self,
+        remote: StrPath | None = None,
+        *,
+        repair: bool = False,
+        accept_loss: bool = False,
+        token: str | None = None,
+    ) -> RemoteVerification:
+        """Reads all of a mirror and checks it. With `repair`, it is mended from this store.
+
+        A pack whose objects cannot all be recovered is replaced only with `accept_loss`.
+        """
+        from kstore.core.maintenance.mirrors import verify_remote
+
+        with self._transport(remote, token) as transport:
+            return verify_remote(self._repository, transport, repair, accept_loss)
+
+    def gc_remote(self, remote: StrPath | None = None) -> RemoteCollected:
+        """Deletes a mirror's unlisted packs that are a day old and hold nothing that it lacks."""
+        from kstore.core.maintenance.collection import collect_remote
+
+        with self._transport(remote) as transport:
+            return collect_remote(self._repository, transport)
+
+    def bundle(self, path: StrPath, *terms: str | Iterable[str]) -> Bundled:
+        """Writes the store as one file; given query terms, only what those runs need to verify."""
+        from kstore.core.sync.bundling import write_bundle
+
+        return write_bundle(self._repository, Path(path), flattened(terms))
+
+    def seal(self, key: PrivateKeySource, *, expires: str | timedelta = "30d") -> Sealed:
+        """As a root, signs for all that the store holds."""
+        from kstore.core.evidence.key_files import load_private_key
+        from kstore.core.sync.seals import seal
+
+        return seal(self._repository, load_private_key(key), expires)
+
+    def _transport(self, remote: StrPath | None, token: str | None = None) -> Transport:
+        from kstore.core.sync.remotes import read_remotes
+        from kstore.core.sync.transports import open_transport
+
+        return open_transport(read_remotes(self._repository).resolve(remote), token)
+
+    @overload
+    def verify(self, run: None = None, *, quick: bool = False) -> Verification: ...
+
+    @overload
+    def verify(
+        self, *, repair: Literal[True], remote: StrPath | None = None, accept_loss: bool = False
+    ) -> RepairedVerification: ...
+
+    @overload
+    def verify(self, run: str, *, require: str | None = None) -> RunVerification: ...
+
+    def verify(
+        self,
+        run: str | None = None,
+        *,
+        quick: bool = False,
+        require: str | None = None,
+        repair: bool = False,
+        remote: StrPath | None = None,
+        accept_loss: bool = False,
+    ) -> Verification | RunVerification:
+        """Checks the whole store, with `quick` only its hashes; or follows a run to a root.
+
+        What is wrong is returned, not raised. `require` is the level that the run must reach.
+        With `repair`, the method of that name is given `remote` and `accept_loss` first.
+        """
+        from kstore.core.maintenance.verifying import verify
+
+        return verify(
+            self._repository,
+            run,
+            quick=quick,
+            require=require,
+            repair=repair,
+            remote=remote,
+            accept_loss=accept_loss,
+        )
+
+    def repair(self, remote: StrPath | None = None, *, accept_loss: bool = False) -> Repaired:
+        """Rewrites damaged packs with what can be salvaged or fetched, and rebuilds a lost head.
+
+        A pack with objects that cannot be recovered is left as it is, unless `accept_loss` is set.
+        """
+        from kstore.core.maintenance.repair import repair
+
+        return repair(self._repository, remote, accept_loss)
+
+    def gc(self) -> Collected:
+        """Merges packs, and removes what crashes left behind. No object is ever dropped."""
+        from kstore.core.maintenance.collection import collect
+
+        return collect(self._repository)
+
+    def purge(
+        self,
+        *revs: str | Iterable[str],
+        reason: str | None = None,
+        key: PrivateKeySource | None = None,
+        matching: str | Iterable[str] = (),
+        containing: str | None = None,
+        variants: str | Iterable[str] = (),
+        keep_files: bool = False,
+        dry_run: bool = False,
+    ) -> Purge:
+        """As a root, removes objects for good. A dry run needs no reason or key.
+
+        It takes the `revs`, the runs `matching` all terms, every object `containing` a text, and
+        single `variants` by their ids. Unless `keep_files` is set, the blobs that only these
+        manifests name go too.
+        """
+        from kstore.core.maintenance.purge import PurgeRequest, purge
+
+        request = PurgeRequest(
+            flattened(revs), flattened([matching]), flattened([variants]), containing, keep_files
+        )
+        return purge(self._repository, request, reason, key, dry_run)
+
+    def import_results(
+        self, *sources: ResultSource, dry_run: bool = False, **options: Unpack[ImportOptions]
+    ) -> Imported:
+        """Makes runs of benchmark tools' output: all of it, or on an error none.
+
+        A source is a file, a folder, bytes, a stream or parsed JSON. The options are the command's:
+        `format` (its `--from`), `revision`, `project`, `testbed`, `suite`, `variant`, `branch`,
+        `observed_at`, `unit`, `better`, `protocol`, `environment`, `like`, `select`, `hardware`,
+        `model`, `dataset`, and `keep_file`.
+        """
+        from kstore.bench.formats.files import result_files
+        from kstore.bench.formats.options import ImportOptions
+        from kstore.bench.importing.storing import import_files
+        from kstore.bench.project import Workspace
+
+        refuse_unknown(options, ImportOptions.__annotations__)
+        options["checkout"] = Workspace.at(options.get("checkout"))
+        files = (file for source in sources for file in result_files(source))
+        return import_files(self._repository, files, options, dry_run)
+
+    def record(
+        self, name: str, value: Measured, unit: str = "", **options: Unpack[RecordOptions]
+    ) -> RunRow:
+        """Stores one measurement, which is a value or a list of samples, and returns its row.
+
+        `name` and `parameters` say which benchmark it is. With `like`, it joins that run's group,
+        and `name` is that of what was measured. A run whose `status` is not `passed` keeps no
+        value. The other options are `labels`, `message`, `better`, `metric`, `statistic`,
+        `observed_at`, `revision`, `project`, `testbed`, `suite`, `variant` and `branch`.
+        """
+        from kstore.bench.importing.recording import RecordOptions, record
+
+        refuse_unknown(options, RecordOptions.__annotations__)
+        return record(self._repository, name, value, unit, options)
+
+    def compare(
+        self,
+        base: ResultSource | None = None,
+        head: ResultSource | None = None,
+        *,
+        format: str | None = None,
+        unit: str | None = None,
+        **options: Unpack[CompareOptions],
+    ) -> Comparison:
+        """Judges each benchmark of `head` against `base`: two revisions, or two result files.
+
+        Given one revision, that is the head, and the base is the nearest before its branch began.
+        Given none, the head is the checkout's. The options are `threshold`, `better`,
+        `base_branch`, `project` and `testbed`; `format` and `unit` are for reading files.
+        """
+        from kstore.bench.series.comparing import CompareOptions
+        from kstore.bench.series.comparing_files import compare_sides
+
+        refuse_unknown(options, CompareOptions.__annotations__)
+        reading: ImportOptions = {"format": format, "unit": unit}
+        return compare_sides(
+            self._repository, lambda: self.memory()._repository, base, head, reading, options
+        )
+
+    def history(
+        self,
+        *terms: str | Iterable[str],
+        project: str | None = None,
+        branch: str | None = None,
+        threshold: Setting = None,
+        checkout: StrPath | None = None,
+    ) -> list[Series]:
+        """Gives each matching benchmark's values over revisions, and its change points.
+
+        A term is a benchmark's name, or one of `query`. It follows `branch`, or the default one.
+        """
+        from kstore.bench.project import Workspace
+        from kstore.bench.series.history import history
+        from kstore.bench.series.table import SeriesTable
+
+        wanted, workspace = flattened(terms), Workspace.at(checkout)
+        return self._repository.read(
+            lambda view: history(
+                SeriesTable(view, workspace),
+                wanted,
+                project=project,
+                branch=branch,
+                threshold=threshold,
+            )
+        )
+
+    def bench(
+        self,
+        base: str | None = None,
+        head: str | None = None,
+        *,
+        keep: bool = True,
+        **options: Unpack[BenchOptions],
+    ) -> Comparison:
+        """Checks out two git revisions, and runs `command` on them in pairs until it can judge.
+
+        The head is the working tree by default, and the base its merge base. With `keep`, the
+        pairs are stored as one run. The options are named as the command's flags are. Ctrl-C
+        raises `BenchInterrupted`, which has what was known by then.
+        """
+        from kstore.bench.measuring.bench import bench
+        from kstore.bench.measuring.options import BenchOptions
+
+        refuse_unknown(options, BenchOptions.__annotations__)
+        repository = self._repository
+        return bench(base, head, options, repository if keep else None, repository.progress)
+
+    def bisect(
+        self, good: str, bad: str, *, keep: bool = True, **options: Unpack[BenchOptions]
+    ) -> Bisection:
+        """Finds the commit between `good` and `bad` that moved `benchmark`, with `bench`'s options.
+
+        Results in the store narrow the search. Ctrl-C raises `BisectInterrupted`.
+        """
+        from kstore.bench.measuring.bisecting import bisect
+        from kstore.bench.measuring.options import BenchOptions
+
+        refuse_unknown(options, BenchOptions.__annotations__)
+        return bisect(good, bad, options, self._repository, keep, self._repository.progress)
+
+    @classmethod
+    def ci(
+        cls,
+        *sources: ResultSource,
+        workers: int = 0,
+        progress: Progress | None = None,
+        **options: Unpack[CiOptions],
+    ) -> CiReport:
+        """Compares the current checkout's results with the mirror's, reports, and pushes them.
+
+        Without sources it runs the `command` of `kstore.toml`. It pushes only on the default
+        branch, and works in a temporary store. The options are named as the command's flags are.
+        A failed push raises `PublishingError`, which has the report.
+        """
+        from tempfile import TemporaryDirectory, mkdtemp
+
+        from kstore.bench.ci.job import JobRun
+        from kstore.bench.ci.options import CiOptions
+
+        refuse_unknown(options, CiOptions.__annotations__)
+        with TemporaryDirectory(prefix="kstore-ci-", ignore_cleanup_errors=True) as folder:
+
+            def new_store() -> Store:
+                store = cls.init(mkdtemp(dir=folder), workers=workers, progress=progress)
+                for root in roots:
+                    store.trust_root(root)
+                return store
+
+            roots = list(options.get("trust", ()))
+            with new_store() as store:
+                return JobRun(store, new_store, Path(folder), options).run(sources)
+
+    def site(
+        self, directory: StrPath, *, title: str | None = None, lean: bool = False
+    ) -> SiteSummary:
+        """Writes the store as static pages, and makes `directory` a mirror too.
+
+        Only files that changed are written. Files that kstore did not write are left alone.
+        `lean` writes no page for each imported run, and continues the charts of an earlier build.
+        """
+        from kstore.bench.project import Workspace
+        from kstore.web.site.pages import SiteOptions
+        from kstore.web.site.publishing import write_site
+
+        options = SiteOptions(title, Workspace.at().settings, lean)
+        return write_site(self._repository, self.path, directory, options)
+
+    def _page_changes(
+        self, mirror: WritableTransport, settings: Settings
+    ) -> dict[str, bytes | None]:
+        """Gives the changes that bring the lean pages beside a mirror up to date."""
+        from kstore.web.site.pages import SiteOptions
+        from kstore.web.site.publishing import page_changes
+
+        options = SiteOptions(settings=settings, lean=True)
+        return page_changes(self._repository, self.path, mirror, options)
+
+    def serve(
+        self,
+        host: str = "127.0.0.1",
+        port: int = 8750,
+        *,
+        tokens: str | Iterable[str] = (),
+        max_pack_bytes: int | None = None,
+        requests_a_second: float = 200,
+        title: str | None = None,
+    ) -> Server:
+        """Starts serving the store and its pages in a thread, until the `Server` is closed.
+
+        Port 0 picks a free one. Only `tokens` may push; each is a token, or `sha256:` and its hash.
+        `title` heads the pages.
+        """
+        from kstore.bench.project import Workspace
+        from kstore.web.server.running import start_server
+
+        return start_server(
+            self._repository,
+            (host, port),
+            flattened([tokens]),
+            max_pack_bytes,
+            requests_a_second,
+            title,
+            Workspace.at().settings,
+        )
+
+
+def flattened(arguments: Iterable[str | Iterable[str]]) -> list[str]:
+    """Lets a method take `"a", "b"` and `["a", "b"]` alike."""
+    return [text for given in arguments for text in ([given] if isinstance(given, str) else given)]
+
+
+def refuse_unknown(given: Iterable[str], known: Iterable[str]) -> None:
+    for name in set(given).difference(known):
+        raise InputError(f"unknown option {abridge(name)!r}{suggest(name, known)}")

@@ -1,0 +1,1 @@
+"""Pages and the server. They show what `core` and `bench` decide."""

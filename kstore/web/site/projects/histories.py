@@ -1,0 +1,127 @@
+"""Makes the data of all projects, and decides whether an earlier build's data can be continued."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from kstore import __version__
+from kstore.bench.series.table import SeriesTable
+from kstore.core.model.digests import short
+from kstore.core.model.statement import StatementType
+from kstore.core.model.times import microseconds
+from kstore.core.storage.snapshot import Snapshot
+from kstore.web.site import files as paths
+from kstore.web.site.files import Page, data_script, read_data
+from kstore.web.site.projects.index import HistoryFiles, StaleHistoryError, short_hash
+from kstore.web.site.projects.project import Judging, Project, ProjectMaker
+from kstore.web.site.projects.verdicts import JudgedPair, RevisionPair
+
+_WITHOUT_EFFECT = {
+    StatementType.EXECUTION,
+    StatementType.ATTESTATION,
+    StatementType.REF,
+    StatementType.SEAL,
+    StatementType.POLICY,
+    StatementType.UNKNOWN,
+}
+"""Any other statement may take a run out of a series, however old the run is."""
+
+
+class HistoryState(NamedTuple):
+    """This is what the next build needs to know of this one. No page loads it."""
+
+    basis: str = ""
+    """This is a hash of all that the data rests on, besides the runs."""
+    projects: Sequence[Sequence[str]] = ()
+    """Each is a project's name and the path of its index."""
+    revisions: Sequence[str] = ()
+    """These are the starts of the digests of all revisions' manifests."""
+    is_complete: bool = True
+
+    @classmethod
+    def read(cls, files: HistoryFiles) -> "HistoryState":
+        with suppress(StaleHistoryError):
+            return files.read(paths.HISTORY_STATE, lambda data: cls(**data))
+        return cls()
+
+
+class Histories(NamedTuple):
+    """This holds no snapshot, so it can outlive the read that made it."""
+
+    projects: list[Project]
+    """The project with the newest results comes first."""
+    files: dict[str, Page]
+    """These were made by this build. The others of `paths` stay as an earlier one left them."""
+    is_complete: bool
+
+    @property
+    def paths(self) -> set[str]:
+        return {path for own in self.projects for path in (own.path, *own.index.paths)}
+
+    def outcome_of(self, project: Project, pair: RevisionPair) -> list[str]:
+        """Gives the summary and the notes of a pair that this build has judged."""
+        for line in project.index.verdicts:
+            if (line.base, line.head) == (pair.base, pair.head) and line.path in self.files:
+                return [line.summary, *read_data(*self.files[line.path])["notes"]]
+        return []
+
+
+def source_revisions(view: Snapshot) -> set[str]:
+    """Lists the digests of the revisions that imported results belong to."""
+    return {o.digest for o in view.objects.revision_manifests() if o.kind == "SourceRevision"}
+
+
+def make_histories(
+    table: SeriesTable,
+    files: HistoryFiles,
+    judging: Judging,
+    judge: Callable[[Sequence[RevisionPair]], Iterable[JudgedPair]],
+    is_partial: bool,
+) -> Histories:
+    """Raises StaleHistoryError only if a partial store would have to drop older points."""
+    state, basis = HistoryState.read(files), _basis(table, judging)
+    held = set(map(short, source_revisions(table.view)))
+    is_whole = not is_partial or held.issuperset(state.revisions)
+    maker = ProjectMaker(table, files, judging, judge, is_whole)
+    if not is_whole and state.basis != basis:
+        raise StaleHistoryError("a correction, a purge, the settings or kstore have changed them")
+    may_continue = not is_whole or (state.basis == basis and judging is Judging.RECENT)
+    earlier = {name: path for name, path in state.projects if may_continue}
+    files.prefetch(earlier.values())
+    names = table.projects.keys() | (() if is_whole else earlier.keys())
+    projects = [_project(maker, name, earlier.get(name)) for name in sorted(names)]
+    projects.sort(key=lambda own: -microseconds(own.index.revisions[-1].time))
+    is_continued = not is_whole and state.is_complete and not held.isdisjoint(state.revisions)
+    state = HistoryState(
+        basis,
+        [(own.index.name, own.path) for own in projects],
+        sorted(held if is_whole else held.union(state.revisions)),
+        is_complete=not is_partial or is_continued,
+    )
+    made = Histories(projects, {}, state.is_complete)
+    made.files.update({path: files.made[path] for path in sorted(made.paths & files.made.keys())})
+    if projects:
+        made.files[paths.HISTORY_STATE] = Page.of(paths.HISTORY_STATE, data_script(state._asdict()))
+    return made
+
+
+def _project(maker: ProjectMaker, name: str, earlier_path: str | None) -> Project:
+    try:
+        earlier = Project.read(maker.files, earlier_path) if earlier_path else None
+        is_absent = name not in maker.table.projects
+        return earlier if earlier and is_absent else maker.make(name, earlier)
+    except StaleHistoryError:
+        if not maker.is_whole:
+            raise
+        return maker.make(name, None)
+
+
+def _basis(table: SeriesTable, judging: Judging) -> str:
+    view, settings = table.view, table.workspace.settings
+    types = sorted(set(StatementType) - _WITHOUT_EFFECT)
+    statements = {found.digest for name in types for found in view.statements.of_type(name)}
+    stated = settings._replace(project=None, mirror=None, site=False, build=None, command=None)
+    roots = sorted(view.root_fingerprints)
+    return short_hash(
+        __version__, judging.name, sorted(statements), roots, stated._replace(file="")
+    )
