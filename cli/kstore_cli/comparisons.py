@@ -95,7 +95,7 @@ def terminal_lines(comparison: "kstore.Comparison", every_row: bool = False) -> 
         context_lines,
         tally,
     )
-    from kstore_cli.tables import text_table
+    from kstore_cli.listing import text_table
 
     yield from map(terminal_text, [comparison.summary, *context_lines(comparison)])
     rows = comparison.rows

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+import kstore
 from kstore.core.evidence.levels import Reason
 from kstore.core.model.digests import short
 from kstore.core.model.text import count
@@ -9,8 +10,10 @@ from kstore.core.model.units import format_quantity
 from kstore.core.queries.dossier import Artifact, Dossier, StatementRow
 from kstore.core.queries.dossier_text import RunText
 from kstore.core.queries.manifest_text import Line, flatten
+from kstore_cli import output
 from kstore_cli.output import styled
 from kstore_cli.run_columns import evidence_text
+from kstore_cli.signed import chain_lines
 
 _WIDEST_LABEL = 30
 _MOST_STATEMENTS = 25
@@ -94,3 +97,21 @@ def _section(title: str, lines: Iterable[str]) -> Iterator[str]:
 def _aligned(lines: Sequence[Line]) -> Iterator[str]:
     width = min(max((len(label) for label, _ in lines), default=0), _WIDEST_LABEL)
     return (f"  {label:{width}}  {text}" if width else f"  {text}" for label, text in lines)
+
+
+def run_lines(found: "kstore.RunVerification") -> Iterator[str]:
+    yield output.styled(f"{found.name}  {found.digest}", bold=True)
+    yield from reason_lines(found.steps)
+    yield from artifact_lines(found.artifacts)
+    yield from (
+        f"  {absent.field} {short(absent.digest)} is not in this store"
+        for absent in found.incomplete
+    )
+    yield f"Pinned roots: {', '.join(found.roots) or 'none; pin one with `kstore trust root`'}"
+    yield from chain_lines(found.chain)
+    level = f"{found.evidence}{', and disputed' if found.disputed else ''}"
+    if found.ok and found.correction:
+        yield output.styled(f"Intact, but {found.correction} by a root: {level}.", fg="yellow")
+    elif found.ok:
+        yield output.styled(f"OK: {level}.", fg="green")
+    yield from (output.styled(f"FAILED: {problem}.", fg="red") for problem in found.problems)

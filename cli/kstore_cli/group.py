@@ -1,7 +1,6 @@
 """Finds the command, runs it, and turns errors into exit codes."""
 
 from contextlib import suppress
-from importlib import import_module
 from io import StringIO
 from typing import Any
 
@@ -34,8 +33,7 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in registry.NAMES:
-            command: click.Command = import_module(registry.module_of(cmd_name)).command
-            return command
+            return registry.load_command(cmd_name)
         if not ctx.resilient_parsing and not cmd_name.startswith("-"):
             ctx.fail(f"no command is named {cmd_name!r}{suggest(cmd_name, registry.NAMES)}")
         return None

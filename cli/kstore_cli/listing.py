@@ -1,9 +1,11 @@
 """Prints rows in the format that the user chose."""
 
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
+from unicodedata import combining, east_asian_width
 
+from kstore.core.model.text import terminal_text
 from kstore_cli import output
 
 FORMATS = ("table", "json", "jsonl", "csv", "markdown")
@@ -56,7 +58,6 @@ class Listing(NamedTuple):
         self, rows: Sequence[Row], columns: Columns[Row], right: Collection[str]
     ) -> None:
         from kstore.core.model.text import markdown_table
-        from kstore_cli.tables import text_table
 
         cells = [[cell(row) for cell in columns.values()] for row in rows]
         used = [not rows or any(line[n] for line in cells) for n in range(len(columns))]
@@ -87,3 +88,23 @@ def _print_csv(row_type: type, rows: Sequence[Any]) -> None:
     output.say_all(
         csv_table(member_names(row_type), (list(fields_as_json(row).values()) for row in rows))
     )
+
+
+def text_table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], right: Collection[str] = ()
+) -> Iterator[str]:
+    """Yields the header's line, then a line a row. Columns named in `right` are right-aligned."""
+    lines = [list(header), *([terminal_text(cell) for cell in row] for row in rows)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = []
+        for title, cell, width in zip(header, line, widths, strict=True):
+            padding = " " * (width - _width(cell))
+            cells.append(padding + cell if title in right else cell + padding)
+        yield "  ".join(cells).rstrip()
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)

@@ -19,7 +19,7 @@ _SERVICE_COMMAND = re.compile(r"(##[A-Za-z]*)\[")
 
 
 class Styled(str):
-    """This is a line whose text has been made safe, and may hold our own colours."""
+    """A line whose text has been made safe, and may hold our own colours."""
 
 
 def styled(text: str, **style: Any) -> Styled:

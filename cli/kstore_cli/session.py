@@ -1,11 +1,18 @@
 """Holds the store and the progress bar of one run of the program."""
 
+import sys
+import time
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import click
 
 import kstore
-from kstore_cli.progress import ProgressBar
+from kstore.core.model.text import terminal_text
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
 
 _MOST_WORKERS = 4
 """More would wait for the one process that writes."""
@@ -14,7 +21,7 @@ _MOST_WORKERS = 4
 class Session:
     def __init__(self, path: str | None) -> None:
         self.path = path
-        """This is the store that the user named, if any."""
+        """The store that the user named, if any."""
         self.progress = ProgressBar()
 
     @property
@@ -44,3 +51,46 @@ def session() -> Session:
 def store() -> "kstore.Store":
     """Returns the store of this run of the program, which is opened at first use."""
     return session().store
+
+
+_QUIET_SECONDS = 0.3
+
+
+class ProgressBar:
+    def __init__(self) -> None:
+        self._shows_from = time.monotonic() + _QUIET_SECONDS
+        self._on_terminal = sys.stderr is not None and sys.stderr.isatty()
+        self._display: Progress | None = None
+
+    def __call__(self, task: str, done: int, total: int | None) -> None:
+        if not self._on_terminal or time.monotonic() < self._shows_from:
+            return
+        display = self._display = self._display or _started_display()
+        display.update(
+            display.task_ids[0], description=terminal_text(task), completed=done, total=total
+        )
+
+    def stop(self) -> None:
+        """Clears the bar, so that output can take its place."""
+        if self._display is not None:
+            self._display.stop()
+            self._display = None
+
+
+def _started_display() -> "Progress":
+    from rich import progress
+    from rich.console import Console
+
+    display = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    display.add_task("", total=None)
+    display.start()
+    return display

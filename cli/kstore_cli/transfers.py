@@ -1,4 +1,4 @@
-"""These options and phrases are shared by the commands that move objects."""
+"""Options and phrases that the commands which move objects share."""
 
 from collections.abc import Iterator
 

@@ -1,1 +1,1 @@
-"""One module a command."""
+"""A module for each family of commands. A command parses, calls `Store`, and prints."""

@@ -1,3 +1,5 @@
+"""The command that does the whole job of a CI service."""
+
 from typing import Any
 
 import click
@@ -26,7 +28,7 @@ from kstore_cli.session import session
 @click.option("--no-push", is_flag=True, help="Push nothing, even on the default branch.")
 @click.option("--no-comment", is_flag=True, help="Write no comment on a pull request.")
 @report_options
-def command(
+def ci_command(
     paths: tuple[str, ...],
     gates: tuple[str, ...],
     no_push: bool,

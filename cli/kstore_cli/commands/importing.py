@@ -1,3 +1,5 @@
+"""The command that makes runs of benchmark tools' output."""
+
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -33,7 +35,7 @@ _MOST_PROBLEMS = 20
 @click.option("--keep-file/--no-file", help="Keep the file too, which a push then publishes.")
 @click.option("--dry-run", is_flag=True, help="Say what would be added, and store nothing.")
 @options.json_flag
-def command(paths: tuple[str, ...], dry_run: bool, as_json: bool, **settings: Any) -> None:
+def import_command(paths: tuple[str, ...], dry_run: bool, as_json: bool, **settings: Any) -> None:
     """Make runs of a benchmark tool's output.
 
     PATH is a file, a folder or -. The format is detected: those of Go, Rust, C++, Python, Java,
