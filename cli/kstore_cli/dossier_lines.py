@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 import kstore
 from kstore.core.evidence.levels import Reason
 from kstore.core.model.digests import short
+from kstore.core.model.manifest_text import Line, flatten
 from kstore.core.model.text import count
 from kstore.core.model.units import format_quantity
 from kstore.core.queries.dossier import Artifact, Dossier, StatementRow
 from kstore.core.queries.dossier_text import RunText
-from kstore.core.queries.manifest_text import Line, flatten
 from kstore_cli import output
 from kstore_cli.output import styled
 from kstore_cli.run_columns import evidence_text

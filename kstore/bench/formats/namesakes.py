@@ -5,10 +5,10 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from attrs import evolve
 
+from kstore.bench.formats.equivalents import OCCURRENCE
 from kstore.bench.formats.results import PASSED, Origin, Result, unit_of
 from kstore.bench.series.noise import middle
 from kstore.core.model.errors import abridge
-from kstore.core.ranking.equivalents import OCCURRENCE
 
 
 def by_origin(results: Sequence[Result]) -> list[list[Result]]:

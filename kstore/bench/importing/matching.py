@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from attrs import evolve
 
+from kstore.bench.formats.equivalents import OCCURRENCE
 from kstore.bench.formats.home import Home
 from kstore.bench.formats.manifests import slug
 from kstore.bench.formats.results import (
@@ -26,7 +27,6 @@ from kstore.core.model.kinds import REFERENCES
 from kstore.core.model.revisions import UNSTATED_STATISTIC, without_count
 from kstore.core.model.units import format_unit
 from kstore.core.queries.names import resolve_run
-from kstore.core.ranking.equivalents import OCCURRENCE
 from kstore.core.ranking.groups import NO_METRIC, run_facts
 from kstore.core.storage.snapshot import Snapshot
 

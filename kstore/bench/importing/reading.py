@@ -9,6 +9,7 @@ from attrs import define, evolve, field
 
 from kstore.bench.formats import files as console
 from kstore.bench.formats import namesakes
+from kstore.bench.formats.equivalents import OCCURRENCE
 from kstore.bench.formats.files import ResultFile
 from kstore.bench.formats.format import Format
 from kstore.bench.formats.namesakes import some_of
@@ -19,7 +20,6 @@ from kstore.bench.project import Workspace
 from kstore.bench.settings import ByName, names_of, parse_direction
 from kstore.core.manifests.files import NOT_UTF8
 from kstore.core.model.errors import InputError, InvalidInputError, Problem, abridge, suggest
-from kstore.core.ranking.equivalents import OCCURRENCE
 
 # Decides whether less or more is better for a result. What nothing settles is not guessed.
 

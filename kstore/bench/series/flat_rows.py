@@ -15,6 +15,7 @@ from kstore.bench.series.table import SeriesTable
 from kstore.core.model.digests import digest_text
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.kinds import REVISION_KINDS
+from kstore.core.model.manifest_text import authors_of, title_of
 from kstore.core.model.terms import parse_query
 from kstore.core.model.text import csv_table
 from kstore.core.model.times import spell_instant
@@ -26,7 +27,6 @@ from kstore.core.model.workloads import (
     revision_fields,
 )
 from kstore.core.queries.export import exported_lines, spooled
-from kstore.core.queries.manifest_text import authors_of, title_of
 from kstore.core.ranking.group_facts import FactsReader
 from kstore.core.ranking.rows import REMEMBERED_GROUPS, RowMaker
 from kstore.core.storage.files import LocalFiles, system_errors, write_stream

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import NamedTuple
 
+from kstore.bench.formats.equivalents import Stated, restated
 from kstore.bench.settings import Settings
 from kstore.core.model.digests import short
 from kstore.core.model.homes import without_path
@@ -17,7 +18,6 @@ from kstore.core.model.revisions import (
     renamed,
     stem,
 )
-from kstore.core.ranking.equivalents import Stated, restated
 from kstore.core.ranking.groups import NO_METRIC
 from kstore.core.storage.index.runs import Group
 from kstore.core.storage.snapshot import Snapshot

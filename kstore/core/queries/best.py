@@ -10,6 +10,7 @@ from kstore.core.model import spellings
 from kstore.core.model.digests import digest_text
 from kstore.core.model.errors import InputError
 from kstore.core.model.json_values import JsonObject
+from kstore.core.model.manifest_text import authors_of, title_of
 from kstore.core.model.spellings import words_in
 from kstore.core.model.terms import Term, parse_query, word_by_word
 from kstore.core.model.workloads import (
@@ -22,7 +23,6 @@ from kstore.core.model.workloads import (
     spell_shape,
 )
 from kstore.core.queries.fits import SIZE_FILTERS, GroupFit, SizeFit, size_fit, worth_showing
-from kstore.core.queries.manifest_text import authors_of, title_of
 from kstore.core.queries.provenance import code_origin
 from kstore.core.ranking.group_facts import FactsReader, GroupFacts
 from kstore.core.ranking.rows import RowMaker, RunRow, first_two, lead_over, ranked_runs

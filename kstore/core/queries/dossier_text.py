@@ -6,10 +6,10 @@ from typing import NamedTuple
 from kstore.core.model.digests import short
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.kinds import references
+from kstore.core.model.manifest_text import Line, authors_of, flatten, title_of, workload_summary
 from kstore.core.model.text import count
 from kstore.core.model.units import format_number, format_quantity, format_ratio
 from kstore.core.queries.dossier import Dossier
-from kstore.core.queries.manifest_text import Line, authors_of, flatten, title_of, workload_summary
 from kstore.core.ranking.rows import RunRow
 
 _TIMING_ORDER = ("median", "mean", "minimum", "p05", "p95", "maximum", "mad")

@@ -9,6 +9,7 @@ import attrs
 from kstore.core.model.digests import short
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.kinds import WORKLOAD_KINDS
+from kstore.core.model.manifest_text import flatten, title_of
 from kstore.core.model.spellings import UNKNOWN, architecture_names
 from kstore.core.model.text import count
 from kstore.core.model.workloads import (
@@ -19,7 +20,6 @@ from kstore.core.model.workloads import (
     constant_axes,
     dtypes_in,
 )
-from kstore.core.queries.manifest_text import flatten, title_of
 from kstore.core.storage.index.runs import Group
 from kstore.core.storage.snapshot import Snapshot
 

@@ -1,5 +1,6 @@
 """Names a group: by its comparison key, by its id while that is unknown, and by its ref."""
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 from hashlib import sha256
@@ -12,6 +13,7 @@ from kstore.core.model.times import microseconds
 # Reads what a run's manifest says about its group and its primary measurement.
 
 
+KERNELBENCH = "kernelbench"
 NO_METRIC = "none"
 PASSING_STATUSES = ("passed", "valid")
 
@@ -228,3 +230,21 @@ def group_target(members: Iterable[bytes]) -> str:
     """Returns what a group's ref resolves to: `H` of the sorted list of its runs' digests."""
     quoted = ",".join(f'"{DIGEST_PREFIX}{member.hex()}"' for member in sorted(members))
     return digest_of(f"[{quoted}]".encode())
+
+
+def problem_of(tool: str, name: str, suite: str | None) -> tuple[str, int] | None:
+    """Finds a KernelBench problem's level and number, from its baseline's name or an
+    evaluation's.
+    """
+    if tool != KERNELBENCH:
+        return None
+    if baseline := re.match(r"(level[0-9]+)/([0-9]{1,9})_", name):
+        return baseline[1], int(baseline[2])
+    number, level = re.fullmatch(r"problem ([0-9]{1,9})", name), level_in(suite or "")
+    return (level, int(number[1])) if number and level else None
+
+
+def level_in(text: str) -> str | None:
+    """`level1` for `Level 1` or `run_level_1.json`, unless the text names several levels."""
+    levels = set(re.findall(r"(?i)(?<![a-z])level[ _-]?([0-9])(?![0-9])", text))
+    return f"level{levels.pop()}" if len(levels) == 1 else None

@@ -186,7 +186,7 @@ class RowMaker:
         return serving_metrics(manifest["spec"])
 
     def configuration(self, serving_run: IndexedRun) -> str | None:
-        from kstore.core.queries.manifest_text import configuration_summary
+        from kstore.core.model.manifest_text import configuration_summary
 
         digest, view = serving_run.contender, self._view
         if digest not in self._configurations:

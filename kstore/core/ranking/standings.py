@@ -9,13 +9,13 @@ import attrs
 from kstore.core.model.digests import digest_text, short
 from kstore.core.model.direction import Better
 from kstore.core.model.errors import InputError, NotFoundError, abridge
+from kstore.core.model.manifest_text import authors_of, title_of
 from kstore.core.model.revisions import short_revision
 from kstore.core.model.spellings import UNKNOWN
 from kstore.core.model.terms import parse_query
 from kstore.core.model.workloads import project_of, revision_fields
-from kstore.core.queries.manifest_text import authors_of, title_of
-from kstore.core.ranking.equivalents import problem_of
 from kstore.core.ranking.group_facts import FactsReader
+from kstore.core.ranking.groups import problem_of
 from kstore.core.ranking.ranks import ranks
 from kstore.core.ranking.rows import RowMaker
 from kstore.core.storage.index.runs import Group, IndexedRun

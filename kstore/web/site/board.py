@@ -7,12 +7,12 @@ from itertools import groupby
 from typing import NamedTuple
 
 from kstore.core.model.json_values import JsonObject
+from kstore.core.model.manifest_text import authors_of, title_of
 from kstore.core.model.revisions import PAIRED_LABEL
 from kstore.core.model.spellings import words_in
 from kstore.core.model.times import microseconds
 from kstore.core.model.units import format_change
 from kstore.core.queries.dossier import related_manifests
-from kstore.core.queries.manifest_text import authors_of, title_of
 from kstore.core.ranking.group_facts import FactsReader, GroupFacts
 from kstore.core.ranking.leaderboard import leaderboard, record_holders
 from kstore.core.ranking.rows import RunRow

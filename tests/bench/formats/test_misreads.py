@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from kstore.core.ranking.equivalents import Stated, restated
+from kstore.bench.formats.equivalents import Stated, restated
 from tests.bench.formats.test_more_formats import FAILED, Read
 from tests.support.importing import go
 

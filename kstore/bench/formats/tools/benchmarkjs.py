@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from attrs import evolve
 
+from kstore.bench.formats.equivalents import without_bullet
 from kstore.bench.formats.files import ResultFile
 from kstore.bench.formats.format import Format, interval
 from kstore.bench.formats.patterns import lazy_pattern
 from kstore.bench.formats.results import CRASHED, Finding, Origin, Result, Skipped, parse_number
 from kstore.core.model.errors import abridge
-from kstore.core.ranking.equivalents import without_bullet
 
 _ORIGIN = Origin("benchmarkjs")
 _RATE = lazy_pattern(r" x (\S+) ops/sec [^\s0-9]{0,4} ?([0-9.]+)% \(([0-9]{1,9}) runs? sampled\)")

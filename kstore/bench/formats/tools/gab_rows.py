@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from attrs import evolve
 
+from kstore.bench.formats.equivalents import OCCURRENCE
 from kstore.bench.formats.nodes import Node
 from kstore.bench.formats.patterns import lazy_pattern
 from kstore.bench.formats.results import (
@@ -25,7 +26,6 @@ from kstore.bench.formats.tools import gbench, go, jmh, julia, pytest_benchmark,
 from kstore.core.model.errors import FaultyValueError
 from kstore.core.model.json_values import parse_json
 from kstore.core.model.revisions import UNSTATED_STATISTIC, UNSTATED_TOOL
-from kstore.core.ranking.equivalents import OCCURRENCE
 
 _TOOLS = {
     "cargo": (rust.LIBTEST, "median"),

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from kstore.bench.formats.equivalents import without_arguments
 from kstore.bench.formats.files import ResultFile
 from kstore.bench.formats.format import Format
 from kstore.bench.formats.patterns import lazy_pattern
@@ -15,7 +16,6 @@ from kstore.bench.formats.results import (
     parse_number,
     token_of,
 )
-from kstore.core.ranking.equivalents import without_arguments
 
 _ORIGIN = Origin("gungraun")
 # Valgrind simulates the processor, so its counts have no noise.

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from itertools import pairwise
 
+from kstore.bench.formats.equivalents import without_arguments
 from kstore.bench.formats.files import ResultFile
 from kstore.bench.formats.format import Format
 from kstore.bench.formats.nodes import Node
@@ -11,7 +12,6 @@ from kstore.bench.formats.patterns import lazy_pattern
 from kstore.bench.formats.results import Finding, Skipped
 from kstore.bench.formats.tools.gungraun import counted
 from kstore.core.model.errors import FaultyValueError
-from kstore.core.ranking.equivalents import without_arguments
 
 # Printed summaries have sorted keys, and lie among whatever else `cargo bench` prints.
 _PRINTED = lazy_pattern(r'\{\s*"baselines":\s*\[[^\]]{0,500}\],\s*"benchmark_exe"')

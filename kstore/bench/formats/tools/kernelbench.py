@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 from attrs import evolve
 
+from kstore.bench.formats.equivalents import UNKNOWN_LEVEL
 from kstore.bench.formats.files import ResultFile
 from kstore.bench.formats.format import Format
 from kstore.bench.formats.nodes import Node
 from kstore.bench.formats.results import CRASHED, NOT_TIMED, Finding, Machine, Note, Origin, Result
 from kstore.bench.series.noise import Z_95
-from kstore.core.ranking.equivalents import UNKNOWN_LEVEL, level_in
+from kstore.core.ranking.groups import level_in
 
 TOOL = "kernelbench"
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from kstore.core.model.homes import with_tilde
 from kstore.core.model.revisions import UNSTATED_TOOL
+from kstore.core.ranking.groups import KERNELBENCH, level_in, problem_of
 
 OCCURRENCE = "occurrence"
 """This parameter numbers the benchmarks of one name in one file, from the second on."""
@@ -18,7 +19,6 @@ OCCURRENCE = "occurrence"
 UNKNOWN_LEVEL = "unknown level"
 """This is the suite of a KernelBench evaluation that does not say which level it is of."""
 
-_KERNELBENCH = "kernelbench"
 _SOL_PROTOCOL_OF_MEANS = "sha256:35b49bc7d41fe491c5243d305349abaff163841fc9f4ea1f71d9fb8a99225c9d"
 _SOL_PROTOCOL = "sha256:ff040cceb45672c728aafd119ef121ede3b5dd8ce04fd97744bca38406cc1dc4"
 
@@ -44,24 +44,6 @@ def restated(groups: Sequence[Stated]) -> list[Stated]:
     for step in (_without_aggregates, _with_parameters, _with_levels, _as_problems, _numbered):
         found = list(step(found))
     return list(_without_homes(found))
-
-
-def problem_of(tool: str, name: str, suite: str | None) -> tuple[str, int] | None:
-    """Finds a KernelBench problem's level and number, from its baseline's name or an
-    evaluation's.
-    """
-    if tool != _KERNELBENCH:
-        return None
-    if baseline := re.match(r"(level[0-9]+)/([0-9]{1,9})_", name):
-        return baseline[1], int(baseline[2])
-    number, level = re.fullmatch(r"problem ([0-9]{1,9})", name), level_in(suite or "")
-    return (level, int(number[1])) if number and level else None
-
-
-def level_in(text: str) -> str | None:
-    """`level1` for `Level 1` or `run_level_1.json`, unless the text names several levels."""
-    levels = set(re.findall(r"(?i)(?<![a-z])level[ _-]?([0-9])(?![0-9])", text))
-    return f"level{levels.pop()}" if len(levels) == 1 else None
 
 
 def without_bullet(name: str) -> str:
@@ -134,7 +116,7 @@ def _with_parameters(groups: list[Stated]) -> Iterator[Stated]:
 
 def _with_levels(groups: list[Stated]) -> Iterator[Stated]:
     """Evaluations of all levels once shared a suite. They continue if only one can be meant."""
-    evaluations = [g for g in groups if g.tool == _KERNELBENCH and g.name.startswith("problem ")]
+    evaluations = [g for g in groups if g.tool == KERNELBENCH and g.name.startswith("problem ")]
     suites = {g.suite for g in evaluations} - {"KernelBench"}
     meant = suites.pop() if len(suites) == 1 else None
     is_level = meant == UNKNOWN_LEVEL or level_in(meant or "")
