@@ -417,10 +417,17 @@ class Store:
         a benchmark tool's output. `select` picks one of several results, and `format` and `unit`
         are those of `import_results`.
         """
-        from kstore.core.evidence.reruns import rerun
+        from kstore.bench.importing.rerun_results import read_rerun
+        from kstore.core.evidence.key_files import load_private_key
+        from kstore.core.evidence.reruns import result_of, sign_rerun
+        from kstore.core.queries.names import resolve_run
 
-        reading: ImportOptions = {"format": format, "unit": unit}
-        return rerun(self._repository, run, key, result, command, timeout, select, reading)
+        # The key and the claim are checked first, so that a long command is not run in vain.
+        private = load_private_key(key)
+        claim = self._repository.read(lambda view: resolve_run(view, run).digest)
+        measured = result_of(claim, result, command, timeout)
+        new = read_rerun(self._repository, claim, measured, select, format, unit)
+        return sign_rerun(self._repository, claim, new, private)
 
     @staticmethod
     def key_create(path: StrPath) -> PrivateKey:
