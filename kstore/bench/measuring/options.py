@@ -1,8 +1,6 @@
 """Holds what a caller can say about measuring, and checks it into a plan."""
 
-import math
 import os
-import re
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from os import PathLike
@@ -15,12 +13,11 @@ from kstore.bench.measuring.rounds import Criteria
 from kstore.bench.project import Workspace
 from kstore.bench.series.subjects import SubjectSettings
 from kstore.bench.settings import Setting, Settings
-from kstore.core.model.errors import InputError, abridge
+from kstore.core.model.errors import InputError
+from kstore.core.model.times import parse_duration
 from kstore.core.system.processes import Command
 
 _DEFAULT_MAX_TIME = "10m"
-_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
-_DURATION_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(ms|s|min|m|h) ?")
 
 
 class BenchOptions(TypedDict, total=False):
@@ -124,18 +121,3 @@ def _directions(options: BenchOptions, settings: Settings) -> list[str]:
         f"{pattern}={own.better}" for pattern, own in settings.benchmarks.items() if own.better
     ]
     return [*filed, *([str(given)] if isinstance(given, str | float | int) else given)]
-
-
-def parse_duration(given: str | float | timedelta) -> float:
-    """Reads `90s`, `10m` or `1h30m` as seconds. A bare number is seconds already."""
-    text = str(given.total_seconds() if isinstance(given, timedelta) else given).strip()[:100]
-    if _DURATION_PART.sub("", text):
-        try:
-            seconds = float(text)
-        except ValueError:
-            seconds = math.nan
-    else:
-        seconds = sum(float(n) * _SECONDS_IN[unit] for n, unit in _DURATION_PART.findall(text))
-    if not seconds > 0:
-        raise InputError(f"{abridge(text)!r} is not a length of time; write 90s, 10m or 1h30m")
-    return seconds

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import pytest
 
 import kstore
-from kstore.bench.measuring.options import parse_duration
+from kstore.core.model.times import parse_duration
 from kstore.core.system.processes import Launch, pinnable_cores, run_commands
 from tests.bench.measuring.support import BENCH, verdicts
 from tests.support.needs import lacking
