@@ -4,6 +4,8 @@ A checkout is a small repository of its own that borrows the user's objects. Unl
 `git worktree`, it leaves no trace there, even if kstore is killed.
 """
 
+from __future__ import annotations
+
 import os
 import shutil
 from collections.abc import Iterator, Mapping
@@ -23,7 +25,7 @@ REPOSITORY_VARIABLES = (
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"),
     *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES"),
 )
-"""Git sets these for hooks. In another checkout they would lead back to the user's."""
+"""Variables that git sets for hooks. In another checkout they would lead back to the user's."""
 
 _SETTINGS = (
     *("core.fsmonitor=false", "core.splitIndex=false"),
@@ -33,13 +35,13 @@ _SUBMODULE_MODE = "160000"
 
 
 class SourceRepository:
-    """A source is the user's repository, or that of one of its submodules."""
+    """The user's git repository, or that of one of its submodules."""
 
     def __init__(self, git_folder: Path, top: Path) -> None:
         self._git_folder, self.top = git_folder, top
 
     @classmethod
-    def around(cls, folder: Path) -> tuple["SourceRepository", str]:
+    def around(cls, folder: Path) -> tuple[SourceRepository, str]:
         """Finds the repository that holds a folder, and the folder's path from its top."""
         asked = ("--absolute-git-dir", "--show-toplevel", "--show-prefix")
         found = run_git("-C", str(folder), "rev-parse", *asked, check=False)
@@ -87,12 +89,11 @@ class SourceRepository:
     def git(
         self, *arguments: str, stdin: str = "", check: bool = True, **variables: str
     ) -> GitOutcome:
+        """Runs git here, without hooks and without taking locks that it can do without."""
         return run_git(
-            *(
-                "--no-optional-locks",
-                *(word for s in self._settings for word in ("-c", s)),
-                *arguments,
-            ),
+            "--no-optional-locks",
+            *(word for setting in self._settings for word in ("-c", setting)),
+            *arguments,
             folder=self.top,
             stdin=os.fsencode(stdin),
             environment=self._environment() | variables,
@@ -110,7 +111,7 @@ class SourceRepository:
 
     @cached_property
     def _common_folder(self) -> Path:
-        """This folder holds the objects. In a linked worktree it is not the git folder."""
+        """The folder that holds the objects, which in a linked worktree is not the git folder."""
         return self.top / _line(self.git("rev-parse", "--git-common-dir"))
 
     @cached_property
@@ -127,15 +128,15 @@ class SourceRepository:
         listed = self.git("for-each-ref", "--format=create %(refname) %(objectname)", "refs/tags")
         return os.fsdecode(listed.stdout)
 
-    def _lend_objects(self, own: "SourceRepository") -> None:
+    def _lend_objects(self, own: SourceRepository) -> None:
         alternates = own._git_folder / "objects" / "info" / "alternates"
         alternates.write_bytes(os.fsencode(self._common_folder / "objects") + b"\n")
         if (shallow := self._common_folder / "shallow").exists():
             with (own._git_folder / "shallow").open("ab") as boundary:
                 boundary.write(shallow.read_bytes())
 
-    def _fetch(self, commit: str, own: "SourceRepository") -> None:
-        """Fetching into the user's repository would change its depth."""
+    def _fetch(self, commit: str, own: SourceRepository) -> None:
+        """Fetches a commit into `own`, since a fetch would change the user's clone's depth."""
         missing = f"the commit {commit} is not in {self.top}"
         if not self._origin:
             raise NotFoundError(f"{missing}, which has no remote `origin` to fetch it from")
@@ -148,7 +149,7 @@ class SourceRepository:
         own.git("config", "core.bare", "false")
 
     def _check_out_submodules(
-        self, own: "SourceRepository", changes: Mapping[str, bool]
+        self, own: SourceRepository, changes: Mapping[str, bool]
     ) -> Iterator[str]:
         if not (own.top / ".gitmodules").exists():
             return
@@ -167,14 +168,14 @@ class SourceRepository:
             else:
                 yield path
 
-    def _submodule(self, path: str, name: str) -> "SourceRepository | None":
+    def _submodule(self, path: str, name: str) -> SourceRepository | None:
         """Git keeps a submodule's repository under its name even after its folder has gone."""
         kept = self._git_folder / "modules" / name
         if (kept / "HEAD").exists():
             return SourceRepository(kept, self.top / path if (self.top / path).is_dir() else kept)
         return self._nested(path)
 
-    def _nested(self, path: str) -> "SourceRepository | None":
+    def _nested(self, path: str) -> SourceRepository | None:
         top = self.top / path
         return SourceRepository(top / ".git", top) if (top / ".git").exists() else None
 
