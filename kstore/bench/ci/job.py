@@ -25,6 +25,7 @@ from kstore.bench.formats.files import ResultFile, ResultSource, result_files
 from kstore.bench.formats.options import Imported
 from kstore.bench.project import Workspace, text_at
 from kstore.bench.series.comparison import Comparison
+from kstore.bench.series.notes import Note, NoteCode
 from kstore.bench.series.verdicts import HISTORY_WINDOW
 from kstore.bench.settings import Settings
 from kstore.core.model.errors import InputError, RemoteError, abridge
@@ -232,7 +233,7 @@ class JobRun:
             # People know a pull request by its head. The merge commit is on none of its pages.
             head = attrs.evolve(head, id=change[0])
         if imported.problems:
-            notes += (f"some results could not be read, such as {imported.problems[0]}",)
+            notes += (Note(NoteCode.UNREAD_RESULTS, problem=str(imported.problems[0])),)
         return CiReport(
             **attrs.asdict(attrs.evolve(comparison, head=head, notes=notes), recurse=False),
             ok=self._gates == () or not comparison.fails(*self._gates or ()),

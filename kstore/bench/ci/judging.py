@@ -10,21 +10,19 @@ from kstore.bench.formats.options import Imported
 from kstore.bench.measuring.bench import bench
 from kstore.bench.measuring.options import BenchOptions
 from kstore.bench.project import Workspace, uncommitted_revision
-from kstore.bench.series.bounds import with_bounds
 from kstore.bench.series.comparison import (
     Comparison,
     ComparisonRow,
     SuiteShift,
-    geometric_mean,
-    row_order,
+    reassemble,
 )
 from kstore.bench.series.history import Series
+from kstore.bench.series.notes import Note, NoteCode
 from kstore.bench.series.subjects import Subject
 from kstore.bench.series.verdicts import Basis, Verdict, moves_together
 from kstore.bench.settings import Settings
 from kstore.core.model.errors import InputError, NoBaseError, NothingInCommonError, abridge
 from kstore.core.model.revisions import abbreviates, is_commit, short_revision, without_count
-from kstore.core.model.text import count
 
 
 def compare_own_results(
@@ -45,23 +43,23 @@ def compare_own_results(
         "checkout": workspace,
     }
     removed: list[ComparisonRow] = []
-    why = f"no earlier commit of the base branch has results of this job on {abridge(testbeds[0])}"
+    why = Note(NoteCode.NO_BASE, testbed=testbeds[0])
     try:
         found = _without_other_jobs(store.compare(None, head, **options), imported, settings)
         if any(row.base_run and row.head_run for row in found.rows):
-            return _failing_what_is_missing(found, imported)
+            return _failing_what_is_missing(found, imported, settings)
     except NoBaseError:
         pass
     except NothingInCommonError as error:
         history = store.history(project=options["project"], checkout=workspace)
         if removed := _all_removed(history, head, options["testbed"], imported):
-            why = str(error)
+            why = Note(NoteCode.NOTHING_IN_COMMON, why=str(error))
     alone = _without_other_jobs(store.compare(head, head, **options), imported, settings)
     faults = (r for r in alone.rows if r.basis is Basis.BUDGET or r.verdict is Verdict.FAILED)
     no_base: dict[str, Any] = dict.fromkeys(("base", "ratio", "base_status", "base_run"))
     rows = (*(attrs.evolve(row, **no_base) for row in faults), *removed)
-    alone = attrs.evolve(alone, rows=rows, earlier=0, geomean=None, notes=(why, *alone.notes))
-    return _failing_what_is_missing(alone, imported)
+    alone = attrs.evolve(reassemble(alone, rows, settings, notes=[why]), earlier=0)
+    return _failing_what_is_missing(alone, imported, settings)
 
 
 def _all_removed(
@@ -87,7 +85,9 @@ def _all_removed(
     ]
 
 
-def _failing_what_is_missing(found: Comparison, imported: Imported) -> Comparison:
+def _failing_what_is_missing(
+    found: Comparison, imported: Imported, settings: Settings
+) -> Comparison:
     """A benchmark that is missing after a crash has not been removed, and must not pass as such."""
     if not imported.problems:
         return found
@@ -96,7 +96,7 @@ def _failing_what_is_missing(found: Comparison, imported: Imported) -> Compariso
         "reason": "it is missing from output that stops early or cannot all be read",
     }
     rows = (attrs.evolve(r, **lost) if r.verdict is Verdict.REMOVED else r for r in found.rows)
-    return attrs.evolve(found, rows=tuple(sorted(rows, key=row_order)))
+    return reassemble(found, list(rows), settings)
 
 
 def _is_own(subject: Subject, imported: Imported) -> bool:
@@ -122,13 +122,7 @@ def _without_other_jobs(found: Comparison, imported: Imported, settings: Setting
     if not others or not any(_is_own(row, imported) for row in measured):
         return found
     rows = [row for row in found.rows if (row.suite, row.variant) not in others]
-    own = attrs.evolve(
-        found,
-        rows=tuple(rows),
-        shifts=tuple(shift for shift in found.shifts if any(map(shift.has, rows))),
-        geomean=geometric_mean(row for row in rows if row.is_timing) or geometric_mean(rows),
-    )
-    return attrs.evolve(own, to_accept=with_bounds(own, settings).to_accept)
+    return reassemble(found, rows, settings)
 
 
 # Settles suspected regressions by measuring both sides again, in pairs on this host.
@@ -138,6 +132,13 @@ _LEAST_SUSPECTED = 0.1
 """A slowdown that history cannot judge is measured again from this size on."""
 _MOST_ROUNDS = 30
 """On a noisy host, proving that nothing changed takes far longer than refuting a suspicion."""
+_ONLY_FOR_BENCH = (
+    NoteCode.UNUSED_PATTERN,
+    NoteCode.UNUSED_SETTING,
+    NoteCode.NEEDS_ROUNDS,
+    NoteCode.TRY_TOGETHER,
+)
+"""The pairs cover only the suspects, and their advice on flags is for `kstore bench`."""
 
 
 def remeasured(comparison: Comparison, workspace: Workspace, options: BenchOptions) -> Comparison:
@@ -150,8 +151,8 @@ def remeasured(comparison: Comparison, workspace: Workspace, options: BenchOptio
     try:
         paired = _measure(base, comparison.head.id, suspects, options)
     except InputError as error:
-        cause = str(error).partition("\n")[0]
-        return _noting(comparison, f"it could not be measured again, so history decides: {cause}")
+        note = Note(NoteCode.NOT_REMEASURED, cause=str(error).partition("\n")[0])
+        return reassemble(comparison, comparison.rows, workspace.settings, notes=[note])
 
     settled = {row: found for row in suspects if (found := _settled(row, paired.rows))}
     rows = [settled.get(row, row) for row in comparison.rows]
@@ -161,20 +162,10 @@ def remeasured(comparison: Comparison, workspace: Workspace, options: BenchOptio
         for shift in comparison.shifts
         if shift not in slowed or moves_together(sum(map(shift.has, left)), shift.total)
     )
-    timings = (row for row in rows if row.is_timing)
-    merged = attrs.evolve(
-        comparison,
-        rows=tuple(rows),
-        shifts=tuple(shifts),
-        geomean=geometric_mean(timings) or geometric_mean(rows),
-    )
-    suspected = count(len(suspects), "suspected regression")
-    note = f"measured {suspected} again, in pairs with {short_revision(base)}"
-    if left:
-        note += f"; that left {len(left):,} undecided, for which history decides"
-    # The pairs cover only the suspects, and their advice on flags is for `kstore bench`.
-    of_pairs = (n for n in paired.notes if "matches no benchmark" not in n and "--rounds" not in n)
-    return _noting(with_bounds(merged, workspace.settings), note, *of_pairs)
+    code = NoteCode.PARTLY_REMEASURED if left else NoteCode.REMEASURED
+    notes = [Note(code, suspects=len(suspects), base=short_revision(base), left=len(left))]
+    notes += (note for note in paired.notes if note.code not in _ONLY_FOR_BENCH)
+    return reassemble(comparison, rows, workspace.settings, shifts=shifts, notes=notes)
 
 
 def _is_suspect(row: ComparisonRow, slowed: Sequence[SuiteShift]) -> bool:
@@ -235,7 +226,3 @@ def _refutes(row: ComparisonRow, suspect: ComparisonRow) -> bool:
 
 def _name(row: ComparisonRow) -> Hashable:
     return without_count(row.benchmark, row.parameters), row.metric, row.unit
-
-
-def _noting(comparison: Comparison, *notes: str) -> Comparison:
-    return attrs.evolve(comparison, notes=tuple(dict.fromkeys((*notes, *comparison.notes))))

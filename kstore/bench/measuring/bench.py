@@ -15,11 +15,10 @@ from kstore.bench.measuring.options import BenchOptions, MeasuringPlan, SideComm
 from kstore.bench.measuring.pairing import PairedComparison, Pairing
 from kstore.bench.measuring.sides import WORKING_TREE, SideRunner, Target
 from kstore.bench.project import Workspace
-from kstore.bench.series.bounds import with_bounds
-from kstore.bench.series.comparison import Comparison, row_order
+from kstore.bench.series.comparison import Comparison
+from kstore.bench.series.notes import Note, NoteCode
 from kstore.bench.series.revisions import Revision
-from kstore.bench.series.subjects import pattern_names
-from kstore.bench.settings import Settings, matches
+from kstore.bench.settings import Settings
 from kstore.core.model.canonical import canonical_bytes
 from kstore.core.model.digests import digest_of, short
 from kstore.core.model.errors import InputError, NotFoundError, StoreError, abridge
@@ -64,9 +63,9 @@ def bench(
     old = Target(session.commit(base), "base")
     notes = []
     if old.commit == new.commit and not new.changes:
-        notes.append("both sides are the same commit, so this measures only the noise")
+        notes.append(Note(NoteCode.SAME_COMMIT))
     if head and changes and new.commit == session.checkout.head:
-        notes.append("uncommitted changes are measured only when no HEAD is given")
+        notes.append(Note(NoteCode.CHANGES_LEFT_OUT))
 
     pairing, interrupted = None, False
     try:
@@ -78,9 +77,7 @@ def bench(
             raise
         interrupted = True
     pairing.require_common_benchmark()
-    paired = session.report(pairing)
-    bounded = _with_bounds(paired, session.workspace.settings)
-    comparison = session.finished(paired._replace(comparison=bounded), repository)
+    comparison = session.finished(session.report(pairing, session.workspace.settings), repository)
     comparison = attrs.evolve(comparison, base_choice=choice, notes=(*notes, *comparison.notes))
     if interrupted:
         raise BenchInterrupted(comparison)
@@ -103,22 +100,6 @@ def _merge_base(workspace: Workspace, head: str, named: str | None) -> tuple[str
     )
     advice = "deepen this shallow clone" if checkout.is_shallow else "name one with --base-branch"
     raise InputError(f"cannot find the head's merge base: {cause}; give BASE, or {advice}")
-
-
-def _with_bounds(paired: PairedComparison, settings: Settings) -> Comparison:
-    """Times on a shared core are inflated, so no budget or acceptance can be held against them."""
-    comparison = paired.comparison
-    inflated = [row for row in comparison.rows if paired.together and row.is_timing]
-    others = [row for row in comparison.rows if not (paired.together and row.is_timing)]
-    bounded = with_bounds(attrs.evolve(comparison, rows=tuple(others)), settings)
-    patterns = [pattern for pattern, own in settings.benchmarks.items() if own.budget]
-    patterns += [acceptance.benchmark for acceptance in settings.accepted]
-    names = (name for row in inflated for name in pattern_names(row))
-    notes = bounded.notes
-    if any(matches(pattern, name) for name in names for pattern in patterns):
-        notes += ("with --together, budgets and accepted slowdowns are not applied to times",)
-    rows = sorted([*bounded.rows, *inflated], key=row_order)
-    return attrs.evolve(bounded, rows=tuple(rows), notes=notes)
 
 
 # Holds what `bench` and `bisect` share: the user's repository, the plan and the sides.
@@ -145,8 +126,9 @@ class MeasuringSession:
             )
         return found
 
-    def report(self, pairing: Pairing) -> PairedComparison:
-        return pairing.report(self._revision)
+    def report(self, pairing: Pairing, settings: Settings | None = None) -> PairedComparison:
+        """Gives what the pairs show, with the budgets and acceptances of `settings` applied."""
+        return pairing.report(self._revision, settings)
 
     def finished(self, paired: PairedComparison, repository: Repository | None) -> Comparison:
         """Gives the comparison, after its pairs have been kept in the store if there is one."""
@@ -200,12 +182,10 @@ def keep_pairs(
         repository.write(store)
     except StoreError as error:
         # Minutes of measuring must not be lost to a store that cannot be written.
-        return attrs.evolve(
-            comparison, notes=(*comparison.notes, f"the pairs were not kept: {error}")
-        )
-    note = f"the pairs are kept as the run {short(run.digest)}, which `kstore sign` can vouch for"
+        return comparison.noting(Note(NoteCode.PAIRS_NOT_KEPT, cause=str(error)))
+    note = Note(NoteCode.PAIRS_KEPT, run=short(run.digest))
     rows = (attrs.evolve(row, base_run=run.digest, head_run=run.digest) for row in comparison.rows)
-    return attrs.evolve(comparison, rows=tuple(rows), notes=(*comparison.notes, note))
+    return attrs.evolve(comparison, rows=tuple(rows)).noting(note)
 
 
 def _pairs_document(paired: PairedComparison, plan: MeasuringPlan) -> JsonObject:

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from kstore.bench.formats.results import Result
 from kstore.bench.measuring.rounds import LEAST_PAIRS, Criteria, JudgedRow, PairedRounds
 from kstore.bench.measuring.sides import Side, SideRunner, Target, same_code_warnings
-from kstore.bench.series.comparison import Comparison, geometric_mean
+from kstore.bench.series.comparison import Comparison, assemble
+from kstore.bench.series.notes import Note, NoteCode
 from kstore.bench.series.revisions import Revision
 from kstore.bench.series.verdicts import Verdict
+from kstore.bench.settings import Settings
 from kstore.core.model.errors import InputError, abridge, suggest
-from kstore.core.model.text import count
 from kstore.core.system.processes import pinnable_cores
 
 _SEVERAL_CORES = 1.25
@@ -57,18 +58,18 @@ class Pairing:
             self._interrupted = True
             raise
 
-    def report(self, revision_of: Callable[[Target], Revision]) -> PairedComparison:
+    def report(
+        self, revision_of: Callable[[Target], Revision], settings: Settings | None
+    ) -> PairedComparison:
         base, head, together = self._base.target, self._head.target, self._core is not None
         judged = self.rounds.judged()
-        rows = [one.row for one in judged]
-        comparison = Comparison(
-            base=revision_of(base),
-            head=revision_of(head),
-            earlier=0,
-            geomean=geometric_mean(row for row in rows if row.is_timing) or geometric_mean(rows),
-            shifts=(),
-            notes=tuple(dict.fromkeys(self._notes(judged))),
-            rows=tuple(rows),
+        comparison = assemble(
+            revision_of(base),
+            revision_of(head),
+            [one.row for one in judged],
+            settings,
+            notes=self._notes(judged),
+            times_are_inflated=together,
         )
         return PairedComparison(comparison, judged, self.rounds.head_first, together, base, head)
 
@@ -115,42 +116,40 @@ class Pairing:
             results += found
         return (results[1], results[0]) if head_first else (results[0], results[1])
 
-    def _notes(self, judged: Sequence[JudgedRow]) -> Iterator[str]:
-        yield from (*self._base.notes, *self._head.notes)
+    def _notes(self, judged: Sequence[JudgedRow]) -> Iterator[Note]:
+        for warning in (*self._base.notes, *self._head.notes):
+            yield Note(NoteCode.SIDE_WARNING, warning=warning)
         yield from self._notes_on_sharing()
         if flaky := self.rounds.flaky():
-            yield f"failed in some rounds only: {_listed(flaky)}"
+            yield Note(NoteCode.FLAKY, names=_listed(flaky))
         yield from self._notes_on_stopping(judged)
         if not self._criteria.patterns and not self._criteria.chooses:
             yield from self._criteria.settings.notes(one.row for one in judged)
 
-    def _notes_on_sharing(self) -> Iterator[str]:
+    def _notes_on_sharing(self) -> Iterator[Note]:
         if self._core is not None:
             for side in self._parallel_sides():
-                yield (
-                    f"{side.target} used several cores ({side.cores_used:.1f} on average) when it "
-                    "ran alone; --together gives it one, and is right only for single-threaded work"
-                )
-            yield "the sides shared one core, which inflates their times; only the ratios count"
+                yield Note(NoteCode.SEVERAL_CORES, side=str(side.target), cores=side.cores_used)
+            yield Note(NoteCode.SHARED_CORE)
         elif self._runner.plan.together:
-            yield "this system cannot pin processes to a core, so the sides ran in turn"
+            yield Note(NoteCode.CANNOT_PIN)
 
-    def _notes_on_stopping(self, judged: Sequence[JudgedRow]) -> Iterator[str]:
+    def _notes_on_stopping(self, judged: Sequence[JudgedRow]) -> Iterator[Note]:
         done = len(self.rounds.head_first)
         unclear = [
             j.row for j in judged if not j.is_decided and j.row.verdict is Verdict.INCONCLUSIVE
         ]
         if self._timed_out or self._interrupted:
-            cause = "interrupted" if self._interrupted else "the time was up"
-            yield f"{cause} after {count(done, 'round')}"
+            code = NoteCode.INTERRUPTED if self._interrupted else NoteCode.TIME_WAS_UP
+            yield Note(code, rounds=done)
         if unclear and done < LEAST_PAIRS:
-            yield f"a verdict needs at least {LEAST_PAIRS} rounds"
+            yield Note(NoteCode.TOO_FEW_ROUNDS, least=LEAST_PAIRS)
         elif unclear:
-            advice = f"more {'--max-time' if self._timed_out else '--rounds'} may settle it"
+            code = NoteCode.NEEDS_TIME if self._timed_out else NoteCode.NEEDS_ROUNDS
+            yield Note(code, results=len(unclear))
             may_share = self._core is None and self._cores and not self._parallel_sides()
             if may_share and any(row.is_timing for row in unclear):
-                advice += "; for single-threaded work on the processor, --together cuts the noise"
-            yield f"noise leaves {count(len(unclear), 'result')} undecided, and {advice}"
+                yield Note(NoteCode.TRY_TOGETHER)
 
     def _parallel_sides(self) -> list[Side]:
         return [s for s in (self._base, self._head) if (s.cores_used or 0) > _SEVERAL_CORES]

@@ -10,17 +10,16 @@ from typing import NamedTuple, TypedDict, Unpack
 import attrs
 
 from kstore.bench.project import Workspace
-from kstore.bench.series.bounds import with_bounds
 from kstore.bench.series.comparison import (
     Comparison,
     ComparisonRow,
     SuiteShift,
-    geometric_mean,
+    assemble,
     ratio_of,
-    row_order,
 )
 from kstore.bench.series.naming import RevisionFinder
 from kstore.bench.series.noise import MAD_TO_DEVIATION, Z_95, deviation, middle
+from kstore.bench.series.notes import Note, NoteCode
 from kstore.bench.series.revisions import Revision
 from kstore.bench.series.setups import Setup, SetupReader
 from kstore.bench.series.subjects import Subject, SubjectSettings, subjects
@@ -37,7 +36,6 @@ from kstore.bench.settings import BenchmarkSettings, Setting
 from kstore.core.model.errors import NothingInCommonError, abridge
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.revisions import UNSTATED_STATISTIC, stem
-from kstore.core.model.text import count
 from kstore.core.model.units import format_quantity, format_ratio
 from kstore.core.queries.diff import differences
 from kstore.core.storage.index.observations import Observation
@@ -89,16 +87,18 @@ def compare_revisions(
         )
         base, choice, is_ancestor = lineage.base_for(head, suits, branch)
         if not is_ancestor and head.parents and base.branches:
-            notes.append("no known ancestor has results, so the base may have changes of its own")
+            notes.append(Note(NoteCode.BASE_IS_NO_ANCESTOR))
         if future := [r for r in lineage.followed(branch) if r.is_future and r != head]:
             notes.append(
-                f"{abridge(future[-1].short_id)} is dated {future[-1].time[:10]}, in the future, "
-                "so it does not count as the newest"
+                Note(
+                    NoteCode.DATED_IN_FUTURE,
+                    revision=future[-1].short_id,
+                    date=future[-1].time[:10],
+                )
             )
     earlier = table.lineage(base.project).earlier(base, head.id, branch)
     comparison = _judged(table, _evidence(table, base, earlier), base, head, options)
-    comparison = attrs.evolve(comparison, base_choice=choice, notes=(*notes, *comparison.notes))
-    return with_bounds(comparison, table.workspace.settings)
+    return attrs.evolve(comparison, base_choice=choice, notes=(*notes, *comparison.notes))
 
 
 def _judged(
@@ -133,28 +133,27 @@ def _judged(
     newest = [(p.base.newest, p.head.newest) for p in pairs if p.base and p.head]
     notes += statistics_note([placings[run.group_id].setup for run in side] for side in newest)
     notes += (
-        f"{abridge(name)!r} is not renamed, since one revision ran it beside its new name"
-        for name in sorted(table.reader.unused_renames)
+        Note(NoteCode.UNUSED_RENAME, name=name) for name in sorted(table.reader.unused_renames)
     )
     example = {cohort: rows[at] for at, cohort in cohorts.items()}
-    return Comparison(
-        base=base,
-        head=head,
+    return assemble(
+        base,
+        head,
+        rows,
+        table.workspace.settings,
         earlier=len(set().union(*windows.values())),
-        geomean=geometric_mean(rows[at] for at in measured if cohorts[at]) or geometric_mean(rows),
         shifts=tuple(_shift(s, example[s.cohort]) for s in sorted(shifts, key=_shift_order)),
         notes=(*notes, *not_run, *settings.notes(rows)),
-        rows=tuple(sorted(rows, key=row_order)),
     )
 
 
-def _aligned_variants(base: Revision, head: Revision) -> tuple[Revision, list[str]]:
+def _aligned_variants(base: Revision, head: Revision) -> tuple[Revision, list[Note]]:
     """If each side has one variant, those two are what the user wants compared."""
     old, new = base.variant_names, head.variant_names
     if len(old) != 1 or len(new) != 1 or old == new:
         return head, []
     (ours,), (theirs,) = old, new
-    note = f"the variants differ: {abridge(ours or '(none)')} → {abridge(theirs or '(none)')}"
+    note = Note(NoteCode.VARIANTS_DIFFER, base=ours or "(none)", head=theirs or "(none)")
     return attrs.evolve(head, variants=dict.fromkeys(head.variants, ours)), [note]
 
 
@@ -192,7 +191,7 @@ def _pairs(table: SeriesTable, revisions: list[Revision], testbed: str | None) -
 
 def _of_jobs_that_ran(
     table: SeriesTable, pairs: list[_Pair], sides: list[Revision]
-) -> tuple[list[_Pair], list[str]]:
+) -> tuple[list[_Pair], list[Note]]:
     """A suite or a testbed that the head did not run at all has not lost its benchmarks."""
     placings = table.placings(sides)
 
@@ -208,8 +207,12 @@ def _of_jobs_that_ran(
         else:
             kept.append(pair)
     return kept, [
-        f"the head did not run {abridge(' '.join(filter(None, suite)))} on {abridge(testbed or '')}"
-        f", so {count(number, 'result')} of the base {'is' if number == 1 else 'are'} left out"
+        Note(
+            NoteCode.JOB_NOT_RUN,
+            job=" ".join(filter(None, suite)),
+            testbed=testbed or "",
+            results=number,
+        )
         for (testbed, *suite), number in absent.items()
     ]
 
@@ -327,7 +330,7 @@ def why_incomparable(base: JsonObject, head: JsonObject) -> str | None:
     return None
 
 
-def statistics_note(sides: Iterable[Sequence[Setup]]) -> list[str]:
+def statistics_note(sides: Iterable[Sequence[Setup]]) -> list[Note]:
     """Warns where one side of a series says which statistic it has, and the other does not."""
     stated: set[str] = set()
     for setups in sides:
@@ -336,10 +339,7 @@ def statistics_note(sides: Iterable[Sequence[Setup]]) -> list[str]:
             stated |= statistics - {UNSTATED_STATISTIC}
     if not stated:
         return []
-    return [
-        "the statistics may differ: one side does not say which it has, and the other has the "
-        + " or ".join(sorted(stated))
-    ]
+    return [Note(NoteCode.STATISTICS_MAY_DIFFER, stated=" or ".join(sorted(stated)))]
 
 
 def why_nothing_in_common(

@@ -11,6 +11,7 @@ import attrs
 from kstore.bench.project import Workspace
 from kstore.bench.series.comparing import CompareOptions, compare, compare_revisions
 from kstore.bench.series.comparison import Comparison
+from kstore.bench.series.notes import Note, NoteCode
 from kstore.bench.series.table import SeriesTable
 from kstore.bench.series.verdicts import HISTORY_WINDOW
 from kstore.core.model.errors import InputError, NotFoundError
@@ -23,9 +24,6 @@ if TYPE_CHECKING:
     from kstore.bench.formats.options import ImportOptions
 
 _SIDES = ("base", "head")
-_ONLY_RECENT = (
-    "this store holds only recent results; the mirror may have more of the base's history"
-)
 _NOT_TWO_FILES = (
     "compare takes two files that exist, or revisions; a lone file needs `import` first"
 )
@@ -48,7 +46,7 @@ def compare_sides(
             raise InputError(_NOT_TWO_FILES)
         comparison = compare(SeriesTable(view, workspace), base, head, **options)
         if comparison.earlier < HISTORY_WINDOW and lacks_revisions(repository):
-            return attrs.evolve(comparison, notes=(*comparison.notes, _ONLY_RECENT))
+            return comparison.noting(Note(NoteCode.ONLY_RECENT))
         return comparison
 
     if base is not None and are_files(base, head):
@@ -99,7 +97,8 @@ def _compare_files(
                 f"{found.file.label} holds several revisions; import it, and compare two of them"
             )
         imported = import_readings(scratch, readings, own, given={})
-        notes += [*map(str, imported.problems), *imported.notes]
+        remarks = (*imported.problems, *imported.notes)
+        notes += [Note(NoteCode.FROM_READING, remark=str(remark)) for remark in remarks]
         labels.append(os.fspath(source) if isinstance(source, str | os.PathLike) else side)
 
     def work(view: Snapshot) -> Comparison:

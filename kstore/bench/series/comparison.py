@@ -1,21 +1,33 @@
-"""Holds what `compare` returns."""
+"""What `compare`, `bench` and `ci` return, and how it is assembled from judged rows.
+
+Assembling applies the project's budgets and accepted slowdowns, so every comparison obeys them.
+"""
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Self
 
 import attrs
 
 from kstore.bench.series.noise import bounded_exp, mean
+from kstore.bench.series.notes import Note, NoteCode
 from kstore.bench.series.revisions import Revision
-from kstore.bench.series.subjects import Subject
-from kstore.bench.series.verdicts import Basis, Verdict
-from kstore.bench.settings import GATES
+from kstore.bench.series.subjects import Subject, SubjectSettings, pattern_names
+from kstore.bench.series.verdicts import Basis, Verdict, moves_together
+from kstore.bench.settings import GATES, Bound, Settings, matches
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.json_values import JsonObject, fields_as_json
+from kstore.core.model.revisions import without_count
 from kstore.core.model.text import count
-from kstore.core.model.units import format_ratio
+from kstore.core.model.units import format_quantity, format_ratio
 from kstore.core.ranking.groups import PASSING_STATUSES
+
+_MOST_OFFERED = 20
+_LONGEST_OFFERED = 200
+"""These two limits keep the lines within a comment, even if every character is escaped."""
+_LEAST_MARGIN, _MOST_MARGIN = 0.05, 0.25
+_UNITS_THAT_MUST_BE_WRITTEN = ("ns", "bytes", "bytes_s", "bits_s")
 
 
 @attrs.frozen(kw_only=True)
@@ -96,12 +108,16 @@ class Comparison:
     geomean: float | None
     """This is the mean of the timings, or without any, of all rows. Above 1 is worse."""
     shifts: tuple[SuiteShift, ...]
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     rows: tuple[ComparisonRow, ...]
     """The rows are sorted by verdict, and then by the size of the change."""
     to_accept: str = ""
     """These lines, added to `settings_file`, accept the slowdowns."""
     settings_file: str = "kstore.toml"
+
+    def noting(self, *notes: Note) -> Self:
+        """Gives a copy that has these notes after its own."""
+        return attrs.evolve(self, notes=tuple(dict.fromkeys((*self.notes, *notes))))
 
     @property
     def is_of_one_revision(self) -> bool:
@@ -156,9 +172,78 @@ class Comparison:
         return lead | fields_as_json(self)
 
 
-def geometric_mean(rows: Iterable[ComparisonRow]) -> float | None:
-    logs = [math.log(row.worsening) for row in rows if row.worsening]
-    return bounded_exp(mean(logs)) if logs else None
+def assemble(
+    base: Revision,
+    head: Revision,
+    rows: Sequence[ComparisonRow],
+    settings: Settings | None,
+    *,
+    shifts: Sequence[SuiteShift] = (),
+    notes: Iterable[Note] = (),
+    earlier: int = 0,
+    base_choice: str | None = None,
+    times_are_inflated: bool = False,
+) -> Comparison:
+    """Makes the comparison of judged rows: applies the bounds of `settings`, sorts and sums up.
+
+    Times that were measured on a shared core are inflated, so no bound is held against them.
+    """
+    timings = (row for row in rows if row.is_timing and row.basis is not Basis.EXACT)
+    geomean = _geometric_mean(timings) or _geometric_mean(rows)
+    notes, to_accept = list(notes), ""
+    if settings is not None:
+        exempt = [row for row in rows if times_are_inflated and row.is_timing]
+        held = [row for row in rows if not (times_are_inflated and row.is_timing)]
+        held = [_accepted(row, settings, shifts) for row in held]
+        shifts = [_remaining(shift, held) for shift in shifts]
+        if any(own.budget for own in settings.benchmarks.values()):
+            budgets = SubjectSettings(settings)
+            held = [_within_budget(row, budgets.of(row).budget) for row in held]
+        slower = (r for r in held if _is_slower(r, shifts) and len(r.label) <= _LONGEST_OFFERED)
+        offered = sorted(slower, key=row_order)[:_MOST_OFFERED]
+        to_accept = "\n\n".join(_acceptance(row, held, settings) for row in offered)
+        notes += _idle_bounds(held, settings)
+        if any(_has_bound(row, settings) for row in exempt):
+            notes.append(Note(NoteCode.BOUNDS_NOT_APPLIED))
+        rows = [*held, *exempt]
+    return Comparison(
+        base=base,
+        head=head,
+        base_choice=base_choice,
+        earlier=earlier,
+        geomean=geomean,
+        shifts=tuple(shifts),
+        notes=tuple(dict.fromkeys(notes)),
+        rows=tuple(sorted(rows, key=row_order)),
+        to_accept=to_accept,
+        settings_file=(settings or Settings()).file,
+    )
+
+
+def reassemble(
+    comparison: Comparison,
+    rows: Sequence[ComparisonRow],
+    settings: Settings,
+    *,
+    shifts: Iterable[SuiteShift] | None = None,
+    notes: Iterable[Note] = (),
+) -> Comparison:
+    """Gives a comparison of the same sides with other rows, and with `notes` before its own.
+
+    A shift is dropped if none of its rows is left.
+    """
+    shifts = comparison.shifts if shifts is None else shifts
+    again = assemble(
+        comparison.base,
+        comparison.head,
+        rows,
+        settings,
+        shifts=[shift for shift in shifts if any(map(shift.has, rows))],
+        earlier=comparison.earlier,
+        base_choice=comparison.base_choice,
+    )
+    # A bound that fits none of the remaining rows is not idle, so the first notes stand.
+    return attrs.evolve(again, notes=tuple(dict.fromkeys((*notes, *comparison.notes))))
 
 
 def ratio_of(base: float | None, head: float | None) -> float | None:
@@ -173,8 +258,111 @@ def row_order(row: ComparisonRow) -> tuple[int, float, str, str]:
     return list(Verdict).index(row.verdict), -size, row.label, row.metric or ""
 
 
+def _geometric_mean(rows: Iterable[ComparisonRow]) -> float | None:
+    logs = [math.log(row.worsening) for row in rows if row.worsening]
+    return bounded_exp(mean(logs)) if logs else None
+
+
 def _factor(factor: float, worse: str, better: str) -> str:
     size = max(factor, 1 / factor)
     return (
         "no change" if size < 1.0005 else f"{format_ratio(size)} {worse if factor > 1 else better}"
     )
+
+
+def _is_slower(row: ComparisonRow, shifts: Sequence[SuiteShift]) -> bool:
+    """Tells whether the row is slower than its base, alone or as a part of its suite."""
+    if row.basis is Basis.BUDGET:
+        return False
+    slowed = (shift for shift in shifts if shift.verdict is Verdict.REGRESSED)
+    is_doubtful = row.verdict is Verdict.INCONCLUSIVE and (row.worsening or 0) > 1
+    return row.verdict is Verdict.REGRESSED or (is_doubtful and any(s.has(row) for s in slowed))
+
+
+def _accepted(
+    row: ComparisonRow, settings: Settings, shifts: Sequence[SuiteShift]
+) -> ComparisonRow:
+    if not _is_slower(row, shifts):
+        return row
+    for benchmark, bound, reason, testbed in settings.accepted:
+        if _is_named(row, benchmark) and testbed in (None, row.testbed) and _applies(bound, row):
+            if not _exceeds(row, bound):
+                accepted = f"up to {_spelled(bound, row)}: {reason}"
+                return attrs.evolve(row, verdict=Verdict.ACCEPTED, reason=accepted)
+            row = attrs.evolve(row, reason=f"beyond the accepted {_spelled(bound, row)}")
+    return row
+
+
+def _remaining(shift: SuiteShift, rows: Sequence[ComparisonRow]) -> SuiteShift:
+    accepted = sum(row.verdict is Verdict.ACCEPTED and shift.has(row) for row in rows)
+    if accepted and shift.factor > 1 and not moves_together(shift.moved - accepted, shift.total):
+        return attrs.evolve(shift, verdict=Verdict.ACCEPTED)
+    return shift
+
+
+def _within_budget(row: ComparisonRow, budget: Bound | None) -> ComparisonRow:
+    if budget is None or not _applies(budget, row) or not _exceeds(row, budget):
+        return row
+    reason = (
+        f"{'under' if row.better == 'higher' else 'over'} its budget of {_spelled(budget, row)}"
+    )
+    return attrs.evolve(row, verdict=Verdict.REGRESSED, basis=Basis.BUDGET, reason=reason)
+
+
+def _idle_bounds(rows: Sequence[ComparisonRow], settings: Settings) -> Iterator[Note]:
+    budgets = [("budget", name, own.budget) for name, own in settings.benchmarks.items()]
+    accepted = [("accepted bound", own.benchmark, own.up_to) for own in settings.accepted]
+    for kind, pattern, bound in (*budgets, *accepted):
+        named = [row for row in rows if bound and row.unit and _is_named(row, pattern)]
+        if bound and named and not any(_applies(bound, row) for row in named):
+            yield Note(NoteCode.BOUND_IN_OTHER_UNIT, kind=kind, pattern=pattern)
+
+
+def _has_bound(row: ComparisonRow, settings: Settings) -> bool:
+    patterns = [pattern for pattern, own in settings.benchmarks.items() if own.budget]
+    patterns += [acceptance.benchmark for acceptance in settings.accepted]
+    return any(_is_named(row, pattern) for pattern in patterns)
+
+
+def _is_named(row: ComparisonRow, pattern: str) -> bool:
+    return any(matches(pattern, name) for name in pattern_names(row))
+
+
+def _applies(bound: Bound, row: ComparisonRow) -> bool:
+    is_count = bound.unit is None and row.unit not in _UNITS_THAT_MUST_BE_WRITTEN
+    return is_count or bound.unit == row.unit
+
+
+def _exceeds(row: ComparisonRow, bound: Bound) -> bool:
+    if row.head is None:
+        return False
+    return row.head < bound.value if row.better == "higher" else row.head > bound.value
+
+
+def _spelled(bound: Bound, row: ComparisonRow) -> str:
+    return format_quantity(bound.value, row.unit or "")
+
+
+def _acceptance(row: ComparisonRow, rows: Sequence[ComparisonRow], settings: Settings) -> str:
+    """Writes the lines that accept a row, with room for the noise of its next results."""
+    margin = min(max(row.noise or 0, _LEAST_MARGIN), _MOST_MARGIN) if row.is_timing else 0
+    head, sign = row.head or 0, -1 if row.better == "higher" else 1
+    # The bound is rounded to four digits, which must not take it below the result.
+    worst = head + sign * abs(head) * (margin + 0.001)
+    name = without_count(row.benchmark, row.parameters) if row.label == row.benchmark else row.label
+    if row.unit == "bytes" and head % 1 == 0:
+        bound = _toml(f"{head:.0f} B")
+    elif row.unit in _UNITS_THAT_MUST_BE_WRITTEN:
+        bound = _toml(format_quantity(worst, row.unit or "").replace(",", ""))
+    else:
+        has_others = sum(other.label == row.label for other in rows) > 1
+        name = f"{name}:{row.unit}" if has_others else name
+        bound = repr(math.floor(head) if head % 1 == 0 and not margin else float(f"{worst:.4g}"))
+    prefix = "tool.kstore." if settings.file == "pyproject.toml" else ""
+    lines = [f"[[{prefix}accepted]]", f"benchmark = {_toml(name)}", f"up-to = {bound}"]
+    return "\n".join([*lines, 'reason = "say why"'])
+
+
+def _toml(text: str) -> str:
+    plain = (c if c.isprintable() and c not in '"\\' else f"\\U{ord(c):08x}" for c in text)
+    return f'"{"".join(plain)}"'

@@ -5,6 +5,7 @@ from typing import Any
 
 import attrs
 
+from kstore.bench.series.notes import Note, NoteCode
 from kstore.bench.series.table import SeriesRow
 from kstore.bench.settings import (
     BenchmarkSettings,
@@ -16,7 +17,6 @@ from kstore.bench.settings import (
     parse_direction,
     parse_threshold,
 )
-from kstore.core.model.errors import abridge
 from kstore.core.model.revisions import without_count
 from kstore.core.model.units import RATE_ENDINGS, RATE_UNITS, TIME_UNITS
 
@@ -101,14 +101,14 @@ class SubjectSettings:
             better=better or self._directions.default or "unknown",
         )
 
-    def notes(self, used_on: Iterable[Subject]) -> list[str]:
+    def notes(self, used_on: Iterable[Subject]) -> list[Note]:
         """Names the flags' patterns that match nothing, which are likely to be mistyped."""
         names = {name for subject in used_on for name in pattern_names(subject)}
         unused = [*self._thresholds.unused(names), *self._directions.unused(names)]
         filed = ByName(dict.fromkeys(self._settings.benchmarks, ""), str).unused(names)
         return [
-            *(f"the pattern {abridge(pattern)!r} matches no benchmark" for pattern in unused),
-            *(f"{abridge(p)!r} in {self._settings.file} matches no benchmark here" for p in filed),
+            *(Note(NoteCode.UNUSED_PATTERN, pattern=pattern) for pattern in unused),
+            *(Note(NoteCode.UNUSED_SETTING, pattern=p, file=self._settings.file) for p in filed),
         ]
 
 
