@@ -114,7 +114,7 @@ def run_job(url: str, results: str) -> tuple[int, int]:
     Transport.__exit__ = counting  # type: ignore[method-assign, assignment]
     with kstore.Store.init() as store:
         pulled = store.pull(url, recent=HISTORY_WINDOW + 2)
-        imported = store.import_results(results, testbed="ci")
+        imported = store.import_results(results, testbed="ci", checkout=".")
         comparison = store.compare(imported.revisions[0])
         pushed = store.push(url)
     assert pulled.partial, pulled.notes

@@ -31,7 +31,7 @@ def tracked(store, folder):
         for number, entry in enumerate(data["entries"]["Benchmark"]):
             entry["commit"]["message"] = f"Change {number}"
         text = f"window.BENCHMARK_DATA = {json.dumps({**data, 'repoUrl': REPOSITORY})}"
-        store.import_results(text.encode(), testbed=testbed)
+        store.import_results(text.encode(), testbed=testbed, checkout=".")
     store.site(folder, lean=True)
     return store
 
@@ -151,7 +151,7 @@ def test_versions_that_start_alike_are_two_points_and_a_later_failure_stands(sto
 def test_the_real_default_branch_is_charted(store, project, folder, visit):
     (project.folder / "kstore.toml").write_text('default-branch = "next"', encoding="utf-8")
     for number, branch in enumerate(["next", "main", "next"]):
-        store.import_results(go(A=1), revision=f"v{number}", branch=branch)
+        store.import_results(go(A=1), revision=f"v{number}", branch=branch, checkout=".")
     store.site(folder, lean=True)
     assert [name for name, _ in chart_points(open_chart(visit, "BenchmarkA"))] == ["v0", "v2"]
 
@@ -186,7 +186,7 @@ def test_a_change_across_unmeasured_commits_names_the_range(store, project, fold
         for _ in range(2 * (at == 4)):
             project.commit()
         commits.append(project.commit())
-        store.import_results(go(A=100 if at < 4 else 200))
+        store.import_results(go(A=100 if at < 4 else 200), checkout=".")
     store.site(folder, lean=True)
     place = f"{commits[3][:7]}..{commits[4][:7]}"
     expect(visit().locator("#recent li")).to_contain_text(f"{place}, in one of 3 commits")

@@ -47,7 +47,9 @@ def import_command(paths: tuple[str, ...], dry_run: bool, as_json: bool, **setti
     Example:
       kstore import fixtures/results/before.txt --project codec --revision v1.0 --testbed ci
     """
-    done = store().import_results(*options.sources(paths), dry_run=dry_run, **settings)
+    done = store().import_results(
+        *options.sources(paths), checkout=".", dry_run=dry_run, **settings
+    )
     if as_json:
         output.print_json(done)
     else:

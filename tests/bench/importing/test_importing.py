@@ -71,7 +71,7 @@ def test_a_testbed_alone_decides_the_environment(store):
 def test_the_checkout_gives_revision_branch_project_and_time(store, project):
     project.git("remote", "add", "origin", "https://user:secret@example.org/team/zip.git")
     head = project.commit()
-    store.import_results(go(A=1))
+    store.import_results(go(A=1), checkout=".")
     run = only_run(store)
     revision = part(store, run, "implementation")
     assert revision["spec"] == {
@@ -96,7 +96,7 @@ def test_options_go_before_the_file_and_the_file_before_the_checkout(
     project.commit()
     commit = {"id": "abcdef12", "branch": "topic"}
     store.import_results(
-        pytest_output(commit_info=commit, datetime="2025-05-05T01:00:00"), **options
+        pytest_output(commit_info=commit, datetime="2025-05-05T01:00:00"), checkout=".", **options
     )
     run = only_run(store)
     spec = part(store, run, "implementation")["spec"]

@@ -186,5 +186,7 @@ def test_a_purged_run_or_file_is_not_put_back(store):
 
 def test_the_projects_settings_give_a_direction(store, project):
     (project.folder / "kstore.toml").write_text('[benchmarks."fps*"]\nbetter = "higher"\n')
-    store.import_results(json.dumps([{"name": "fps", "value": 60, "unit": "x"}]).encode())
+    store.import_results(
+        json.dumps([{"name": "fps", "value": 60, "unit": "x"}]).encode(), checkout="."
+    )
     assert store.query()[0].better == "higher"

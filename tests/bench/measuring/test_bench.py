@@ -275,7 +275,7 @@ def test_a_named_head_says_that_it_leaves_uncommitted_changes_out(project, bench
 
 def test_the_pairs_are_evidence_that_can_be_signed_and_is_in_no_series_or_rank(project, store):
     project.write({"first.txt": "BenchmarkA 1 100 ns/op\n", **_SLOWER})
-    store.import_results("first.txt")
+    store.import_results("first.txt", checkout=".")
     before = store.history()
     digest = store.bench(command=BENCH, rounds=3).rows[0].head_run
     root, runner = kstore.PrivateKey.generate(), kstore.PrivateKey.generate()

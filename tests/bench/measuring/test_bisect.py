@@ -121,7 +121,9 @@ def test_stored_results_narrow_the_range_but_are_checked(
     commits = _history(project, [100] * 5 + [130] * 3)
     for number, commit in enumerate(commits):
         value = 2600 if number >= stored_step else 2000
-        store.import_results(f"BenchmarkA 1 {value} ns/op\n".encode(), revision=commit)
+        store.import_results(
+            f"BenchmarkA 1 {value} ns/op\n".encode(), revision=commit, checkout="."
+        )
     found = bisect(commits[0], "main")
     assert found.culprits == (commits[5],)
     assert (_built(project) == [commits[n] for n in (0, 7, 4, 5)]) == is_right

@@ -36,7 +36,9 @@ def random_history(store, project, seed):
         fails = number > 1 and rng.random() < 0.15
         output = go(A=times["A"]) + b"\n--- FAIL: BenchmarkB" if fails else go(**times)
         output = output.replace(b"-4", b"-8" if number > 5 else b"-4") + b"\n%d" % serial
-        store.import_results(output, revision=names[number], branch=branches[number], testbed="ci")
+        store.import_results(
+            output, revision=names[number], branch=branches[number], testbed="ci", checkout="."
+        )
         for name, time in zip(NAMES, times.values(), strict=True):
             has_failed = fails and name == "BenchmarkB"
             own = passes.setdefault((number, name), [])

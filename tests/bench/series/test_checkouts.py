@@ -14,7 +14,7 @@ def measured(store, project):
     (project.folder / "code").write_text("fast")
     project.git("add", ".")
     head = project.commit()
-    store.import_results(go(A=100))
+    store.import_results(go(A=100), checkout=".")
     return head
 
 
@@ -48,7 +48,7 @@ def test_results_of_a_changed_tree_get_a_revision_of_their_own(store, cli, proje
 def test_each_state_of_the_tree_is_another_revision(store, project, measured):
     for text, time in (("slow", 300), ("slower", 900)):
         (project.folder / "code").write_text(text)
-        store.import_results(go(A=time))
+        store.import_results(go(A=time), checkout=".")
     assert store.compare().rows[0].head == 900
     (project.folder / "code").write_text("slow")
     assert store.compare().rows[0].head == 300
@@ -58,7 +58,7 @@ def test_each_state_of_the_tree_is_another_revision(store, project, measured):
 
 def test_the_revision_option_overrides_a_changed_tree(store, project, measured):
     (project.folder / "code").write_text("slow")
-    assert store.import_results(go(A=300), revision="HEAD").revisions == (measured,)
+    assert store.import_results(go(A=300), revision="HEAD", checkout=".").revisions == (measured,)
 
 
 def test_untracked_files_the_results_and_a_tracked_store_are_no_changes(project):
@@ -69,7 +69,7 @@ def test_untracked_files_the_results_and_a_tracked_store_are_no_changes(project)
         (project.folder / "untracked").touch()
         for time in (2, 3):
             (project.folder / "bench.txt").write_bytes(go(A=time))
-            assert tracked.import_results("bench.txt").revisions == (head,)
+            assert tracked.import_results("bench.txt", checkout=".").revisions == (head,)
 
 
 def test_a_file_that_says_its_tree_had_changes_is_believed(store, measured):
@@ -78,13 +78,13 @@ def test_a_file_that_says_its_tree_had_changes_is_believed(store, measured):
         "commit_info": {"id": measured, "dirty": True},
         "benchmarks": [{"fullname": "test_a", "stats": {"mean": 1}}],
     }
-    assert store.import_results(output).revisions == (f"{measured[:7]}-dirty",)
+    assert store.import_results(output, checkout=".").revisions == (f"{measured[:7]}-dirty",)
 
 
 def test_in_a_job_that_names_its_commit_changes_only_draw_a_note(store, project, measured, github):
     github("push", sha=measured, ref_name="main")
     (project.folder / "code").write_text("touched by the build")
-    imported = store.import_results(go(A=102))
+    imported = store.import_results(go(A=102), checkout=".")
     assert imported.revisions == (measured,)
     assert any("tracked files differ" in note for note in imported.notes)
 
@@ -105,7 +105,7 @@ def test_ci_variables_apply_only_to_their_own_commit(
     project.git("switch", *switch)
     project.commit()
     github(name, sha=measured, ref_name="main")
-    store.import_results(go(A=900))
+    store.import_results(go(A=900), checkout=".")
     assert main_values(store) == [100]
     assert store.compare().base.id == measured
 
@@ -114,14 +114,14 @@ def test_the_event_names_the_branch_of_a_commit_that_it_describes(store, project
     project.git("switch", "--detach")
     event = {"workflow_run": {"head_sha": project.commit(), "head_branch": "topic"}}
     github("workflow_run", event, sha=measured, ref_name="main")
-    assert store.import_results(go(A=1)).branches == ("topic",)
+    assert store.import_results(go(A=1), checkout=".").branches == ("topic",)
 
 
 def test_a_pull_requests_job_can_measure_its_base_too(store, project, measured, github):
     project.git("switch", "-c", "topic")
     github("pull_request", sha=project.commit(), head_ref="topic", base_ref="main")
     project.git("switch", "--detach", measured)
-    assert store.import_results(go(A=101)).branches == ("main",)
+    assert store.import_results(go(A=101), checkout=".").branches == ("main",)
 
 
 def test_gitlab_variables_apply_only_to_their_own_commit(store, project, measured, monkeypatch):
@@ -129,7 +129,7 @@ def test_gitlab_variables_apply_only_to_their_own_commit(store, project, measure
     project.commit()
     monkeypatch.setenv("CI_COMMIT_SHA", measured)
     monkeypatch.setenv("CI_COMMIT_REF_NAME", "main")
-    store.import_results(go(A=900))
+    store.import_results(go(A=900), checkout=".")
     assert main_values(store) == [100]
 
 
@@ -148,7 +148,7 @@ def test_at_depth_1_the_base_is_the_one_that_the_change_was_made_on(
     Project(tmp_path / "job" / "codec").git("switch", "--detach")
     project.git("switch", "main")
     project.commit()
-    store.import_results(go(A=10))
+    store.import_results(go(A=10), checkout=".")
     monkeypatch.chdir(tmp_path / "job" / "codec")
     if named_by == "GitLab":
         variables = {"COMMIT_SHA": head, "COMMIT_REF_NAME": "docs", "DEFAULT_BRANCH": "main"}
@@ -158,7 +158,7 @@ def test_at_depth_1_the_base_is_the_one_that_the_change_was_made_on(
     else:
         event = {"pull_request": {"base": {"sha": measured}}} if named_by == "GitHub" else {}
         github("pull_request", event, sha=head, head_ref="docs", base_ref="main")
-    store.import_results(go(A=100))
+    store.import_results(go(A=100), checkout=".")
     for folder in (tmp_path / "job" / "codec", tmp_path):
         monkeypatch.chdir(folder)
         comparison = store.compare(head)
@@ -169,4 +169,4 @@ def test_at_depth_1_the_base_is_the_one_that_the_change_was_made_on(
 def test_an_event_that_cannot_be_read_stops_nothing(store, measured, github, tmp_path):
     github("push", sha=measured, ref_name="main")
     (tmp_path / "event.json").write_text("[1, ")
-    assert store.import_results(go(A=1)).branches == ("main",)
+    assert store.import_results(go(A=1), checkout=".").branches == ("main",)

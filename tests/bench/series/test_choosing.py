@@ -10,7 +10,7 @@ from tests.support.importing import Project, commit, data_js, go
 
 def measure(store, project, time=100):
     head = project.commit()
-    store.import_results(go(A=time), project="codec")
+    store.import_results(go(A=time), project="codec", checkout=".")
     return head
 
 
@@ -38,7 +38,7 @@ def test_on_the_main_branch_the_base_is_an_earlier_commit(store, project):
 def test_the_base_has_results_on_the_heads_testbed(store, project):
     wanted = measure(store, project)
     project.commit()
-    store.import_results(go(A=1), testbed="other")
+    store.import_results(go(A=1), testbed="other", checkout=".")
     measure(store, project)
     assert store.compare().base.id == wanted
 
@@ -46,7 +46,7 @@ def test_the_base_has_results_on_the_heads_testbed(store, project):
 def test_the_base_ran_the_heads_benchmarks(store, project):
     wanted = measure(store, project)
     project.commit()
-    store.import_results(go(OfAnotherJob=1))
+    store.import_results(go(OfAnotherJob=1), checkout=".")
     measure(store, project)
     assert store.compare().base.id == wanted
 
@@ -56,7 +56,7 @@ def test_the_base_has_results_on_the_testbed_that_is_asked_for(store, project):
     for testbeds in (["arm"], ["x86"], ["arm", "x86"]):
         commits.append(project.commit())
         for testbed in testbeds:
-            store.import_results(go(A=1), testbed=testbed)
+            store.import_results(go(A=1), testbed=testbed, checkout=".")
     assert store.compare(testbed="arm").base.id == commits[0]
 
 
@@ -118,7 +118,7 @@ def test_a_shallow_checkout_takes_the_base_branchs_newest_if_it_knows_no_ancesto
     monkeypatch.chdir(tmp_path / "shallow")
     monkeypatch.setenv("GITHUB_HEAD_REF", "topic")
     monkeypatch.setenv("GITHUB_BASE_REF", "main")
-    store.import_results(go(A=100))
+    store.import_results(go(A=100), checkout=".")
     comparison = store.compare()
     assert (comparison.base.id, comparison.base_choice) == (newest, "the newest results on main")
     assert comparison.head.branches == ("topic",)

@@ -36,7 +36,7 @@ def test_order_follows_ancestry_also_away_from_the_checkout(
 ):
     commits = [commit_on(project, day) for day in days for _ in range(step)][::step]
     for at in (2, 0, 3, 1):
-        store.import_results(go(A=10 + at), revision=commits[at])
+        store.import_results(go(A=10 + at), revision=commits[at], checkout=".")
     for folder in (project.folder, tmp_path):
         monkeypatch.chdir(folder)
         assert points(store) == [(name, 10 + at) for at, name in enumerate(commits)]
@@ -47,9 +47,9 @@ def test_an_old_commit_that_is_measured_again_keeps_its_place(store, project):
     commits = []
     for _ in range(3):
         commits.append(project.commit())
-        store.import_results(go(A=1))
+        store.import_results(go(A=1), checkout=".")
     project.git("switch", "--detach", commits[0])
-    store.import_results(go(A=3), observed_at="2026-06-01")
+    store.import_results(go(A=3), observed_at="2026-06-01", checkout=".")
     assert points(store) == [(commits[0], 2), (commits[1], 1), (commits[2], 1)]
     assert store.compare(commits[1]).base.subject == "day 1"
 
@@ -59,7 +59,7 @@ def test_versions_that_are_tags_are_ordered_by_their_commits(store, project):
         project.commit()
         project.git("tag", version)
     for version in ("v2", "v1"):
-        store.import_results(go(A=1), revision=version)
+        store.import_results(go(A=1), revision=version, checkout=".")
     assert points(store) == [("v1", 1), ("v2", 1)]
 
 
@@ -70,14 +70,14 @@ def test_the_default_branch_is_the_real_one(store, project, tmp_path, monkeypatc
     if is_stated:
         project.git("update-ref", "refs/remotes/origin/next", "HEAD")
         project.git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/next")
-    store.import_results(go(A=1))
+    store.import_results(go(A=1), checkout=".")
     other = "main" if is_stated else "topic"
     project.git("switch", "-c", other)
     project.commit()
-    store.import_results(go(A=9))
+    store.import_results(go(A=9), checkout=".")
     project.git("switch", "next")
     own.append(project.commit())
-    store.import_results(go(A=1))
+    store.import_results(go(A=1), checkout=".")
     monkeypatch.chdir(tmp_path)
     assert points(store) == [(name, 1) for name in own]
     assert store.compare(own[1]).base.id == store.compare(other).base.id == own[0]
@@ -85,18 +85,18 @@ def test_the_default_branch_is_the_real_one(store, project, tmp_path, monkeypatc
 
 def test_a_renamed_default_branch_keeps_its_series(store, project):
     first = project.commit()
-    store.import_results(go(A=1), branch="master")
+    store.import_results(go(A=1), branch="master", checkout=".")
     second = project.commit()
-    store.import_results(go(A=2))
+    store.import_results(go(A=2), checkout=".")
     assert points(store) == [(first, 1), (second, 2)]
 
 
 def test_a_detached_commit_of_another_branch_stays_out(store, project):
     own = project.commit()
-    store.import_results(go(A=1))
+    store.import_results(go(A=1), checkout=".")
     project.git("switch", "--detach")
     project.commit()
-    assert store.import_results(go(A=9)).branches == ("detached",)
+    assert store.import_results(go(A=9), checkout=".").branches == ("detached",)
     assert points(store) == [(own, 1)]
 
 
@@ -144,7 +144,7 @@ def test_a_change_across_unmeasured_commits_names_the_range(store, cli, project,
         for _ in range(unmeasured * (at == 4)):
             project.commit()
         commits.append(project.commit())
-        store.import_results(go(A=100 if at < 4 else 200))
+        store.import_results(go(A=100 if at < 4 else 200), checkout=".")
     (change,) = cli.json("history")[0]["changes"]
     assert (change["previous"], change["revision"]) == (commits[3], commits[4])
     assert change["commits"] == unmeasured + 1
@@ -193,7 +193,7 @@ def test_commits_that_a_forced_push_removed_leave_the_series(store, project):
         if time == 3:
             project.git("reset", "--hard", "HEAD~2")
         commits.append(project.commit())
-        store.import_results(go(A=time))
+        store.import_results(go(A=time), checkout=".")
     assert [value for _, value in points(store)] == [1, 2, 3]
     assert (store.compare().base.id, store.compare().earlier) == (commits[1], 1)
     assert store.compare(commits[3]).head.id == commits[3]

@@ -15,7 +15,7 @@ def settings(text, name="kstore.toml"):
 
 def compared(store, base, head, **options):
     for revision, output in (("v1", base), ("v2", head)):
-        store.import_results(output, revision=revision, testbed="ci", better="lower")
+        store.import_results(output, revision=revision, testbed="ci", better="lower", checkout=".")
     return store.compare("v1", "v2", **options)
 
 
@@ -44,10 +44,10 @@ def test_settings_are_found_at_the_top_of_the_checkout(store, project, monkeypat
     settings('[tool.kstore]\nproject = "named"\n'.replace("\n", "\r\n"), "pyproject.toml")
     (project.folder / "inner").mkdir()
     monkeypatch.chdir("inner")
-    assert store.import_results(go(A=1)).projects == ("named",)
-    assert store.import_results(go(A=1), project="flag").projects == ("flag",)
+    assert store.import_results(go(A=1), checkout=".").projects == ("named",)
+    assert store.import_results(go(A=1), project="flag", checkout=".").projects == ("flag",)
     (project.folder / "kstore.toml").write_text('project = "own"', encoding="utf-8-sig")
-    assert store.import_results(go(A=1)).projects == ("own",)
+    assert store.import_results(go(A=1), checkout=".").projects == ("own",)
 
 
 def test_flags_win_over_the_file(store):
@@ -104,7 +104,7 @@ def test_the_printed_lines_accept_a_slowdown_up_to_its_bound(store, cli, name):
     shown = cli("compare", "v2", "--fail-on", "regression").stdout
     assert shown.startswith("No regression: 4 accepted")
     assert "up to 2.465 ms: checks bounds" in shown
-    store.import_results(go(A=3_000_000), revision="v3", testbed="ci")
+    store.import_results(go(A=3_000_000), revision="v3", testbed="ci", checkout=".")
     comparison = store.compare("v1", "v3")
     assert (comparison.fails(), comparison.rows[0].reason) == (True, "beyond the accepted 2.465 ms")
 
