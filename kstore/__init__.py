@@ -63,7 +63,7 @@ _NAMES_BY_MODULE = {
     "core.sync.bundling": "Bundled",
     "core.sync.remotes": "Remote",
     "core.sync.results": "IncompletePullError NoMirrorError Pulled Pushed SealError",
-    "core.sync.seals": "Sealed",
+    "core.sync.sealing": "Sealed",
     "core.sync.transports.base": "PushRefusedError ReadOnlyError",
     "core.system.processes": "CommandError",
     "store": "Store",

@@ -90,7 +90,7 @@ from kstore.core.sync.results import NoMirrorError as NoMirrorError
 from kstore.core.sync.results import Pulled as Pulled
 from kstore.core.sync.results import Pushed as Pushed
 from kstore.core.sync.results import SealError as SealError
-from kstore.core.sync.seals import Sealed as Sealed
+from kstore.core.sync.sealing import Sealed as Sealed
 from kstore.core.sync.transports.base import PushRefusedError as PushRefusedError
 from kstore.core.sync.transports.base import ReadOnlyError as ReadOnlyError
 from kstore.core.system.processes import CommandError as CommandError

@@ -59,9 +59,10 @@ if TYPE_CHECKING:
     from kstore.core.ranking.standings import Standing
     from kstore.core.storage.snapshot import Snapshot
     from kstore.core.sync.bundling import Bundled
+    from kstore.core.sync.pull import Chooser
     from kstore.core.sync.remotes import Remote
     from kstore.core.sync.results import Pulled, Pushed
-    from kstore.core.sync.seals import Sealed
+    from kstore.core.sync.sealing import Sealed
     from kstore.core.sync.transports.base import Transport, WritableTransport
     from kstore.web.server.running import Server
     from kstore.web.site.publishing import SiteSummary
@@ -511,7 +512,7 @@ class Store:
         return self._repository.read(current_policy)
 
     cloned: Pulled | None = None
-    """On the `Store` that `clone` returns, this says what the first pull brought."""
+    """What the first pull brought, on the `Store` that `clone` returns."""
 
     @property
     def is_partial(self) -> bool:
@@ -522,29 +523,21 @@ class Store:
 
     def remote_add(self, name: str, url: StrPath, *, sealed: bool = False) -> Remote:
         """Names a mirror, without contacting it. With `sealed`, every pull demands a seal."""
-        from kstore.core.sync.remotes import changing_remotes
+        from kstore.core.sync.remotes import add_remote
 
-        with changing_remotes(self._repository) as remotes:
-            remotes.add(name, url)
-            if sealed:
-                remotes.demand_seals(remotes.urls[name])
-            return remotes.named(name)
+        return add_remote(self._repository, name, url, sealed)
 
     def remote_list(self) -> list[Remote]:
-        from kstore.core.sync.remotes import read_remotes
+        """Lists the store's remotes, in the order of their names."""
+        from kstore.core.sync.remotes import list_remotes
 
-        remotes = read_remotes(self._repository)
-        return [remotes.named(name) for name in sorted(remotes.urls)]
+        return list_remotes(self._repository)
 
     def remote_remove(self, name: str) -> Remote:
         """Forgets a name, and what was remembered of its mirror. No object is removed."""
-        from kstore.core.sync.remotes import changing_remotes, forget_mirror
+        from kstore.core.sync.remotes import remove_remote
 
-        with changing_remotes(self._repository) as remotes:
-            removed = remotes.remove(name)
-            if removed.url not in remotes.urls.values():
-                forget_mirror(self._repository.files, removed.url)
-            return removed
+        return remove_remote(self._repository, name)
 
     @classmethod
     def clone(
@@ -556,25 +549,28 @@ class Store:
         sealed: bool = False,
         recent: int | None = None,
         project: str | None = None,
+        checkout: StrPath | None = None,
         workers: int = 0,
         progress: Progress | None = None,
     ) -> Self:
         """Makes the new or empty folder `path` a store with `remote` as `origin`, and pulls.
 
-        `trust` gives the roots to pin. The other options are those of `pull`.
+        `trust` gives the roots to pin, and the other options are those of `pull` and `init`. A
+        clone that fails is removed, unless it got some objects, and so `pull` can finish it.
         """
-        from kstore.core.sync.cloning import pin_roots, room_for_clone
-        from kstore.core.sync.remotes import ORIGIN
+        from kstore.core.sync.cloning import clone
 
-        with room_for_clone(Path(path)):
-            store = cls.init(path, workers=workers, progress=progress)
-            try:
-                pin_roots(store._repository, trust)
-                store.remote_add(ORIGIN, remote)
-                store.cloned = store.pull(sealed=sealed, recent=recent, project=project)
-            except BaseException:
-                store.close()
-                raise
+        repository, folder, pulled = clone(
+            remote,
+            Path(path),
+            trust=trust,
+            sealed=sealed,
+            choose=_chooser(recent, project, checkout),
+            workers=workers,
+            progress=progress,
+        )
+        store = cls(repository, folder)
+        store.cloned = pulled
         return store
 
     def untrusted_keys(self) -> list[UntrustedKey]:
@@ -599,15 +595,14 @@ class Store:
         exactly what the mirror's seals cover, and is remembered for that mirror.
 
         `recent` takes only that many revisions of each testbed, of one `project` or of all, and
-        leaves the store partial. They are counted back from the newest, and also from the base of
-        the commit in the git `checkout`, which by default is the current folder's.
+        leaves the store partial. They are counted back from the newest. If `checkout` names a git
+        checkout, they are also counted back from the base of its commit.
         """
-        from kstore.core.sync.plan import Recent
         from kstore.core.sync.pull import pull
 
-        scope = Recent.of(recent, project, checkout)
+        choose = _chooser(recent, project, checkout)
         with self._transport(remote) as transport:
-            return pull(self._repository, transport, sealed=sealed, recent=scope, dry_run=dry_run)
+            return pull(self._repository, transport, sealed=sealed, choose=choose, dry_run=dry_run)
 
     def push(
         self, remote: StrPath | None = None, *, dry_run: bool = False, token: str | None = None
@@ -654,15 +649,14 @@ class Store:
     def seal(self, key: PrivateKeySource, *, expires: str | timedelta = "30d") -> Sealed:
         """As a root, signs for all that the store holds."""
         from kstore.core.evidence.key_files import load_private_key
-        from kstore.core.sync.seals import seal
+        from kstore.core.sync.sealing import seal
 
         return seal(self._repository, load_private_key(key), expires)
 
     def _transport(self, remote: StrPath | None, token: str | None = None) -> Transport:
-        from kstore.core.sync.remotes import read_remotes
-        from kstore.core.sync.transports import open_transport
+        from kstore.core.sync.remotes import open_remote
 
-        return open_transport(read_remotes(self._repository).resolve(remote), token)
+        return open_remote(self._repository, remote, token)
 
     @overload
     def verify(self, run: None = None, *, quick: bool = False) -> Verification: ...
@@ -945,6 +939,17 @@ class Store:
             title,
             Workspace.at().settings,
         )
+
+
+def _chooser(
+    recent: int | None, project: str | None, checkout: StrPath | Workspace | None
+) -> Chooser | None:
+    """Only a pull of recent revisions needs to know of projects and checkouts."""
+    if recent is None and project is None:
+        return None
+    from kstore.bench.series.recent import choose_recent
+
+    return choose_recent(recent, project, checkout)
 
 
 def flattened(arguments: Iterable[str | Iterable[str]]) -> list[str]:

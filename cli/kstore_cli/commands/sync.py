@@ -119,6 +119,7 @@ def clone_command(
         sealed=sealed,
         recent=recent,
         project=project,
+        checkout=".",
         workers=workers,
         progress=progress,
     ) as store:
@@ -170,7 +171,9 @@ def pull_command(
     Example:
       kstore pull ../mirror
     """
-    pulled = store().pull(remote, sealed=sealed, dry_run=dry_run, recent=recent, project=project)
+    pulled = store().pull(
+        remote, sealed=sealed, dry_run=dry_run, recent=recent, project=project, checkout="."
+    )
     if as_json:
         output.print_json(pulled)
     elif pulled.objects:

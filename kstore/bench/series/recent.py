@@ -1,49 +1,73 @@
-"""Decides from a mirror's summaries which revisions are recent.
+"""Chooses the recent revisions of a mirror from its packs' summaries, for a pull to take.
 
 The order, the default branch and the base are those that `compare` would find in the whole mirror.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
+from functools import partial
 from itertools import islice
+from os import PathLike
 
+from kstore.bench.project import Workspace
 from kstore.bench.series.lineage import Lineage
 from kstore.bench.series.revisions import LabelledRevision, Revision, revisions_of
+from kstore.bench.settings import Settings
 from kstore.core.model.digests import digest_text
-from kstore.core.model.errors import FaultyValueError
+from kstore.core.model.errors import FaultyValueError, InputError, abridge
 from kstore.core.model.json_values import JsonObject, parse_json
 from kstore.core.model.manifest import check_manifest
 from kstore.core.storage.index.observations import Activity
 from kstore.core.storage.snapshot import Snapshot
-from kstore.core.sync.plan import Recent
+from kstore.core.sync.pull import Chooser
 from kstore.core.sync.summaries import Summary, UnusableSummaryError, is_revision
 
 
-class RevisionChooser:
-    def __init__(self, summaries: Sequence[Summary], recent: Recent) -> None:
-        """Raises UnusableSummaryError."""
-        self._recent, self._workspace = recent, recent.workspace
+def choose_recent(
+    revisions: int | None, project: str | None, checkout: Workspace | str | PathLike[str] | None
+) -> Chooser:
+    """Returns what makes a pull take that many revisions of each testbed, of a project or of all.
+
+    They are counted back from the newest, and with a `checkout` also from its commit's base.
+    """
+    if revisions is None:
+        raise InputError("--project chooses among recent revisions, so it needs --recent N")
+    if type(revisions) is not int or revisions < 1:
+        raise InputError("--recent takes a whole number of revisions, 1 or more")
+    workspace = Workspace.of_settings(Settings()) if checkout is None else Workspace.at(checkout)
+    return partial(_RecentRevisions, revisions, project, workspace)
+
+
+class _RecentRevisions:
+    """The `RevisionChoice` of a recent pull."""
+
+    def __init__(
+        self, most: int, project: str | None, workspace: Workspace, summaries: Sequence[Summary]
+    ) -> None:
+        self._most, self._project, self._workspace = most, project, workspace
         self._manifests = [found for summary in summaries for found in _revisions_in(summary)]
         self._first_observed: dict[str, dict[str, int]] = {}
-        """For each contender, this says when it first ran in each environment."""
+        """When each contender first ran in each environment."""
         for summary in summaries:
             for (contender, environment), time in summary.first_observed.items():
                 own = self._first_observed.setdefault(contender, {})
                 own[environment] = min(time, own.get(environment, time))
-        self.projects = revisions_of(self._manifests, self._activity)
+        self._projects = revisions_of(self._manifests, self._activity)
+        self.notes: list[str] = []
+        if project is not None and project not in self._projects:
+            known = abridge(", ".join(sorted(self._projects)) or "none")
+            self.notes = [f"The mirror has no project {abridge(project)!r}; it has: {known}."]
 
     def contenders(self) -> set[str]:
-        """Returns the digests of the recent revisions' manifests."""
         lineages = (Lineage(found, self._workspace) for found in self._wanted_projects())
         return {digest for own in lineages for r in self._recent_of(own) for digest in r.variants}
 
     def has_others(self, taken: Set[str]) -> bool:
-        """Tells whether the wanted projects have revisions beside these."""
         revisions = (found.revision for own in self._wanted_projects() for found in own)
         return any(not taken >= revision.variants.keys() for revision in revisions)
 
-    def discount_void_runs(self, taken: Set[str], view: Snapshot) -> bool:
-        """Retracted and purged runs are no evidence. Tells whether others may be due instead."""
+    def reconsider(self, taken: Set[str], view: Snapshot) -> bool:
+        """Retracted and purged runs are no evidence, so other revisions may be due instead."""
         groups = {contender: view.observations.groups_of(contender) for contender in taken}
         found = view.observations.groups_with_ids(set().union(*groups.values()))
         environments = {group.id: group.basis.environment for group in found}
@@ -53,15 +77,15 @@ class RevisionChooser:
             self._first_observed[contender] = {e: times[e] for e in times.keys() & standing}
             has_void = has_void or not times.keys() <= standing
         if has_void:
-            self.projects = revisions_of(self._manifests, self._activity)
+            self._projects = revisions_of(self._manifests, self._activity)
         return has_void
 
     def _wanted_projects(self) -> list[list[LabelledRevision]]:
-        return [own for name, own in self.projects.items() if self._recent.project in (None, name)]
+        return [own for name, own in self._projects.items() if self._project in (None, name)]
 
     def _recent_of(self, lineage: Lineage) -> Iterator[Revision]:
         """Neither other branches nor other testbeds crowd out a testbed's own history."""
-        most, head = self._recent.revisions, self._workspace.checkout.head
+        most, head = self._most, self._workspace.checkout.head
         yield from lineage.revisions[-most:]
         yield from (revision for revision in lineage.revisions if revision.id == head)
         yield from self._first_of_each_testbed(reversed(lineage.followed()), most)

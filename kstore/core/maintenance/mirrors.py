@@ -35,8 +35,8 @@ from kstore.core.sync.purge_list import (
     read_purge_list,
 )
 from kstore.core.sync.push import writable
-from kstore.core.sync.remotes import MirrorState
 from kstore.core.sync.results import BadHeadError, BadPackError, NoMirrorError, Problems
+from kstore.core.sync.state import MirrorState
 from kstore.core.sync.summaries import (
     UnusableSummaryError,
     decode_summary,

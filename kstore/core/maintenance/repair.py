@@ -30,7 +30,7 @@ from kstore.core.storage.index.database import is_index, recalled_ids, recalled_
 from kstore.core.storage.pack_writer import PackWriter
 from kstore.core.storage.packs import PACKS, Block, PackReader, PackRef
 from kstore.core.storage.repository import INDEX, Repository
-from kstore.core.sync.mirror import Download, Inventory, Mirror
+from kstore.core.sync.mirror import Inventory, Mirror
 from kstore.core.sync.remotes import Location, read_remotes
 from kstore.core.sync.seals import Held, check_seals, pinned_roots
 from kstore.core.sync.transports import open_transport
@@ -364,7 +364,7 @@ def fetch_for_repair(
         allowed = expected if knows_every_object else None
         if allowed is None and url in remotes.seals:
             held = Held(pinned_roots(repository), ids=set())
-            allowed = expected | check_seals(inventory, held, remotes).lacking
+            allowed = expected | check_seals(inventory, held, remotes.seals).lacking
 
         def is_wanted(object_id: bytes) -> bool:
             return lacks(object_id) and (allowed is None or object_id in allowed)
@@ -372,8 +372,8 @@ def fetch_for_repair(
         blocks = inventory.fetch(b for b in inventory.blocks() if any(map(is_wanted, b.ids)))
         return gather(blocks, inventory.reader, is_wanted)
 
-    with open_transport(url) as transport:
-        mirror = Mirror(transport)
-        with Download(mirror, repository.progress) as download:
-            inventory = Inventory(mirror, download, None)
-            return inventory.following_merges(work)
+    with (
+        open_transport(url) as transport,
+        Inventory(Mirror(transport), repository.progress, None) as inventory,
+    ):
+        return inventory.following_merges(work)

@@ -20,8 +20,8 @@ from kstore.core.sync.mirror import (
     orphaned_summaries,
 )
 from kstore.core.sync.mirror_writer import MirrorWriter
-from kstore.core.sync.remotes import MirrorState
 from kstore.core.sync.results import BadPackError, Problems
+from kstore.core.sync.state import MirrorState
 
 
 class MirrorCleaner:

@@ -1,4 +1,9 @@
-"""Reads a mirror's head and tables over a transport, and checks them."""
+"""Reads a mirror over a transport, while others may be writing to it.
+
+A `Mirror` has the checked head, and reads pack tables. A `Download` keeps chosen blocks in a
+temporary file. An `Inventory` joins the two for a reader that wants objects from many packs, and
+tells a pack that was merged away from one that is damaged.
+"""
 
 import math
 import re
@@ -15,8 +20,8 @@ from kstore.core.model.progress import Progress
 from kstore.core.storage.files import MARK, is_temporary_name, starts_as_ours
 from kstore.core.storage.folder import HEAD, Head, decode_head
 from kstore.core.storage.packs import HEADER_BYTES, PACKS, Block, PackReader, PackRef
-from kstore.core.sync.remotes import MirrorState
 from kstore.core.sync.results import BadHeadError, BadPackError, NoMirrorError, Problems
+from kstore.core.sync.state import MirrorState
 from kstore.core.sync.transports.base import (
     SUMMARIES,
     HeadFile,
@@ -28,6 +33,9 @@ from kstore.core.system.disk import read_at
 
 _MOST_BAD_PACKS = 100
 """A mirror could list new packs without end and have none of them, so a reader gives up."""
+_REQUEST_BYTES = 8 * MIB
+
+T = TypeVar("T")
 
 
 class PackTable(NamedTuple):
@@ -37,6 +45,8 @@ class PackTable(NamedTuple):
 
 
 class Mirror:
+    """A mirror, as of the head that was last read."""
+
     def __init__(self, transport: Transport, head_file: HeadFile | None = None) -> None:
         """Reads the head, unless it is given."""
         self.transport, self.url = transport, transport.url
@@ -156,14 +166,11 @@ def _decoded_table(pack: PackRef, data: bytes) -> PackTable:
         raise BadPackError(str(error)) from None
 
 
-# Copies parts of a mirror's packs to a temporary file, so that no lock waits on a network.
-
-
-_REQUEST_BYTES = 8 * MIB
-
-
 class Download:
-    """Each pack has a stretch of one sparse file, so `reader` takes the pack's own offsets."""
+    """A copy of parts of a mirror's packs, so that no lock waits on a network.
+
+    Each pack has a stretch of one sparse file, so `reader` takes the pack's own offsets.
+    """
 
     def __init__(self, mirror: Mirror, progress: Progress) -> None:
         self._mirror, self._progress = mirror, progress
@@ -234,12 +241,6 @@ def joined_spans(spans: Sequence[tuple[int, int]]) -> Iterator[tuple[int, int]]:
             yield offset, min(_REQUEST_BYTES, end - offset)
 
 
-# An inventory lists what a mirror's packs hold, and fetches chosen blocks from them.
-
-
-T = TypeVar("T")
-
-
 class _MergedMeanwhileError(Exception):
     pass
 
@@ -247,9 +248,10 @@ class _MergedMeanwhileError(Exception):
 class Inventory:
     """Reads tables as they are needed. A damaged pack is left out, and named in `problems`."""
 
-    def __init__(self, mirror: Mirror, download: Download, state: MirrorState | None) -> None:
+    def __init__(self, mirror: Mirror, progress: Progress, state: MirrorState | None) -> None:
         """With a state, large tables are kept for the next time."""
-        self.mirror, self.download, self.reader = mirror, download, download.reader
+        self._download = Download(mirror, progress)
+        self.mirror, self.reader = mirror, self._download.reader
         self.packs = mirror.head.packs
         self.problems = Problems()
         self._state = state
@@ -299,9 +301,9 @@ class Inventory:
             table = self._tables.get(name)
             with self._reading(packs[name]):
                 if table and len(wanted) == len(table.blocks):
-                    self.download.fetch_whole(table)
+                    self._download.fetch_whole(table)
                 else:
-                    self.download.fetch(packs[name], wanted)
+                    self._download.fetch(packs[name], wanted)
                 fetched += wanted
         return fetched
 
@@ -318,4 +320,10 @@ class Inventory:
     def clear(self) -> None:
         """Lets go of the tables and the blocks that have been read."""
         self._tables.clear()
-        self.download.clear()
+        self._download.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.clear()

@@ -31,8 +31,8 @@ from kstore.core.sync.purge_list import (
     read_purge_list,
     require_own_list,
 )
-from kstore.core.sync.remotes import MirrorState
 from kstore.core.sync.results import Problems
+from kstore.core.sync.state import MirrorState
 from kstore.core.sync.transports.base import PURGED
 
 

@@ -13,8 +13,8 @@ from kstore.core.storage.repository import Repository
 from kstore.core.sync.mirror import Mirror
 from kstore.core.sync.mirror_writer import MirrorWriter, outgoing_packs
 from kstore.core.sync.purging import MirrorPurges
-from kstore.core.sync.remotes import MirrorState
 from kstore.core.sync.results import BadPackError, Problems, Pushed, UnreachableError
+from kstore.core.sync.state import MirrorState
 from kstore.core.sync.summaries import UnusableSummaryError, blocks_concerning, read_summaries
 from kstore.core.sync.transports.base import HeadFile, Transport, WritableTransport
 

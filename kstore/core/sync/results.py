@@ -1,11 +1,11 @@
-"""The commands of sync return these results."""
+"""What a pull and a push return, and the failures of a remote to which they react."""
 
 import attrs
 
 from kstore.core.model.errors import RemoteError, abridge
 from kstore.core.model.text import count, shell_line, terminal_text
 
-# These are the failures of a remote to which sync reacts.
+_MOST_NAMED_PROBLEMS = 20
 
 
 class BadPackError(RemoteError):
@@ -33,39 +33,44 @@ def quoted(text: object) -> str:
     return terminal_text(abridge(str(text).strip(), 400))
 
 
-_MOST_NAMED_PROBLEMS = 20
-
-
 @attrs.frozen(kw_only=True)
 class Pulled:
+    """What a pull or a clone brought."""
+
     remote: str
+    """The mirror's address."""
     objects: int
-    """This says how many objects were new here, or in a dry run would be."""
+    """How many objects were new here, or in a dry run would be."""
     bytes: int
-    """This much was read from the mirror. A dry run adds the blocks that it would read."""
+    """How much was read from the mirror. A dry run adds the blocks that it would read."""
     sealed: bool = False
+    """Whether only objects that the mirror's seals cover were taken."""
     unsealed: int = 0
-    """This says how many objects this pull saw and left out, because no seal covers them."""
+    """How many objects this pull saw and left out, because no seal covers them."""
     dry_run: bool = False
     partial: bool = False
-    """This says whether older results were left on the mirror."""
+    """Whether older results were left on the mirror."""
     notes: tuple[str, ...] = ()
+    """Why the pull took more or less than was asked for."""
 
 
 @attrs.frozen(kw_only=True)
 class Pushed:
+    """What a push gave a mirror."""
+
     remote: str
+    """The mirror's address."""
     objects: int
-    """This says how many objects the mirror lacked."""
+    """How many objects the mirror lacked."""
     bytes: int
-    """This is the size of the packs that carried them."""
+    """The size of the packs that carried them."""
     created: bool = False
-    """This says whether this push made the mirror."""
+    """Whether this push made the mirror."""
     warnings: tuple[str, ...] = ()
-    """These name what did not stop the push, such as faults in the mirror."""
+    """What did not stop the push, such as faults in the mirror."""
     dry_run: bool = False
     purged: int = 0
-    """This says how many purged objects were removed from the mirror."""
+    """How many purged objects were removed from the mirror."""
 
 
 class Problems:

@@ -109,7 +109,9 @@ def test_the_verdicts_equal_those_of_a_full_pull(history, writable, clone):
         assert (found.earlier, found.rows[0].verdict) == (30, "regressed")
 
 
-def test_a_change_that_left_main_long_ago_gets_its_own_base(new_store, folder, tmp_path):
+def test_a_change_that_left_main_long_ago_gets_its_own_base(
+    new_store, folder, tmp_path, clone, cli
+):
     checkout, source = tmp_path / "codec", new_store()
     git(tmp_path, "init", "--initial-branch=main", checkout)
     for number in range(12):
@@ -121,6 +123,11 @@ def test_a_change_that_left_main_long_ago_gets_its_own_base(new_store, folder, t
     recent = new_store()
     recent.pull(folder, recent=4, checkout=checkout)
     assert recent.status().runs == 8 * 3
+    with chdir(checkout):
+        assert clone(folder, recent=4).status().runs == 4 * 3
+        cli("clone", folder, tmp_path / "copy", "--recent", 4)
+    with kstore.Store.open(tmp_path / "copy") as copy:
+        assert fingerprint(copy) == fingerprint(recent)
     for store in (source, recent):
         store.import_results(results(99), testbed="linux", checkout=checkout)
     assert verdicts(recent.compare(checkout=checkout)) == verdicts(

@@ -256,7 +256,7 @@ def test_a_seal_after_the_stores_own_does_not_follow_the_chain(
 ):
     source.seal(root)
     with monkeypatch.context() as patch:
-        patch.setattr("kstore.core.sync.seals.covered_by", None)
+        patch.setattr("kstore.core.sync.sealing.covered_by", None)
         for run in manifests.runs(6, first=10):
             source.add(run)
             assert source.seal(root).objects == 1

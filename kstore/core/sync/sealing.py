@@ -1,0 +1,166 @@
+"""`seal` lets a root sign for all that a store holds. `seals.py` is how a reader checks that.
+
+A seal lists only the objects that the seals before it do not cover, and so seals form chains.
+"""
+
+import json
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import NamedTuple
+
+import attrs
+
+from kstore.core.evidence.signing import require_maintainer
+from kstore.core.model.digests import ObjectType
+from kstore.core.model.envelope import sign_statement
+from kstore.core.model.errors import InputError, abridge
+from kstore.core.model.keys import PrivateKey
+from kstore.core.model.statement import StatementType
+from kstore.core.model.text import shell_line
+from kstore.core.model.times import spell_instant
+from kstore.core.storage.checking import envelope_entry
+from kstore.core.storage.entries import Blob
+from kstore.core.storage.files import LOCAL, write_file
+from kstore.core.storage.local import partial_mirrors, read_roots
+from kstore.core.storage.repository import Repository
+from kstore.core.storage.snapshot import Snapshot
+from kstore.core.storage.transaction import Transaction
+from kstore.core.sync.purge_list import GOVERNING_TYPES
+from kstore.core.sync.results import SealError
+from kstore.core.sync.seals import (
+    covered_by,
+    encode_list,
+    held_list,
+    held_seals,
+    newest_seals,
+    split_ids,
+)
+from kstore.core.sync.state import Holdings, decode_holdings, growth_since
+
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 * 86_400}
+_LAST_SEAL = f"{LOCAL}/last-seal"
+_LONGEST = timedelta(days=100 * 365)
+
+
+@attrs.frozen(kw_only=True)
+class Sealed:
+    """The seal that `Store.seal` has signed."""
+
+    digest: str
+    signer: str
+    expires_at: str
+    objects: int
+    """How many objects this seal adds to those that the earlier ones cover."""
+    previous: tuple[str, ...]
+    """The digests of the seals that it builds on."""
+
+
+class _Basis(NamedTuple):
+    """What a new seal builds on, and what it adds."""
+
+    previous: list[str]
+    unsealed: set[bytes]
+    joins_all: bool = True
+    """Whether it builds on every chain that maintainers have sealed."""
+
+
+def seal(repository: Repository, key: PrivateKey, expires: str | timedelta) -> Sealed:
+    lifetime = _lifetime(expires)
+    with repository.exclusive():
+        if mirrors := partial_mirrors(repository):
+            raise InputError(
+                "this store holds only recent results, and a seal would leave the others out; "
+                f"run `kstore pull {shell_line([mirrors[0]])}` first"
+            )
+        last = _LastSeal(repository)
+
+        def work(transaction: Transaction) -> tuple[Sealed, _Basis]:
+            view = transaction.view()
+            view.require_whole()
+            require_maintainer(view, key)
+            basis = last.basis(view) or _basis_from_chains(view)
+            blob = Blob.of(encode_list(basis.unsealed), "the list of objects")
+            expires_at = spell_instant(datetime.now(UTC) + lifetime)
+            fields = {"expiresAt": expires_at, "list": blob.id.hex(), "previous": basis.previous}
+            envelope = sign_statement(key, StatementType.SEAL, [blob.digest], fields)
+            transaction.add_blob(blob)
+            transaction.add([envelope_entry(envelope)])
+            sealed = Sealed(
+                digest=envelope.digest,
+                signer=key.public.fingerprint,
+                expires_at=expires_at,
+                objects=len(basis.unsealed),
+                previous=tuple(basis.previous),
+            )
+            return sealed, basis
+
+        sealed, basis = repository.write(work)
+        if basis.joins_all:
+            last.replace(sealed.digest)
+    return sealed
+
+
+class _LastSeal:
+    """`local/last-seal` says what the store held when it last sealed, all of which was covered.
+
+    The file saves following the chains, which grow with every seal. The caller holds the lock.
+    """
+
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._roots = sorted(key.fingerprint for key in read_roots(repository.files))
+        self._digest = ""
+        self._holdings: Holdings = ()
+        with suppress(OSError, ValueError, TypeError, KeyError, RecursionError):
+            saved = json.loads(repository.files.read(_LAST_SEAL))
+            self._holdings = decode_holdings(saved["holdings"])
+            self._digest = str(saved["digest"]) if saved["roots"] == self._roots else ""
+
+    def basis(self, view: Snapshot) -> _Basis | None:
+        """Returns None if an object has gone since, or a statement may have changed the chains."""
+        self._holdings, added = growth_since(self._holdings, self._repository.folder)
+        if not self._digest or added is None:
+            return None
+        unsealed = {object_id for ids in added.values() for object_id in split_ids(ids)}
+        for stored in view.objects.with_ids(split_ids(added[ObjectType.STATEMENT])).values():
+            found = view.statements.in_envelope(stored.seq)
+            if any(s.type == StatementType.SEAL or s.type in GOVERNING_TYPES for s in found):
+                return None
+        return _Basis([self._digest], unsealed)
+
+    def replace(self, digest: str) -> None:
+        with suppress(OSError):
+            holdings, _ = growth_since(self._holdings, self._repository.folder)
+            if holdings:
+                saved = {"digest": digest, "roots": self._roots, "holdings": holdings}
+                write_file(self._repository.files, _LAST_SEAL, json.dumps(saved).encode())
+
+
+def _basis_from_chains(view: Snapshot) -> _Basis:
+    seals, held = held_seals(view), view.objects.all_ids()
+    previous, unsealed, joins_all = [], held, True
+    for tip in newest_seals(seals.values(), seals, view.authority):
+        # Building on a chain that this store holds only a part of would vouch for what it lacks.
+        with suppress(SealError):
+            covered = covered_by(tip, seals, partial(held_list, view))
+            if tip.id in unsealed and covered - held <= view.purged.ids:
+                previous.append(tip.digest)
+                unsealed = unsealed - covered
+        joins_all = joins_all and tip.id not in unsealed
+    return _Basis(previous, unsealed, joins_all)
+
+
+def _lifetime(expires: str | timedelta) -> timedelta:
+    if isinstance(expires, str):
+        parts = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]{1,6})?) ?([smhdwy])", expires.strip())
+        if parts is None:
+            raise InputError(
+                f"{abridge(expires)!r} is not a duration; write a number and one of "
+                f"{', '.join(_SECONDS_IN)}, such as 30d"
+            )
+        expires = timedelta(seconds=float(parts[1]) * _SECONDS_IN[parts[2]])
+    if not timedelta(0) < expires <= _LONGEST:
+        raise InputError("a seal must expire in the future, and within 100 years")
+    return expires
