@@ -1,18 +1,24 @@
-"""Adds manifests, envelopes and blobs to a store."""
+"""Adds manifests, statements and blobs to a store, or checks them without one."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
 from typing import IO, Any, TypeAlias
 
 import attrs
 
 from kstore.core.manifests.checks import locate_json_faults
-from kstore.core.manifests.files import GivenFile, GivenStream, join_within, utf8_chunks, walk
+from kstore.core.manifests.files import (
+    GivenFile,
+    GivenStream,
+    GivenValue,
+    join_within,
+    utf8_chunks,
+    walk,
+)
 from kstore.core.manifests.pieces import Piece, Syntax
 from kstore.core.manifests.sources import Inputs, Source
 from kstore.core.model.canonical import canonical_json
@@ -28,34 +34,42 @@ from kstore.core.storage.transaction import Outcome, Transaction
 from kstore.core.system.disk import reading
 
 _MOST_PLACED_RUNS = 20
+_MOST_ERRORS = 50_000
+
+BlobSource: TypeAlias = "str | os.PathLike[str] | bytes | IO[bytes]"
+BlobSources: TypeAlias = "BlobSource | Iterable[BlobSources]"
+
+_PRIVATE_KEY_START = rb"(?:\xef\xbb\xbf)?\s*-----BEGIN [A-Z ]*PRIVATE KEY-----"
 
 
 @attrs.frozen(kw_only=True)
 class Added:
-    """Counts are of distinct objects, so a digest counts once for each of its variants."""
+    """What an `add` did. The counts are of distinct objects, so each edition counts once."""
 
     added: int
+    """The number of objects that the store did not have."""
     existing: int
+    """The number of objects that the store had already."""
     variants: int = 0
-    """This says how many of the added manifests gave a known digest other metadata."""
+    """The number of added manifests that gave a known digest other metadata."""
     sources: int = 0
-    """This counts new credit notices of data sources, which `added` leaves out."""
+    """The number of new credit notices of data sources, which `added` leaves out."""
     purged: int = 0
-    """This says how many objects were left out because a maintainer has purged them."""
+    """The number of objects that were left out because a maintainer has purged them."""
     ignored_retractions: tuple[str, ...] = ()
-    """These are the runs that an export marks as retracted.
-
-    Only a maintainer's signature retracts.
-    """
+    """The runs that a catalog export marks as retracted. Only a root's signature retracts."""
     ignored_supersessions: tuple[str, ...] = ()
-    """These are the runs that an export marks as replacing another, to no effect."""
+    """The runs that a catalog export marks as replacing another, which has no effect either."""
     placements: tuple[Placement, ...] = ()
-    """This says where the runs landed, if there were at most 20."""
+    """The group and the rank of each run, if at most 20 runs were given."""
     _packed_digests: bytes = attrs.field(default=b"", repr=False)
 
     @cached_property
     def digests(self) -> list[str]:
-        """Lists the added and the existing, in the order given. A record's run comes first."""
+        """The digests of the added and the existing objects, in the order given.
+
+        Of a run that was given together with its parts, the run comes first.
+        """
         packed = self._packed_digests
         starts = range(0, len(packed), HASH_BYTES)
         return [digest_text(packed[start : start + HASH_BYTES]) for start in starts]
@@ -70,37 +84,25 @@ class Added:
 
 
 def add(repository: Repository, sources: Iterable[Source], dry_run: bool) -> Added:
-    def work(transaction: Transaction) -> Added:
+    """Stores all that the sources hold, or nothing if any of it is invalid."""
+
+    def write(transaction: Transaction) -> Added:
         tally = _Tally()
         batches = inputs.batches(repository.workers, repository.progress, compress=True)
         for entries, block, stored in batches:
-            outcomes = (
-                transaction.add_block(block, [stored], entries)
-                if block
-                else transaction.add(entries)
-            )
-            tally.count(entries, outcomes)
+            if block:
+                tally.count(entries, transaction.add_block(block, [stored], entries))
+            else:
+                tally.count(entries, transaction.add(entries))
         return tally.result(transaction)
 
     with Inputs(sources) as inputs:
-        return repository.write(work, dry_run=dry_run)
-
-
-def add_blobs(repository: Repository, sources: Iterable["BlobSources"], dry_run: bool) -> Added:
-
-    with ExitStack() as cleanup:
-        blobs = list(load_blobs(sources, cleanup))
-        outcomes = repository.write(lambda t: list(map(t.add_blob, blobs)), dry_run=dry_run)
-    kept = (b.raw_digest for b, got in zip(blobs, outcomes, strict=True) if got != Outcome.PURGED)
-    return Added(
-        added=outcomes.count(Outcome.ADDED),
-        existing=outcomes.count(Outcome.EXISTING),
-        purged=outcomes.count(Outcome.PURGED),
-        packed_digests=b"".join(kept),
-    )
+        return repository.write(write, dry_run=dry_run)
 
 
 class _Tally:
+    """Counts what a transaction made of each entry, without keeping the entries."""
+
     def __init__(self) -> None:
         self._added = self._sources = self._purged = 0
         self._digests = bytearray()
@@ -141,45 +143,47 @@ class _Tally:
         )
 
 
-# Blobs from paths, bytes and streams.
+def add_blobs(repository: Repository, sources: Iterable[BlobSources], dry_run: bool) -> Added:
+    """Stores each file, stream or `bytes` as one blob, or none of them if one is refused."""
+    with ExitStack() as cleanup:
+        blobs = list(_blobs(sources, cleanup))
+        outcomes = repository.write(lambda t: list(map(t.add_blob, blobs)), dry_run=dry_run)
+    kept = (b.raw_digest for b, got in zip(blobs, outcomes, strict=True) if got != Outcome.PURGED)
+    return Added(
+        added=outcomes.count(Outcome.ADDED),
+        existing=outcomes.count(Outcome.EXISTING),
+        purged=outcomes.count(Outcome.PURGED),
+        packed_digests=b"".join(kept),
+    )
 
 
-BlobSource: TypeAlias = "str | os.PathLike[str] | bytes | IO[bytes]"
-BlobSources: TypeAlias = "BlobSource | Iterable[BlobSources]"
-
-_PRIVATE_KEY_START = rb"(?:\xef\xbb\xbf)?\s*-----BEGIN [A-Z ]*PRIVATE KEY-----"
-
-
-def load_blobs(sources: Iterable[BlobSources], cleanup: ExitStack) -> Iterator[Blob]:
-    """A stream is copied to a temporary file, which lasts as long as `cleanup`."""
+def _blobs(sources: Iterable[BlobSources], cleanup: ExitStack) -> Iterator[Blob]:
     for given in walk(sources, None, is_value=lambda source: False):
-        if isinstance(given, GivenFile):
-            yield _unless_secret(_from_file(given))
-        elif isinstance(given, GivenStream):
-            yield _unless_secret(_spooled(*given, cleanup))
+        assert not isinstance(given, GivenValue)
+        blob = _file_blob(given) if isinstance(given, GivenFile) else _stream_blob(given, cleanup)
+        # A wide `*` can catch a key file, and whoever has pulled it keeps it.
+        if re.match(_PRIVATE_KEY_START, next(iter(blob.read()), b"")):
+            raise InputError(
+                f"{blob.label} is a private key, and nothing in a store is secret; leave it out"
+            )
+        yield blob
 
 
-def _unless_secret(blob: Blob) -> Blob:
-    """A wide `*` can catch a key file, and whoever has pulled it keeps it."""
-    if re.match(_PRIVATE_KEY_START, next(iter(blob.read()), b"")):
-        raise InputError(
-            f"{blob.label} is a private key, and nothing in a store is secret; leave it out"
-        )
-    return blob
-
-
-def _from_file(given: GivenFile) -> Blob:
-    path, label = Path(given.path), given.path
-    check_blob_size(given.size, label)
+def _file_blob(given: GivenFile) -> Blob:
+    check_blob_size(given.size, given.path)
 
     def read() -> Iterator[bytes]:
-        with reading(label), path.open("rb") as file:
+        with reading(given.path), Path(given.path).open("rb") as file:
             yield from _chunks(file)
 
-    return Blob.scan(read, label)
+    return Blob.scan(read, given.path)
 
 
-def _spooled(stream: IO[bytes], label: str, cleanup: ExitStack) -> Blob:
+def _stream_blob(given: GivenStream, cleanup: ExitStack) -> Blob:
+    """Copies a stream to a temporary file, which lasts as long as `cleanup`."""
+    from tempfile import SpooledTemporaryFile
+
+    stream, label = given
     spool = cleanup.enter_context(SpooledTemporaryFile(16 * MIB))  # noqa: SIM115
     with reading(label):
         for chunk in _chunks(stream):
@@ -197,31 +201,23 @@ def _chunks(stream: IO[bytes]) -> Iterator[bytes]:
     return iter(partial(stream.read, MIB), b"")
 
 
-# Implements `validate`, `digest` and `canon`, which need no store.
-
-
-_MOST_ERRORS = 50_000
-
-
 @attrs.frozen
 class Validation:
+    """What `validate` found in its sources."""
+
     errors: tuple[Problem, ...]
+    """Each fault, with its file, line and field."""
     valid: int
-    """This many manifests and statements passed."""
+    """The number of manifests and statements that passed."""
 
     @property
     def ok(self) -> bool:
+        """True if there is no error."""
         return not self.errors
 
 
-@attrs.frozen
-class Digested:
-    digest: str
-    kind: str
-    name: str | None
-
-
 def validate(sources: Iterable[Source], workers: int) -> Validation:
+    """Makes the checks of `add`, and collects the errors rather than raise the first ones."""
     errors: list[Problem] = []
     valid = 0
     with Inputs(sources) as inputs:
@@ -234,7 +230,20 @@ def validate(sources: Iterable[Source], workers: int) -> Validation:
     return Validation(tuple(errors), valid)
 
 
+@attrs.frozen
+class Digested:
+    """A manifest or a statement that `digest` has read."""
+
+    digest: str
+    """The digest, as `sha256:` and 64 hex digits."""
+    kind: str
+    """The manifest's `kind`, or `Statement`."""
+    name: str | None
+    """The manifest's `metadata.name`. A statement has none."""
+
+
 def digest(sources: Iterable[Source], workers: int) -> list[Digested]:
+    """Returns the digest of each distinct manifest and statement, in the order given."""
     found: dict[bytes, Digested] = {}
     with Inputs(sources) as inputs:
         for entries, _, _ in inputs.batches(workers):
@@ -242,10 +251,12 @@ def digest(sources: Iterable[Source], workers: int) -> list[Digested]:
     return list(found.values())
 
 
-def canon(source: str | os.PathLike[str] | bytes | IO[bytes] | Any) -> bytes:
+def canon(source: "BlobSource | Mapping[str, Any] | Sequence[Any]") -> bytes:
+    """Returns the canonical JSON of a value, or of the JSON text in a file, bytes or a stream."""
     is_file = isinstance(source, str | os.PathLike | bytes | bytearray | memoryview)
     if not is_file and not hasattr(source, "read"):
         return canonical_json(source)
+    # A stream that the walk has opened stays open only while the walk is alive.
     sources = walk(source, None)
     given = next(sources)
     if isinstance(given, GivenStream):
@@ -260,4 +271,4 @@ def _canonical_file(stream: IO[bytes], label: str) -> bytes:
         return canonical_json(parse_json(data))
     except FaultyValueError as error:
         piece = Piece(label, Syntax.JSON, 1, data)
-        raise InvalidInputError(locate_json_faults(error.faults, data, piece)) from None
+        raise InvalidInputError(locate_json_faults(error.faults, piece)) from None

@@ -1,4 +1,8 @@
-"""Parses and checks pieces of input. This is the work that child processes share."""
+"""Parses pieces of input, and checks each manifest and statement that they hold.
+
+Worker processes share this work. A piece is parsed into values, each value is unpacked from the
+shape that people keep it in, and each fault is given its file and line.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -28,9 +32,6 @@ from kstore.core.model.kinds import (
 from kstore.core.storage.checking import manifest_entries, manifest_entry, statement_entry
 from kstore.core.storage.entries import Batch, Entry, in_blocks
 
-# Finds the manifests and envelopes in the shapes that people keep them in.
-
-
 _RECORD_PARTS = {
     "protocol": ("BenchmarkProtocol",),
     "environment": ("ExecutionEnvironment",),
@@ -44,15 +45,141 @@ UNKNOWN_SHAPE = (
     "submission or a signed statement; for a benchmark tool's output, use `kstore import`"
 )
 
+_LINES_AT_ONCE = 48
+_MOST_LOCATED_FAULTS = 100
+"""Finding a line costs a pass over the document, so a document reports no more than this."""
 
-class Unpacker:
-    """Yields an entry for each object in a value, and a fault for each thing that is wrong."""
+
+class Checked(NamedTuple):
+    """The valid entries of some pieces, and what is wrong with the rest."""
+
+    batches: list[Batch]
+    problems: list[Problem]
+
+
+def check_pieces(pieces: Iterable[Piece | Problem], most_problems: int, compress: bool) -> Checked:
+    """Checks pieces up to `most_problems`. With `compress`, full blocks come ready to write."""
+    entries: list[Entry] = []
+    problems: list[Problem] = []
+    unpacker = _Unpacker()
+    for found in chain.from_iterable(_check_piece(piece, unpacker) for piece in pieces):
+        if isinstance(found, Entry):
+            entries.append(found)
+        else:
+            problems.append(found)
+            if len(problems) >= most_problems:
+                break
+    if not entries:
+        return Checked([], problems)
+    return Checked(list(in_blocks(entries)) if compress else [Batch(entries)], problems)
+
+
+def _check_piece(piece: Piece | Problem, unpacker: "_Unpacker") -> Iterator[Entry | Problem]:
+    if isinstance(piece, Problem):
+        yield piece
+    elif piece.syntax is Syntax.YAML:
+        yield from _check_yaml(piece, unpacker)
+    elif piece.syntax is Syntax.JSON:
+        yield from _check_json(piece.data, piece, piece.first_line, unpacker)
+    else:
+        lines = piece.data.split(b"\n")
+        for start in range(0, len(lines), _LINES_AT_ONCE):
+            part = lines[start : start + _LINES_AT_ONCE]
+            yield from _if_all_manifests(part) or _check_lines(part, piece, start, unpacker)
+
+
+def _if_all_manifests(lines: list[bytes]) -> list[Entry] | None:
+    """Checks lines quickly if each holds one valid manifest, as most do."""
+    try:
+        values = [parse_json(line) for line in lines[:1] if line]
+        if values and isinstance(values[0], dict) and "kind" in values[0]:
+            return manifest_entries([*values, *map(parse_json, filter(None, lines[1:]))])
+    except FaultyValueError:
+        pass
+    return None
+
+
+def _check_lines(
+    lines: list[bytes], piece: Piece, start: int, unpacker: "_Unpacker"
+) -> Iterator[Entry | Problem]:
+    for number, line in enumerate(lines, piece.first_line + start):
+        if line and not line.isspace():
+            # Files joined with `cat` have a byte order mark at each seam.
+            yield from _check_json(line.removeprefix(b"\xef\xbb\xbf"), piece, number, unpacker)
+
+
+def _check_json(
+    data: bytes, piece: Piece, first_line: int, unpacker: "_Unpacker"
+) -> Iterable[Entry | Problem]:
+    try:
+        found = _until_too_faulty(unpacker.unpack(parse_json(data)))
+    except FaultyValueError as error:
+        found = list(error.faults)
+    if len(found) == 1 and isinstance(found[0], Entry):
+        return (found[0],)
+    faults = [item for item in found if isinstance(item, Fault)]
+    entries = [item for item in found if isinstance(item, Entry)]
+    if not faults:
+        return entries
+    return [*entries, *locate_json_faults(faults, piece._replace(first_line=first_line, data=data))]
+
+
+def _until_too_faulty(items: Iterable[Entry | Fault]) -> list[Entry | Fault]:
+    found, faults = [], 0
+    for item in items:
+        found.append(item)
+        faults += isinstance(item, Fault)
+        if faults == _MOST_LOCATED_FAULTS:
+            break
+    return found
+
+
+def _check_yaml(piece: Piece, unpacker: "_Unpacker") -> Iterator[Entry | Problem]:
+    # The YAML parser is slow to load, and bulk input is JSON.
+    from kstore.core.manifests.yaml_documents import yaml_documents
+
+    is_empty = True
+    try:
+        for document in yaml_documents(piece.data.decode()):
+            is_empty = False
+            for found in unpacker.unpack(document.value):
+                if isinstance(found, Entry):
+                    yield found
+                else:
+                    yield from _located([found], piece, document.line_of)
+    except FaultyValueError as error:
+        yield from _located(error.faults, piece, lambda path: 1)
+    else:
+        if is_empty:
+            yield Problem(piece.label, 1, "", "the file is empty apart from comments")
+
+
+def locate_json_faults(faults: Iterable[Fault], piece: Piece) -> Iterator[Problem]:
+    """Gives the faults of one JSON document their file and line."""
+    text = piece.data.decode(errors="replace")
+    return _located(faults, piece, lambda path: line_of(text, path) if "\n" in text else 1)
+
+
+def _located(
+    faults: Iterable[Fault], piece: Piece, find_line: Callable[[FieldPath], int]
+) -> Iterator[Problem]:
+    for fault in faults:
+        line = piece.first_line - 1 + (fault.line or find_line(fault.path))
+        if piece.syntax is Syntax.VALUES:
+            yield Problem(f"item {line}", None, spell_path(fault.path), fault.message)
+        else:
+            yield Problem(piece.label, line, spell_path(fault.path), fault.message)
+
+
+class _Unpacker:
+    """Finds the objects in a value: a manifest, a list, a record, a submission or a catalog row."""
 
     def __init__(self) -> None:
         # A catalog repeats the same few protocols and environments in every record.
         self._record_parts: dict[bytes, Entry] = {}
 
     def unpack(self, value: Json, path: FieldPath = ()) -> Iterable[Entry | Fault]:
+        """Yields an entry for each object, and a fault for each thing that is wrong."""
         if isinstance(value, dict):
             return self._object(value, path)
         if not isinstance(value, list) or path:
@@ -77,7 +204,7 @@ class Unpacker:
     def _catalog_row(
         self, table: Json, row: JsonObject, path: FieldPath
     ) -> Iterator[Entry | Fault]:
-        """The other tables hold what KernelIndex derived, which kstore derives itself."""
+        """Reads a row of a catalog export. Tables of what kstore derives itself are skipped."""
         if "manifest" in row:
             found = list(self.unpack(row["manifest"], (*path, "manifest")))
             yield from found
@@ -91,7 +218,7 @@ class Unpacker:
             yield from _checked(_data_source(row), path)
 
     def _record(self, record: JsonObject, path: FieldPath) -> Iterator[Entry | Fault]:
-        """The run comes first. It may leave out the digest of a part that stands beside it."""
+        """Yields the run and then its parts, whose digests the run may leave out."""
         run, parts = record["run"], []
         spec = run.get("spec") if isinstance(run, dict) else None
         for name in {**_RECORD_PARTS, **record}:
@@ -172,129 +299,8 @@ def _artifact(row: JsonObject) -> Iterator[JsonObject]:
 
 
 def _corrections(run: str, row: JsonObject) -> Iterator[JsonObject]:
-    """An export is not signed, so what it retracts or supersedes is noted and has no effect."""
+    """Notes what a row retracts or supersedes. An export is unsigned, so that has no effect."""
     if row.get("retractedAt"):
         yield source_note(run, "retracted")
     if row.get("supersedesId"):
         yield source_note(run, "supersedes")
-
-
-_LINES_AT_ONCE = 48
-_MOST_LOCATED_FAULTS = 100
-"""Finding a line costs a pass over the document, so a document reports no more than this."""
-
-
-class Checked(NamedTuple):
-    batches: list[Batch]
-    problems: list[Problem]
-
-
-def check_pieces(pieces: Iterable[Piece | Problem], most_problems: int, compress: bool) -> Checked:
-    entries: list[Entry] = []
-    problems: list[Problem] = []
-    unpacker = Unpacker()
-    for found in chain.from_iterable(_check_piece(piece, unpacker) for piece in pieces):
-        if isinstance(found, Entry):
-            entries.append(found)
-        else:
-            problems.append(found)
-            if len(problems) >= most_problems:
-                break
-    if not entries:
-        return Checked([], problems)
-    return Checked(list(in_blocks(entries)) if compress else [Batch(entries)], problems)
-
-
-def _check_piece(piece: Piece | Problem, unpacker: Unpacker) -> Iterator[Entry | Problem]:
-    if isinstance(piece, Problem):
-        yield piece
-    elif piece.syntax is Syntax.YAML:
-        yield from _check_yaml(piece, unpacker)
-    elif piece.syntax is Syntax.JSON:
-        yield from _check_json(piece.data, piece, piece.first_line, unpacker)
-    else:
-        lines = piece.data.split(b"\n")
-        for start in range(0, len(lines), _LINES_AT_ONCE):
-            part = lines[start : start + _LINES_AT_ONCE]
-            yield from _if_all_manifests(part) or _check_lines(part, piece, start, unpacker)
-
-
-def _if_all_manifests(lines: list[bytes]) -> list[Entry] | None:
-    """Checks lines quickly if each holds one valid manifest, as most do."""
-    try:
-        values = [parse_json(line) for line in lines[:1] if line]
-        if values and isinstance(values[0], dict) and "kind" in values[0]:
-            return manifest_entries([*values, *map(parse_json, filter(None, lines[1:]))])
-    except FaultyValueError:
-        pass
-    return None
-
-
-def _check_lines(
-    lines: list[bytes], piece: Piece, start: int, unpacker: Unpacker
-) -> Iterator[Entry | Problem]:
-    for number, line in enumerate(lines, piece.first_line + start):
-        if line and not line.isspace():
-            # Files joined with `cat` have a byte order mark at each seam.
-            yield from _check_json(line.removeprefix(b"\xef\xbb\xbf"), piece, number, unpacker)
-
-
-def _check_json(
-    data: bytes, piece: Piece, first_line: int, unpacker: Unpacker
-) -> Iterable[Entry | Problem]:
-    try:
-        found = _until_too_faulty(unpacker.unpack(parse_json(data)))
-    except FaultyValueError as error:
-        found = list(error.faults)
-    if len(found) == 1 and isinstance(found[0], Entry):
-        return (found[0],)
-    faults = [item for item in found if isinstance(item, Fault)]
-    problems = (
-        locate_json_faults(faults, data, piece._replace(first_line=first_line)) if faults else ()
-    )
-    return [*(item for item in found if isinstance(item, Entry)), *problems]
-
-
-def _until_too_faulty(items: Iterable[Entry | Fault]) -> list[Entry | Fault]:
-    found, faults = [], 0
-    for item in items:
-        found.append(item)
-        faults += isinstance(item, Fault)
-        if faults == _MOST_LOCATED_FAULTS:
-            break
-    return found
-
-
-def locate_json_faults(faults: Iterable[Fault], data: bytes, piece: Piece) -> Iterator[Problem]:
-    text = data.decode(errors="replace")
-    return _located(faults, piece, lambda path: line_of(text, path) if "\n" in text else 1)
-
-
-def _check_yaml(piece: Piece, unpacker: Unpacker) -> Iterator[Entry | Problem]:
-    from kstore.core.manifests.yaml_documents import yaml_documents
-
-    is_empty = True
-    try:
-        for document in yaml_documents(piece.data.decode()):
-            is_empty = False
-            for found in unpacker.unpack(document.value):
-                if isinstance(found, Entry):
-                    yield found
-                else:
-                    yield from _located([found], piece, document.line_of)
-    except FaultyValueError as error:
-        yield from _located(error.faults, piece, lambda path: 1)
-    else:
-        if is_empty:
-            yield Problem(piece.label, 1, "", "the file is empty apart from comments")
-
-
-def _located(
-    faults: Iterable[Fault], piece: Piece, find_line: Callable[[FieldPath], int]
-) -> Iterator[Problem]:
-    for fault in faults:
-        line = piece.first_line - 1 + (fault.line or find_line(fault.path))
-        if piece.syntax is Syntax.VALUES:
-            yield Problem(f"item {line}", None, spell_path(fault.path), fault.message)
-        else:
-            yield Problem(piece.label, line, spell_path(fault.path), fault.message)

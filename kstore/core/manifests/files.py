@@ -1,4 +1,8 @@
-"""Walks what users give a command or a method: paths, folders, bytes, streams and iterables."""
+"""Finds the files, streams and values in what a user gives, and reads files as text.
+
+`walk` takes paths, folders, bytes, streams and iterables of those. `utf8_chunks` undoes what
+happens to text on its way into a file: compression, UTF-16 and byte order marks.
+"""
 
 import io
 import os
@@ -12,9 +16,14 @@ from kstore.core.model.errors import InputError, InvalidInputError
 from kstore.core.model.limits import KIB, MAX_EXPANSION, MIB
 from kstore.core.system.disk import reading
 
+NOT_UTF8 = "not UTF-8 text; save the file as UTF-8"
+
+_CHUNK_BYTES = 256 * KIB
+_EXPANSION_CHECKED_FROM = 16 * MIB
+
 
 class GivenFile(NamedTuple):
-    """This is a regular file, which can be read more than once."""
+    """A regular file, which can be read more than once."""
 
     path: str
     size: int
@@ -29,11 +38,13 @@ class GivenStream(NamedTuple):
 
 
 class GivenValue(NamedTuple):
+    """A Python value that needs no reading."""
+
     value: Any
 
 
 class FolderFilter(NamedTuple):
-    """Says which of a folder's files are wanted."""
+    """A test for the names of a folder's wanted files, and what a message calls those."""
 
     accepts: Callable[[str], bool]
     description: str
@@ -73,7 +84,7 @@ def _at_path(name: str, wanted: FolderFilter | None) -> Iterator[GivenFile | Giv
 
 
 def _files_in(folder: str, wanted: FolderFilter) -> list[GivenFile]:
-    """Hidden files and folders are left out, and so are pipes, which could block for ever."""
+    """Lists a folder's files but for hidden ones, and pipes, which could block for ever."""
 
     def refuse(error: OSError) -> None:
         raise error
@@ -98,13 +109,9 @@ def _binary(source: Any) -> IO[bytes]:
     return stream
 
 
-# Undoes what happens to text on its way to a file: compression, UTF-16, byte order marks.
-
-
-NOT_UTF8 = "not UTF-8 text; save the file as UTF-8"
-
-_CHUNK_BYTES = 256 * KIB
-_EXPANSION_CHECKED_FROM = 16 * MIB
+def read_text(stream: IO[bytes], label: str, limit: int) -> str:
+    """Reads a whole file as text with `\\n` line ends, refused once it passes `limit` bytes."""
+    return decode_text(join_within(utf8_chunks(stream, label), label, limit), label)
 
 
 def utf8_chunks(stream: IO[bytes], label: str) -> Iterator[bytes]:
@@ -130,38 +137,6 @@ def utf8_chunks(stream: IO[bytes], label: str) -> Iterator[bytes]:
         ) from None
 
 
-def read_text(stream: IO[bytes], label: str, limit: int) -> str:
-    """Reads a whole file as text with `\\n` line ends, refused once it passes `limit` bytes."""
-    return decode_text(join_within(utf8_chunks(stream, label), label, limit), label)
-
-
-def join_within(chunks: Iterator[bytes], label: str, limit: int, advice: str = "") -> bytes:
-    data = io.BytesIO()
-    for chunk in chunks:
-        data.write(chunk)
-        if data.tell() > limit:
-            message = f"the document is larger than the limit of {limit // MIB} MiB{advice}"
-            raise InvalidInputError.at(label, None, message)
-    return data.getvalue()
-
-
-def decode_text(data: bytes, label: str) -> str:
-    try:
-        return with_plain_line_ends(data).decode()
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InvalidInputError.at(label, line, NOT_UTF8) from None
-
-
-def is_unmarked_utf16(data: bytes) -> bool:
-    """Without a byte order mark, UTF-16 and UTF-32 pass for UTF-8 that has NUL characters."""
-    return b"\0" in data[:4]
-
-
-def with_plain_line_ends(data: bytes) -> bytes:
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-
-
 class _CountedStream(io.RawIOBase):
     """Counts what is read from a caller's stream, and leaves that stream open."""
 
@@ -179,6 +154,7 @@ class _CountedStream(io.RawIOBase):
 
 
 def _expanded(buffered: IO[bytes], counted: _CountedStream, label: str) -> Iterator[bytes]:
+    """Yields the bytes of a stream that may be compressed, up to the limit on expansion."""
     from xopen import xopen
 
     produced = 0
@@ -198,3 +174,32 @@ def _expanded(buffered: IO[bytes], counted: _CountedStream, label: str) -> Itera
             raise
         message = f"the compressed data is damaged ({error})"
     raise InvalidInputError.at(label, None, message)
+
+
+def join_within(chunks: Iterator[bytes], label: str, limit: int, advice: str = "") -> bytes:
+    """Joins chunks, and refuses them as soon as they pass `limit` bytes."""
+    data = io.BytesIO()
+    for chunk in chunks:
+        data.write(chunk)
+        if data.tell() > limit:
+            message = f"the document is larger than the limit of {limit // MIB} MiB{advice}"
+            raise InvalidInputError.at(label, None, message)
+    return data.getvalue()
+
+
+def decode_text(data: bytes, label: str) -> str:
+    """Decodes UTF-8 and gives it `\\n` line ends, or names the line that is not UTF-8."""
+    try:
+        return with_plain_line_ends(data).decode()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InvalidInputError.at(label, line, NOT_UTF8) from None
+
+
+def is_unmarked_utf16(data: bytes) -> bool:
+    """Tells whether text is UTF-16 or UTF-32 without a byte order mark, by its NUL bytes."""
+    return b"\0" in data[:4]
+
+
+def with_plain_line_ends(data: bytes) -> bytes:
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")

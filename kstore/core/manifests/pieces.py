@@ -13,7 +13,7 @@ from kstore.core.manifests.files import (
     join_within,
     utf8_chunks,
 )
-from kstore.core.model.errors import InvalidInputError
+from kstore.core.model.errors import InvalidInputError, Problem
 from kstore.core.model.json_values import value_end
 from kstore.core.model.limits import KIB, MAX_JSON_BYTES, MAX_YAML_BYTES, MIB
 
@@ -28,28 +28,44 @@ _RECORD_START = re.compile(r'\{\s{0,80}"(?:run|protocol|environment)"\s{0,80}:\s
 
 
 class Syntax(Enum):
+    """The way in which a piece is parsed."""
+
     JSON_LINES = "lines"
     JSON = "json"
     YAML = "yaml"
     VALUES = "values"
-    """These are Python values, spelled as JSON Lines. A line's number is the item's."""
+    """Python values, spelled as JSON Lines. A line's number is the item's."""
 
 
 class Piece(NamedTuple):
+    """Whole lines or documents of the file `label`, as UTF-8."""
+
     label: str | None
     syntax: Syntax
     first_line: int
     data: bytes
 
 
+def file_pieces(
+    stream: IO[bytes], label: str, may_be_unrelated: bool = False
+) -> Iterator[Piece | Problem]:
+    """Yields a file's pieces, and then the problem that ended the reading, if one did.
+
+    With `may_be_unrelated`, a file gives nothing unless it is a saved page with a record.
+    """
+    try:
+        yield from _pieces(stream, label, may_be_unrelated)
+    except InvalidInputError as error:
+        yield from error.problems
+
+
 def suffix_of(name: str) -> str:
-    """`.jsonl` for `runs.JSONL.gz`."""
+    """Returns a name's suffix apart from compression, such as `.jsonl` for `runs.JSONL.gz`."""
     bare = name.lower().removesuffix(".gz").removesuffix(".zst")
     return "." + bare.rpartition(".")[2]
 
 
-def file_pieces(stream: IO[bytes], label: str, may_be_unrelated: bool = False) -> Iterator[Piece]:
-    """With `may_be_unrelated`, a file gives nothing unless it is a saved page with a record."""
+def _pieces(stream: IO[bytes], label: str, may_be_unrelated: bool) -> Iterator[Piece]:
     chunks, suffix = utf8_chunks(stream, label), suffix_of(label)
     start = _through_first_line(chunks, label)
     chunks = chain([start], chunks)

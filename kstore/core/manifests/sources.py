@@ -1,13 +1,14 @@
-"""Reads and checks the sources that `add`, `validate` and `digest` are given."""
+"""Gathers the sources that `add`, `validate` and `digest` are given, and has them checked."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
+from itertools import count, groupby
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self, TypeAlias
 
 from kstore.core.manifests.checks import Checked, check_pieces
-from kstore.core.manifests.files import FolderFilter, GivenFile, GivenValue, walk
+from kstore.core.manifests.files import FolderFilter, GivenFile, GivenStream, GivenValue, walk
 from kstore.core.manifests.pieces import (
     JSON_LINES_SUFFIXES,
     PAGE_SUFFIXES,
@@ -26,59 +27,6 @@ from kstore.core.storage.entries import Batch, Entry
 from kstore.core.system.disk import reading
 from kstore.core.system.workers import ordered_map
 
-# Keeps pieces of input that could be read only once.
-
-
-_MOST_IN_MEMORY = 16 * MIB
-
-
-class _OnDisk(NamedTuple):
-    offset: int
-    size: int
-
-
-class Spooled(NamedTuple):
-    size: int
-    place: Piece | Problem | _OnDisk
-
-
-class Spool:
-    """The first pieces stay in memory, and the rest go to a temporary file."""
-
-    def __init__(self) -> None:
-        self._size = 0
-        self._file: IO[bytes] | None = None
-
-    def keep(self, piece: Piece | Problem) -> Spooled:
-        size = weight(piece)
-        self._size += size
-        if self._size <= _MOST_IN_MEMORY:
-            return Spooled(size, piece)
-        import pickle
-        from tempfile import TemporaryFile
-
-        self._file = self._file or TemporaryFile()  # noqa: SIM115
-        return Spooled(size, _OnDisk(self._file.tell(), self._file.write(pickle.dumps(piece))))
-
-    def fetch(self, spooled: Spooled) -> Piece | Problem:
-        if not isinstance(spooled.place, _OnDisk):
-            return spooled.place
-        import pickle
-
-        assert self._file is not None
-        self._file.seek(spooled.place.offset)
-        piece: Piece | Problem = pickle.loads(self._file.read(spooled.place.size))
-        return piece
-
-    def close(self) -> None:
-        if self._file is not None:
-            self._file.close()
-
-
-def weight(piece: Piece | Problem) -> int:
-    return len(piece.data) if isinstance(piece, Piece) else KIB
-
-
 Source: TypeAlias = (
     "str | os.PathLike[str] | bytes | IO[bytes] | Mapping[str, Any] | Iterable[Source]"
 )
@@ -89,31 +37,55 @@ _MANIFEST_FILES = FolderFilter(
 )
 _MOST_REFUSALS = 100
 
+_MOST_IN_MEMORY = 16 * MIB
+
+
+class _OnDisk(NamedTuple):
+    """The place of a pickled piece in the temporary file."""
+
+    offset: int
+    size: int
+
+
+_Part = GivenFile | Piece | Problem | _OnDisk
+
 
 class Inputs:
-    """Sources that can be read again. What can be read only once is set aside at the start.
+    """Sources in a form that can be read again, as a write that is retried needs.
 
+    Streams and values are set aside at the start: first in memory, and then in a temporary file.
     That also keeps a slow pipe, or a caller's generator, from running under the store's lock.
     """
 
     def __init__(self, sources: Iterable[Source]) -> None:
-        self._parts: list[GivenFile | Spooled] = []
-        self._spool = Spool()
-        self._values = bytearray()
-        self._value_count = self._first_value = 0
+        self._parts: list[_Part] = []
+        self._overflow: IO[bytes] | None = None
+        held = 0
         try:
-            for source in sources:
-                self._gather(source)
-            self._spool_values()
+            for part in _gathered(sources):
+                if isinstance(part, GivenFile) or (held := held + _size(part)) <= _MOST_IN_MEMORY:
+                    self._parts.append(part)
+                else:
+                    self._parts.append(self._put_on_disk(part))
         except BaseException:
-            self._spool.close()
+            self.__exit__()
             raise
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._spool.close()
+        if self._overflow is not None:
+            self._overflow.close()
+
+    def batches(
+        self, workers: int, progress: Progress = no_progress, compress: bool = False
+    ) -> Iterator[Batch]:
+        """Yields the entries of all sources in order, and raises at the first invalid ones."""
+        for checked in self.check(_MOST_REFUSALS, workers, progress, compress):
+            if checked.problems:
+                raise InvalidInputError(checked.problems)
+            yield from checked.batches
 
     def check(
         self,
@@ -122,10 +94,7 @@ class Inputs:
         progress: Progress = no_progress,
         compress: bool = False,
     ) -> Iterator[Checked]:
-        """Yields everything in the sources, in order and in parts.
-
-        A part ends at `most_problems`.
-        """
+        """Yields the entries and the problems of each task, which stops at `most_problems`."""
         work = partial(check_pieces, most_problems=most_problems, compress=compress)
         found_any = False
         for checked in ordered_map(work, self._tasks(progress), workers):
@@ -135,84 +104,91 @@ class Inputs:
         if files and not found_any:
             yield Checked([], [Problem(files[0], None, "", "no manifest was found")])
 
-    def batches(
-        self, workers: int, progress: Progress = no_progress, compress: bool = False
-    ) -> Iterator[Batch]:
-        """Works like `check`, but the first part with a problem raises."""
-        for checked in self.check(_MOST_REFUSALS, workers, progress, compress):
-            if checked.problems:
-                raise InvalidInputError(checked.problems)
-            yield from checked.batches
-
-    def _gather(self, source: Source) -> None:
-        for given in walk(source, _MANIFEST_FILES):
-            if isinstance(given, GivenValue):
-                self._gather_value(given.value)
-                continue
-            self._spool_values()
-            if isinstance(given, GivenFile):
-                self._parts.append(given)
-                continue
-            with reading(given.label):
-                for piece in _pieces_or_problems(*given, may_be_unrelated=False):
-                    self._set_aside(piece)
-
-    def _gather_value(self, value: Mapping[str, Any]) -> None:
-        try:
-            self._values += canonical_json(value) + b"\n"
-        except FaultyValueError as error:
-            self._spool_values()
-            self._first_value += 1
-            for problem in error.problems:
-                self._set_aside(problem._replace(file=f"item {self._value_count + 1}"))
-        self._value_count += 1
-        if len(self._values) >= PIECE_BYTES:
-            self._spool_values()
-
-    def _spool_values(self) -> None:
-        if self._values:
-            self._set_aside(Piece(None, Syntax.VALUES, self._first_value + 1, bytes(self._values)))
-        self._values.clear()
-        self._first_value = self._value_count
-
-    def _set_aside(self, piece: Piece | Problem) -> None:
-        with reading("the temporary folder"):
-            self._parts.append(self._spool.keep(piece))
-
     def _tasks(self, progress: Progress) -> Iterator[list[Piece | Problem]]:
+        """Bundles pieces, so that many small files cost a worker only one exchange."""
         task: list[Piece | Problem] = []
-        task_size, done, total = 0, 0, sum(part.size for part in self._parts)
+        task_size, done, total = 0, 0, sum(map(_size, self._parts))
         for part in self._parts:
             for piece, position in self._pieces(part):
                 task.append(piece)
-                task_size += weight(piece)
+                task_size += _size(piece)
                 if task_size >= PIECE_BYTES // 2:
                     yield task
                     task, task_size = [], 0
                     progress("Reading", done + position, total)
-            done += part.size
+            done += _size(part)
         yield task
 
-    def _pieces(self, part: GivenFile | Spooled) -> Iterator[tuple[Piece | Problem, int]]:
-        if isinstance(part, Spooled):
-            yield self._spool.fetch(part), part.size
-            return
-        may_be_unrelated = part.in_folder and suffix_of(part.path) in PAGE_SUFFIXES
-        with reading(part.path), Path(part.path).open("rb") as stream:
-            for piece in _pieces_or_problems(stream, part.path, may_be_unrelated):
-                yield piece, stream.tell()
+    def _pieces(self, part: _Part) -> Iterator[tuple[Piece | Problem, int]]:
+        """Yields each piece of a part, with the number of the part's bytes read so far."""
+        if isinstance(part, GivenFile):
+            may_be_unrelated = part.in_folder and suffix_of(part.path) in PAGE_SUFFIXES
+            with reading(part.path), Path(part.path).open("rb") as stream:
+                for piece in file_pieces(stream, part.path, may_be_unrelated):
+                    yield piece, stream.tell()
+        else:
+            yield self._take_from_disk(part) if isinstance(part, _OnDisk) else part, _size(part)
+
+    def _put_on_disk(self, piece: Piece | Problem) -> _OnDisk:
+        import pickle
+        from tempfile import TemporaryFile
+
+        with reading("the temporary folder"):
+            file = self._overflow = self._overflow or TemporaryFile()  # noqa: SIM115
+            return _OnDisk(file.tell(), file.write(pickle.dumps(piece)))
+
+    def _take_from_disk(self, place: _OnDisk) -> Piece | Problem:
+        import pickle
+
+        assert self._overflow is not None
+        self._overflow.seek(place.offset)
+        piece: Piece | Problem = pickle.loads(self._overflow.read(place.size))
+        return piece
 
 
 def read_entries(source: Source) -> list[Entry]:
-    """Reads all that one small source holds."""
+    """Returns the entries of one small source, or raises InvalidInputError."""
     with Inputs([source]) as inputs:
         return [entry for batch in inputs.batches(workers=0) for entry in batch.entries]
 
 
-def _pieces_or_problems(
-    stream: IO[bytes], label: str, may_be_unrelated: bool
-) -> Iterator[Piece | Problem]:
-    try:
-        yield from file_pieces(stream, label, may_be_unrelated)
-    except InvalidInputError as error:
-        yield from error.problems
+def _gathered(sources: Iterable[Source]) -> Iterator[GivenFile | Piece | Problem]:
+    """Yields files as they are, and the pieces of all that can be read only once."""
+    numbers = count(1)
+    for is_value, found in groupby(
+        walk(sources, _MANIFEST_FILES), lambda given: isinstance(given, GivenValue)
+    ):
+        if is_value:
+            yield from _value_pieces(zip((given[0] for given in found), numbers, strict=False))
+            continue
+        for given in found:
+            if isinstance(given, GivenFile):
+                yield given
+            elif isinstance(given, GivenStream):
+                with reading(given.label):
+                    yield from file_pieces(*given)
+
+
+def _value_pieces(numbered: Iterable[tuple[object, int]]) -> Iterator[Piece | Problem]:
+    """Spells values as JSON Lines, in pieces whose line numbers are those of the values."""
+    lines, first = bytearray(), 0
+    for value, number in numbered:
+        first = first if lines else number
+        try:
+            lines += canonical_json(value) + b"\n"
+        except FaultyValueError as error:
+            problems = [problem._replace(file=f"item {number}") for problem in error.problems]
+        else:
+            problems = []
+        if lines and (problems or len(lines) >= PIECE_BYTES):
+            yield Piece(None, Syntax.VALUES, first, bytes(lines))
+            lines.clear()
+        yield from problems
+    if lines:
+        yield Piece(None, Syntax.VALUES, first, bytes(lines))
+
+
+def _size(part: _Part) -> int:
+    if isinstance(part, Piece):
+        return len(part.data)
+    return KIB if isinstance(part, Problem) else part.size

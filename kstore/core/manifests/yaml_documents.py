@@ -26,6 +26,8 @@ _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 
 
 class YamlDocument(NamedTuple):
+    """The value of one document, and the line of each of its fields."""
+
     value: Json
     lines: dict[FieldPath, int]
 
@@ -37,7 +39,7 @@ class YamlDocument(NamedTuple):
 
 
 def yaml_documents(text: str) -> Iterator[YamlDocument]:
-    """Yields the documents that are not empty. It raises FaultyValueError, with the line."""
+    """Yields the documents that are not empty, or raises FaultyValueError with the line."""
     builder = _Builder(_events(text))
     for event in builder.events:
         if isinstance(event, events.DocumentStartEvent):
@@ -59,6 +61,8 @@ def _events(text: str) -> Iterator[Any]:
 
 
 class _Builder:
+    """Builds values from the parser's events, and counts the bytes that aliases add."""
+
     def __init__(self, stream: Iterator[Any]) -> None:
         self.events = stream
         self._lines: dict[FieldPath, int] = {}

@@ -1,1 +1,6 @@
-"""Packs, the head and the index."""
+"""Keeps objects in packs, lists the packs in a head file, and indexes them.
+
+Start at `repository`. A read gets a `snapshot`. A write gets a `transaction`, which takes the
+`entries` that `checking` makes, and hands them to `pack_writer` and to the `index`. `folder` then
+lists the new packs in the head file. `packs` has their format, and `files` all input and output.
+"""

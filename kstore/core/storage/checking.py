@@ -1,4 +1,8 @@
-"""Turns values and stored bytes into entries. Nothing enters a store by another way."""
+"""Turns values and stored bytes into entries. Nothing enters a store by another way.
+
+A user's values go through `manifest_entry` or `statement_entry`. Blocks, from a mirror or from the
+store itself, go through `check_blocks`. `UnlistedPack` salvages a file that no head describes.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum
@@ -34,93 +38,11 @@ if TYPE_CHECKING:
     from kstore.core.model.envelope import Envelope
 
 
-# Reads blocks in order and puts each through a check, in workers if there are many.
-
-
-class Rejected(NamedTuple):
-    """Says why an object in a pack cannot be accepted."""
-
-    id: bytes
-    reason: str
-
-
-class CheckedBlock(NamedTuple):
-    block: Block
-    objects: list[Entry | Rejected]
-    """There is one item for each id of the block, or none if the block is damaged."""
-    damage: str | None = None
-
-
-Check = Callable[[Block, bytes], Any]
-"""Takes a block of manifests or statements as it is stored, and gives `objects`. Raises
-DamagedError.
-"""
-
-_Task = list[tuple[Block, bytes] | CheckedBlock]
-
-
-def walk_blocks(
-    check: Check, blocks: Iterable[Block], reader: PackReader, workers: int, task_bytes: int
-) -> Iterator[CheckedBlock]:
-    """Blobs are streamed and hashed here. A worker gets `task_bytes` of other objects at a time."""
-    tasks = _tasks(blocks, reader, task_bytes)
-    for checked in ordered_map(partial(_check_task, check), tasks, workers):
-        yield from checked
-
-
-def hash_blocks(
-    blocks: Iterable[Block], reader: PackReader, workers: int
-) -> Iterator[tuple[Block, str | None]]:
-    """Yields each block with the damage, if any, that hashes alone can find."""
-    for block, _, damage in walk_blocks(_check_ids, blocks, reader, workers, 4 * MIB):
-        yield block, damage
-
-
-def _check_ids(block: Block, stored: bytes) -> list[Entry | Rejected]:
-    checked_objects(block, stored)
-    return []
-
-
-def _tasks(blocks: Iterable[Block], reader: PackReader, task_bytes: int) -> Iterator[_Task]:
-    task: _Task = []
-    size = 0
-    for block in blocks:
-        try:
-            if block.type == ObjectType.BLOB:
-                task.append(CheckedBlock(block, [_check_blob(block, reader)]))
-            else:
-                task.append((block, reader.stored(block)))
-        except DamagedError as error:
-            task.append(CheckedBlock(block, [], str(error)))
-        size += block.raw_size + KIB
-        if size >= task_bytes:
-            yield task
-            task, size = [], 0
-    if task:
-        yield task
-
-
-def _check_blob(block: Block, reader: PackReader) -> Entry:
-    digest = sha256()
-    for chunk in reader.blob_chunks(block):
-        digest.update(chunk)
-    return blob_entry(block.packed_ids, digest.digest())
-
-
-def _check_task(check: Check, task: _Task) -> list[CheckedBlock]:
-    return [item if isinstance(item, CheckedBlock) else _check_block(check, *item) for item in task]
-
-
-def _check_block(check: Check, block: Block, stored: bytes) -> CheckedBlock:
-    try:
-        return CheckedBlock(block, check(block, stored))
-    except DamagedError as error:
-        return CheckedBlock(block, [], str(error))
-
-
 _TASK_BYTES = 512 * KIB
 _MANIFEST = ObjectType.MANIFEST
 _MANIFEST_TAG = _MANIFEST.tag
+
+_TAGS = frozenset(ObjectType)
 
 
 def manifest_entry(value: Json) -> Entry:
@@ -160,12 +82,14 @@ def _is_revision(manifest: Json) -> bool:
 
 def statement_entry(value: Json) -> Entry:
     """Checks an envelope and its signature, or raises FaultyValueError."""
+    # Signatures need the cryptography package, which is slow to load.
     from kstore.core.model.envelope import check_envelope
 
     return envelope_entry(check_envelope(value))
 
 
 def envelope_entry(envelope: "Envelope") -> Entry:
+    """Returns the entry of an envelope that has been checked."""
     return Entry(
         ObjectType.STATEMENT,
         object_id(ObjectType.STATEMENT, envelope.data),
@@ -174,6 +98,22 @@ def envelope_entry(envelope: "Envelope") -> Entry:
         STATEMENT,
         statements=envelope.statements,
     )
+
+
+class Rejected(NamedTuple):
+    """Says why an object in a pack cannot be accepted."""
+
+    id: bytes
+    reason: str
+
+
+class CheckedBlock(NamedTuple):
+    """A block with its objects, or with the damage that hides them."""
+
+    block: Block
+    objects: list[Entry | Rejected]
+    """One item for each id of the block, or none if the block is damaged."""
+    damage: str | None = None
 
 
 class Detail(Enum):
@@ -188,19 +128,7 @@ def check_blocks(
     blocks: Iterable[Block], reader: PackReader, workers: int = 0, detail: Detail = Detail.ALL
 ) -> Iterator[CheckedBlock]:
     """Re-hashes, validates and re-canonicalises every object of the blocks, in order."""
-    return walk_blocks(partial(_check_objects, detail), blocks, reader, workers, _TASK_BYTES)
-
-
-def summarise_blocks(
-    blocks: Iterable[Block], reader: PackReader, workers: int
-) -> Iterator[tuple[Block, BlockSummary | list[Entry | Rejected], str | None]]:
-    """Checks as `check_blocks` does, but gives only the summary of a sound manifest block."""
-    return walk_blocks(_summarise, blocks, reader, workers, _TASK_BYTES)
-
-
-def _summarise(block: Block, stored: bytes) -> BlockSummary | list[Entry | Rejected]:
-    sound = _if_all_sound(block, split_block(block, stored), for_index=False)
-    return BlockSummary.of(sound) if sound else _check_objects(Detail.FOR_AUDIT, block, stored)
+    return _walk_blocks(partial(_check_objects, detail), blocks, reader, workers, _TASK_BYTES)
 
 
 def _check_objects(detail: Detail, block: Block, stored: bytes) -> list[Entry | Rejected]:
@@ -241,14 +169,115 @@ def _check_object(block: Block, listed_id: bytes, data: bytes) -> Entry | Reject
     return Rejected(listed_id, f"{block.place}: object {listed_id.hex()[:12]} {reason}")
 
 
-# Finds the blocks of a pack whose table is lost, by the zstd frames that they are made of.
+def summarise_blocks(
+    blocks: Iterable[Block], reader: PackReader, workers: int
+) -> Iterator[tuple[Block, BlockSummary | list[Entry | Rejected], str | None]]:
+    """Checks as `check_blocks` does, but gives only the summary of a sound manifest block."""
+    return _walk_blocks(_summarise, blocks, reader, workers, _TASK_BYTES)
 
 
-_TAGS = frozenset(ObjectType)
+def _summarise(block: Block, stored: bytes) -> BlockSummary | list[Entry | Rejected]:
+    sound = _if_all_sound(block, split_block(block, stored), for_index=False)
+    return BlockSummary.of(sound) if sound else _check_objects(Detail.FOR_AUDIT, block, stored)
+
+
+def hash_blocks(
+    blocks: Iterable[Block], reader: PackReader, workers: int
+) -> Iterator[tuple[Block, str | None]]:
+    """Yields each block with the damage, if any, that hashes alone can find."""
+    for block, _, damage in _walk_blocks(_check_ids, blocks, reader, workers, 4 * MIB):
+        yield block, damage
+
+
+def _check_ids(block: Block, stored: bytes) -> list[Entry | Rejected]:
+    checked_objects(block, stored)
+    return []
+
+
+_Check = Callable[[Block, bytes], Any]
+"""Gives the `objects` of a stored block of manifests or statements, or raises DamagedError."""
+
+_Task = list[tuple[Block, bytes] | CheckedBlock]
+
+
+def _walk_blocks(
+    check: _Check, blocks: Iterable[Block], reader: PackReader, workers: int, task_bytes: int
+) -> Iterator[CheckedBlock]:
+    """Puts blocks through a check in order, `task_bytes` to a worker. Blobs are hashed here."""
+    tasks = _tasks(blocks, reader, task_bytes)
+    for checked in ordered_map(partial(_check_task, check), tasks, workers):
+        yield from checked
+
+
+def _tasks(blocks: Iterable[Block], reader: PackReader, task_bytes: int) -> Iterator[_Task]:
+    task: _Task = []
+    size = 0
+    for block in blocks:
+        try:
+            if block.type == ObjectType.BLOB:
+                task.append(CheckedBlock(block, [_check_blob(block, reader)]))
+            else:
+                task.append((block, reader.stored(block)))
+        except DamagedError as error:
+            task.append(CheckedBlock(block, [], str(error)))
+        size += block.raw_size + KIB
+        if size >= task_bytes:
+            yield task
+            task, size = [], 0
+    if task:
+        yield task
+
+
+def _check_blob(block: Block, reader: PackReader) -> Entry:
+    digest = sha256()
+    for chunk in reader.blob_chunks(block):
+        digest.update(chunk)
+    return blob_entry(block.packed_ids, digest.digest())
+
+
+def _check_task(check: _Check, task: _Task) -> list[CheckedBlock]:
+    return [item if isinstance(item, CheckedBlock) else _check_block(check, *item) for item in task]
+
+
+def _check_block(check: _Check, block: Block, stored: bytes) -> CheckedBlock:
+    try:
+        return CheckedBlock(block, check(block, stored))
+    except DamagedError as error:
+        return CheckedBlock(block, [], str(error))
+
+
+class UnlistedPack:
+    """The readable blocks of a pack that no head describes, even if its table is lost.
+
+    Opening a file that has gone raises FileNotFoundError.
+    """
+
+    def __init__(self, files: Files, path: str) -> None:
+        self.reader = PackReader(lambda name, offset, length: files.read(path, offset, length))
+        self.name = name = path.rpartition("/")[2]
+        try:
+            self.blocks = self.reader.table(self.reader.describe(name, files.stat(path)[0]))
+            self.has_table = True
+        except DamagedError:
+            self.blocks = list(scan_blocks(name, files.read(path)))
+            self.has_table = False
+
+    def checked(self) -> Iterator[CheckedBlock]:
+        return check_blocks(self.blocks, self.reader)
+
+    def entries(
+        self, is_wanted: Callable[[Block], bool] | None = None
+    ) -> Iterator[tuple[Block, Entry]]:
+        """Yields the valid objects of the wanted blocks, which by default are all."""
+        for block, found, _ in check_blocks(filter(is_wanted, self.blocks), self.reader):
+            yield from ((block, entry) for entry in found if isinstance(entry, Entry))
 
 
 def scan_blocks(name: str, data: bytes) -> Iterator[Block]:
-    """A frame has its own checksum, so one that expands is as it was written."""
+    """Finds the blocks of a pack whose table is lost, by the zstd frames that they are made of.
+
+    A frame has its own checksum, so one that expands is as it was written.
+    """
     position = 1
     while (frame := data.find(zstandard.FRAME_HEADER, position)) >= 0:
         block = _block_at(name, data, frame - 1) if data[frame - 1] in _TAGS else None
@@ -281,37 +310,3 @@ def _block_at(name: str, data: bytes, offset: int) -> Block | None:
     return Block(
         name, object_type, offset, len(stored), raw_size, blake3(stored).digest(), packed_ids
     )
-
-
-# Reads a pack that no head describes, as far as it can be read.
-
-
-class UnlistedPack:
-    """Holds the readable blocks of one file.
-
-    Making it raises FileNotFoundError if that has gone.
-    """
-
-    def __init__(self, files: Files, path: str) -> None:
-        self.reader = PackReader(lambda name, offset, length: files.read(path, offset, length))
-        self.name = name = path.rpartition("/")[2]
-        try:
-            self.blocks = self.reader.table(self.reader.describe(name, files.stat(path)[0]))
-            self.has_table = True
-        except DamagedError:
-            self.blocks = list(scan_blocks(name, files.read(path)))
-            self.has_table = False
-
-    def checked(self) -> Iterator[CheckedBlock]:
-        return self._check(self.blocks)
-
-    def entries(
-        self, is_wanted: Callable[[Block], bool] | None = None
-    ) -> Iterator[tuple[Block, Entry]]:
-        """Yields the valid objects of the wanted blocks, which by default are all."""
-        for block, found, _ in self._check(filter(is_wanted, self.blocks)):
-            yield from ((block, entry) for entry in found if isinstance(entry, Entry))
-
-    def _check(self, blocks: Iterable[Block]) -> Iterator[CheckedBlock]:
-
-        return check_blocks(blocks, self.reader)

@@ -1,4 +1,8 @@
-"""Describes an object that has been checked, with all that the index wants to know about it."""
+"""Describes objects on their way into a store.
+
+An `Entry` is a checked object with all that the index wants to know about it. A `Batch` is many of
+them, as a worker hands them to the one process that writes. A `Blob` is content to be streamed.
+"""
 
 import marshal
 from collections.abc import Callable, Iterable, Iterator
@@ -17,11 +21,13 @@ from kstore.core.storage.packs import TARGET_BLOCK_BYTES, Block
 
 
 class Entry(NamedTuple):
+    """An object that has passed its checks."""
+
     type: ObjectType
     id: bytes
     digest: bytes
     data: bytes
-    """These are the stored bytes, or none for a blob, which is streamed."""
+    """The stored bytes, or none for a blob, which is streamed."""
     kind: str
     name: str | None = None
     names_source: bool = False
@@ -35,7 +41,30 @@ def blob_entry(object_id: bytes, digest: bytes) -> Entry:
     return Entry(ObjectType.BLOB, object_id, digest, b"", BLOB)
 
 
-# Entries in bulk, in the form in which workers hand them to the one process that writes.
+class Batch(NamedTuple):
+    """Entries in order, which may already be compressed into a block."""
+
+    entries: list[Entry]
+    block: Block | None = None
+    """The block in `stored`, which holds exactly the entries. Without it, they have `data`."""
+    stored: bytes = b""
+
+
+def in_blocks(entries: list[Entry]) -> Iterator[Batch]:
+    """Compresses the entries, in order, if they are of one type and fill a block."""
+    entries = list({entry.id: entry for entry in entries}.values())
+    ends = list(accumulate([len(entry.data) + 1 for entry in entries]))
+    if not ends or ends[-1] < TARGET_BLOCK_BYTES or len({entry.type for entry in entries}) > 1:
+        yield Batch(entries)
+        return
+    start = taken = 0
+    for position, end in enumerate(ends, 1):
+        # The last block takes the remainder, so that none is small.
+        if position == len(ends) or min(end - taken, ends[-1] - end) >= TARGET_BLOCK_BYTES:
+            members = BlockEntries(entries[start:position])
+            ids, objects = [entry.id for entry in members], [entry.data for entry in members]
+            yield Batch(members, *compressed_block(members[0].type, ids, objects))
+            start, taken = position, end
 
 
 _TYPE, _DATA, _RUN, _WORKLOAD = map(Entry._fields.index, ("type", "data", "run", "workload"))
@@ -69,35 +98,8 @@ def _from_columns(marshalled: bytes) -> list[Entry]:
     return list(map(new, repeat(Entry), zip(*columns, strict=False)))
 
 
-class Batch(NamedTuple):
-    entries: list[Entry]
-    block: Block | None = None
-    """This block, in `stored`, holds exactly the entries. If it is None, they have `data`."""
-    stored: bytes = b""
-
-
-def in_blocks(entries: list[Entry]) -> Iterator[Batch]:
-    """Compresses the entries, in order, if they are of one type and fill a block."""
-    entries = list({entry.id: entry for entry in entries}.values())
-    ends = list(accumulate([len(entry.data) + 1 for entry in entries]))
-    if not ends or ends[-1] < TARGET_BLOCK_BYTES or len({entry.type for entry in entries}) > 1:
-        yield Batch(entries)
-        return
-    start = taken = 0
-    for position, end in enumerate(ends, 1):
-        # The last block takes the remainder, so that none is small.
-        if position == len(ends) or min(end - taken, ends[-1] - end) >= TARGET_BLOCK_BYTES:
-            members = BlockEntries(entries[start:position])
-            ids, objects = [entry.id for entry in members], [entry.data for entry in members]
-            yield Batch(members, *compressed_block(members[0].type, ids, objects))
-            start, taken = position, end
-
-
-# Blobs on their way into a store.
-
-
 class Blob(NamedTuple):
-    """A blob's content has been hashed once, and can be read again to be stored."""
+    """Content that has been hashed once, and that `read` gives again to be stored."""
 
     id: bytes
     raw_digest: bytes
@@ -111,6 +113,7 @@ class Blob(NamedTuple):
 
     @classmethod
     def scan(cls, read: Callable[[], Iterable[bytes]], label: str) -> "Blob":
+        """Reads the content to hash it. `label` names it in messages."""
         identity, digest, size = sha256(ObjectType.BLOB.tag), sha256(), 0
         for chunk in read():
             size += len(chunk)

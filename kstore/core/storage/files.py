@@ -1,6 +1,7 @@
-"""Every file of a store is read and written through this interface.
+"""Reads and writes the files of a store, on disk or in memory.
 
-Names are relative to the store and use `/`. Failures are OSError.
+Names are relative to the store and use `/`. Failures are OSError. A file is replaced in one durable
+step, and no file is taken for kstore's own because of its name alone.
 """
 
 import errno
@@ -16,10 +17,9 @@ from typing import Protocol
 
 from kstore.core.model.errors import InputError, StoreError
 from kstore.core.system import disk
-from kstore.core.system.disk import file_lock
 
 LOCAL = "local"
-LOCK_FILES = {"lock": b"", ".gitignore": b"*\n"}
+_LOCK_FILES = {"lock": b"", ".gitignore": b"*\n"}
 """Taking the lock leaves these files in `local/`, with these contents."""
 MARK = b"KST"
 """Every head, pack and summary starts with these bytes."""
@@ -27,6 +27,8 @@ _TEMPORARY_PREFIX = "tmp-"
 
 
 class Files(Protocol):
+    """All the input and output that a store does."""
+
     @property
     def location(self) -> str:
         """Says where the files are, for messages."""
@@ -65,6 +67,8 @@ class Files(Protocol):
 
 
 class LocalFiles:
+    """The files in a folder on disk."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.location = str(root)
@@ -121,7 +125,7 @@ class LocalFiles:
     @contextmanager
     def lock(self) -> Iterator[None]:
         disk.create_subfolder(self.root / LOCAL)
-        with file_lock(self.root / LOCAL / "lock", self.location):
+        with disk.file_lock(self.root / LOCAL / "lock", self.location):
             self._ignore_local()
             yield
 
@@ -131,114 +135,12 @@ class LocalFiles:
         with suppress(OSError):
             if not path.exists():
                 with os.fdopen(disk.create_file(path), "wb") as file:
-                    file.write(LOCK_FILES[path.name])
-
-
-class NewFile:
-    """Writes a file that appears whole and durable under its name, or not at all."""
-
-    def __init__(self, files: Files, folder: str) -> None:
-        self._files, self._folder = files, folder
-        self._temporary = _join(folder, _TEMPORARY_PREFIX + os.urandom(8).hex())
-        self._handle: int | None = files.create(self._temporary)
-
-    def write(self, data: bytes) -> None:
-        self._files.append(self._open_handle(), data)
-
-    def publish(self, name: str) -> None:
-        self._files.sync(self._open_handle())
-        self._close()
-        self._files.rename(self._temporary, _join(self._folder, name))
-        self._files.sync_folder(self._folder)
-
-    def discard(self) -> None:
-        with suppress(OSError):
-            self._close()
-        with suppress(OSError):
-            self._files.remove(self._temporary)
-
-    def _open_handle(self) -> int:
-        if self._handle is None:
-            raise ValueError("the file is closed")
-        return self._handle
-
-    def _close(self) -> None:
-        handle, self._handle = self._handle, None
-        if handle is not None:
-            self._files.close(handle)
-
-
-def is_temporary_name(name: str) -> bool:
-    return re.fullmatch(_TEMPORARY_PREFIX + "[0-9a-f]{16}", name) is not None
-
-
-def starts_as_ours(content: bytes, mark: bytes = MARK) -> bool:
-    """Tells whether a file starts with a mark, or with what a crash can leave of it.
-
-    A name never shows who wrote a file. A crash can cut a file short, or fill it with zeros.
-    """
-    start = content[: len(mark)]
-    return mark.startswith(start) or start == bytes(len(mark))
-
-
-def is_marked(files: Files, name: str) -> bool:
-    """Tells whether a file is a head, a pack or a summary, which may be unfinished."""
-    with suppress(FileNotFoundError, IsADirectoryError, PermissionError):
-        return starts_as_ours(files.read(name, 0, len(MARK)))
-    return False
-
-
-def is_lock_file(files: Files, name: str) -> bool:
-    """Tells whether taking the lock has left this file in `local/`."""
-    path, content = f"{LOCAL}/{name}", LOCK_FILES.get(name)
-    # Windows lets nobody read a lock that is held, so an empty file is not opened.
-    return content is not None and (not files.stat(path)[0] or files.read(path) == content)
-
-
-def require_own_local(files: Files) -> None:
-    """Refuses a folder whose `local/` is someone else's, since kstore replaces files in there."""
-    with suppress(FileNotFoundError):
-        names = files.names(LOCAL)
-        if names and not any(is_lock_file(files, name) for name in names):
-            raise InputError(
-                f"{files.location}/{LOCAL} was not made by kstore, which needs that name; "
-                "move it, or choose another folder"
-            )
-
-
-def write_file(files: Files, name: str, data: bytes) -> None:
-    write_stream(files, name, [data])
-
-
-def write_stream(files: Files, name: str, chunks: Iterable[bytes]) -> None:
-    """Replaces a file durably, in one step."""
-    folder, _, base_name = name.rpartition("/")
-    file = NewFile(files, folder)
-    try:
-        for chunk in chunks:
-            file.write(chunk)
-        file.publish(base_name)
-    except BaseException:
-        file.discard()
-        raise
-
-
-@contextmanager
-def system_errors(place: str, kind: type[StoreError] = StoreError) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise kind(f"{error.filename or place}: {error.strerror or error}") from error
-
-
-def _join(folder: str, name: str) -> str:
-    return f"{folder}/{name}" if folder else name
-
-
-# Keeps a store's files in memory, for `Store.memory()` and dry runs.
+                    file.write(_LOCK_FILES[path.name])
 
 
 class MemoryFiles:
+    """Files in memory, for `Store.memory()` and dry runs."""
+
     location = "memory"
 
     def __init__(self) -> None:
@@ -300,3 +202,105 @@ class MemoryFiles:
             return self.contents[name]
         except KeyError:
             raise FileNotFoundError(errno.ENOENT, "No such file or directory", name) from None
+
+
+def write_file(files: Files, name: str, data: bytes) -> None:
+    write_stream(files, name, [data])
+
+
+def write_stream(files: Files, name: str, chunks: Iterable[bytes]) -> None:
+    """Replaces a file durably, in one step."""
+    folder, _, base_name = name.rpartition("/")
+    file = NewFile(files, folder)
+    try:
+        for chunk in chunks:
+            file.write(chunk)
+        file.publish(base_name)
+    except BaseException:
+        file.discard()
+        raise
+
+
+class NewFile:
+    """Writes a file that appears whole and durable under its name, or not at all."""
+
+    def __init__(self, files: Files, folder: str) -> None:
+        self._files, self._folder = files, folder
+        self._temporary = _join(folder, _TEMPORARY_PREFIX + os.urandom(8).hex())
+        self._handle: int | None = files.create(self._temporary)
+
+    def write(self, data: bytes) -> None:
+        self._files.append(self._open_handle(), data)
+
+    def publish(self, name: str) -> None:
+        self._files.sync(self._open_handle())
+        self._close()
+        self._files.rename(self._temporary, _join(self._folder, name))
+        self._files.sync_folder(self._folder)
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self._close()
+        with suppress(OSError):
+            self._files.remove(self._temporary)
+
+    def _open_handle(self) -> int:
+        if self._handle is None:
+            raise ValueError("the file is closed")
+        return self._handle
+
+    def _close(self) -> None:
+        handle, self._handle = self._handle, None
+        if handle is not None:
+            self._files.close(handle)
+
+
+def _join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+@contextmanager
+def system_errors(place: str, kind: type[StoreError] = StoreError) -> Iterator[None]:
+    """Turns an OSError into a `kind` that names its file, or else `place`."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"{error.filename or place}: {error.strerror or error}") from error
+
+
+def is_temporary_name(name: str) -> bool:
+    return re.fullmatch(_TEMPORARY_PREFIX + "[0-9a-f]{16}", name) is not None
+
+
+def starts_as_ours(content: bytes, mark: bytes = MARK) -> bool:
+    """Tells whether a file starts with a mark, or with what a crash can leave of it.
+
+    A name never shows who wrote a file. A crash can cut a file short, or fill it with zeros.
+    """
+    start = content[: len(mark)]
+    return mark.startswith(start) or start == bytes(len(mark))
+
+
+def is_marked(files: Files, name: str) -> bool:
+    """Tells whether a file is a head, a pack or a summary, which may be unfinished."""
+    with suppress(FileNotFoundError, IsADirectoryError, PermissionError):
+        return starts_as_ours(files.read(name, 0, len(MARK)))
+    return False
+
+
+def is_lock_file(files: Files, name: str) -> bool:
+    """Tells whether taking the lock has left this file in `local/`."""
+    path, content = f"{LOCAL}/{name}", _LOCK_FILES.get(name)
+    # Windows lets nobody read a lock that is held, so an empty file is not opened.
+    return content is not None and (not files.stat(path)[0] or files.read(path) == content)
+
+
+def require_own_local(files: Files) -> None:
+    """Refuses a folder whose `local/` is someone else's, since kstore replaces files in there."""
+    with suppress(FileNotFoundError):
+        names = files.names(LOCAL)
+        if names and not any(is_lock_file(files, name) for name in names):
+            raise InputError(
+                f"{files.location}/{LOCAL} was not made by kstore, which needs that name; "
+                "move it, or choose another folder"
+            )

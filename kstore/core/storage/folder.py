@@ -1,4 +1,8 @@
-"""Reads and writes a head and its packs in a folder, which is a store or a mirror."""
+"""Reads and writes a head file and its packs in a folder, which is a store or a mirror.
+
+The head file is the only file that changes, and `spec/storage.md` has its layout. A pack is durable
+before a head lists it, and is deleted only after a head has stopped listing it.
+"""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -25,9 +29,6 @@ from kstore.core.storage.packs import (
 )
 from kstore.core.storage.unfinished import unmark
 
-# The head is the one mutable file of a store or a mirror. `spec/storage.md` has its layout.
-
-
 HEAD = "head"
 MAX_HEAD_BYTES = 4 * MIB
 
@@ -35,8 +36,16 @@ _MAGIC = b"KSTHEAD\n"
 _BODY_OFFSET = len(_MAGIC) + 4
 _STORE_ID_BYTES = 16
 
+SET_ASIDE = f"{LOCAL}/damaged"
+"""The folder in which a repair keeps the damaged packs that may hold more than it recovered."""
+
+_FEWEST_TO_MERGE = 4
+_MOST_MERGED_BYTES = MAX_PACK_BYTES - MIB
+
 
 class Head(NamedTuple):
+    """The content of a head file. `counter` grows with each change."""
+
     store_id: bytes
     counter: int
     packs: tuple[PackRef, ...]
@@ -46,6 +55,7 @@ class Head(NamedTuple):
         return cls(os.urandom(_STORE_ID_BYTES), 0, ())
 
     def extended(self, packs: Sequence[PackRef]) -> "Head":
+        """Returns the next head, which also lists `packs`."""
         return Head(self.store_id, self.counter + 1, tuple(dict.fromkeys([*self.packs, *packs])))
 
     def swapped(self, inputs: Sequence[PackRef], outputs: Sequence[PackRef]) -> "Head | None":
@@ -63,6 +73,7 @@ class Head(NamedTuple):
 
 
 def encode_head(head: Head) -> bytes:
+    """Returns the bytes of a head file."""
     packs = [[bytes.fromhex(pack.name), *pack[1:]] for pack in head.packs]
     body: bytes = msgpack.packb([head.store_id, head.counter, packs])
     data = _MAGIC + FORMAT.to_bytes(4) + body
@@ -106,22 +117,19 @@ def _parse_body(body: bytes) -> Head | None:
     return Head(store_id, counter, packs) if well_formed else None
 
 
-SET_ASIDE = f"{LOCAL}/damaged"
-"""This is where a repair keeps the damaged packs that may hold more than it recovered."""
-
 Replacement = tuple[Sequence[PackRef], Callable[[PackWriter], None]]
-"""This pairs some packs with a function that writes what takes their place."""
+"""Some packs, and a function that writes what takes their place."""
 
 
 class PackFolder:
-    """The caller of a method that writes holds `files.lock()`."""
+    """A head file and its packs. The caller of a method that writes holds `files.lock()`."""
 
     def __init__(self, files: Files) -> None:
         self.files = files
         self.reader = _FolderReader(self)
 
     def exists(self) -> bool:
-        """Packs without a head are a damaged store, never room for a new one."""
+        """Tells whether there is a head or a pack. Packs alone are a damaged store."""
         with suppress(FileNotFoundError, NotADirectoryError):
             self.files.stat(HEAD)
             return True
@@ -221,7 +229,7 @@ class PackFolder:
             self.rewrite(self.head(), [(s, partial(copy, s, self.reader)) for s in stretches])
 
     def merge_if_due(self) -> None:
-        """Leaves out a damaged pack, which waits for a repair, and the packs before it."""
+        """Merges the newest packs if they are many, but none from a damaged one back."""
         packs = due_merge(self.head().packs)
         while packs:
             try:
@@ -265,13 +273,6 @@ class _FolderReader(PackReader):
             return None
         blocks = (found for pack in reversed(packs) for found in self._table(pack))
         return next((found for found in blocks if object_id in found.packed_ids), None)
-
-
-# Decides which packs to merge, and copies them. Stores and mirrors both use this.
-
-
-_FEWEST_TO_MERGE = 4
-_MOST_MERGED_BYTES = MAX_PACK_BYTES - MIB
 
 
 def due_merge(packs: Sequence[PackRef]) -> Sequence[PackRef]:

@@ -1,4 +1,8 @@
-"""Keeps the pinned keys in `local/roots`, one OpenSSH line each. Sync never touches that file."""
+"""Keeps what a store knows about itself in `local/`, which no sync touches.
+
+`local/roots` has the pinned keys, one OpenSSH line each. `local/partial` names the mirrors of which
+the store has pulled only the recent results.
+"""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,8 +22,11 @@ if TYPE_CHECKING:
 
 _ROOTS = f"{LOCAL}/roots"
 
+_PARTIAL = f"{LOCAL}/partial"
+
 
 def read_roots(files: Files) -> tuple[PublicKey, ...]:
+    """Returns the pinned keys, or raises StoreError at a line that is not a key."""
     try:
         lines = files.read(_ROOTS).decode(errors="replace").splitlines()
     except FileNotFoundError:
@@ -40,48 +47,43 @@ def write_roots(files: Files, keys: Iterable[PublicKey]) -> None:
     write_file(files, _ROOTS, "".join(f"{key.line}\n" for key in dict.fromkeys(keys)).encode())
 
 
-# `local/partial` names the mirrors of which a store has pulled only the recent results.
-
-
-_PATH = f"{LOCAL}/partial"
-
-
 class _Mark(NamedTuple):
-    """A mark has the head of a mirror as a recent pull found it."""
+    """The head of a mirror as a recent pull found it."""
 
     store_id: str
     counter: int
     lacks_revisions: bool
-    """If this is false, only raw files and the results of other projects were left out."""
+    """False if only raw files and the results of other projects were left out."""
 
 
 def partial_mirrors(repository: "Repository") -> list[str]:
     """Returns the URLs of the mirrors that may have more than the store took."""
-    return sorted(_read(repository))
+    return sorted(_read_marks(repository))
 
 
 def lacks_revisions(repository: "Repository") -> bool:
     """Tells whether a pull has left out revisions of a project that it took."""
-    return any(mark.lacks_revisions for mark in _read(repository).values())
+    return any(mark.lacks_revisions for mark in _read_marks(repository).values())
 
 
 def mark_partial(repository: "Repository", url: str, head: Head, lacks_revisions: bool) -> None:
+    """Records a pull that took only a part of the mirror with this head."""
     with repository.exclusive():
         mark = _Mark(head.store_id.hex(), head.counter, lacks_revisions)
-        _write(repository, _read(repository) | {url: mark})
+        _write_marks(repository, _read_marks(repository) | {url: mark})
 
 
 def mark_whole(repository: "Repository", url: str, head: Head) -> None:
-    """Records a full pull. It also counts for another address of the same mirror."""
-    if _read(repository):
+    """Records a full pull, which also counts for another address of the same mirror."""
+    if _read_marks(repository):
         with repository.exclusive():
             remaining = {
                 other: mark
-                for other, mark in _read(repository).items()
+                for other, mark in _read_marks(repository).items()
                 if other != url
                 and (mark.store_id != head.store_id.hex() or mark.counter > head.counter)
             }
-            _write(repository, remaining)
+            _write_marks(repository, remaining)
 
 
 def held_contenders(view: "Snapshot") -> set[str]:
@@ -93,11 +95,11 @@ def held_contenders(view: "Snapshot") -> set[str]:
     return {digest_text(digest) for (digest,) in view.db.execute(query)}
 
 
-def _read(repository: "Repository") -> dict[str, _Mark]:
+def _read_marks(repository: "Repository") -> dict[str, _Mark]:
     files = repository.files
     with system_errors(files.location):
         try:
-            data = files.read(_PATH)
+            data = files.read(_PARTIAL)
         except (FileNotFoundError, NotADirectoryError):
             return {}
     # Every reading command comes here, and most stores are whole.
@@ -108,11 +110,11 @@ def _read(repository: "Repository") -> dict[str, _Mark]:
         return {url: _Mark(str(s), int(c), bool(lacks)) for url, (s, c, lacks) in saved.items()}
     except (ValueError, TypeError, AttributeError, RecursionError):
         raise StoreError(
-            f"{files.location}/{_PATH} is damaged; delete it, and run a plain `kstore pull`"
+            f"{files.location}/{_PARTIAL} is damaged; delete it, and run a plain `kstore pull`"
         ) from None
 
 
-def _write(repository: "Repository", marks: dict[str, _Mark]) -> None:
+def _write_marks(repository: "Repository", marks: dict[str, _Mark]) -> None:
     import json
 
-    write_file(repository.files, _PATH, json.dumps(marks).encode())
+    write_file(repository.files, _PARTIAL, json.dumps(marks).encode())

@@ -31,73 +31,19 @@ _COMPRESSION_LEVEL = 3
 _ROW_BYTES = 64
 """A row of a pack's table takes fewer bytes than this, without its ids."""
 
-
 _compressors = threading.local()
 
 
-def _new_compressor() -> zstandard.ZstdCompressor:
-    return zstandard.ZstdCompressor(_COMPRESSION_LEVEL, write_checksum=True)
-
-
-def compressed_block(
-    object_type: ObjectType, ids: list[bytes], objects: list[bytes]
-) -> tuple[Block, bytes]:
-    """Compresses manifests or statements into a block, which has no place or checksum yet."""
-    if not hasattr(_compressors, "own"):
-        _compressors.own = _new_compressor()
-    raw = b"\n".join([*objects, b""])
-    stored = object_type.tag + _compressors.own.compress(raw)
-    return Block("", object_type, 0, len(stored), len(raw), b"", b"".join(ids)), stored
-
-
-class _OpenBlock:
-    def __init__(self, number: int) -> None:
-        self.number = number
-        self.ids: list[bytes] = []
-        self.objects: list[bytes] = []
-        self.size = 0
-
-
-class _OpenPack:
-    def __init__(self, files: Files) -> None:
-        self.file = NewFile(files, PACKS)
-        self.blocks: dict[int, Block] = {}
-        self.size = 0
-        self.table_bound = TRAILER_BYTES + _ROW_BYTES
-        self._checksum = blake3()
-        self._buffer = bytearray()
-        self.write(PACK_MAGIC + os.urandom(NONCE_BYTES))
-
-    def write(self, data: bytes) -> None:
-        self._checksum.update(data)
-        self.size += len(data)
-        self._buffer += data
-        if len(self._buffer) >= MIB:
-            self._flush()
-
-    def finish(self) -> PackRef:
-        table = encode_table(self.blocks.values())
-        for start in range(0, len(table), MIB):
-            self.write(table[start : start + MIB])
-        self._flush()
-        objects = count_objects(self.blocks.values())
-        return PackRef(self._checksum.hexdigest(), self.size, objects, len(table))
-
-    def _flush(self) -> None:
-        self.file.write(bytes(self._buffer))
-        self._buffer.clear()
-
-
 class PackWriter:
-    """Objects of one type keep their order. Blocks are numbered from `first_number`."""
+    """Writes packs. Objects of one type keep their order, and blocks are numbered as they open."""
 
     def __init__(
         self, files: Files, first_number: int = 0, pack_bytes: int = MAX_PACK_BYTES
     ) -> None:
         self.packs: list[PackRef] = []
-        """These are the packs that are finished. No head lists them yet."""
+        """The packs that are finished, which no head lists yet."""
         self.blocks: dict[int, Block] = {}
-        """These are the blocks of those packs, by number."""
+        """The blocks of those packs, by number."""
         self._files = files
         self._pack_bytes = pack_bytes
         self._numbers = count(first_number)
@@ -138,7 +84,7 @@ class PackWriter:
         return self.packs
 
     def abandon(self) -> None:
-        """Removes all that was written. Only for packs that no head lists."""
+        """Removes all that was written, which no head may list."""
         if self._pack is not None:
             self._pack.file.discard()
         for pack in self.packs:
@@ -192,3 +138,60 @@ class PackWriter:
         self._pack = None
         for number, block in pack.blocks.items():
             self.blocks[number] = block._replace(pack=finished.name)
+
+
+class _OpenBlock:
+    """The objects of a block that is not full yet."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.ids: list[bytes] = []
+        self.objects: list[bytes] = []
+        self.size = 0
+
+
+class _OpenPack:
+    """A pack that is still a temporary file."""
+
+    def __init__(self, files: Files) -> None:
+        self.file = NewFile(files, PACKS)
+        self.blocks: dict[int, Block] = {}
+        self.size = 0
+        self.table_bound = TRAILER_BYTES + _ROW_BYTES
+        self._checksum = blake3()
+        self._buffer = bytearray()
+        self.write(PACK_MAGIC + os.urandom(NONCE_BYTES))
+
+    def write(self, data: bytes) -> None:
+        self._checksum.update(data)
+        self.size += len(data)
+        self._buffer += data
+        if len(self._buffer) >= MIB:
+            self._flush()
+
+    def finish(self) -> PackRef:
+        table = encode_table(self.blocks.values())
+        for start in range(0, len(table), MIB):
+            self.write(table[start : start + MIB])
+        self._flush()
+        objects = count_objects(self.blocks.values())
+        return PackRef(self._checksum.hexdigest(), self.size, objects, len(table))
+
+    def _flush(self) -> None:
+        self.file.write(bytes(self._buffer))
+        self._buffer.clear()
+
+
+def compressed_block(
+    object_type: ObjectType, ids: list[bytes], objects: list[bytes]
+) -> tuple[Block, bytes]:
+    """Compresses manifests or statements into a block, which has no place or checksum yet."""
+    if not hasattr(_compressors, "own"):
+        _compressors.own = _new_compressor()
+    raw = b"\n".join([*objects, b""])
+    stored = object_type.tag + _compressors.own.compress(raw)
+    return Block("", object_type, 0, len(stored), len(raw), b"", b"".join(ids)), stored
+
+
+def _new_compressor() -> zstandard.ZstdCompressor:
+    return zstandard.ZstdCompressor(_COMPRESSION_LEVEL, write_checksum=True)

@@ -1,4 +1,7 @@
-"""Defines the pack format of `spec/storage.md`: a header, blocks, a table and a trailer."""
+"""Defines the pack format of `spec/storage.md`, and reads packs from anywhere by range.
+
+A pack is a header, blocks, a table and a trailer. All that is read is checked against a hash.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
@@ -25,27 +28,32 @@ TARGET_BLOCK_BYTES = 32 * KIB
 MAX_BLOCK_BYTES = 2 * MIB
 MAX_PACK_BYTES = 64 * MIB
 
+ReadRange = Callable[[str, int, int], bytes]
+"""Gives up to `length` bytes from `offset` of the pack with a name."""
 
-def compressed_bound(size: int) -> int:
-    """Returns an upper limit on the stored size of a block of `size` bytes."""
-    return size + size // 128 + KIB
+_STEP_BYTES = 4 * MIB
+_WINDOW_BYTES = MIB
+_MAX_ZSTD_WINDOW_BYTES = 8 * MIB
+# zstd can expand 32,000 times, so it is fed little enough at a time to keep memory small.
+_BLOB_FEED_BYTES = KIB
 
 
 class PackRef(NamedTuple):
-    """Describes a pack as the head lists it."""
+    """A pack as the head file lists it."""
 
     name: str
-    """This is the blake3 of the whole file, in hex."""
+    """The blake3 of the whole file, in hex."""
     size: int
     objects: int
     table_size: int
-    """This is the table and the trailer together, so that one range request fetches both."""
+    """The size of the table and the trailer together, so that one range request fetches both."""
 
     @property
     def path(self) -> str:
         return f"{PACKS}/{self.name}"
 
     def is_plausible(self) -> bool:
+        """Tells whether a pack could have these sizes, which a stranger may have written."""
         if len(self.name) != 2 * HASH_BYTES or any(type(number) is not int for number in self[1:]):
             return False
         largest = compressed_bound(MAX_BLOB_BYTES) + KIB if self.objects == 1 else MAX_PACK_BYTES
@@ -58,7 +66,7 @@ class PackRef(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Describes a block, as a row of a pack's table does."""
+    """A block as a row of a pack's table describes it."""
 
     pack: str
     type: ObjectType
@@ -67,7 +75,7 @@ class Block(NamedTuple):
     raw_size: int
     checksum: bytes
     packed_ids: bytes
-    """These are the ids of its objects, end to end."""
+    """The ids of its objects, end to end."""
 
     @property
     def ids(self) -> list[bytes]:
@@ -84,73 +92,9 @@ class Block(NamedTuple):
         return f"{PACKS}/{self.pack}: the block at byte {self.offset:,}"
 
 
-def count_objects(blocks: Iterable[Block]) -> int:
-    return sum(len(block.packed_ids) for block in blocks) // HASH_BYTES
-
-
-def encode_table(blocks: Iterable[Block]) -> bytes:
-    """Returns the table and the trailer."""
-    rows = [[b.type.value, b.size, b.raw_size, b.checksum, b.packed_ids] for b in blocks]
-    table: bytes = msgpack.packb(rows)
-    return b"".join([table, len(table).to_bytes(4), blake3(table).digest()])
-
-
-def table_size_in(trailer: bytes) -> int:
-    """Returns the size of the table and the trailer, for a pack that no head describes."""
-    return int.from_bytes(trailer[:4]) + TRAILER_BYTES
-
-
-def decode_table(name: str, pack_size: int, data: bytes) -> list[Block]:
-    """Reads the table and the trailer, and checks that the blocks fill the pack exactly."""
-    table, trailer = data[:-TRAILER_BYTES], data[-TRAILER_BYTES:]
-    if table_size_in(trailer) != len(data) or blake3(table).digest() != trailer[4:]:
-        raise DamagedError(f"{PACKS}/{name}: the table is damaged: its checksum does not match")
-    malformed = DamagedError(f"{PACKS}/{name}: the table is malformed")
-    blocks, offset = [], HEADER_BYTES
-    try:
-        for type_code, size, raw_size, checksum, ids in msgpack.unpackb(table):
-            block = Block(name, ObjectType(type_code), offset, size, raw_size, checksum, ids)
-            if not _is_plausible(block):
-                raise malformed
-            blocks.append(block)
-            offset += size
-    except (ValueError, TypeError):
-        raise malformed from None
-    if offset + len(data) != pack_size:
-        raise malformed
-    return blocks
-
-
-def _is_plausible(block: Block) -> bool:
-    if tuple(map(type, block[3:])) != (int, int, bytes, bytes):
-        return False
-    objects, leftover = divmod(len(block.packed_ids), HASH_BYTES)
-    if block.type == ObjectType.BLOB:
-        fits = objects == 1 and 0 <= block.raw_size <= MAX_BLOB_BYTES
-    else:
-        fits = 0 < objects <= block.raw_size <= MAX_BLOCK_BYTES
-    return (
-        fits
-        and not leftover
-        and len(block.checksum) == HASH_BYTES
-        and 1 < block.size <= compressed_bound(block.raw_size)
-    )
-
-
-# Reads packs by range, from anywhere, and checks all that it returns.
-
-
-ReadRange = Callable[[str, int, int], bytes]
-"""Gives up to `length` bytes from `offset` of the pack with a name."""
-
-_STEP_BYTES = 4 * MIB
-_WINDOW_BYTES = MIB
-_MAX_ZSTD_WINDOW_BYTES = 8 * MIB
-# zstd can expand 32,000 times, so it is fed little enough at a time to keep memory small.
-_BLOB_FEED_BYTES = KIB
-
-
 class PackReader:
+    """Reads the tables and blocks of packs, and raises DamagedError at a wrong byte."""
+
     def __init__(self, read_range: ReadRange) -> None:
         self.read_range = read_range
 
@@ -180,7 +124,7 @@ class PackReader:
     def describe(self, name: str, size: int) -> PackRef:
         """Returns the head's entry for a pack, worked out from the file alone."""
         trailer = self.read_range(name, max(size - TRAILER_BYTES, 0), TRAILER_BYTES)
-        table_size = table_size_in(trailer)
+        table_size = _table_size_in(trailer)
         if table_size > min(size - HEADER_BYTES, MAX_PACK_BYTES):
             raise DamagedError(f"{PACKS}/{name}: the trailer is damaged")
         blocks = decode_table(name, size, self.read_range(name, size - table_size, table_size))
@@ -197,7 +141,7 @@ class PackReader:
         return checksum.hexdigest() == pack.name
 
     def stored_chunks(self, block: Block) -> Iterator[bytes]:
-        """A block as it is stored. Damage raises after the last piece."""
+        """Yields a block as it is stored. Damage raises after the last piece."""
         checksum = blake3()
         for chunk in self._chunks(block.pack, block.offset, block.size):
             checksum.update(chunk)
@@ -262,3 +206,61 @@ def checked_objects(block: Block, stored: bytes) -> list[bytes]:
     if b"".join([object_id(block.type, data) for data in objects]) != block.packed_ids:
         raise DamagedError(f"{block.place} does not hold the objects that the table lists")
     return objects
+
+
+def encode_table(blocks: Iterable[Block]) -> bytes:
+    """Returns the table and the trailer."""
+    rows = [[b.type.value, b.size, b.raw_size, b.checksum, b.packed_ids] for b in blocks]
+    table: bytes = msgpack.packb(rows)
+    return b"".join([table, len(table).to_bytes(4), blake3(table).digest()])
+
+
+def decode_table(name: str, pack_size: int, data: bytes) -> list[Block]:
+    """Reads the table and the trailer, and checks that the blocks fill the pack exactly."""
+    table, trailer = data[:-TRAILER_BYTES], data[-TRAILER_BYTES:]
+    if _table_size_in(trailer) != len(data) or blake3(table).digest() != trailer[4:]:
+        raise DamagedError(f"{PACKS}/{name}: the table is damaged: its checksum does not match")
+    malformed = DamagedError(f"{PACKS}/{name}: the table is malformed")
+    blocks, offset = [], HEADER_BYTES
+    try:
+        for type_code, size, raw_size, checksum, ids in msgpack.unpackb(table):
+            block = Block(name, ObjectType(type_code), offset, size, raw_size, checksum, ids)
+            if not _is_plausible(block):
+                raise malformed
+            blocks.append(block)
+            offset += size
+    except (ValueError, TypeError):
+        raise malformed from None
+    if offset + len(data) != pack_size:
+        raise malformed
+    return blocks
+
+
+def compressed_bound(size: int) -> int:
+    """Returns an upper limit on the stored size of a block of `size` bytes."""
+    return size + size // 128 + KIB
+
+
+def count_objects(blocks: Iterable[Block]) -> int:
+    return sum(len(block.packed_ids) for block in blocks) // HASH_BYTES
+
+
+def _table_size_in(trailer: bytes) -> int:
+    """Returns the size of the table and the trailer, for a pack that no head describes."""
+    return int.from_bytes(trailer[:4]) + TRAILER_BYTES
+
+
+def _is_plausible(block: Block) -> bool:
+    if tuple(map(type, block[3:])) != (int, int, bytes, bytes):
+        return False
+    objects, leftover = divmod(len(block.packed_ids), HASH_BYTES)
+    if block.type == ObjectType.BLOB:
+        fits = objects == 1 and 0 <= block.raw_size <= MAX_BLOB_BYTES
+    else:
+        fits = 0 < objects <= block.raw_size <= MAX_BLOCK_BYTES
+    return (
+        fits
+        and not leftover
+        and len(block.checksum) == HASH_BYTES
+        and 1 < block.size <= compressed_bound(block.raw_size)
+    )

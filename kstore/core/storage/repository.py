@@ -1,8 +1,8 @@
-"""Ties packs, head and index together, and owns the order of locks and writes.
+"""Opens a store, and owns the order of its locks and writes.
 
-A write holds the store's lock throughout: packs, then the head, then the index. A crash between
-the last two leaves the index behind, and the next command catches it up. A read takes no lock
-unless it finds the index behind, and no write waits for it.
+A write holds the store's lock throughout: packs, then the head, then the index. A crash between the
+last two leaves the index behind, and the next command catches it up. A read takes no lock unless it
+finds the index behind, and no write waits for it.
 """
 
 import sqlite3
@@ -36,7 +36,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-INDEX = "local/index.sqlite"
+STORE_FOLDER = ".kstore"
+INDEX = f"{LOCAL}/index.sqlite"
 
 
 class _ThreadState(threading.local):
@@ -69,38 +70,6 @@ class Repository:
             self._closed = True
             self._database.close()
             self._readers.close()
-
-    @contextmanager
-    def guarded(self) -> Iterator[None]:
-        """Excludes other threads' writes, and turns the system's errors into ours."""
-        with thread_lock(self._mutex, self.files.location), self._own_errors():
-            yield
-
-    @contextmanager
-    def exclusive(self) -> Iterator[None]:
-        """Excludes every other writer, in any process. May be nested."""
-        with self.guarded():
-            if self._locked:
-                yield
-                return
-            with self.files.lock():
-                self._locked = True
-                try:
-                    yield
-                finally:
-                    self._locked = False
-
-    @contextmanager
-    def steady(self) -> Iterator[None]:
-        """Holds writers off. A read-only store cannot be locked, and gets an index of its own."""
-        with self.guarded():
-            if self._locked or self.files.is_writable():
-                with self.exclusive():
-                    yield
-                return
-            if not self._database.is_private:
-                self._database.go_private()
-            yield
 
     def read(self, work: Callable[[Snapshot], T], *, whole: bool = True) -> T:
         """Runs `work` on a fresh view. Unless `whole` is off, damage that hides objects raises."""
@@ -140,6 +109,38 @@ class Repository:
                 self._upkeep.recover(error)
                 return self._write(work, dry_run)
 
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Excludes other threads' writes, and turns the system's errors into ours."""
+        with thread_lock(self._mutex, self.files.location), self._own_errors():
+            yield
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Excludes every other writer, in any process. May be nested."""
+        with self.guarded():
+            if self._locked:
+                yield
+                return
+            with self.files.lock():
+                self._locked = True
+                try:
+                    yield
+                finally:
+                    self._locked = False
+
+    @contextmanager
+    def steady(self) -> Iterator[None]:
+        """Holds writers off. A read-only store cannot be locked, and gets an index of its own."""
+        with self.guarded():
+            if self._locked or self.files.is_writable():
+                with self.exclusive():
+                    yield
+                return
+            if not self._database.is_private:
+                self._database.go_private()
+            yield
+
     def catch_up(self) -> None:
         """Follows a changed head or changed roots now. Raises if purged objects cannot go."""
         with self.steady():
@@ -162,51 +163,13 @@ class Repository:
             self._upkeep.discard()
 
     @contextmanager
-    def _own_errors(self) -> Iterator[None]:
-        with system_errors(self.files.location):
-            if self._closed:
-                raise StoreError(f"the store at {self.files.location} is closed")
-            try:
-                yield
-            except sqlite3.Error as error:
-                raise StoreError(f"{self.files.location}/{INDEX}: {error}") from error
-
-    def _write(self, work: Callable[["Transaction"], T], dry_run: bool) -> T:
-        from kstore.core.storage.transaction import Transaction, stage_in_memory
-
-        view = self._caught_up()
-        target = stage_in_memory(view) if dry_run else self.folder
-        with beside_readers(view.db):
-            transaction = Transaction(view, target)
-            with transaction.writer.abandoned_on_error():
-                result = work(transaction)
-                transaction.view()
-            if dry_run:
-                return result
-            if not transaction.writer.packs:
-                # "Existing" also promises durability, and an earlier write may have failed here.
-                self.files.sync_folder("")
-                return result
-            self.folder.publish(transaction.writer)
-            # The objects are durable now. What follows is upkeep, which the next command redoes.
-            with suppress(OSError, sqlite3.Error, StoreError):
-                stamp(view, self.folder.head_bytes())
-                commit(view.db)
-        with suppress(OSError, sqlite3.Error, StoreError):
-            self.folder.merge_if_due()
-            self._caught_up()
-        return result
-
-    @contextmanager
     def _view(self, head_bytes: bytes) -> Iterator[Snapshot]:
+        """Holds a read transaction open, after catching the index up if it is behind."""
         with ExitStack() as stack:
-            database = self._for_reading(stack)
-            view = self._begin_if_current(database, head_bytes)
+            view = self._begin_if_current(self._for_reading(stack), head_bytes)
             if view is None:
                 with self.steady():
-                    current = self._caught_up()
-                    database = self._for_reading(stack)
-                    view = Snapshot(database.writable(), *current.sources)
+                    view = self._caught_up().through(self._for_reading(stack).writable())
                     # Begun under the lock, so that no writer can get in between.
                     stack.callback(roll_back, view.db)
                     view.db.execute("BEGIN")
@@ -219,13 +182,14 @@ class Repository:
             yield view
 
     def _for_reading(self, stack: ExitStack) -> Database:
-        """A private index has only one connection, so its readers take turns with its writers."""
+        """Borrows a connection. A private index has only one, so its readers hold writers off."""
         if self._database.is_private:
             stack.enter_context(self.guarded())
             return self._database
         return stack.enter_context(self._readers.borrowed())
 
     def _begin_if_current(self, database: Database, head_bytes: bytes) -> Snapshot | None:
+        """Begins a read without the lock, or returns None if the index needs work first."""
         head, roots = self.folder.decode(head_bytes), read_roots(self.files)
         db = None
         try:
@@ -247,8 +211,34 @@ class Repository:
             database.close()
         return None
 
+    def _write(self, work: Callable[["Transaction"], T], dry_run: bool) -> T:
+        # Commands that only read are spared the loader, and all that it imports.
+        from kstore.core.storage.transaction import Transaction
+
+        view = self._caught_up()
+        with beside_readers(view.db):
+            transaction = Transaction(view, None if dry_run else self.folder)
+            with transaction.writer.abandoned_on_error():
+                result = work(transaction)
+                transaction.view()
+            if dry_run:
+                return result
+            if not transaction.writer.packs:
+                # "Existing" also promises durability, and an earlier write may have failed here.
+                self.files.sync_folder("")
+                return result
+            self.folder.publish(transaction.writer)
+            # The objects are durable now. What follows is upkeep, which the next command redoes.
+            with suppress(OSError, sqlite3.Error, StoreError):
+                stamp(view, self.folder.head_bytes())
+                commit(view.db)
+        with suppress(OSError, sqlite3.Error, StoreError):
+            self.folder.merge_if_due()
+            self._caught_up()
+        return result
+
     def _caught_up(self, must_erase: bool = False) -> Snapshot:
-        """Returns a view without purged objects, even if a file has some. It needs `steady`."""
+        """Returns a view without purged objects, even if a file has some. Call it in `steady`."""
         view = self._upkeep.caught_up()
         if not view.purges.work() or (self._thread.postpones_purges and not must_erase):
             return view
@@ -262,14 +252,19 @@ class Repository:
                 raise
         return self._upkeep.caught_up()
 
-
-# Finds, opens and makes stores on the local file system.
-
-
-STORE_FOLDER = ".kstore"
+    @contextmanager
+    def _own_errors(self) -> Iterator[None]:
+        with system_errors(self.files.location):
+            if self._closed:
+                raise StoreError(f"the store at {self.files.location} is closed")
+            try:
+                yield
+            except sqlite3.Error as error:
+                raise StoreError(f"{self.files.location}/{INDEX}: {error}") from error
 
 
 def create_store(path: Path, workers: int, progress: Progress | None) -> tuple[Repository, Path]:
+    """Makes a folder a store, unless it is one already, and opens it."""
     with _looking_at(path):
         root = _existing_root(path)
         if root is None:
@@ -285,6 +280,7 @@ def create_store(path: Path, workers: int, progress: Progress | None) -> tuple[R
 
 
 def open_store(path: Path, workers: int, progress: Progress | None) -> tuple[Repository, Path]:
+    """Opens the store that is the folder `path`, or its `.kstore`."""
     with _looking_at(path):
         root = _existing_root(path)
         if root is None:
@@ -297,6 +293,7 @@ def open_store(path: Path, workers: int, progress: Progress | None) -> tuple[Rep
 
 
 def find_store(start: Path) -> Path:
+    """Returns the folder of the nearest store at or above `start`."""
     with _looking_at(start):
         start = start.resolve()
         for folder in (start, *start.parents):
@@ -311,7 +308,7 @@ def find_store(start: Path) -> Path:
 
 
 def _is_store(folder: Path) -> bool:
-    """A store that lost its head or packs counts, or one above would answer in its place."""
+    """Counts a store that lost its head or its packs, lest one above answer in its place."""
     if (folder / HEAD).is_file():
         return (folder / PACKS).is_dir() or (folder / LOCAL).is_dir()
     with suppress(PermissionError):

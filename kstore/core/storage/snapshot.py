@@ -14,9 +14,9 @@ from kstore.core.model.keys import PublicKey
 from kstore.core.storage.folder import Head
 from kstore.core.storage.index.objects import Objects, StoredObject
 from kstore.core.storage.index.runs import Groups, Runs
-from kstore.core.storage.index.statements import Purges, Statements
+from kstore.core.storage.index.statements import Statements
 from kstore.core.storage.packs import Block, PackReader, checked_objects, split_block
-from kstore.core.storage.purged import Purged
+from kstore.core.storage.purged import Purged, Purges
 
 if TYPE_CHECKING:
     from kstore.core.storage.index.observations import Observations
@@ -25,13 +25,15 @@ if TYPE_CHECKING:
 
 _CACHED_BLOCKS = 256
 
+_REMEMBERED = 1024
+
 
 class WordsMissingError(Exception):
     """Asks `Repository.read` to complete the word index, and to do the work once more."""
 
 
 class Snapshot:
-    """A view of a store is valid only inside `Repository.read` or `Repository.write`."""
+    """A view of a store, which is valid only inside `Repository.read` or `Repository.write`."""
 
     def __init__(
         self, db: sqlite3.Connection, head: Head, roots: tuple[PublicKey, ...], reader: PackReader
@@ -41,13 +43,12 @@ class Snapshot:
         self.groups, self.statements = Groups(db), Statements(db)
         self.is_writing = False
         self.cleanup = ExitStack()
-        """This is what is to be undone when the read ends."""
+        """What is to be undone when the read ends."""
         self._blocks: dict[int, list[bytes]] = {}
 
-    @property
-    def sources(self) -> tuple[Head, tuple[PublicKey, ...], PackReader]:
-        """Returns what another view of the same state needs besides its connection."""
-        return self.head, self.roots, self.reader
+    def through(self, db: sqlite3.Connection) -> "Snapshot":
+        """Returns a view of the same head and roots that asks another connection."""
+        return Snapshot(db, self.head, self.roots, self.reader)
 
     @property
     def purges(self) -> Purges:
@@ -65,14 +66,13 @@ class Snapshot:
 
     @property
     def search(self) -> "Search":
-        """The word index is completed before this is given out."""
+        """Returns the search over this view, once the word index is complete."""
         from kstore.core.storage.index.search import Search
+        from kstore.core.storage.index.words import index_words
 
         if self.words_indexed() < self.objects.last_seq():
             if not self.is_writing:
                 raise WordsMissingError
-            from kstore.core.storage.index.word_index import index_words
-
             index_words(self)
         return Search(self)
 
@@ -141,7 +141,7 @@ class Snapshot:
         return self.reader.is_intact(self._present_block(stored))
 
     def manifest(self, digest: str, *kinds: str) -> JsonObject | None:
-        """Returns a manifest's shown variant, if it is present and of one of any `kinds`."""
+        """Returns a manifest's shown edition, if it is present and of one of any `kinds`."""
         stored = self.objects.shown_variant(digest)
         if stored is None or (kinds and stored.kind not in kinds):
             return None
@@ -152,17 +152,14 @@ class Snapshot:
         return self.reader.find_moved(block, stored.id) or block
 
 
-# Lets a snapshot remember manifests, because thousands of pages share a few of them.
-
-
-_REMEMBERED = 1024
-
-
 class CachedView(Snapshot):
-    """The manifests that it returns are shared, so nobody may change them."""
+    """A snapshot that remembers manifests, because thousands of pages share a few of them.
+
+    The manifests that it returns are shared, so nobody may change them.
+    """
 
     def __init__(self, view: Snapshot) -> None:
-        super().__init__(view.db, *view.sources)
+        super().__init__(view.db, view.head, view.roots, view.reader)
         self.cleanup = view.cleanup
         self._parsed = lru_cache(_REMEMBERED)(super().parsed)
         self._manifest = lru_cache(_REMEMBERED)(super().manifest)

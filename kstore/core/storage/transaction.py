@@ -1,4 +1,4 @@
-"""Objects on their way into a store: all of them become visible at once, or none does."""
+"""Adds objects to a store so that all of them become visible at once, or none does."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,13 +14,17 @@ from kstore.core.storage.index.objects import StoredObject
 from kstore.core.storage.packs import PACKS, Block, PackReader, split_block
 from kstore.core.storage.snapshot import Snapshot
 
+_MOST_IN_A_SET = 1 << 18
+
 
 class Outcome(Enum):
+    """What a transaction did with an object."""
+
     ADDED = "added"
     """The object is new, or its stored copy was damaged and has been replaced."""
     EXISTING = "existing"
     REPEATED = "repeated"
-    """This transaction has been given the object before."""
+    """The transaction has been given the object before."""
     PURGED = "purged"
     """A trusted purge keeps the object out."""
 
@@ -28,16 +32,18 @@ class Outcome(Enum):
 class Transaction:
     """Collects the objects of one `Repository.write`. `view()` reads the store with them."""
 
-    def __init__(self, view: Snapshot, target: PackFolder) -> None:
+    def __init__(self, view: Snapshot, folder: PackFolder | None) -> None:
+        """Without a `folder` the transaction is a dry run, whose packs stay in memory."""
         self._view = view
         view.is_writing = True
         self._loader = Loader(view)
         self._seen = IdSet()
         self._intact: dict[int, bool] = {}
-        self.writer = target.writer(self._loader.next_block_number())
+        self.writer = (folder or _stage_in_memory(view)).writer(self._loader.next_block_number())
         self.last_older_group = view.groups.last_id()
+        """Groups with a higher id were opened by this transaction."""
         self.variants = 0
-        """So many added manifests were variants of a known digest, as of the last `view()`."""
+        """The number of new editions of known digests, as of the last `view()`."""
 
     def add(self, entries: Sequence[Entry]) -> list[Outcome]:
         """Adds manifests and statements."""
@@ -62,6 +68,7 @@ class Transaction:
         return outcomes
 
     def add_blob(self, blob: Blob) -> Outcome:
+        """Adds a blob, whose content is read only if the store lacks it."""
         entry = blob_entry(blob.id, blob.raw_digest)
         held, (outcome,) = self._decide([entry])
         if outcome is Outcome.ADDED:
@@ -73,13 +80,14 @@ class Transaction:
         return outcome
 
     def view(self) -> Snapshot:
-        """The store as it will be. Each call after more adding starts another pack."""
+        """Returns the store as it will be. Each call after more adding starts another pack."""
         self.writer.finish()
         self._loader.register_blocks(self.writer.blocks)
         self.variants += self._loader.settle()
         return self._view
 
     def _decide(self, entries: Sequence[Entry]) -> tuple[dict[bytes, StoredObject], list[Outcome]]:
+        """Returns the store's copies of the entries, by id, and the outcome for each entry."""
         ids = [entry.id for entry in entries]
         is_new = self._seen.add_all(ids)
         is_empty = self._loader.is_first_load
@@ -114,7 +122,7 @@ class Transaction:
         self._loader.insert(placed)
 
 
-def stage_in_memory(view: Snapshot) -> PackFolder:
+def _stage_in_memory(view: Snapshot) -> PackFolder:
     """Gives a dry run a place for its packs, which the view then reads beside the store's own."""
     files = MemoryFiles()
     staged, stored = PackFolder(files), view.reader
@@ -127,17 +135,11 @@ def stage_in_memory(view: Snapshot) -> PackFolder:
     return staged
 
 
-# Keeps a set of object ids in a third of the memory of a `set`, once it is large.
-
-
-_MOST_IN_A_SET = 1 << 18
-
-
 class IdSet:
-    """The first ids are in a plain set, which is faster.
+    """A set of object ids that takes a third of the memory of a `set`, once it is large.
 
-    Of the later ones, those with the same first two bytes lie end to end in one bytearray. Ids are
-    hashes, so one does not match across the boundary of two others.
+    The first ids are in a plain set, which is faster. Of the later ones, those with the same first
+    two bytes lie end to end in one bytearray. Ids are hashes, so none matches across two others.
     """
 
     def __init__(self) -> None:
@@ -145,7 +147,7 @@ class IdSet:
         self._buckets: defaultdict[bytes, bytearray] = defaultdict(bytearray)
 
     def add_all(self, ids: Sequence[bytes]) -> list[bool]:
-        """Returns for each id whether it is new."""
+        """Adds ids, and returns for each whether it is new."""
         distinct = set(ids)
         has_room = len(self._first) + len(ids) <= _MOST_IN_A_SET and not self._buckets
         if has_room and len(distinct) == len(ids) and self._first.isdisjoint(distinct):

@@ -16,7 +16,7 @@ def is_closed_pipe(error: OSError) -> bool:
 
 
 def is_windows_console(stream: TextIOWrapper) -> bool:
-    """Python writes characters to such a stream, and bytes would be read in another code page."""
+    """Tells whether a stream must be given text, since it would misread the bytes of UTF-8."""
     return sys.platform == "win32" and stream.isatty()
 
 

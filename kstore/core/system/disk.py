@@ -1,4 +1,9 @@
-"""Makes the calls on files that differ between systems. Failures are OSError."""
+"""Makes the calls on files and locks that differ between systems. Failures are OSError.
+
+The system releases a lock between processes when its holder dies. POSIX systems use `flock`
+directly, because every release of kstore must take the same lock and filelock is slow to import.
+Windows uses filelock. A wait of more than a moment is logged.
+"""
 
 import os
 import stat
@@ -21,6 +26,39 @@ _PATIENCE_SECONDS = 5
 _WRITABLE_BY_OTHERS = stat.S_IWGRP | stat.S_IWOTH
 _SEEKING = threading.Lock()
 
+_QUIET_SECONDS = 1.0
+
+
+@contextmanager
+def reading(label: str) -> Iterator[None]:
+    """Turns a failure to read a user's file into an InputError that names it."""
+    if "\0" in label:
+        raise InputError("a file's name cannot hold a NUL character")
+    try:
+        yield
+    except OSError as error:
+        name = abridge(str(error.filename or label), 200)
+        raise InputError(f"{name}: {error.strerror or error}") from None
+
+
+def read_at(handle: int, offset: int, length: int) -> bytes:
+    """Reads up to `length` bytes from `offset`. Threads may share the handle."""
+    if sys.platform != "win32":
+        return os.pread(handle, length, offset)
+    with _SEEKING:
+        position = os.lseek(handle, 0, os.SEEK_CUR)
+        try:
+            os.lseek(handle, offset, os.SEEK_SET)
+            return os.read(handle, length)
+        finally:
+            os.lseek(handle, position, os.SEEK_SET)
+
+
+def read_stream(read: Callable[[int, int], bytes], start: int, end: int) -> Iterator[bytes]:
+    """Yields a range in pieces of 1 MiB. `read` takes an offset and a length."""
+    for offset in range(start, end, MIB):
+        yield read(offset, min(MIB, end - offset))
+
 
 def create_file(path: Path, mode: int | None = None) -> int:
     """Opens a new binary file for writing. Without a mode, it takes its folder's permissions."""
@@ -39,7 +77,7 @@ def create_subfolder(path: Path) -> None:
 
 
 def _follow_folder(new: int | Path, folder: Path, bits: int) -> None:
-    """Users who share a folder have different umasks and groups, so the folder's own decide."""
+    """Gives a new file its folder's group and mode, as users who share it differ in both."""
     if sys.platform != "win32":
         # Some file systems have no permissions to set.
         with suppress(OSError):
@@ -61,19 +99,6 @@ def may_write(path: Path) -> bool:
     return os.access(path, os.W_OK, effective_ids=os.access in os.supports_effective_ids)
 
 
-def read_at(handle: int, offset: int, length: int) -> bytes:
-    """Reads up to `length` bytes from `offset`. Threads may share the handle."""
-    if sys.platform != "win32":
-        return os.pread(handle, length, offset)
-    with _SEEKING:
-        position = os.lseek(handle, 0, os.SEEK_CUR)
-        try:
-            os.lseek(handle, offset, os.SEEK_SET)
-            return os.read(handle, length)
-        finally:
-            os.lseek(handle, position, os.SEEK_SET)
-
-
 def when_free(call: Callable[[], T]) -> T:
     """Repeats a call that opens, replaces or deletes a file, while another process is in its way.
 
@@ -89,6 +114,7 @@ def when_free(call: Callable[[], T]) -> T:
 
 
 def flush_to_disk(handle: int) -> None:
+    """Makes a file's content durable."""
     if sys.platform == "darwin":
         import fcntl
 
@@ -109,54 +135,11 @@ def flush_folder(path: Path) -> None:
             os.close(handle)
 
 
-# Turns the operating system's errors into kstore's.
-
-
-@contextmanager
-def reading(label: str) -> Iterator[None]:
-    """Turns a failure to read a user's file into an InputError that names it."""
-    if "\0" in label:
-        raise InputError("a file's name cannot hold a NUL character")
-    try:
-        yield
-    except OSError as error:
-        name = abridge(str(error.filename or label), 200)
-        raise InputError(f"{name}: {error.strerror or error}") from None
-
-
-# Takes locks between processes, which the system releases when their holder dies.
-#
-# POSIX systems use `flock` directly: released versions of kstore take the same lock, and filelock
-# is slow to import. Windows uses filelock. A wait of more than a moment is logged.
-
-
-_QUIET_SECONDS = 1.0
-
-
-@contextmanager
-def announced_wait(what: str) -> Iterator[None]:
-    """Logs a warning if the block, which waits for the lock on `what`, lasts more than a moment."""
-
-    def announce() -> None:
-        import logging
-
-        message = "Waiting for the lock on %s, which other work holds"
-        logging.getLogger("kstore").warning(message, terminal_text(what))
-
-    timer = threading.Timer(_QUIET_SECONDS, announce)
-    timer.daemon = True
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
-
-
 @contextmanager
 def thread_lock(lock: "threading.Lock | threading.RLock", what: str) -> Iterator[None]:
     """Holds a lock between threads, and logs a long wait for it."""
     if not lock.acquire(timeout=_QUIET_SECONDS / 10):
-        with announced_wait(what):
+        with _announced_wait(what):
             lock.acquire()
     try:
         yield
@@ -172,7 +155,7 @@ if sys.platform == "win32":
         from filelock import FileLock
 
         lock = FileLock(path)
-        with announced_wait(what):
+        with _announced_wait(what):
             lock.acquire(poll_interval=0.01)
         try:
             yield
@@ -217,7 +200,7 @@ else:
             try:
                 fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                with announced_wait(what):
+                with _announced_wait(what):
                     fcntl.flock(handle, fcntl.LOCK_EX)
             yield
         finally:
@@ -227,10 +210,20 @@ else:
             os.close(handle)
 
 
-# Reads what is too large to hold in memory.
+@contextmanager
+def _announced_wait(what: str) -> Iterator[None]:
+    """Logs a warning if the block, which waits for the lock on `what`, lasts more than a moment."""
 
+    def announce() -> None:
+        import logging
 
-def read_stream(read: Callable[[int, int], bytes], start: int, end: int) -> Iterator[bytes]:
-    """`read` takes an offset and a length."""
-    for offset in range(start, end, MIB):
-        yield read(offset, min(MIB, end - offset))
+        message = "Waiting for the lock on %s, which other work holds"
+        logging.getLogger("kstore").warning(message, terminal_text(what))
+
+    timer = threading.Timer(_QUIET_SECONDS, announce)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

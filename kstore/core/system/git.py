@@ -1,4 +1,4 @@
-"""Runs the `git` program."""
+"""Runs the `git` program, and keeps credentials out of all that it reports."""
 
 import os
 import re
@@ -16,12 +16,26 @@ from kstore.core.model.text import terminal_text
 
 _CREDENTIALS_IN_URL = re.compile(r"(?<=://)[^/\s]*@")
 
+Setting = tuple[str, str]
+
+_CARRIED_KEYS = re.compile(
+    r"(http|credential|url|ssh|protocol|user)\..*|core\.(sshcommand|askpass|gitproxy)", re.DOTALL
+)
+_REPOSITORY_VARIABLES = re.compile(
+    "GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES"
+    "|SHALLOW_FILE|GRAFT_FILE|NAMESPACE|QUARANTINE_PATH|PREFIX|DEFAULT_HASH|CONFIG)"
+)
+"""A hook is given these, and they would turn our commands on the user's repository."""
+_SHORTEST_SECRET = 6
+
 
 class GitError(StoreError):
     """Git is not installed, took too long, or failed."""
 
 
 class GitOutcome(NamedTuple):
+    """The exit code and the output of one git command."""
+
     code: int
     stdout: bytes
     stderr: str
@@ -70,37 +84,13 @@ def run_git(
         raise GitError(f"`{name}` timed out after {timeout:g} s") from None
     except (OSError, ValueError) as error:
         raise GitError(f"cannot run git ({error}); check that it is installed") from None
-    messages = without_credentials(done.stderr.decode(errors="replace"))
+    messages = _CREDENTIALS_IN_URL.sub("", done.stderr.decode(errors="replace"))
     for secret in sorted(secrets, key=len, reverse=True):
         messages = messages.replace(secret, "(a secret)")
     outcome = GitOutcome(done.returncode, done.stdout or b"", messages)
     if check and outcome.code:
         raise GitError(f"`{name}` failed: {outcome.reason}")
     return outcome
-
-
-def without_credentials(text: str) -> str:
-    """Removes the user and password of any URL in the text."""
-    return _CREDENTIALS_IN_URL.sub("", text)
-
-
-# Makes a bare repository of our own that reaches remotes as the user's checkout would.
-#
-# Credentials, proxies and SSH settings often lie in the checkout's own configuration, as in a CI
-# job. They are handed to git in its environment, so they are never on disk or in a command line.
-
-
-Setting = tuple[str, str]
-
-_CARRIED_KEYS = re.compile(
-    r"(http|credential|url|ssh|protocol|user)\..*|core\.(sshcommand|askpass|gitproxy)", re.DOTALL
-)
-_REPOSITORY_VARIABLES = re.compile(
-    "GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES"
-    "|SHALLOW_FILE|GRAFT_FILE|NAMESPACE|QUARANTINE_PATH|PREFIX|DEFAULT_HASH|CONFIG)"
-)
-"""A hook is given these, and they would turn our commands on the user's repository."""
-_SHORTEST_SECRET = 6
 
 
 def git_settings(folder: Path | None, environment: Mapping[str, str] | None) -> list[Setting]:
@@ -118,6 +108,12 @@ def without_hooks(settings: Iterable[Setting]) -> list[Setting]:
 
 
 class ScratchRepository:
+    """A bare repository of our own that reaches remotes as the user's checkout would.
+
+    Credentials, proxies and SSH settings often lie in the checkout's own configuration, as in a CI
+    job. They are handed to git in its environment, so they are never on disk or in a command line.
+    """
+
     def __init__(
         self,
         path: Path,
@@ -152,6 +148,7 @@ class ScratchRepository:
         )
 
     def configure(self, settings: Iterable[Setting]) -> None:
+        """Adds settings for the commands that follow."""
         for key, value in settings:
             number = int(self._environment.get("GIT_CONFIG_COUNT") or 0)
             self._environment |= {

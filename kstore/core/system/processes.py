@@ -1,6 +1,11 @@
-"""Runs the commands that a user gives. No command in a manifest is ever run."""
+"""Runs the commands that a user gives, and leaves none of their processes behind.
+
+No command in a manifest is ever run. `run_commands` starts each command as a `_ProcessTree`, which
+ends with all its descendants, and a `_Watchdog` ends the tree if this program is killed.
+"""
 
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -18,164 +23,12 @@ from kstore.core.model.text import shell_line
 from kstore.core.system.disk import reading
 from kstore.core.system.signals import uninterrupted
 
-# Pins, waits for and ends a process with all that it starts, on each system.
-
-
 Command = str | Sequence[str]
 """A command is a program and its arguments, or a line for the system's shell."""
 
-BUSY_LOOP = "while kill -0 $PPID; do :; done"
-"""This shell line keeps a core busy, and ends by itself if its parent is killed."""
+_BUSY_LOOP = "while kill -0 $PPID; do :; done"
+"""A shell line that keeps a core busy, and ends by itself if its parent is killed."""
 _WATCH = 'echo; read group && { read nothing; kill -s KILL -- "-$group"; }'
-
-
-def pinnable_cores() -> list[int]:
-    """Lists the cores that a process may be pinned to, or none where the system cannot pin."""
-    with suppress(OSError, AttributeError):
-        if sys.platform == "linux":
-            cores = os.sched_getaffinity(0)
-            # A sandbox may forbid the call, or a build of Python lack it.
-            os.sched_setaffinity(0, cores)
-            return sorted(cores)
-    return []
-
-
-@contextmanager
-def pinned(core: int | None) -> Iterator[None]:
-    """Pins the processes that this thread starts in the block, from their first instruction."""
-    if sys.platform == "linux" and core is not None:
-        before = os.sched_getaffinity(0)
-        os.sched_setaffinity(0, {core})
-        try:
-            yield
-        finally:
-            os.sched_setaffinity(0, before)
-    else:
-        yield
-
-
-class Watchdog:
-    """Ends a command's processes if this program is killed, and so cannot end them itself.
-
-    It is a shell that waits on a pipe, which the system closes however this program ends. On
-    Windows the command's job does the same.
-    """
-
-    def __init__(self) -> None:
-        self._shell: subprocess.Popen[bytes] | None = None
-        if sys.platform != "win32":
-            # A container may have no shell.
-            with suppress(OSError):
-                self._shell = subprocess.Popen(
-                    _WATCH,
-                    shell=True,
-                    bufsize=0,
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.DEVNULL,
-                    start_new_session=True,
-                )
-        if self._shell and self._shell.stdout:
-            # Once it has spoken it is idle, and takes no time from the command.
-            self._shell.stdout.readline()
-
-    def watch(self, group: int) -> None:
-        if self._shell and self._shell.stdin:
-            with suppress(BrokenPipeError):
-                self._shell.stdin.write(b"%d\n" % group)
-
-    def dismiss(self) -> None:
-        if self._shell:
-            with self._shell:
-                self._shell.kill()
-            self._shell = None
-
-
-class ProcessTree:
-    """Starts a command in a process group of its own, out of reach of the terminal's Ctrl-C."""
-
-    def __init__(
-        self,
-        command: Command,
-        folder: Path | None,
-        environment: Mapping[str, str],
-        stdout: IO[bytes],
-        stderr: IO[bytes] | None,
-        watchdog: Watchdog,
-    ) -> None:
-        flags = 0
-        if sys.platform == "win32":
-            flags = subprocess.CREATE_NEW_PROCESS_GROUP
-            # Windows looks for a relative program from our folder, and not from the child's.
-            if folder and not isinstance(command, str) and Path(command[0]).name != command[0]:
-                command = [str(folder / command[0]), *command[1:]]
-        self._process = subprocess.Popen(
-            command,
-            shell=isinstance(command, str),
-            cwd=folder,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=stdout,
-            stderr=stderr,
-            start_new_session=True,
-            creationflags=flags,
-        )
-        watchdog.watch(self._process.pid)
-        if sys.platform == "win32":
-            self._job = _WindowsJob(self._process.pid)
-
-    def wait(self) -> tuple[int, float | None]:
-        """Gives the exit code, and the seconds of processor time where the system tells them."""
-        if sys.platform != "win32":
-            # A program that ignores SIGCHLD gets no status for its children.
-            with suppress(ChildProcessError):
-                _, status, usage = os.wait4(self._process.pid, 0)
-                self._process.returncode = os.waitstatus_to_exitcode(status)
-                return self._process.returncode, usage.ru_utime + usage.ru_stime
-        return self._process.wait(), None
-
-    def end(self) -> None:
-        """Kills the process, and those of its descendants that are still in its group."""
-        if sys.platform == "win32":
-            self._job.end()
-            self._process.kill()
-        else:
-            import signal
-
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-
-
-if sys.platform == "win32":
-    import ctypes
-    from ctypes.wintypes import HANDLE
-
-    _KERNEL = ctypes.WinDLL("kernel32")
-    _KERNEL.CreateJobObjectW.restype = _KERNEL.OpenProcess.restype = HANDLE
-    _SET_QUOTA_AND_TERMINATE = 0x0100 | 0x0001
-    _EXTENDED_LIMITS, _KILL_ON_CLOSE = 9, 0x2000
-
-    class _WindowsJob:
-        """Windows can end a process's descendants only if they belong to a job."""
-
-        def __init__(self, process_id: int) -> None:
-            self._handle = HANDLE(_KERNEL.CreateJobObjectW(None, None))
-            # The fifth word of a JOBOBJECT_EXTENDED_LIMIT_INFORMATION holds its flags.
-            limits = (ctypes.c_uint32 * (36 if sys.maxsize > 2**32 else 28))()
-            limits[4] = _KILL_ON_CLOSE
-            _KERNEL.SetInformationJobObject(
-                self._handle, _EXTENDED_LIMITS, limits, ctypes.sizeof(limits)
-            )
-            process = HANDLE(_KERNEL.OpenProcess(_SET_QUOTA_AND_TERMINATE, False, process_id))
-            _KERNEL.AssignProcessToJobObject(self._handle, process)
-            _KERNEL.CloseHandle(process)
-
-        def end(self) -> None:
-            if self._handle:
-                _KERNEL.TerminateJobObject(self._handle, 1)
-                _KERNEL.CloseHandle(self._handle)
-                self._handle = HANDLE()
-
 
 _SECRET_PREFIXES = ("KSTORE_KEY", "KSTORE_TOKEN", "KSTORE_SERVE_TOKENS")
 _POLL_SECONDS = 0.05
@@ -187,41 +40,26 @@ class CommandError(InputError):
 
 
 class Launch(NamedTuple):
-    """A launch is a command, and how to start it."""
+    """A command, and how to start it."""
 
     command: Command
     folder: Path | None = None
     variables: Mapping[str, str | None] = {}
-    """These change the environment. None removes a variable."""
+    """Changes to the environment. None removes a variable."""
     shows_stderr: bool = False
-    """If this is true, standard error passes through. Otherwise its end is kept."""
+    """Whether standard error passes through. If it does not, its end is kept."""
 
 
 class Finished(NamedTuple):
-    """This says how a command ended."""
+    """How a command ended, what it printed, and how long it took."""
 
     failure: str | None
-    """This says what went wrong, as the end of a sentence about the command."""
+    """What went wrong, as the end of a sentence about the command."""
     timed_out: bool
     stdout: bytes
     stderr: bytes
     seconds: float
     processor_seconds: float | None
-
-
-def command_output(
-    command: Sequence[str], timeout: float | None, variables: Mapping[str, str]
-) -> bytes:
-    """Gives what the successful command of a rerun prints. Its standard error passes through."""
-    (finished,) = run_commands([Launch(command, None, variables, shows_stderr=True)], timeout)
-    if finished.failure or not finished.stdout.strip():
-        cause = finished.failure or "printed no result"
-        raise CommandError(f"`{abridge(spell_command(command))}` {cause}; nothing was signed")
-    return finished.stdout
-
-
-def spell_command(command: Command) -> str:
-    return command if isinstance(command, str) else shell_line(command)
 
 
 def run_commands(
@@ -252,8 +90,35 @@ def run_commands(
             last.has_ended = True
             last.end()
             if core is not None and last in every and len(unfinished) > 1:
-                start(Launch(BUSY_LOOP))
+                start(Launch(_BUSY_LOOP))
         return [running.finished() for running in every]
+
+
+def command_output(
+    command: Sequence[str], timeout: float | None, variables: Mapping[str, str]
+) -> bytes:
+    """Gives what the successful command of a rerun prints. Its standard error passes through."""
+    (finished,) = run_commands([Launch(command, None, variables, shows_stderr=True)], timeout)
+    if finished.failure or not finished.stdout.strip():
+        cause = finished.failure or "printed no result"
+        raise CommandError(f"`{abridge(spell_command(command))}` {cause}; nothing was signed")
+    return finished.stdout
+
+
+def spell_command(command: Command) -> str:
+    """Returns a command as a user would type it."""
+    return command if isinstance(command, str) else shell_line(command)
+
+
+def pinnable_cores() -> list[int]:
+    """Lists the cores that a process may be pinned to, or none where the system cannot pin."""
+    with suppress(OSError, AttributeError):
+        if sys.platform == "linux":
+            cores = os.sched_getaffinity(0)
+            # A sandbox may forbid the call, or a build of Python lack it.
+            os.sched_setaffinity(0, cores)
+            return sorted(cores)
+    return []
 
 
 class _Running:
@@ -266,8 +131,8 @@ class _Running:
             raise InputError("a command cannot hold a NUL character")
         self.has_ended = False
         self._launch, self._core, self._ended = launch, core, ended
-        self._tree: ProcessTree | None = None
-        self._watchdog = Watchdog()
+        self._tree: _ProcessTree | None = None
+        self._watchdog = _Watchdog()
         self._failure: str | None = None
         self._timed_out = False
         self._seconds = 0.0
@@ -278,11 +143,11 @@ class _Running:
         with reading("the temporary folder"):
             self._stdout, self._stderr = TemporaryFile(), TemporaryFile()
         stderr = None if launch.shows_stderr else self._stderr
-        environment = environment_with(launch.variables)
+        environment = _environment_with(launch.variables)
         try:
-            with pinned(self._core):
+            with _pinned(self._core):
                 self._started = time.perf_counter()
-                self._tree = ProcessTree(
+                self._tree = _ProcessTree(
                     launch.command, launch.folder, environment, self._stdout, stderr, self._watchdog
                 )
         except OSError as error:
@@ -336,10 +201,24 @@ class _Running:
         self._ended.put(self)
 
 
-def environment_with(variables: Mapping[str, str | None]) -> dict[str, str]:
-    """A command may run submitted code, which must not be handed the key that vouches for it."""
+def _environment_with(variables: Mapping[str, str | None]) -> dict[str, str]:
+    """Returns a command's environment, which lacks the keys that vouch for the code it runs."""
     own = {k: v for k, v in os.environ.items() if not k.startswith(_SECRET_PREFIXES)}
     return {name: value for name, value in {**own, **variables}.items() if value is not None}
+
+
+@contextmanager
+def _pinned(core: int | None) -> Iterator[None]:
+    """Pins the processes that this thread starts in the block, from their first instruction."""
+    if sys.platform == "linux" and core is not None:
+        before = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {core})
+        try:
+            yield
+        finally:
+            os.sched_setaffinity(0, before)
+    else:
+        yield
 
 
 def _size(file: IO[bytes]) -> int:
@@ -349,3 +228,124 @@ def _size(file: IO[bytes]) -> int:
 def _end_of(file: IO[bytes], most: int) -> bytes:
     file.seek(max(_size(file) - most, 0))
     return file.read(most)
+
+
+class _Watchdog:
+    """Ends a command's processes if this program is killed, and so cannot end them itself.
+
+    A shell waits on a pipe, which the system closes however this program ends. On Windows
+    the command's job does the same.
+    """
+
+    def __init__(self) -> None:
+        self._shell: subprocess.Popen[bytes] | None = None
+        if sys.platform != "win32":
+            # A container may have no shell.
+            with suppress(OSError):
+                self._shell = subprocess.Popen(
+                    _WATCH,
+                    shell=True,
+                    bufsize=0,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL,
+                    start_new_session=True,
+                )
+        if self._shell and self._shell.stdout:
+            # Once it has spoken it is idle, and takes no time from the command.
+            self._shell.stdout.readline()
+
+    def watch(self, group: int) -> None:
+        if self._shell and self._shell.stdin:
+            with suppress(BrokenPipeError):
+                self._shell.stdin.write(b"%d\n" % group)
+
+    def dismiss(self) -> None:
+        if self._shell:
+            with self._shell:
+                self._shell.kill()
+            self._shell = None
+
+
+class _ProcessTree:
+    """Starts a command in a process group of its own, out of reach of the terminal's Ctrl-C."""
+
+    def __init__(
+        self,
+        command: Command,
+        folder: Path | None,
+        environment: Mapping[str, str],
+        stdout: IO[bytes],
+        stderr: IO[bytes] | None,
+        watchdog: _Watchdog,
+    ) -> None:
+        flags = 0
+        if sys.platform == "win32":
+            flags = subprocess.CREATE_NEW_PROCESS_GROUP
+            # Windows looks for a relative program from our folder, and not from the child's.
+            if folder and not isinstance(command, str) and Path(command[0]).name != command[0]:
+                command = [str(folder / command[0]), *command[1:]]
+        self._process = subprocess.Popen(
+            command,
+            shell=isinstance(command, str),
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+            creationflags=flags,
+        )
+        watchdog.watch(self._process.pid)
+        if sys.platform == "win32":
+            self._job = _WindowsJob(self._process.pid)
+
+    def wait(self) -> tuple[int, float | None]:
+        """Gives the exit code, and the seconds of processor time where the system tells them."""
+        if sys.platform != "win32":
+            # A program that ignores SIGCHLD gets no status for its children.
+            with suppress(ChildProcessError):
+                _, status, usage = os.wait4(self._process.pid, 0)
+                self._process.returncode = os.waitstatus_to_exitcode(status)
+                return self._process.returncode, usage.ru_utime + usage.ru_stime
+        return self._process.wait(), None
+
+    def end(self) -> None:
+        """Kills the process, and those of its descendants that are still in its group."""
+        if sys.platform == "win32":
+            self._job.end()
+            self._process.kill()
+        else:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+
+if sys.platform == "win32":
+    import ctypes
+    from ctypes.wintypes import HANDLE
+
+    _KERNEL = ctypes.WinDLL("kernel32")
+    _KERNEL.CreateJobObjectW.restype = _KERNEL.OpenProcess.restype = HANDLE
+    _SET_QUOTA_AND_TERMINATE = 0x0100 | 0x0001
+    _EXTENDED_LIMITS, _KILL_ON_CLOSE = 9, 0x2000
+
+    class _WindowsJob:
+        """Windows can end a process's descendants only if they belong to a job."""
+
+        def __init__(self, process_id: int) -> None:
+            self._handle = HANDLE(_KERNEL.CreateJobObjectW(None, None))
+            # The fifth word of a JOBOBJECT_EXTENDED_LIMIT_INFORMATION holds its flags.
+            limits = (ctypes.c_uint32 * (36 if sys.maxsize > 2**32 else 28))()
+            limits[4] = _KILL_ON_CLOSE
+            _KERNEL.SetInformationJobObject(
+                self._handle, _EXTENDED_LIMITS, limits, ctypes.sizeof(limits)
+            )
+            process = HANDLE(_KERNEL.OpenProcess(_SET_QUOTA_AND_TERMINATE, False, process_id))
+            _KERNEL.AssignProcessToJobObject(self._handle, process)
+            _KERNEL.CloseHandle(process)
+
+        def end(self) -> None:
+            if self._handle:
+                _KERNEL.TerminateJobObject(self._handle, 1)
+                _KERNEL.CloseHandle(self._handle)
+                self._handle = HANDLE()

@@ -1,4 +1,4 @@
-"""Makes sure that cleaning up happens, and finishes, when the program is told to end."""
+"""Lets the program clean up, and then end promptly, when the system tells it to stop."""
 
 import os
 import signal
@@ -49,14 +49,6 @@ def uninterrupted() -> Iterator[None]:
             held[number](number, None)
 
 
-def _changeable(numbers: list[int]) -> list[int]:
-    """Only the main thread receives signals, and only it may set their handlers."""
-    return numbers if threading.current_thread() is threading.main_thread() else []
-
-
-# Ends a long-running program promptly when the system tells it to stop.
-
-
 def stop_when_told(stop: Callable[[], None], seconds: float) -> None:
     """Calls `stop` at the signal to end, and exits anyway if the program outlasts `seconds`.
 
@@ -73,3 +65,8 @@ def stop_when_told(stop: Callable[[], None], seconds: float) -> None:
     signal.signal(signal.SIGTERM, handle)
     if sys.platform == "win32":
         signal.signal(signal.SIGBREAK, handle)
+
+
+def _changeable(numbers: list[int]) -> list[int]:
+    """Returns the signals whose handlers this thread may set, which only the main thread may."""
+    return numbers if threading.current_thread() is threading.main_thread() else []

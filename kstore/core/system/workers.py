@@ -2,7 +2,8 @@
 
 `multiprocessing` does not fit: a forked child would keep the store's lock alive, a spawned one
 runs the embedding program's main module again, and either outlives a parent that is killed.
-These children are plain interpreters that exit when their channel closes.
+The children here are plain interpreters that exit when their channel closes. Most commands start
+none, so what only children need is imported where it is used.
 """
 
 import os
@@ -18,8 +19,8 @@ from kstore.core.model.errors import StoreError
 if TYPE_CHECKING:
     from socket import socket
 
-Task = TypeVar("Task")
-Outcome = TypeVar("Outcome")
+_Task = TypeVar("_Task")
+_Outcome = TypeVar("_Outcome")
 
 _FEWEST_TASKS = 12
 """Less work than this is done before a child could start."""
@@ -30,14 +31,15 @@ _CHILD_PROGRAM = (
 
 
 def usable_cores() -> int:
+    """Returns the number of cores that this process may run on."""
     if sys.platform == "linux":
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
 def ordered_map(
-    function: Callable[[Task], Outcome], tasks: Iterable[Task], workers: int
-) -> Iterator[Outcome]:
+    function: Callable[[_Task], _Outcome], tasks: Iterable[_Task], workers: int
+) -> Iterator[_Outcome]:
     """Does what `map` does, in `workers` children. Give it tasks of some tens of milliseconds."""
     tasks = iter(tasks)
     first = list(islice(tasks, _FEWEST_TASKS if workers else 0))
@@ -47,8 +49,8 @@ def ordered_map(
 
 
 def _map_in_children(
-    function: Callable[[Task], Outcome], tasks: Iterator[Task], workers: int
-) -> Iterator[Outcome]:
+    function: Callable[[_Task], _Outcome], tasks: Iterator[_Task], workers: int
+) -> Iterator[_Outcome]:
     import pickle
     from concurrent.futures import Future, ThreadPoolExecutor
     from queue import SimpleQueue
@@ -65,7 +67,7 @@ def _map_in_children(
         finally:
             idle.put(child)
 
-    def outcome(reply: Future[bytes]) -> Outcome:
+    def outcome(reply: Future[bytes]) -> _Outcome:
         error, result = pickle.loads(reply.result())
         if error is not None:
             raise error
@@ -90,6 +92,8 @@ def _map_in_children(
 
 
 class _SocketChannel:
+    """A channel between parent and child on a POSIX system."""
+
     def __init__(self, connection: "socket") -> None:
         self._connection = connection
 
@@ -107,7 +111,7 @@ class _SocketChannel:
 
 
 class _PipeChannel:
-    """Windows cannot give a child a socket as its standard input."""
+    """A channel on Windows, which cannot give a child a socket as its standard input."""
 
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
         self._incoming, self._outgoing = incoming, outgoing
@@ -129,7 +133,7 @@ _Channel = _SocketChannel | _PipeChannel
 
 
 class _Child:
-    """A session or a group of its own keeps Ctrl-C for the parent, which then stops the child."""
+    """A worker in a process group of its own, so that Ctrl-C reaches only its parent."""
 
     def __init__(self) -> None:
         import subprocess

@@ -1,4 +1,8 @@
-"""Compares the index with what the packs say."""
+"""Compares the index with what the packs say.
+
+Workers derive what the index should say of each block, in the shape in which SQLite returns it, so
+that the auditing process only fetches rows and compares two lists.
+"""
 
 import marshal
 import sqlite3
@@ -9,20 +13,15 @@ from typing import Any, NamedTuple
 from kstore.core.model.digests import digest_text
 from kstore.core.ranking.groups import group_id
 from kstore.core.storage.entries import Entry
-from kstore.core.storage.index import runs as groups
+from kstore.core.storage.index.runs import BASIS_COLUMNS, basis_from
 from kstore.core.storage.index.schema import KIND_CODES, finds_manifest, name_hash
 from kstore.core.storage.index.standing import standing_is_current
 from kstore.core.storage.snapshot import Snapshot
 
-# Derives what the index should say of a block's objects, in the shape in which SQLite returns it.
-#
-# Workers derive these, so that an audit's one process only fetches rows and compares two lists.
-
-
-OBJECT_ROWS = """
+_OBJECT_ROWS = """
 SELECT id, digest, kind, name, name_hash, names_source FROM objects WHERE seq BETWEEN ?1 AND ?2
 """
-RUN_ROWS = """
+_RUN_ROWS = """
 SELECT seq - ?1, g.pending_id, contender, status, observed_at, observed, value, unit, low, high,
     source_native, has_raw_evidence
 FROM runs r LEFT JOIN groups g ON g.id = r.grp WHERE seq BETWEEN ?1 AND ?2
@@ -30,9 +29,16 @@ FROM runs r LEFT JOIN groups g ON g.id = r.grp WHERE seq BETWEEN ?1 AND ?2
 
 _group_id = lru_cache(1024)(group_id)
 
+INDEX_FAULTS = (sqlite3.DatabaseError, AttributeError, IndexError, TypeError)
+"""What reading an index can raise when its cells hold values of the wrong type or size."""
+
+_EDITION_SLOTS = """
+SELECT seq - ?1 FROM objects WHERE seq BETWEEN ?1 AND ?2 AND variant_of IS NOT NULL
+"""
+
 
 class BlockSummary(NamedTuple):
-    """Runs and revisions are given with their slots in the block."""
+    """The rows that a block's objects should have. Runs and revisions come with their slots."""
 
     objects: list[tuple[Any, ...]]
     runs: list[tuple[Any, ...]]
@@ -62,14 +68,6 @@ class BlockSummary(NamedTuple):
 
 def _unmarshalled(data: bytes) -> BlockSummary:
     return BlockSummary(*marshal.loads(data))
-
-
-INDEX_FAULTS = (sqlite3.DatabaseError, AttributeError, IndexError, TypeError)
-"""This is what reading an index can raise when its cells hold values of the wrong type or size."""
-
-_VARIANT_SLOTS = """
-SELECT seq - ?1 FROM objects WHERE seq BETWEEN ?1 AND ?2 AND variant_of IS NOT NULL
-"""
 
 
 class IndexAudit:
@@ -115,13 +113,13 @@ class IndexAudit:
         """Tells whether the rows from `first` on are those of the summary."""
         end = first + len(summary.objects)
         span = first, end - 1
-        if self._db.execute(OBJECT_ROWS, span).fetchall() != summary.objects:
+        if self._db.execute(_OBJECT_ROWS, span).fetchall() != summary.objects:
             return False
-        runs = self._db.execute(RUN_ROWS, span).fetchall()
+        runs = self._db.execute(_RUN_ROWS, span).fetchall()
         if runs != summary.runs:
-            # Only the first variant of a run has a row.
-            variants = {slot for (slot,) in self._db.execute(_VARIANT_SLOTS, span)}
-            if runs != [row for row in summary.runs if row[0] not in variants]:
+            # Only the first edition of a run has a row.
+            editions = {slot for (slot,) in self._db.execute(_EDITION_SLOTS, span)}
+            if runs != [row for row in summary.runs if row[0] not in editions]:
                 return False
         for seq, entry in enumerate(statements, first):
             signed = sorted(entry.statements, key=lambda statement: statement.subject)
@@ -135,16 +133,14 @@ class IndexAudit:
 
 def is_consistent(view: Snapshot) -> bool:
     """Tells whether the index agrees with itself, which can be found out without the packs."""
-    of_groups = f"SELECT g.pending_id, {groups.BASIS_COLUMNS} FROM groups g"
-    variant_runs = (
+    of_groups = f"SELECT g.pending_id, {BASIS_COLUMNS} FROM groups g"
+    edition_runs = (
         "SELECT 1 FROM objects o CROSS JOIN runs USING (seq) WHERE o.variant_of IS NOT NULL"
     )
     return (
         view.db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok"
-        and view.db.execute(variant_runs).fetchone() is None
-        and all(
-            row[0] == group_id(groups.basis_from(row[1:])) for row in view.db.execute(of_groups)
-        )
+        and view.db.execute(edition_runs).fetchone() is None
+        and all(row[0] == group_id(basis_from(row[1:])) for row in view.db.execute(of_groups))
     )
 
 

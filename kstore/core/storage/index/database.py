@@ -1,4 +1,7 @@
-"""Opens the index's file, notices that it was replaced, and throws it away."""
+"""Opens the index's file, notices that it was replaced, and throws it away.
+
+A repair can also ask the file, as it is, about packs whose own tables can no longer be read.
+"""
 
 import os
 import sqlite3
@@ -12,7 +15,7 @@ from kstore.core.system import disk
 
 _CACHE_KIB = 32 * 1024
 _PATIENCE_MILLISECONDS = 200
-"""This is how long a connection waits for others before it finds another way."""
+"""How long a connection waits for others before it finds another way."""
 
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 _UNWRITABLE = (
@@ -23,17 +26,7 @@ _UNWRITABLE = (
     sqlite3.SQLITE_PERM,
 )
 
-
-def is_busy(error: BaseException) -> bool:
-    return _primary_code(error) in _BUSY
-
-
-def is_unwritable(error: BaseException) -> bool:
-    return _primary_code(error) in _UNWRITABLE
-
-
-def _primary_code(error: BaseException) -> int:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+_PLACES = "FROM objects o JOIN blocks b ON b.id = o.block JOIN packs p ON p.id = b.pack"
 
 
 class Database:
@@ -49,7 +42,7 @@ class Database:
         return self._path is None
 
     def existing(self) -> sqlite3.Connection | None:
-        """The index, unless it has yet to be made. This makes nothing, so it needs no lock."""
+        """Returns the index if there is one. Nothing is made, so no lock is needed."""
         if self._path is None:
             return self._connection
         identity = _identity(self._path)
@@ -168,25 +161,6 @@ class Readers:
                 self._idle.pop().close()
 
 
-def uri_of(path: Path) -> str:
-    """SQLite refuses a host in a URI, so that of a network share becomes a part of the path."""
-    # From Python 3.14 on, Path.as_uri loads the HTTP client, which would slow every command.
-    escaped = quote(os.fsencode(path.absolute().as_posix()), safe="/:")
-    return "file:///" + escaped.removeprefix("/")
-
-
-def has_current_schema(db: sqlite3.Connection) -> bool:
-    version: int = db.execute("PRAGMA user_version").fetchone()[0]
-    return version == schema.VERSION
-
-
-def copy_index(db: sqlite3.Connection, target: Path) -> None:
-    with closing(sqlite3.connect(target)) as copy:
-        copy.execute("PRAGMA journal_mode = OFF")
-        copy.execute("PRAGMA synchronous = OFF")
-        db.backup(copy)
-
-
 @contextmanager
 def beside_readers(db: sqlite3.Connection) -> Iterator[None]:
     """Begins a transaction during which others read on. What is not committed is rolled back."""
@@ -211,8 +185,35 @@ def roll_back(db: sqlite3.Connection) -> None:
         db.rollback()
 
 
-def _be_patient(db: sqlite3.Connection) -> None:
-    db.execute(f"PRAGMA busy_timeout = {_PATIENCE_MILLISECONDS}")
+def is_busy(error: BaseException) -> bool:
+    return _primary_code(error) in _BUSY
+
+
+def is_unwritable(error: BaseException) -> bool:
+    return _primary_code(error) in _UNWRITABLE
+
+
+def _primary_code(error: BaseException) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def has_current_schema(db: sqlite3.Connection) -> bool:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    return version == schema.VERSION
+
+
+def copy_index(db: sqlite3.Connection, target: Path) -> None:
+    with closing(sqlite3.connect(target)) as copy:
+        copy.execute("PRAGMA journal_mode = OFF")
+        copy.execute("PRAGMA synchronous = OFF")
+        db.backup(copy)
+
+
+def uri_of(path: Path) -> str:
+    """Returns a file's URI. SQLite refuses a host, so a network share's joins the path."""
+    # From Python 3.14 on, Path.as_uri loads the HTTP client, which would slow every command.
+    escaped = quote(os.fsencode(path.absolute().as_posix()), safe="/:")
+    return "file:///" + escaped.removeprefix("/")
 
 
 def _connect(uri: str) -> sqlite3.Connection:
@@ -227,6 +228,10 @@ def _connect(uri: str) -> sqlite3.Connection:
         db.close()
         raise
     return db
+
+
+def _be_patient(db: sqlite3.Connection) -> None:
+    db.execute(f"PRAGMA busy_timeout = {_PATIENCE_MILLISECONDS}")
 
 
 def _create_empty(path: Path) -> None:
@@ -248,18 +253,15 @@ def _beside(path: Path, suffix: str) -> Path:
 
 
 def _identity(path: Path) -> tuple[int, ...] | None:
-    """Changes when the file is replaced, and after a fork, which a connection must not cross."""
+    """Returns a value that changes when the file is replaced, and after a fork.
+
+    A connection must outlive neither.
+    """
     try:
         status = path.stat()
     except (FileNotFoundError, NotADirectoryError):
         return None
     return status.st_dev, status.st_ino, os.getpid()
-
-
-# Asks the index about packs whose own tables can no longer be read.
-
-
-_PLACES = "FROM objects o JOIN blocks b ON b.id = o.block JOIN packs p ON p.id = b.pack"
 
 
 def is_index(path: Path) -> bool:
@@ -272,13 +274,14 @@ def is_index(path: Path) -> bool:
 
 
 def recalled_packs(index: Path) -> list[str]:
-    """Returns the packs that it indexed whole, in order of arrival."""
+    """Returns the packs that an index has read whole, in order of arrival."""
     whole = "p.name NOT IN (SELECT pack FROM missing)"
     rows = _ask(index, f"SELECT p.name {_PLACES} WHERE {whole} GROUP BY p.id ORDER BY min(o.seq)")
     return [name for name in rows if isinstance(name, str) and name.isalnum()]
 
 
 def recalled_ids(index: Path, pack: str) -> list[bytes] | None:
+    """Returns the ids that an index has in a pack, or None if it has none."""
     rows = _ask(index, f"SELECT o.id {_PLACES} WHERE p.name = ? ORDER BY o.seq", pack)
     return [object_id for object_id in rows if isinstance(object_id, bytes)] or None
 

@@ -1,18 +1,20 @@
-"""Writes new objects into the index, inside the caller's transaction."""
+"""Writes new objects into the index, inside the caller's transaction.
+
+`Loader.insert` adds rows as fast as it can. `Loader.settle` then derives what they mean for each
+other and for older rows: editions, comparison keys, words, standing and purges.
+"""
 
 import sqlite3
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, lru_cache
-from itertools import count, groupby
+from itertools import groupby
 from operator import itemgetter
 
 from kstore.core.model.canonical import canonical_bytes
 from kstore.core.model.digests import digest_bytes, digest_text
-from kstore.core.model.errors import DamagedError
 from kstore.core.model.kinds import STATEMENT, WORKLOAD_KINDS
-from kstore.core.model.progress import Progress
 from kstore.core.model.statement import StatementType
 from kstore.core.ranking.groups import (
     GroupBasis,
@@ -23,10 +25,9 @@ from kstore.core.ranking.groups import (
     workload_facts,
 )
 from kstore.core.storage.entries import Entry
-from kstore.core.storage.index import objects, schema
-from kstore.core.storage.index import runs as groups
+from kstore.core.storage.index import schema
 from kstore.core.storage.index.objects import StoredObject
-from kstore.core.storage.index.runs import basis_row, key_row
+from kstore.core.storage.index.runs import BASIS_COLUMNS, basis_from, basis_row, key_row
 from kstore.core.storage.index.schema import (
     KIND_CODES,
     KINDS,
@@ -37,12 +38,12 @@ from kstore.core.storage.index.schema import (
     start_of,
 )
 from kstore.core.storage.index.standing import update_standing
-from kstore.core.storage.index.word_index import index_words
-from kstore.core.storage.packs import Block, PackRef
+from kstore.core.storage.index.words import index_words
+from kstore.core.storage.packs import Block
 from kstore.core.storage.snapshot import Snapshot
 
 Placed = tuple[Entry, int, int]
-"""This holds an entry, its block's number, and its slot in the block."""
+"""An entry, its block's number, and its slot in the block."""
 
 _FEWEST_TO_SIFT = 5000
 _MOST_WITH_WORDS = 2000
@@ -52,17 +53,32 @@ _RUN_ROW = "(?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), nullif(?, ''), ?, ?)"
 _ROWS_A_STATEMENT = (64, 16, 4, 1)
 """One statement with many rows is twice as fast, and a few sizes spare compiling each anew."""
 
+_KEYLESS_WITH_WORKLOAD = f"""
+SELECT w.seq, w.id, w.digest, w.kind, w.block, w.slot, g.id, {BASIS_COLUMNS}
+FROM groups g CROSS JOIN objects w ON {finds_manifest("w", "g.workload")}
+WHERE {start_of("g.key")} IS NULL AND CASE WHEN g.model IS NULL
+    THEN w.kind IN {kind_codes(WORKLOAD_KINDS)} ELSE w.kind IN {kind_codes(["ServingWorkload"])} END
+ORDER BY w.seq
+"""
+
+_REMEMBERED_GROUPS = 8192
+_REMEMBERED_WORKLOADS = 65_536
+_FIND = f"SELECT id FROM groups WHERE {finds('pending_id', '?1')}"
+_INSERT = f"INSERT INTO groups VALUES (NULL{', ?' * 13})"
+
 
 class Loader:
-    def __init__(self, view: "Snapshot") -> None:
+    """Adds the rows of one write or one catch-up."""
+
+    def __init__(self, view: Snapshot) -> None:
         self._view, self._db = view, view.db
         self._next_seq = self._first_seq = view.objects.last_seq() + 1
-        self._groups = GroupMaker(view.db)
+        self._groups = _GroupMaker(view.db)
         self._digest_starts = array("I")
         self._objects_in_block: Counter[int] = Counter()
         self._has_new_statements = False
         self.is_first_load = self._first_seq == 1
-        """While this holds, the index has no lookups, and only this load's own rows."""
+        """Whether the index still has no lookups, and only this load's own rows."""
         if self.is_first_load:
             schema.drop_lookups(self._db)
 
@@ -71,6 +87,7 @@ class Loader:
         return number
 
     def insert(self, placed: Iterable[Placed]) -> None:
+        """Adds objects that the index lacks. Nothing may be asked of it until `settle`."""
         # sqlite3 binds bytes, booleans and None five times slower than bytearray, int and str.
         object_cells: list[object] = []
         run_cells: list[object] = []
@@ -98,7 +115,30 @@ class Loader:
         self._insert_rows("objects", _OBJECT_ROW, object_cells)
         self._insert_rows("runs", _RUN_ROW, run_cells)
 
-    def move(self, stored: objects.StoredObject, block: int, slot: int) -> None:
+    def settle(self, roots_changed: bool = False) -> int:
+        """Derives all that follows from the new rows, and returns how many are further editions."""
+        if self.is_first_load:
+            schema.create_lookups(self._db)
+        self.count_objects_in_blocks()
+        editions = 0
+        if self._next_seq > self._first_seq:
+            held = f"SELECT 1 FROM objects o WHERE {finds('o.id', 'missing.id')}"
+            self._db.execute(f"DELETE FROM missing WHERE EXISTS ({held})")
+            editions = _link_editions(self._db, self._possible_editions())
+            _find_keys(self._view)
+            if self._next_seq - self._view.words_indexed() <= _MOST_WITH_WORDS:
+                index_words(self._view)
+        if self._next_seq > self._first_seq or roots_changed:
+            update_standing(self._view, 0 if roots_changed else self._first_seq)
+        if self._has_new_statements or roots_changed:
+            self._view.forget_trust()
+            self._view.purges.follow_statements()
+            self._view.forget_trust()
+        self._first_seq, self.is_first_load = self._next_seq, False
+        self._has_new_statements = False
+        return editions
+
+    def move(self, stored: StoredObject, block: int, slot: int) -> None:
         """Points an object at another copy of itself."""
         self._db.execute(
             "UPDATE objects SET block = ?, slot = ? WHERE seq = ?", [block, slot, stored.seq]
@@ -130,31 +170,6 @@ class Loader:
         )
         self._objects_in_block.clear()
 
-    def settle(self, roots_changed: bool = False) -> int:
-        """Derives all that follows from the new rows. Returns how many are further variants."""
-        if self.is_first_load:
-            schema.create_lookups(self._db)
-        self.count_objects_in_blocks()
-        variants = 0
-        if self._next_seq > self._first_seq:
-            held = f"SELECT 1 FROM objects o WHERE {finds('o.id', 'missing.id')}"
-            self._db.execute(f"DELETE FROM missing WHERE EXISTS ({held})")
-            variants = link_variants(self._db, self._possible_variants())
-            find_keys(self._view)
-            if self._next_seq - self._view.words_indexed() <= _MOST_WITH_WORDS:
-                index_words(self._view)
-        if self._next_seq > self._first_seq or roots_changed:
-            update_standing(
-                self._view, self._view.root_fingerprints, 0 if roots_changed else self._first_seq
-            )
-        if self._has_new_statements or roots_changed:
-            self._view.forget_trust()
-            self._view.purges.follow_statements()
-            self._view.forget_trust()
-        self._first_seq, self.is_first_load = self._next_seq, False
-        self._has_new_statements = False
-        return variants
-
     def _insert_rows(self, table: str, row: str, cells: list[object]) -> None:
         """Inserts rows whose values lie end to end in `cells`."""
         start, width = 0, row.count("?")
@@ -164,8 +179,11 @@ class Loader:
                 self._db.execute(_insertion(table, row, rows), cells[start:end])
                 start = end
 
-    def _possible_variants(self) -> Iterator[int]:
-        """In a first load, a row whose digest starts like no earlier one need not be looked up."""
+    def _possible_editions(self) -> Iterator[int]:
+        """Yields the new rows that may repeat a digest.
+
+        In a first load, a row whose digest starts like no earlier one need not be looked up.
+        """
         if not self.is_first_load or len(self._digest_starts) < _FEWEST_TO_SIFT:
             yield from range(self._first_seq, self._next_seq)
             return
@@ -197,68 +215,11 @@ def _insertion(table: str, row: str, rows: int) -> str:
     return f"INSERT OR FAIL INTO {table} VALUES {', '.join([row] * rows)}"
 
 
-# Follows what new rows mean for older ones: it links variants, and gives groups their keys.
+class _GroupMaker:
+    """Finds or makes the row of each new run's group.
 
-
-_KEYLESS_WITH_WORKLOAD = f"""
-SELECT w.seq, w.id, w.digest, w.kind, w.block, w.slot, g.id, {groups.BASIS_COLUMNS}
-FROM groups g CROSS JOIN objects w ON {finds_manifest("w", "g.workload")}
-WHERE {start_of("g.key")} IS NULL AND CASE WHEN g.model IS NULL
-    THEN w.kind IN {kind_codes(WORKLOAD_KINDS)} ELSE w.kind IN {kind_codes(["ServingWorkload"])} END
-ORDER BY w.seq
-"""
-
-
-def link_variants(db: sqlite3.Connection, suspects: Iterable[int]) -> int:
-    """Points those new rows that repeat a digest at its first. Returns how many there were."""
-    links = db.execute(
-        "SELECT o.seq, n.seq FROM json_each(?) s CROSS JOIN objects n ON n.seq = s.value"
-        f" CROSS JOIN objects o ON {finds_manifest('o', 'n.digest')}"
-        f" WHERE o.seq < n.seq AND n.kind < {KIND_CODES[STATEMENT]} ORDER BY o.seq DESC",
-        [str(list(suspects))],
-    )
-    first_of = {later: first for first, later in links}
-    db.executemany("UPDATE objects SET variant_of = ?2 WHERE seq = ?1", first_of.items())
-    db.executemany("DELETE FROM runs WHERE seq = ?", [(seq,) for seq in first_of])
-    return len(first_of)
-
-
-def find_keys(view: "Snapshot") -> None:
-    """Gives their comparison keys to the groups whose workloads are now present."""
-    view.db.executemany(
-        "UPDATE groups SET key = ?, stated_better = ?, benchmark = ?, operation = ? WHERE id = ?",
-        _found_keys(view),
-    )
-
-
-def _found_keys(view: "Snapshot") -> Iterator[tuple[object, ...]]:
-    by_workload = groupby(view.db.execute(_KEYLESS_WITH_WORKLOAD), itemgetter(slice(6)))
-    for (seq, object_id, digest, kind, block, slot), rows in by_workload:
-        workload = StoredObject(seq, object_id, digest_text(digest), KINDS[kind], None, block, slot)
-        spec = view.parsed(workload)["spec"]
-        facts = workload_facts(spec)
-        for row in rows:
-            basis = groups.basis_from(row[7:])
-            if basis.model is None:
-                key = comparison_key(basis, facts)
-            elif model := view.manifest(basis.model, "ModelRevision"):
-                key = serving_key(basis, spec, model["spec"])
-            else:
-                continue
-            yield *groups.key_row(key, facts), row[6]
-
-
-# Gives each new run its group's row.
-
-
-_REMEMBERED_GROUPS = 8192
-_REMEMBERED_WORKLOADS = 65_536
-_FIND = f"SELECT id FROM groups WHERE {finds('pending_id', '?1')}"
-_INSERT = f"INSERT INTO groups VALUES (NULL{', ?' * 13})"
-
-
-class GroupMaker:
-    """A workload that has just passed by gives its groups their keys without being read again."""
+    A workload that has just passed by gives its groups their keys without being read again.
+    """
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
@@ -280,113 +241,40 @@ class GroupMaker:
         return self._db.execute(_INSERT, (pending_id, *keyed, *basis_row(basis))).lastrowid or 0
 
 
-# Brings the index up to a head, whether packs were added, merged, or never seen at all.
+def _link_editions(db: sqlite3.Connection, suspects: Iterable[int]) -> int:
+    """Points those new rows that repeat a digest at its first. Returns how many there were."""
+    links = db.execute(
+        "SELECT o.seq, n.seq FROM json_each(?) s CROSS JOIN objects n ON n.seq = s.value"
+        f" CROSS JOIN objects o ON {finds_manifest('o', 'n.digest')}"
+        f" WHERE o.seq < n.seq AND n.kind < {KIND_CODES[STATEMENT]} ORDER BY o.seq DESC",
+        [str(list(suspects))],
+    )
+    first_of = {later: first for first, later in links}
+    db.executemany("UPDATE objects SET variant_of = ?2 WHERE seq = ?1", first_of.items())
+    db.executemany("DELETE FROM runs WHERE seq = ?", [(seq,) for seq in first_of])
+    return len(first_of)
 
 
-class CatchUp:
-    """Runs inside the caller's transaction. Raises sqlite3.DatabaseError to ask for a rebuild."""
+def _find_keys(view: Snapshot) -> None:
+    """Gives their comparison keys to the groups whose workloads are now present."""
+    view.db.executemany(
+        "UPDATE groups SET key = ?, stated_better = ?, benchmark = ?, operation = ? WHERE id = ?",
+        _found_keys(view),
+    )
 
-    def __init__(self, view: Snapshot, workers: int, progress: Progress) -> None:
-        self._view, self._db = view, view.db
-        self._workers, self._progress = workers, progress
-        self._loader = Loader(view)
-        self._numbers = count(self._loader.next_block_number())
-        self._number_at: dict[tuple[str, int], int] = {}
-        self._blocks: dict[int, Block] = {}
-        self._inserted: set[bytes] = set()
-        self._known = dict(self._db.execute("SELECT name, id FROM packs").fetchall())
-        listed = {pack.name for pack in view.head.packs}
-        self._gone_packs = [(i, name) for name, i in self._known.items() if name not in listed]
-        self._gone_by_checksum: dict[bytes, int] = {}
-        self._gone_blocks: set[int] = set()
-        for pack_id, _ in self._gone_packs:
-            for number, checksum in self._db.execute(
-                "SELECT id, checksum FROM blocks WHERE pack = ? ORDER BY id DESC", [pack_id]
-            ):
-                self._gone_by_checksum[checksum] = number
-                self._gone_blocks.add(number)
 
-    def run(self, roots_changed: bool) -> None:
-        unread = [
-            block
-            for pack in self._view.head.packs
-            if pack.name not in self._known
-            for block in self._follow_moves(pack)
-        ]
-        if unread:
-            self._index_blocks(unread)
-        self._loader.register_blocks(self._blocks)
-        self._forget_gone_packs()
-        self._loader.settle(roots_changed)
-
-    def _follow_moves(self, pack: PackRef) -> Iterator[Block]:
-        """Repoints what a merge moved into this pack, and yields the blocks with new objects."""
-        self._loader.register_pack(pack.name)
-        try:
-            table = self._view.reader.table(pack)
-        except DamagedError as error:
-            self._db.execute(
-                "INSERT INTO missing VALUES (NULL, ?, NULL, ?)", [pack.name, str(error)]
-            )
-            return
-        for block in table:
-            number = self._gone_by_checksum.pop(block.checksum, None)
-            if number is not None:
-                self._gone_blocks.remove(number)
+def _found_keys(view: Snapshot) -> Iterator[tuple[object, ...]]:
+    by_workload = groupby(view.db.execute(_KEYLESS_WITH_WORKLOAD), itemgetter(slice(6)))
+    for (seq, object_id, digest, kind, block, slot), rows in by_workload:
+        workload = StoredObject(seq, object_id, digest_text(digest), KINDS[kind], None, block, slot)
+        spec = view.parsed(workload)["spec"]
+        facts = workload_facts(spec)
+        for row in rows:
+            basis = basis_from(row[7:])
+            if basis.model is None:
+                key = comparison_key(basis, facts)
+            elif model := view.manifest(basis.model, "ModelRevision"):
+                key = serving_key(basis, spec, model["spec"])
             else:
-                number = next(self._numbers)
-            self._blocks[number] = block
-            self._number_at[block.pack, block.offset] = number
-            if self._loader.is_first_load or not self._claim_held_objects(block, number):
-                yield block
-
-    def _claim_held_objects(self, block: Block, number: int) -> bool:
-        """Tells whether the index already has every object of the block."""
-        ids = block.ids
-        row = self._db.execute("SELECT objects FROM blocks WHERE id = ?", [number]).fetchone()
-        if row is not None and row[0] == len(ids):
-            return True
-        held = self._view.objects.with_ids(ids)
-        self._inserted.update(held)
-        for slot, object_id in enumerate(ids):
-            stored = held.pop(object_id, None)
-            if stored is not None and stored.block in self._gone_blocks:
-                self._loader.move(stored, number, slot)
-        return self._inserted.issuperset(ids)
-
-    def _index_blocks(self, blocks: list[Block]) -> None:
-        from kstore.core.storage.checking import Detail, check_blocks
-
-        purged = self._view.purged
-        checked = check_blocks(blocks, self._view.reader, self._workers, Detail.FOR_INDEX)
-        for done, (block, found, damage) in enumerate(checked, 1):
-            # With a right checksum the block was written malformed, and never held an object.
-            if damage is not None and not self._view.reader.is_intact(block):
-                rows = [
-                    (i, block.pack, block.offset, damage)
-                    for i in block.ids
-                    if i not in self._inserted
-                ]
-                self._db.executemany("INSERT INTO missing VALUES (?, ?, ?, ?)", rows)
-            placed: list[Placed] = []
-            for slot, entry in enumerate(found):
-                if not isinstance(entry, Entry) or entry.id in self._inserted:
-                    continue
-                if purged and purged.excludes(entry):
-                    self._view.purges.pass_over([entry.id])
-                else:
-                    self._inserted.add(entry.id)
-                    placed.append((entry, self._number_at[block.pack, block.offset], slot))
-            self._loader.insert(placed)
-            self._progress("Indexing", done, len(blocks))
-
-    def _forget_gone_packs(self) -> None:
-        self._loader.count_objects_in_blocks()
-        for pack_id, name in self._gone_packs:
-            if self._db.execute(
-                "SELECT 1 FROM blocks WHERE pack = ? AND objects", [pack_id]
-            ).fetchone():
-                raise sqlite3.DatabaseError("the index has objects that the head no longer lists")
-            self._db.execute("DELETE FROM blocks WHERE pack = ?", [pack_id])
-            self._db.execute("DELETE FROM packs WHERE id = ?", [pack_id])
-            self._db.execute("DELETE FROM missing WHERE pack = ?", [name])
+                continue
+            yield *key_row(key, facts), row[6]

@@ -25,6 +25,8 @@ _SELECT = "SELECT o.seq, o.id, o.digest, o.kind, o.name, o.block, o.slot FROM ob
 
 
 class StoredObject(NamedTuple):
+    """An object's row. `seq` is its order of arrival, and `block` and `slot` its place."""
+
     seq: int
     id: bytes
     digest: str
@@ -46,7 +48,7 @@ class Objects:
         self._db = db
 
     def select(self, clause: str, values: Sequence[object] = ()) -> list[StoredObject]:
-        """Returns the objects that `clause` picks. It continues `... FROM objects o`."""
+        """Returns the objects that `clause` picks, which continues `... FROM objects o`."""
         return [
             StoredObject(seq, object_id, digest_text(digest), KINDS[kind], name, block, slot)
             for seq, object_id, digest, kind, name, block, slot in self._db.execute(
@@ -55,7 +57,7 @@ class Objects:
         ]
 
     def shown_variant(self, digest: str) -> StoredObject | None:
-        """Returns a manifest's variant that a maintainer prefers, or else its first."""
+        """Returns a manifest's edition that a maintainer prefers, or else its first."""
         found = self.select(
             "WHERE o.seq = (SELECT coalesce(p.variant, f.seq) FROM objects f"
             f" LEFT JOIN preferred p USING (seq) WHERE {finds_manifest('f', '?1')})",
@@ -64,7 +66,7 @@ class Objects:
         return found[0] if found else None
 
     def with_digest(self, digest: str, kind: str) -> list[StoredObject]:
-        """Returns a manifest's variants in order of arrival, or the one statement or blob."""
+        """Returns a manifest's editions in order of arrival, or the one statement or blob."""
         clause = f"WHERE {finds('o.digest', '?1')} AND o.kind = ?2 ORDER BY o.seq"
         return self.select(clause, [digest_bytes(digest), KIND_CODES[kind]])
 
@@ -104,18 +106,16 @@ class Objects:
         return found
 
     def manifests_after(self, seq: int, limit: int) -> list[StoredObject]:
-        """Returns one page of all variants of all manifests, in order of arrival."""
+        """Returns one page of all editions of all manifests, in order of arrival."""
         clause = f"WHERE o.seq > ? AND o.kind < {KIND_CODES[STATEMENT]} ORDER BY o.seq LIMIT ?"
         return self.select(clause, [seq, limit])
 
     def revision_manifests(self) -> list[StoredObject]:
-        """Returns every variant of SourceRevisions, and of implementations labelled `project`."""
+        """Returns every edition of SourceRevisions, and of implementations labelled `project`."""
         return self.select("WHERE o.seq IN (SELECT seq FROM revisions) ORDER BY o.seq")
 
     def sorted_ids(self) -> Iterator[bytes]:
-        return (
-            object_id for (object_id,) in self._db.execute("SELECT id FROM objects ORDER BY id")
-        )
+        return (row[0] for row in self._db.execute("SELECT id FROM objects ORDER BY id"))
 
     def count(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM objects").fetchone()[0])
@@ -125,15 +125,14 @@ class Objects:
         return seq
 
     def count_by_kind(self) -> tuple[dict[str, int], int]:
-        """Returns the distinct digests of each kind, and the number of further variants."""
+        """Returns the distinct digests of each kind, and the number of further editions."""
         rows = self._db.execute(
             "SELECT kind, count(*), count(variant_of) FROM objects"
             " WHERE NOT (kind = ? AND name GLOB ?) GROUP BY kind",
             [KIND_CODES["DataSource"], NOTE_NAMES],
         ).fetchall()
-        return {KINDS[kind]: total - more for kind, total, more in rows}, sum(
-            row[2] for row in rows
-        )
+        digests = {KINDS[kind]: total - further for kind, total, further in rows}
+        return digests, sum(further for _, _, further in rows)
 
     def has_statements_or_blobs(self) -> bool:
         query = "SELECT 1 FROM blocks WHERE type != ? AND objects LIMIT 1"

@@ -20,7 +20,7 @@ _LISTED = "IN (SELECT value FROM json_each(?))"
 
 
 class Observation(NamedTuple):
-    """An observation is a run that is neither retracted, superseded nor a rerun."""
+    """A run that is neither retracted, superseded nor a rerun."""
 
     observed: int
     seq: int
@@ -35,6 +35,8 @@ class Observation(NamedTuple):
 
 
 class Activity(NamedTuple):
+    """The number of observations of a contender, and the time of the first."""
+
     runs: int
     first_observed: int
 
@@ -77,7 +79,7 @@ class Observations:
         return list(map(Observation._make, rows))
 
     def groups_with_ids(self, group_ids: Iterable[int]) -> list[Group]:
-        """Leaves out the groups of serving runs, which measure configurations and not revisions."""
+        """Returns the groups but for serving ones, which measure no revisions."""
         return Groups(self._db).select(
             f"WHERE g.id {_LISTED} AND g.model IS NULL", [str(list(group_ids))]
         )

@@ -1,4 +1,4 @@
-"""Finds runs in the index."""
+"""Finds groups and their runs in the index."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
@@ -30,9 +30,6 @@ from kstore.core.storage.index.schema import (
     starts_with,
 )
 
-# Finds comparison groups in the index.
-
-
 BASIS_COLUMNS = ", ".join(f"g.{field}" for field in GroupBasis._fields)
 
 _SELECT_GROUPS = f"""
@@ -47,8 +44,27 @@ LEFT JOIN objects m ON {finds_manifest("m", "g.model")}
 """
 _REFERENCE_FIELDS = ("workloadDigest", "protocolDigest", "environmentDigest", "modelDigest")
 
+_STANDING = f"""
+LEFT JOIN standing s USING (seq)
+LEFT JOIN objects c ON {finds_manifest("c", "r.contender")}
+"""
+FROM = f"FROM runs r JOIN objects o USING (seq) {_STANDING}"
+STRENGTH = "max(coalesce(s.vouched, 0), r.has_raw_evidence AND coalesce(c.names_source, 0))"
+NEWEST_FIRST = "ORDER BY r.observed DESC, o.digest"
+
+_SELECT_RUNS = f"""
+SELECT r.seq, o.digest, coalesce((SELECT name FROM preferred WHERE seq = r.seq), o.name), r.grp,
+    r.contender, r.status, r.observed_at, r.observed, r.value, r.unit, r.low, r.high,
+    r.source_native, r.has_raw_evidence, c.kind, c.names_source, {STRENGTH},
+    s.disputed, s.retracted, s.superseded, s.is_rerun
+{FROM}
+"""
+_CONTENDER_KINDS = {"BenchmarkRun": REVISION_KINDS, "ServingRun": ("ServingConfiguration",)}
+
 
 class Group(NamedTuple):
+    """A group's row. `key` is None until the store has the group's workload."""
+
     id: int
     pending_id: bytes
     key: str | None
@@ -57,7 +73,7 @@ class Group(NamedTuple):
     wrong_reference: bool
     basis: GroupBasis
     operation: str | None = None
-    """This is the digest of the workload's operation, once the workload is present."""
+    """The digest of the workload's operation, once the workload is present."""
 
     @property
     def ref(self) -> str:
@@ -67,24 +83,6 @@ class Group(NamedTuple):
         return direction(self.basis.ranked_on[0], unit, self.stated_better)
 
 
-def basis_from(row: Sequence[Any]) -> GroupBasis:
-    return GroupBasis._make([digest_text(c) if isinstance(c, bytes) else c for c in row])
-
-
-def basis_row(basis: GroupBasis) -> tuple[bytes | str | None, ...]:
-    digests = (
-        digest and digest_bytes(digest)
-        for digest in (basis.protocol, basis.environment, basis.model)
-    )
-    return (digest_bytes(basis.workload), basis.measure, *digests, *basis[5:])
-
-
-def key_row(key: str, workload: WorkloadFacts) -> tuple[bytes | str | None, ...]:
-    """Returns the columns `key`, `stated_better`, `benchmark` and `operation`."""
-    operation = workload.operation and digest_bytes(workload.operation)
-    return digest_bytes(key), workload.better, workload.name, operation
-
-
 class Groups:
     """Looks up comparison groups."""
 
@@ -92,28 +90,17 @@ class Groups:
         self._db = db
 
     def select(self, clause: str = "", values: Sequence[object] = ()) -> list[Group]:
-        """`clause` continues `... FROM groups g`."""
+        """Returns the groups that `clause` picks, which continues `... FROM groups g`."""
         found = []
         for row in self._db.execute(_SELECT_GROUPS + clause, values):
             basis = basis_from(row[10:])
             expected = REFERENCES[basis.run_kind]
-            wrong_reference = any(
+            is_wrong = any(
                 code is not None and KINDS[code] not in expected[field]
                 for field, code in zip(_REFERENCE_FIELDS, row[5:9], strict=True)
             )
-            key = row[2] and digest_text(row[2])
-            found.append(
-                Group(
-                    row[0],
-                    row[1],
-                    key,
-                    row[3],
-                    row[4],
-                    wrong_reference,
-                    basis,
-                    row[9] and digest_text(row[9]),
-                )
-            )
+            key, operation = (raw and digest_text(raw) for raw in (row[2], row[9]))
+            found.append(Group(row[0], row[1], key, row[3], row[4], is_wrong, basis, operation))
         return found
 
     def with_id(self, group_id: int) -> Group:
@@ -183,26 +170,28 @@ class Groups:
             yield group_id, [digest for _, digest in runs]
 
 
-_STANDING = f"""
-LEFT JOIN standing s USING (seq)
-LEFT JOIN objects c ON {finds_manifest("c", "r.contender")}
-"""
-FROM = f"FROM runs r JOIN objects o USING (seq) {_STANDING}"
-STRENGTH = "max(coalesce(s.vouched, 0), r.has_raw_evidence AND coalesce(c.names_source, 0))"
-NEWEST_FIRST = "ORDER BY r.observed DESC, o.digest"
+def basis_from(row: Sequence[Any]) -> GroupBasis:
+    """Reads a group's basis from its `BASIS_COLUMNS`."""
+    return GroupBasis._make([digest_text(c) if isinstance(c, bytes) else c for c in row])
 
-_SELECT_RUNS = f"""
-SELECT r.seq, o.digest, coalesce((SELECT name FROM preferred WHERE seq = r.seq), o.name), r.grp,
-    r.contender, r.status, r.observed_at, r.observed, r.value, r.unit, r.low, r.high,
-    r.source_native, r.has_raw_evidence, c.kind, c.names_source, {STRENGTH},
-    s.disputed, s.retracted, s.superseded, s.is_rerun
-{FROM}
-"""
-_CONTENDER_KINDS = {"BenchmarkRun": REVISION_KINDS, "ServingRun": ("ServingConfiguration",)}
+
+def basis_row(basis: GroupBasis) -> tuple[bytes | str | None, ...]:
+    """Returns the `BASIS_COLUMNS` of a group's basis."""
+    digests = (
+        digest and digest_bytes(digest)
+        for digest in (basis.protocol, basis.environment, basis.model)
+    )
+    return (digest_bytes(basis.workload), basis.measure, *digests, *basis[5:])
+
+
+def key_row(key: str, workload: WorkloadFacts) -> tuple[bytes | str | None, ...]:
+    """Returns the columns `key`, `stated_better`, `benchmark` and `operation`."""
+    operation = workload.operation and digest_bytes(workload.operation)
+    return digest_bytes(key), workload.better, workload.name, operation
 
 
 class IndexedRun(NamedTuple):
-    """This is a run's row. Its flags are SQL's: 1, or 0 or None."""
+    """A run's row. Its flags are SQL's: 1, or 0 or None."""
 
     seq: int
     raw_digest: bytes
@@ -262,7 +251,7 @@ class Runs:
         self._db = db
 
     def select(self, clause: str, values: Sequence[object] = ()) -> Iterator[IndexedRun]:
-        """`clause` continues FROM, with its names: r, o, s (standing) and c (the contender)."""
+        """Yields the runs that `clause` picks from r, o, s (standing) and c (the contender)."""
         return map(IndexedRun._make, self._db.execute(_SELECT_RUNS + clause, values))
 
     def with_digest(self, digest: str) -> IndexedRun | None:
@@ -277,7 +266,7 @@ class Runs:
         return next(self.select("WHERE r.grp = ? LIMIT 1", [group_id]))
 
     def shown_objects(self, found: Iterable[IndexedRun]) -> list[StoredObject]:
-        """Returns the variant that is shown of each run."""
+        """Returns the edition that is shown of each run."""
         return Objects(self._db).select(
             "WHERE o.seq IN (SELECT coalesce(p.variant, j.value) FROM json_each(?) j"
             " LEFT JOIN preferred p ON p.seq = j.value)",
@@ -338,7 +327,7 @@ class Runs:
 
 @cache
 def _eligible(run_kind: str, rank_from: Level) -> str:
-    """This is `rules.ranking.ineligibility` in SQL, and a test holds the two together.
+    """Returns the rule of `ranks.ineligibility` as SQL. A test holds the two together.
 
     Its parameters are the group's id, the unit and the least value. The `+` keeps SQLite from
     searching by that bound in place of a narrower one.

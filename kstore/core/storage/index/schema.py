@@ -32,12 +32,12 @@ CREATE INDEX blocks_by_pack ON blocks (pack);
 -- What damage hid when the index was built. `id` is null for a pack's unreadable table.
 CREATE TABLE missing (id BLOB, pack TEXT, offset INTEGER, damage TEXT);
 CREATE INDEX missing_by_id ON missing (id);
--- `seq` is the order of arrival. A later variant has its digest's first `seq` in `variant_of`.
+-- `seq` is the order of arrival. A later edition has its digest's first `seq` in `variant_of`.
 CREATE TABLE objects (
     seq INTEGER PRIMARY KEY, id BLOB, digest BLOB, kind INTEGER, name TEXT, name_hash INTEGER,
     block INTEGER, slot INTEGER, names_source INTEGER, variant_of INTEGER
 );
--- Every variant of the manifests that stand for a project's revisions.
+-- Every edition of the manifests that stand for a project's revisions.
 CREATE TABLE revisions (seq INTEGER PRIMARY KEY);
 CREATE TABLE preferred (seq INTEGER PRIMARY KEY, variant INTEGER, name TEXT);
 CREATE TABLE groups (
@@ -104,11 +104,12 @@ def drop_lookups(db: sqlite3.Connection) -> None:
 
 
 def name_hash(name: str) -> int:
-    """Names are indexed by this, in a quarter of the room."""
+    """Returns the number by which a name is indexed, in a quarter of the room."""
     return crc32(name.encode()) >> 9
 
 
 def start_of(hash_sql: str) -> str:
+    """Returns SQL for the indexed start of a hash."""
     return f"substr({hash_sql}, 1, {PREFIX_BYTES})"
 
 
@@ -136,4 +137,5 @@ def prefix_range(hex_prefix: str) -> tuple[bytes, bytes, bytes, bytes]:
 
 
 def starts_with(column: str) -> str:
+    """Returns SQL that finds hashes by a prefix, whose parameters `prefix_range` gives."""
     return f"{start_of(column)} BETWEEN ? AND ? AND {column} BETWEEN ? AND ?"

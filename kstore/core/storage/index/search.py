@@ -29,7 +29,8 @@ from kstore.core.model.workloads import (
     project_of,
 )
 from kstore.core.ranking.groups import PASSING_STATUSES
-from kstore.core.storage.index import objects, runs
+from kstore.core.storage.index import runs
+from kstore.core.storage.index.objects import StoredObject
 from kstore.core.storage.index.schema import KIND_CODES, finds, finds_manifest, kind_codes, start_of
 from kstore.core.storage.index.words import match_expression, tag_expression
 
@@ -55,7 +56,7 @@ _SEARCHED = {
     "lang": ("contender",),
     "license": ("contender",),
 }
-"""For each filter, these manifests of a run may have its words. The default is the run's."""
+"""The manifests of a run that may have a filter's words. The default is the run's own."""
 _NANOSECONDS = "CASE r.unit {} END".format(
     " ".join(
         f"WHEN '{unit}' THEN round(r.value * {size}, 6)" for unit, size in NANOSECONDS_IN.items()
@@ -63,8 +64,16 @@ _NANOSECONDS = "CASE r.unit {} END".format(
 )
 _IS_NOTE = f"o.kind = {KIND_CODES['DataSource']} AND o.name GLOB '{NOTE_NAMES}'"
 
+_HITS = "FROM words CROSS JOIN objects h ON h.seq = words.rowid"
+_GROUPS_WITH_WORDS = " UNION ".join(
+    f"SELECT g.id {_HITS} CROSS JOIN groups g ON {finds(f'g.{field}', 'h.digest')}"
+    f" WHERE words MATCH ?1 AND h.kind IN {kind_codes(kinds)}"
+    for field, kinds in (("workload", WORKLOAD_KINDS), ("operation", ["OperationSpec"]))
+)
+
 
 def wants_runs(terms: Sequence[Term]) -> bool:
+    """Tells whether a query is for runs, which it is unless `kind:` names something else."""
     kinds = [term.value for term in terms if term.filter == "kind" and not term.negated]
     return all(kind in RUN_KINDS for kind in kinds)
 
@@ -80,11 +89,11 @@ class Search:
         """Yields the matching runs, newest first."""
         query = _Query(self._view)
         clause = f"{query.where(terms)} {runs.NEWEST_FIRST} LIMIT {query.bind(limit)}"
-        return runs.Runs(self._db).select(clause, query.values)
+        return self._view.runs.select(clause, query.values)
 
     def runs_by_arrival(self, terms: Sequence[Term]) -> Iterator[runs.IndexedRun]:
         query = _Query(self._view)
-        return runs.Runs(self._db).select(f"{query.where(terms)} ORDER BY r.seq", query.values)
+        return self._view.runs.select(f"{query.where(terms)} ORDER BY r.seq", query.values)
 
     def matching_digests(self, terms: Sequence[Term]) -> Iterator[bytes]:
         """Yields the digests of the matching runs, newest first."""
@@ -106,7 +115,7 @@ class Search:
             found.setdefault(group_id, set()).add(seq)
         return found
 
-    def matching_manifests(self, terms: Sequence[Term], limit: int) -> list[objects.StoredObject]:
+    def matching_manifests(self, terms: Sequence[Term], limit: int) -> list[StoredObject]:
         """Serves a query whose `kind:` is not a run's. Words match the manifest's own text."""
         query = _Query(self._view)
         conditions = ["o.variant_of IS NULL", f"NOT ({_IS_NOTE})"]
@@ -122,7 +131,7 @@ class Search:
                 raise InputError(f"{name} can only filter runs; leave out kind: to search runs")
             conditions.append(_applied(term, met))
         clause = f"WHERE {' AND '.join(conditions)} ORDER BY o.name, o.digest"
-        return objects.Objects(self._db).select(f"{clause} LIMIT {query.bind(limit)}", query.values)
+        return self._view.objects.select(f"{clause} LIMIT {query.bind(limit)}", query.values)
 
     def occurs(self, term: Term) -> bool:
         """Tells whether any manifest has the term's words."""
@@ -146,7 +155,7 @@ class _Query:
         return f"WHERE {' AND '.join(_applied(t, self._condition(t)) for t in terms) or 1}"
 
     def hits(self, expression: str | None, select: str) -> str:
-        """Returns a subquery over the manifests that have the words. Any variant may match."""
+        """Returns a subquery over the manifests that have the words. Any edition may match."""
         if expression is None:
             return f"(SELECT {select} FROM objects h WHERE 0)"
         return (
@@ -212,8 +221,7 @@ class _Query:
         return f"r.seq IN (WITH found (seq, digest, kind) AS {found} {' UNION ALL '.join(ways)})"
 
     def _confirmed(self, name: str, value: str) -> str:
-
-        confirmer = Confirmer(self._view)
+        confirmer = _Confirmer(self._view)
         if name in ("project", "revision"):
             column, chosen = "c.seq", confirmer.contenders(name, value)
         else:
@@ -247,7 +255,10 @@ def _applied(term: Term, condition: str) -> str:
 
 
 def _expression(name: str, value: str) -> str | None:
-    """`operation` is `op` in any of its spellings, which is what `best` makes of a plain word."""
+    """Returns the expression for the word index that finds a term, or None if it has no word.
+
+    `operation` is `op` in any of its spellings, which is what `best` makes of a plain word.
+    """
     if name in _TAG_FILTERS:
         return tag_expression(name, value)
     if name != "operation":
@@ -256,20 +267,12 @@ def _expression(name: str, value: str) -> str | None:
     return " OR ".join(f"({way})" for way in ways) or None
 
 
-# Decides the terms that words alone cannot: the word index narrows, and manifests confirm.
-#
-# Indexing each axis, shape and revision as a word of its own would make the index much larger.
+class _Confirmer:
+    """Decides the terms that words alone cannot: the word index narrows, and manifests confirm.
 
+    Indexing each axis, shape and revision as a word of its own would make the index much larger.
+    """
 
-_HITS = "FROM words CROSS JOIN objects h ON h.seq = words.rowid"
-_GROUPS_WITH_WORDS = " UNION ".join(
-    f"SELECT g.id {_HITS} CROSS JOIN groups g ON {finds(f'g.{field}', 'h.digest')}"
-    f" WHERE words MATCH ?1 AND h.kind IN {kind_codes(kinds)}"
-    for field, kinds in (("workload", WORKLOAD_KINDS), ("operation", ["OperationSpec"]))
-)
-
-
-class Confirmer:
     def __init__(self, view: "Snapshot") -> None:
         self._view = view
 
@@ -314,7 +317,7 @@ class Confirmer:
         return [seq for (seq,) in rows]
 
     def _with_case(self, words: list[str], fits: Callable[[InputCase], bool]) -> list[int]:
-        """Each of `words` must be in the group's workload or in its operation."""
+        """Finds the groups that have all the words, and a case that `fits`."""
         db, view = self._view.db, self._view
         expressions = filter(None, (match_expression("text", word) for word in set(words)))
         each = [{row[0] for row in db.execute(_GROUPS_WITH_WORDS, [e])} for e in expressions]

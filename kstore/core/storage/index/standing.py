@@ -1,4 +1,8 @@
-"""Keeps what statements make of each run in the index, so that a listing judges nothing."""
+"""Keeps in the index what trusted statements decide, so that a listing judges nothing.
+
+That is each run's standing, each manifest's preferred edition, and each ref's current updates. The
+rules are those of `evidence`, and `verify` compares the index with them.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -30,50 +34,27 @@ _ABOUT_RUNS = (
 _BEARS_ON_A_RUN = f"t.type IN {tuple(map(str, _ABOUT_RUNS))}"
 _BEARS_ON_TRUST = f"type IN {tuple(map(str, AUTHORITY_STATEMENTS))}"
 
-
-def load_case(view: "Snapshot", run: runs.IndexedRun) -> RunEvidence:
-    mentions = {run.digest: view.statements.mentioning(run.digest)}
-    group = view.groups.with_id(run.group_id)
-    facts = {run.digest: run.facts(group.basis)}
-    for digest in _linked(mentions[run.digest]) - {run.digest}:
-        other = view.runs.with_digest(digest)
-        if other is not None:
-            facts[digest] = other.facts(view.groups.with_id(other.group_id).basis)
-            mentions[digest] = view.statements.mentioning(digest)
-    return RunEvidence(run.digest, bool(run.source_named), facts, mentions, group.better(run.unit))
+_SEQ_OF_DIGEST = f"SELECT seq FROM objects WHERE {finds('digest', '?2')}"
 
 
-def update_standing(view: "Snapshot", roots: list[str], first_seq: int) -> None:
+def update_standing(view: "Snapshot", first_seq: int) -> None:
     """Follows the objects from `first_seq` on. Give 0 when the roots have changed."""
     if first_seq and not view.db.execute("SELECT 1 FROM statements LIMIT 1").fetchone():
         return
-    authority = view.statements.load_authority(roots)
+    authority = view.statements.load_authority(view.root_fingerprints)
     if not first_seq or _trust_changed(view, authority, first_seq):
         first_seq = 0
         for table in ("standing", "preferred", "current_refs", "replaced_refs"):
             view.db.execute(f"DELETE FROM {table}")
-    if not roots:
+    if not view.roots:
         return
-    follow_ref_updates(view, authority, first_seq)
+    _follow_ref_updates(view, authority, first_seq)
     for digest in _touched(view, first_seq):
-        _prefer_variant(view, digest, authority)
+        _prefer_edition(view, digest, authority)
         run = view.runs.with_digest(digest)
         if run is not None:
             row = _standing(view, run, authority)
             view.db.execute("INSERT OR REPLACE INTO standing VALUES (?, ?, ?, ?, ?, ?)", row)
-
-
-def signed_runs(view: "Snapshot") -> Iterator[runs.IndexedRun]:
-    """Gives the runs whose standing some statement could bear on."""
-    return filter(None, map(view.runs.with_digest, _touched(view, 0)))
-
-
-def standing_is_current(view: "Snapshot", authority: Authority) -> bool:
-    """Judges every signed run and every ref again, and compares."""
-    judged = signed_runs(view) if authority.roots else ()
-    expected = {_standing(view, run, authority) for run in judged}
-    indexed = set(view.db.execute("SELECT * FROM standing"))
-    return expected == indexed and refs_are_current(view, authority)
 
 
 def _trust_changed(view: "Snapshot", authority: Authority, first_seq: int) -> bool:
@@ -81,11 +62,6 @@ def _trust_changed(view: "Snapshot", authority: Authority, first_seq: int) -> bo
     query = f"SELECT signer FROM statements WHERE seq >= ? AND +{_BEARS_ON_TRUST}"
     signers = {statement.signer for statement in authority.statements}
     return any(signer in signers for (signer,) in view.db.execute(query, [first_seq]))
-
-
-def _linked(mentions: list[Statement]) -> set[str]:
-    reruns = (statement for statement in mentions if statement.type == StatementType.RERUN)
-    return {digest for statement in reruns for digest in statement.mentions}
 
 
 def _touched(view: "Snapshot", first_seq: int) -> set[str]:
@@ -108,13 +84,31 @@ def _touched(view: "Snapshot", first_seq: int) -> set[str]:
     return touched.union(*(_linked(view.statements.mentioning(digest)) for digest in touched))
 
 
+def _linked(mentions: list[Statement]) -> set[str]:
+    reruns = (statement for statement in mentions if statement.type == StatementType.RERUN)
+    return {digest for statement in reruns for digest in statement.mentions}
+
+
 def _standing(view: "Snapshot", run: runs.IndexedRun, authority: Authority) -> tuple[int, ...]:
     found = judge(load_case(view, run), authority)
     vouched = found.level.strength if found.level.reaches(Level.VERIFIED) else 0
     return run.seq, vouched, found.disputed, found.retracted, found.superseded, bool(found.rerun_of)
 
 
-def _prefer_variant(view: "Snapshot", digest: str, authority: Authority) -> None:
+def load_case(view: "Snapshot", run: runs.IndexedRun) -> RunEvidence:
+    """Collects all that judging a run needs: its facts, its reruns, and their statements."""
+    mentions = {run.digest: view.statements.mentioning(run.digest)}
+    group = view.groups.with_id(run.group_id)
+    facts = {run.digest: run.facts(group.basis)}
+    for digest in _linked(mentions[run.digest]) - {run.digest}:
+        other = view.runs.with_digest(digest)
+        if other is not None:
+            facts[digest] = other.facts(view.groups.with_id(other.group_id).basis)
+            mentions[digest] = view.statements.mentioning(digest)
+    return RunEvidence(run.digest, bool(run.source_named), facts, mentions, group.better(run.unit))
+
+
+def _prefer_edition(view: "Snapshot", digest: str, authority: Authority) -> None:
     relabellings = [
         s for s in view.statements.mentioning(digest) if s.type == StatementType.RELABEL
     ]
@@ -122,26 +116,18 @@ def _prefer_variant(view: "Snapshot", digest: str, authority: Authority) -> None
     if not current:
         return
     first = f"(SELECT f.seq FROM objects f WHERE {finds_manifest('f', '?1')})"
-    raw_digest, variant_id = digest_bytes(digest), bytes.fromhex(current[0].predicate["variant"])
+    raw_digest, edition_id = digest_bytes(digest), bytes.fromhex(current[0].predicate["variant"])
     view.db.execute(f"DELETE FROM preferred WHERE seq = {first}", [raw_digest])
-    variant = view.objects.with_ids([variant_id]).get(variant_id)
-    if variant is not None and variant.digest == digest and variant.name is not None:
+    edition = view.objects.with_ids([edition_id]).get(edition_id)
+    if edition is not None and edition.digest == digest and edition.name is not None:
         view.db.execute(
             f"INSERT INTO preferred VALUES ({first}, ?2, ?3)",
-            [raw_digest, variant.seq, variant.name],
+            [raw_digest, edition.seq, edition.name],
         )
 
 
-# Keeps each ref's current updates in the index, so that no command reads a ref's whole log.
-#
-# This is `rules.updates.current_updates`, one new update at a time. `verify` compares the two.
-
-
-_SEQ_OF_DIGEST = f"SELECT seq FROM objects WHERE {finds('digest', '?2')}"
-
-
-def follow_ref_updates(view: "Snapshot", authority: Authority, first_seq: int) -> None:
-    """Takes in the ref updates from `first_seq` on."""
+def _follow_ref_updates(view: "Snapshot", authority: Authority, first_seq: int) -> None:
+    """Applies `current_updates` one update at a time, so that no command reads a whole log."""
     new = "SELECT seq, ref_name FROM statements NOT INDEXED WHERE seq >= ? AND ref_name NOT NULL"
     is_replaced = "SELECT 1 FROM replaced_refs WHERE name = ? AND digest = ?"
     for seq, name in view.db.execute(new, [first_seq]).fetchall():
@@ -151,18 +137,6 @@ def follow_ref_updates(view: "Snapshot", authority: Authority, first_seq: int) -
         elif authority.trusts(update):
             view.db.execute("INSERT INTO current_refs VALUES (?, ?)", [name, seq])
             _replace_earlier(view, name, update)
-
-
-def refs_are_current(view: "Snapshot", authority: Authority) -> bool:
-    """Works the current updates out again from all updates, and compares."""
-    by_name = defaultdict(list)
-    for update in view.statements.of_type(StatementType.REF):
-        by_name[update.predicate["name"]].append(update)
-    expected = {name: current_updates(found, authority) for name, found in by_name.items()}
-    (rows,) = view.db.execute("SELECT count(*) FROM current_refs").fetchone()
-    return rows == sum(map(len, expected.values())) and all(
-        view.statements.current_ref_updates(name) == current for name, current in expected.items()
-    )
 
 
 def _replace_earlier(view: "Snapshot", name: str, update: Statement) -> None:
@@ -177,3 +151,28 @@ def _replace_earlier(view: "Snapshot", name: str, update: Statement) -> None:
             )
             for earlier in view.statements.ref_update(name, digest):
                 waiting += earlier.predicate["replaces"]
+
+
+def standing_is_current(view: "Snapshot", authority: Authority) -> bool:
+    """Judges every signed run and every ref again, and compares."""
+    judged = signed_runs(view) if authority.roots else ()
+    expected = {_standing(view, run, authority) for run in judged}
+    indexed = set(view.db.execute("SELECT * FROM standing"))
+    return expected == indexed and _refs_are_current(view, authority)
+
+
+def signed_runs(view: "Snapshot") -> Iterator[runs.IndexedRun]:
+    """Gives the runs whose standing some statement could bear on."""
+    return filter(None, map(view.runs.with_digest, _touched(view, 0)))
+
+
+def _refs_are_current(view: "Snapshot", authority: Authority) -> bool:
+    """Works the current updates out again from all updates, and compares."""
+    by_name = defaultdict(list)
+    for update in view.statements.of_type(StatementType.REF):
+        by_name[update.predicate["name"]].append(update)
+    expected = {name: current_updates(found, authority) for name, found in by_name.items()}
+    (rows,) = view.db.execute("SELECT count(*) FROM current_refs").fetchone()
+    return rows == sum(map(len, expected.values())) and all(
+        view.statements.current_ref_updates(name) == current for name, current in expected.items()
+    )

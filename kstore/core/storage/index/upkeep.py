@@ -1,4 +1,7 @@
-"""Keeps the index, and the store's files, in step with the head, the roots and the purges."""
+"""Keeps the index, and the store's files, in step with the head, the roots and the purges.
+
+Most commands find nothing to do here, so the modules that do the work are loaded on demand.
+"""
 
 import sqlite3
 from collections.abc import Iterator
@@ -17,26 +20,15 @@ from kstore.core.storage.index.database import (
     is_unwritable,
     roll_back,
 )
-from kstore.core.storage.index.statements import PurgeWork
 from kstore.core.storage.local import read_roots
-from kstore.core.storage.purged import Purged
+from kstore.core.storage.purged import Purged, PurgeWork
 from kstore.core.storage.snapshot import Snapshot
 
 _CHECKSUM = slice(-32, None)
 
 
-def is_current(view: Snapshot, head_bytes: bytes) -> bool:
-    """Tells whether the index reflects this head and these roots."""
-    return has_current_schema(view.db) and _stamp_of(view.db) == _stamp_for(view, head_bytes)
-
-
-def stamp(view: Snapshot, head_bytes: bytes) -> None:
-    """Records in the index that it reflects this head and the view's roots."""
-    view.db.execute("UPDATE reflects SET head = ?, roots = ?", _stamp_for(view, head_bytes))
-
-
 class Upkeep:
-    """Changes the index outside a write. Its caller holds writers off."""
+    """Changes the index outside a write, while its caller holds writers off."""
 
     def __init__(
         self, folder: PackFolder, index: Path | None, workers: int, progress: Progress
@@ -60,10 +52,10 @@ class Upkeep:
 
     def index_words(self, view: Snapshot) -> None:
         """Completes the word index, or else mends what stopped that, for another attempt."""
-        from kstore.core.storage.index.word_index import index_words
+        from kstore.core.storage.index.words import index_words
 
         try:
-            with self.changing(view) as changed:
+            with self._changing(view) as changed:
                 index_words(changed, self._workers, self._progress)
         except sqlite3.DatabaseError as error:
             if self.database.is_private:
@@ -71,6 +63,7 @@ class Upkeep:
             self.recover(error)
 
     def discard(self) -> None:
+        """Deletes the index, and closes the connections to it."""
         self.readers.close()
         self.database.discard()
 
@@ -89,15 +82,15 @@ class Upkeep:
             # The index that this process has given up may have the purged objects too.
             Database(self._index).discard()
         erase(self._folder, view.purged, view.purges.passed_over())
-        with self.changing(view) as changed:
+        with self._changing(view) as changed:
             changed.purges.set_work(PurgeWork.NOTHING)
 
     @contextmanager
-    def changing(self, view: Snapshot) -> Iterator[Snapshot]:
+    def _changing(self, view: Snapshot) -> Iterator[Snapshot]:
         """Gives the same view, in a transaction that no reader can hold up."""
         db = self.database.begin_alone()
         try:
-            yield Snapshot(db, view.head, view.roots, view.reader)
+            yield view.through(db)
             commit(db)
         finally:
             roll_back(db)
@@ -115,15 +108,25 @@ class Upkeep:
         found, wanted = _stamp_of(view.db), _stamp_for(view, head_bytes)
         if found == wanted:
             return view
-        from kstore.core.storage.index.loader import CatchUp
+        from kstore.core.storage.index.catching_up import CatchUp
 
-        with self.changing(view) as changed:
+        with self._changing(view) as changed:
             if purged is not None:
                 changed.purges.save(purged)
                 changed.purged = purged
             CatchUp(changed, self._workers, self._progress).run(roots_changed=found[1] != wanted[1])
             stamp(changed, head_bytes)
         return changed
+
+
+def is_current(view: Snapshot, head_bytes: bytes) -> bool:
+    """Tells whether the index reflects this head and these roots."""
+    return has_current_schema(view.db) and _stamp_of(view.db) == _stamp_for(view, head_bytes)
+
+
+def stamp(view: Snapshot, head_bytes: bytes) -> None:
+    """Records in the index that it reflects this head and the view's roots."""
+    view.db.execute("UPDATE reflects SET head = ?, roots = ?", _stamp_for(view, head_bytes))
 
 
 def _stamp_for(view: Snapshot, head_bytes: bytes) -> tuple[bytes, str]:

@@ -1,17 +1,29 @@
-"""Lists the words that a manifest can be found by, and makes the expressions that find them."""
+"""Indexes the words that a manifest can be found by, and makes the expressions that find them.
+
+A bulk load leaves its words to the first search, since most stores are never searched.
+"""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import TYPE_CHECKING
 
 from kstore.core.model import spellings
 from kstore.core.model.json_values import JsonObject
-from kstore.core.model.kinds import parse_note_name
+from kstore.core.model.kinds import STATEMENT, parse_note_name
+from kstore.core.model.progress import Progress, no_progress
 from kstore.core.model.spellings import words_in
 from kstore.core.model.workloads import cases_of, dtypes_in, license_of, revision_fields, sizes_in
+from kstore.core.storage.index.schema import KIND_CODES
+from kstore.core.storage.packs import Block, split_block
+from kstore.core.system.workers import ordered_map
 
-WORD_COLUMNS: tuple[str, ...] = ("text", "gpu", "op", "source", "label")
-Words = tuple[str, ...]
-"""This is a manifest's searchable text, in the order of WORD_COLUMNS."""
+if TYPE_CHECKING:
+    from kstore.core.storage.snapshot import Snapshot
+
+
+_WORD_COLUMNS: tuple[str, ...] = ("text", "gpu", "op", "source", "label")
 
 # Private-use characters are letters to the tokeniser, so they can tie a key to its value.
 _KEY_END = "\ue000"
@@ -20,11 +32,59 @@ _TAG_END = "\ue002"
 
 _WITH_SIZES = ("OperationSpec", "WorkloadCase", "WorkloadSuite", "NamedWorkload")
 
+_COLUMNS = ", ".join(_WORD_COLUMNS)
+_CREATE = f"""
+CREATE VIRTUAL TABLE words USING fts5({_COLUMNS}, content='', detail=column, columnsize=0)
+"""
+_INSERT = f"INSERT INTO words (rowid, {_COLUMNS}) VALUES (?{', ?' * len(_WORD_COLUMNS)})"
+_BLOCKS_A_TASK = 16
 
-def words_of(manifest: JsonObject) -> Words:
+_Task = list[tuple[Block, bytes, list[tuple[int, int]]]]
+"""Blocks as they are stored, each with the `seq` and the slot of its wanted manifests."""
+
+
+def index_words(view: "Snapshot", workers: int = 0, progress: Progress = no_progress) -> None:
+    """Adds the words of the manifests that have none yet, inside the caller's transaction."""
+    db, done, last = view.db, view.words_indexed(), view.objects.last_seq()
+    if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'words'").fetchone():
+        db.execute(_CREATE)
+        db.execute("INSERT INTO words (words, rank) VALUES ('hashsize', 16777216)")
+    for rows in ordered_map(_word_rows, _tasks(view, done), workers):
+        db.executemany(_INSERT, rows)
+        progress("Indexing words", int(rows[-1][0]) - done, last - done)
+    db.execute("UPDATE reflects SET words_through = ?", [last])
+
+
+def _tasks(view: "Snapshot", after: int) -> Iterator[_Task]:
+    query = "SELECT block, seq, slot FROM objects WHERE seq > ? AND kind < ? ORDER BY seq"
+    rows = view.db.execute(query, [after, KIND_CODES[STATEMENT]])
+    task: _Task = []
+    for number, members in groupby(rows, itemgetter(0)):
+        block = view.objects.block(number)
+        task.append((block, view.reader.stored(block), [row[1:] for row in members]))
+        if len(task) == _BLOCKS_A_TASK:
+            yield task
+            task = []
+    if task:
+        yield task
+
+
+def _word_rows(task: _Task) -> list[tuple[int | str, ...]]:
+    # A search of a complete index does not need the fast parser, which is slow to load.
+    import orjson
+
+    rows: list[tuple[int | str, ...]] = []
+    for block, stored, members in task:
+        lines = split_block(block, stored)
+        rows += [(seq, *_words_of(orjson.loads(lines[slot]))) for seq, slot in members]
+    return rows
+
+
+def _words_of(manifest: JsonObject) -> tuple[str, ...]:
+    """Returns a manifest's searchable text, in the order of the columns."""
     kind, metadata, spec = manifest["kind"], manifest["metadata"], manifest["spec"]
     if kind == "DataSource" and parse_note_name(metadata["name"]):
-        return ("",) * len(WORD_COLUMNS)
+        return ("",) * len(_WORD_COLUMNS)
     title = f"{metadata['name']} {metadata.get('title', '')}"
     more = gpu = op = source = ""
     if "sourceNative" in spec:
@@ -55,26 +115,6 @@ def words_of(manifest: JsonObject) -> Words:
     return text, gpu, op, source, " ".join([*_tags_of(manifest), *labels])
 
 
-def match_expression(column: str, value: str) -> str | None:
-    """Finds the manifests that have every word of `value`. None if it has no word."""
-    if column == "label":
-        key, _, text = value.partition("=")
-        is_key = re.fullmatch(r"[a-z0-9_]+", key := key.strip().lower())
-        words = _label_words(key, text) if is_key else []
-    else:
-        words = words_in(value)
-    # A word has only letters and digits, so nothing in it can be syntax.
-    return " AND ".join(f'{column} : "{word}"' for word in dict.fromkeys(words)) or None
-
-
-def tag_expression(tag: str, value: str = "") -> str:
-    """Finds the manifests whose `dtype`, `lang`, `license` or `arch` has this usual name.
-
-    Without a value, it finds those that have the tag at all.
-    """
-    return f'label : "{_tags(tag, [value])[0]}"'
-
-
 def _sizes(kind: str, spec: JsonObject) -> set[int]:
     if kind != "OperationSpec":
         return sizes_in(cases_of(spec, None))
@@ -96,6 +136,26 @@ def _tags_of(manifest: JsonObject) -> list[str]:
         return _tags("arch", spellings.architecture_names(hardware))
     dtypes = dtypes_in(spec) if kind in (*_WITH_SIZES, "ServingConfiguration") else []
     return _tags("dtype", ["", *spellings.dtype_names(dtypes)]) if dtypes else []
+
+
+def match_expression(column: str, value: str) -> str | None:
+    """Finds the manifests that have every word of `value`. None if it has no word."""
+    if column == "label":
+        key, _, text = value.partition("=")
+        is_key = re.fullmatch(r"[a-z0-9_]+", key := key.strip().lower())
+        words = _label_words(key, text) if is_key else []
+    else:
+        words = words_in(value)
+    # A word has only letters and digits, so nothing in it can be syntax.
+    return " AND ".join(f'{column} : "{word}"' for word in dict.fromkeys(words)) or None
+
+
+def tag_expression(tag: str, value: str = "") -> str:
+    """Finds the manifests whose `dtype`, `lang`, `license` or `arch` has this usual name.
+
+    Without a value, it finds those that have the tag at all.
+    """
+    return f'label : "{_tags(tag, [value])[0]}"'
 
 
 def _tags(tag: str, values: Iterable[str]) -> list[str]:
