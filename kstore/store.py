@@ -21,13 +21,13 @@ from kstore.core.storage.repository import (
 )
 
 if TYPE_CHECKING:
-    from datetime import timedelta
+    from datetime import datetime, timedelta
 
     from kstore.bench.ci.options import CiOptions
     from kstore.bench.ci.report import CiReport
     from kstore.bench.formats.files import ResultSource
     from kstore.bench.formats.options import Imported, ImportOptions
-    from kstore.bench.importing.recording import Measured, RecordOptions
+    from kstore.bench.importing.recording import Measured
     from kstore.bench.measuring.bisecting import Bisection
     from kstore.bench.measuring.options import BenchOptions
     from kstore.bench.project import Workspace
@@ -736,39 +736,136 @@ class Store:
         return purge(self._repository, request, reason, key, dry_run)
 
     def import_results(
-        self, *sources: ResultSource, dry_run: bool = False, **options: Unpack[ImportOptions]
+        self,
+        *sources: ResultSource,
+        format: str | None = None,
+        checkout: StrPath | Workspace | None = None,
+        revision: str | None = None,
+        project: str | None = None,
+        branch: str | None = None,
+        variant: str | None = None,
+        suite: str | None = None,
+        testbed: str | None = None,
+        observed_at: str | datetime | None = None,
+        unit: str | None = None,
+        better: Setting = None,
+        protocol: StrPath | Mapping[str, Any] | None = None,
+        environment: StrPath | Mapping[str, Any] | None = None,
+        like: str | None = None,
+        select: str | None = None,
+        hardware: str | None = None,
+        model: str | None = None,
+        dataset: str | None = None,
+        keep_file: bool = False,
+        dry_run: bool = False,
     ) -> Imported:
         """Makes runs of benchmark tools' output: all of it, or on an error none.
 
-        A source is a file, a folder, bytes, a stream or parsed JSON. The options are the command's:
-        `format` (its `--from`), `revision`, `project`, `testbed`, `suite`, `variant`, `branch`,
-        `observed_at`, `unit`, `better`, `protocol`, `environment`, `like`, `select`, `hardware`,
-        `model`, `dataset`, and `keep_file`.
+        A source is a file, a folder, bytes, a stream or parsed JSON. Its format is detected,
+        unless `format` names it.
+
+        `revision`, `project`, `branch`, `variant`, `suite`, `testbed` and `observed_at` say what
+        the runs are filed under. What they leave open comes from the file, and then from
+        `checkout`, a folder of the project. Only with `checkout` does kstore ask git, or read the
+        project's settings and CI's variables.
+
+        `unit` is for values that have none, and `better` is `"lower"`, `"higher"` or
+        `"PATTERN=higher"`. `protocol` and `environment` are each a manifest, its file, or its
+        name in the store. With `like`, the results join that run's group, and `select` says which
+        result is meant if several could be. `hardware`, `model` and `dataset` say what the file
+        of a serving run does not. `keep_file` also stores the file, which a push then publishes.
         """
         from kstore.bench.formats.files import result_files
         from kstore.bench.formats.options import ImportOptions
         from kstore.bench.importing.storing import import_files
-        from kstore.bench.project import Workspace
+        from kstore.bench.project import NOWHERE, Workspace
 
-        refuse_unknown(options, ImportOptions.__annotations__)
-        options["checkout"] = Workspace.at(options.get("checkout"))
+        options = ImportOptions(
+            format=format,
+            checkout=NOWHERE if checkout is None else Workspace.at(checkout),
+            revision=revision,
+            project=project,
+            branch=branch,
+            variant=variant,
+            suite=suite,
+            testbed=testbed,
+            observed_at=observed_at,
+            unit=unit,
+            better=better,
+            protocol=protocol,
+            environment=environment,
+            like=like,
+            select=select,
+            hardware=hardware,
+            model=model,
+            dataset=dataset,
+            keep_file=keep_file,
+        )
         files = (file for source in sources for file in result_files(source))
         return import_files(self._repository, files, options, dry_run)
 
     def record(
-        self, name: str, value: Measured, unit: str = "", **options: Unpack[RecordOptions]
+        self,
+        name: str,
+        value: Measured,
+        unit: str = "",
+        *,
+        parameters: Mapping[str, object] | None = None,
+        like: str | None = None,
+        status: str | None = None,
+        message: str | None = None,
+        labels: Mapping[str, object] | None = None,
+        better: Literal["lower", "higher", "unknown"] | None = None,
+        metric: str | None = None,
+        statistic: str | None = None,
+        observed_at: str | datetime | None = None,
+        checkout: StrPath | None = None,
+        revision: str | None = None,
+        project: str | None = None,
+        branch: str | None = None,
+        variant: str | None = None,
+        suite: str | None = None,
+        testbed: str | None = None,
     ) -> RunRow:
         """Stores one measurement, which is a value or a list of samples, and returns its row.
 
-        `name` and `parameters` say which benchmark it is. With `like`, it joins that run's group,
-        and `name` is that of what was measured. A run whose `status` is not `passed` keeps no
-        value. The other options are `labels`, `message`, `better`, `metric`, `statistic`,
-        `observed_at`, `revision`, `project`, `testbed`, `suite`, `variant` and `branch`.
-        """
-        from kstore.bench.importing.recording import RecordOptions, record
+        `name` and `parameters` say which benchmark it is, and `labels` are further facts about the
+        run. With `like`, it joins that run's group, and `name` is that of what was measured. A run
+        whose `status` is not `passed` keeps no value, and `message` says why it failed.
 
-        refuse_unknown(options, RecordOptions.__annotations__)
-        return record(self._repository, name, value, unit, options)
+        `better` and `metric` are needed only where `unit` does not imply them. `statistic` says
+        what the value is, or what to take of the samples (by default their median). `observed_at`
+        is by default now. The other arguments are those of `import_results`, so without `checkout`
+        no settings are read and no process is started.
+        """
+        from kstore.bench.formats.options import ImportOptions
+        from kstore.bench.importing.recording import measured_result, record
+        from kstore.bench.project import NOWHERE, Workspace
+
+        result = measured_result(
+            name,
+            value,
+            unit,
+            parameters=parameters,
+            labels=labels,
+            status=status,
+            message=message,
+            better=better,
+            metric=metric,
+            statistic=statistic,
+            observed_at=observed_at,
+        )
+        options = ImportOptions(
+            like=like,
+            checkout=NOWHERE if checkout is None else Workspace.at(checkout),
+            revision=revision,
+            project=project,
+            branch=branch,
+            variant=variant,
+            suite=suite,
+            testbed=testbed,
+        )
+        return record(self._repository, result, options)
 
     def compare(
         self,

@@ -12,7 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kstore.bench.settings import Settings
+from kstore.bench.settings import Settings, read_settings
 from kstore.core.model.revisions import short_revision
 from kstore.core.system.git import GitError, run_git
 
@@ -346,8 +346,6 @@ class Workspace:
 
     @cached_property
     def settings(self) -> Settings:
-        from kstore.bench.settings import read_settings
-
         return read_settings(self.checkout.top or self.folder)
 
     @property
@@ -401,6 +399,10 @@ class Workspace:
         tip = branch and not self.checkout.is_shallow and self.checkout.branch_tip(branch)
         named = self.job.base if self.job.is_change(commit) else None
         return (tip and self.checkout.merge_base(commit, tip)) or named
+
+
+NOWHERE = Workspace.of_settings(Settings())
+"""The workspace of a call that was given no checkout. It reads no file and starts no process."""
 
 
 def uncommitted_revision(commit: str, changes: str | None) -> str:

@@ -1,5 +1,6 @@
 """Completes an origin from the options, the file and the git checkout, in that order."""
 
+import re
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -8,7 +9,7 @@ from attrs import evolve
 from kstore.bench.formats.options import ImportOptions
 from kstore.bench.formats.results import Origin
 from kstore.bench.importing.reading import Reading, Readings
-from kstore.bench.project import Workspace, repository_url, uncommitted_revision
+from kstore.bench.project import NOWHERE, Workspace, repository_url, uncommitted_revision
 from kstore.core.model import revisions as commits
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.revisions import abbreviates, future_from, is_commit, short_revision
@@ -174,6 +175,8 @@ class Provenance:
             return None
         if not name.strip():
             raise InputError("the revision is empty; give a commit or a version")
+        if self._workspace is NOWHERE and re.fullmatch(r"HEAD(?:[~^@].*)?", name):
+            raise InputError(f"the revision {abridge(name)} needs a checkout; give `checkout`")
         if name.startswith("HEAD"):
             return self._checkout.commit(name) or name
         return name.lower() if is_commit(name.lower()) else name

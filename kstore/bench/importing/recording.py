@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Mapping, Set
 from datetime import datetime
 from functools import lru_cache
-from os import PathLike
-from typing import Any, Literal, SupportsFloat, TypedDict
+from types import UnionType
+from typing import Any, SupportsFloat
 
 from attrs import evolve
 
@@ -22,7 +22,6 @@ from kstore.bench.importing.matching import AGGREGATIONS, OF_SAMPLES, claim_to_j
 from kstore.bench.importing.origin import UNVERSIONED
 from kstore.bench.importing.reading import Reading, Readings
 from kstore.bench.importing.storing import RunWriter
-from kstore.bench.project import Workspace
 from kstore.core.model.errors import InputError, abridge, suggest
 from kstore.core.model.json_values import plain_json
 from kstore.core.model.revisions import UNSTATED_STATISTIC, UNSTATED_TOOL
@@ -32,82 +31,75 @@ from kstore.core.ranking.rows import RowMaker, RunRow
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.transaction import Transaction
 
-_PASSED_ON = ("revision", "project", "testbed", "suite", "variant", "branch", "checkout")
-_FORMAT = Format("record", lambda file: False, lambda file: ())
-
-
-class RecordOptions(TypedDict, total=False):
-    """This is what `Store.record` takes beside a name, a value and a unit."""
-
-    parameters: Mapping[str, object] | None
-    like: str | None
-    status: str | None
-    message: str | None
-    labels: Mapping[str, object] | None
-    better: Literal["lower", "higher", "unknown"] | None
-    metric: str | None
-    statistic: str | None
-    observed_at: str | datetime | None
-    revision: str | None
-    project: str | None
-    testbed: str | None
-    suite: str | None
-    variant: str | None
-    branch: str | None
-    checkout: str | PathLike[str] | Workspace | None
-
-
 Measured = SupportsFloat | Iterable[SupportsFloat] | None
+"""A measurement is one number or its samples. A run that failed needs none."""
+
+_FORMAT = Format("record", lambda file: False, lambda file: ())
+_TEXT_OPTIONS = ("like", "revision", "project", "testbed", "suite", "variant", "branch")
 
 
-def record(
-    repository: Repository, name: str, value: Measured, unit: str, given: RecordOptions
-) -> RunRow:
-    for argument, text in {"name": name, "unit": unit, **given}.items():
-        is_text = (
-            argument in ("name", "unit") or RecordOptions.__annotations__[argument] == str | None
-        )
-        if is_text and not isinstance(text, str) and (text is not None or argument not in given):
-            raise InputError(f"`{argument}` must be text, not a {type(text).__name__}")
-    if not name.strip():
-        raise InputError("`name` is empty")
-    options: Any = {key: text for key, text in given.items() if key in _PASSED_ON}
-    result, claim = _result(name, value, unit, given), None
-    if like := given.get("like"):
+def record(repository: Repository, result: Result, options: ImportOptions) -> RunRow:
+    """Stores a result that `measured_result` has made, and returns its run's row."""
+    _require_text(**{name: options.get(name) for name in _TEXT_OPTIONS})
+    claim = None
+    if like := options.get("like"):
         refuse_rival_options(options, "`{}`")
         claim = repository.read(lambda view: claim_to_join(view, like))
         result = stated_result(claim, result)
         # The group has the benchmark, so the name is that of what was measured.
-        result = evolve(result, origin=evolve(result.origin, variant=name))
+        result = evolve(result, origin=evolve(result.origin, variant=result.name))
     elif result.better is None:
         raise InputError(
-            f"the unit {abridge(unit)!r} does not say whether more or less is better; "
+            f"the unit {abridge(result.unit)!r} does not say whether more or less is better; "
             'give `better` as "lower", "higher" or "unknown"'
         )
     return _store(repository, result, options, claim and claim.run["spec"])
 
 
-def _result(name: str, value: Measured, unit: str, given: RecordOptions) -> Result:
-    status, better = given.get("status") or PASSED, given.get("better")
+def measured_result(
+    name: str,
+    value: Measured,
+    unit: str,
+    *,
+    parameters: Mapping[str, object] | None,
+    labels: Mapping[str, object] | None,
+    status: str | None,
+    message: str | None,
+    better: str | None,
+    metric: str | None,
+    statistic: str | None,
+    observed_at: str | datetime | None,
+) -> Result:
+    """Checks what a harness says about one measurement, and makes a result of it."""
+    _require_text(str, name=name, unit=unit)
+    _require_text(status=status, message=message, metric=metric, statistic=statistic)
+    if not name.strip():
+        raise InputError("`name` is empty")
+    status = status or PASSED
     if status not in RUN_STATUSES:
         hint = suggest(status, RUN_STATUSES) or f"; it is one of {', '.join(RUN_STATUSES)}"
         raise InputError(f"`status` cannot be {abridge(status)!r}{hint}")
     if better not in (None, "lower", "higher", "unknown"):
         raise InputError(f'`better` cannot be {abridge(repr(better))}; give "lower" or "higher"')
-    metric, statistic = given.get("metric"), given.get("statistic")
     result = Result(
         name,
-        Origin(UNSTATED_TOOL, observed_at=_moment(given.get("observed_at"))),
+        Origin(UNSTATED_TOOL, observed_at=_moment(observed_at)),
         unit=unit,
         statistic=token_of(statistic or UNSTATED_STATISTIC),
         metric=metric and token_of(metric),
         better=better or unit_of(unit).better or (None if status == PASSED else "lower"),
-        parameters={k: v.parameter() for k, v in _members(given, "parameters")},
+        parameters={k: v.parameter() for k, v in _members(parameters, "parameters")},
         status=status,
-        message=given.get("message"),
-        labels={k: str(v.parameter()) for k, v in _members(given, "labels")},
+        message=message,
+        labels={k: str(v.parameter()) for k, v in _members(labels, "labels")},
     )
     return normalised(_with_value(result, value) if status == PASSED else result)
+
+
+def _require_text(kind: type | UnionType = str | None, /, **arguments: object) -> None:
+    for argument, text in arguments.items():
+        if not isinstance(text, kind):
+            raise InputError(f"`{argument}` must be text, not a {type(text).__name__}")
 
 
 def _with_value(result: Result, value: Measured) -> Result:
@@ -147,9 +139,8 @@ def _number(value: Any) -> float:
     return number
 
 
-def _members(given: Mapping[str, object], argument: str) -> list[tuple[str, Node]]:
+def _members(value: object, argument: str) -> list[tuple[str, Node]]:
     """The FaultyValueError for a value that JSON cannot hold names the argument."""
-    value = given.get(argument)
     members = Node(plain_json(value, (argument,)), (argument,)).members()
     return [(key, node) for key, node in members if node.value is not None]
 

@@ -283,7 +283,7 @@ def test_how_a_file_was_saved_does_not_matter(store, saved):
         (b"goos: linux\nPASS\n", {}, "holds no results"),
         (go(A=1), {"format": "gbnch"}, "did you mean 'gbench'"),
         (go(A=1), {"format": "jmh"}, "<bytes>:1"),
-        (go(A=1), {"revison": "x"}, "did you mean 'revision'"),
+        (go(A=1), {"revision": "HEAD~1"}, "needs a checkout"),
         (go(A=1), {"observed_at": "yesterday"}, "not a date"),
         (go(A=1), {"better": "faster"}, "not a direction"),
         (go(A=1), {"project": "p" * 201}, "project"),

@@ -189,3 +189,19 @@ def test_without_its_file_an_import_keeps_the_samples_and_is_still_known_again(c
     assert store.verify().ok
     with pytest.raises(kstore.NotFoundError):
         store.cat(f"sha256:{sha256(output).hexdigest()}")
+
+
+def test_the_library_looks_at_no_checkout_unless_it_is_given_one(store, project, monkeypatch):
+    head = project.commit()
+    given = store.record("a", 1, "ms", checkout=project.folder)
+    assert (
+        head
+        in store.cat(store.show(given.digest).manifest["spec"]["implementationDigest"]).decode()
+    )
+
+    (project.folder / "kstore.toml").write_text("not = [toml", encoding="utf-8")
+    monkeypatch.setenv("GITHUB_REF_NAME", "topic")
+    monkeypatch.setattr("subprocess.Popen", lambda *_, **__: pytest.fail("a process was started"))
+    done = store.import_results(go(A=1))
+    assert (done.projects, done.revisions, done.branches) == (("default",), ("unversioned",), ())
+    assert store.record("b", 1, "ms").rank == 1
