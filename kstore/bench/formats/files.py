@@ -11,9 +11,8 @@ from typing import IO, Any
 
 import orjson
 
-from kstore.bench.formats import files as console
+from kstore.bench.formats import logs
 from kstore.bench.formats.nodes import Node
-from kstore.bench.formats.patterns import lazy_pattern
 from kstore.bench.formats.results import Skipped
 from kstore.core.manifests.files import (
     FolderFilter,
@@ -77,7 +76,7 @@ class ResultFile:
     @cached_property
     def text(self) -> str:
         """Gives the text without colours and time stamps. A byte that is not UTF-8 is U+FFFD."""
-        return console.without_time_stamps(self._decoded())
+        return logs.without_time_stamps(self._decoded())
 
     @cached_property
     def is_utf8(self) -> bool:
@@ -112,7 +111,7 @@ class ResultFile:
     def table_lines(self) -> list[tuple[int, str]]:
         """Lists a table's `whole_lines`. If the first has no time stamp, a row's is its own."""
         text = self._decoded()
-        is_log = text == self.text or console.starts_with_time_stamp(text)
+        is_log = text == self.text or logs.starts_with_time_stamp(text)
         return self.whole_lines if is_log else _filled_lines(text)
 
     @cached_property
@@ -132,6 +131,12 @@ class ResultFile:
             return list(self.json) if isinstance(self.json.value, list) else [self.json]
         numbered = enumerate(self._json_bytes.split(b"\n"), 1)
         return [_parse(line, number) for number, line in numbered if line.strip()]
+
+    def steps(self) -> dict[str, "ResultFile"]:
+        """Splits the log of several CI jobs or steps into a file for each, by their names."""
+        texts = logs.steps(self._decoded())
+        several = texts.items() if len(texts) > 1 else ()
+        return {name: ResultFile(text.encode(), self.label) for name, text in several}
 
     def release(self) -> None:
         """Frees the parsed forms, which are several times the size of the file."""
@@ -172,7 +177,7 @@ class ResultFile:
             raise InvalidInputError.at(self.label, line, message, spell_path(path)) from None
 
     def _decoded(self) -> str:
-        return console.without_colours(self._utf8.decode(errors="replace"))
+        return logs.without_colours(self._utf8.decode(errors="replace"))
 
     @cached_property
     def _json_bytes(self) -> bytes:
@@ -248,50 +253,3 @@ def _parse(data: bytes, line: int | None) -> Node:
         path, message, line_within = error.faults[0]
         raise FaultyValueError.of(path, message, line or line_within) from None
     return Node(value, (), line)
-
-
-# Takes out of a log what a terminal or a CI service put into it.
-
-
-_ESCAPE = lazy_pattern(
-    r"\x1b\[8mha:[^\x1b\n]*"  # Jenkins hides notes of its own in the log.
-    r"|\x1b[\]_][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)"
-    r"|\x1b\[[0-9;?]{0,40}[A-Za-z]|\x1b\(B|[\0\ufeff]"
-)
-_CLOCK = r"[0-9]{2}:[0-9]{2}:[0-9]{2}"
-_INSTANT = rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}T{_CLOCK}(?:\.[0-9]{{1,9}})?Z"
-_GITLAB_CONTINUATION = lazy_pattern(rf"\n{_INSTANT} [0-9a-f]{{2}}[OE]\+")
-_STAMP = lazy_pattern(
-    rf"\n(?:[^\t\n]{{1,300}}\t[^\t\n]{{1,300}}\t{_INSTANT} "  # `gh run view --log`
-    rf"|{_INSTANT}(?: [0-9a-f]{{2}}[OE])?(?: |(?=\n))"  # GitHub and GitLab
-    rf"|\[(?:[0-9-]{{10}}[T ])?{_CLOCK}[0-9.,:+Z-]{{0,16}}\](?: |(?=\n))"  # Jenkins
-    rf"|{_CLOCK}(?:  ?|(?=\n)))"
-)
-_BUILDKIT_STEP = lazy_pattern(r"\n#[0-9]+ \[[^\]\n]{1,200}\] RUN ")
-_BUILDKIT_STAMP = lazy_pattern(r"\n#[0-9]+ [0-9]+\.[0-9]+(?: |(?=\n))")
-# These are Jenkins' parallel branches, act's jobs and Docker Compose's services.
-_JOB = lazy_pattern(r"(?:\[[\w ./:=,()-]{1,80}\](?:   \|)?|[\w.-]{1,60}-[0-9]+ +\|)(?= |$)")
-
-
-def without_colours(text: str) -> str:
-    return _ESCAPE.sub("", text)
-
-
-def without_time_stamps(text: str) -> str:
-    """Indentation and blank lines stay. So does a job's name, which could be a benchmark's."""
-    text = f"\n{text}\n"
-    if re.search(r":[0-9]{2}:", text):
-        text = _STAMP.sub("\n", _GITLAB_CONTINUATION.sub("", text))
-    if _BUILDKIT_STEP.search(text):
-        text = _BUILDKIT_STAMP.sub("\n", text)
-    return text[1:-1]
-
-
-def job_name(line: str) -> str | None:
-    """Gives the start of the line, if that could be a name that a CI service put there."""
-    found = _JOB.match(line)
-    return found[0] if found else None
-
-
-def starts_with_time_stamp(text: str) -> bool:
-    return bool(_STAMP.match(f"\n{text[:1000]}\n") or _BUILDKIT_STEP.search(f"\n{text}"))

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import PurePath
 
 from attrs import define, evolve, field
 
-from kstore.bench.formats import files as console
-from kstore.bench.formats import namesakes
+from kstore.bench.formats import logs, namesakes
 from kstore.bench.formats.equivalents import OCCURRENCE
 from kstore.bench.formats.files import ResultFile
 from kstore.bench.formats.format import Format
@@ -19,7 +19,14 @@ from kstore.bench.formats.tools import FORMATS, plugged_in
 from kstore.bench.project import Workspace
 from kstore.bench.settings import ByName, names_of, parse_direction
 from kstore.core.manifests.files import NOT_UTF8
-from kstore.core.model.errors import InputError, InvalidInputError, Problem, abridge, suggest
+from kstore.core.model.errors import (
+    FaultyValueError,
+    InputError,
+    InvalidInputError,
+    Problem,
+    abridge,
+    suggest,
+)
 
 # Decides whether less or more is better for a result. What nothing settles is not guessed.
 
@@ -173,6 +180,7 @@ def _add_file(
     found = _read_unless_garbled(file, formats, options, garbled)
     if not chosen and not file.is_json:
         _refuse_jobs_names(file, found)
+    _refuse_namesakes_of_steps(file, formats)
     problems = [problem for own in found if not own.results for problem in own.problems]
     if not any(own.results for own in found):
         empty = Problem(file.label, None, "", f"holds no results (read as {formats[0].name})")
@@ -189,18 +197,35 @@ def _refuse_jobs_names(file: ResultFile, found: Sequence[Reading]) -> None:
     is_table = all(reading.format.syntax == "text" for reading in found)
     # In a table, any row may be a benchmark's, and only the header is surely none.
     starts = [line for number, line in file.whole_lines[is_table:] if is_table or number in own]
-    jobs = set(map(console.job_name, (*starts, *(result.name for result in results)))) - {None}
+    jobs = set(map(logs.job_name, (*starts, *(result.name for result in results)))) - {None}
     if not jobs:
         return
     names = {result.name for result in results} - jobs
     own |= {problem.line for reading in found for problem in reading.problems}
     for number, line in file.whole_lines[: 1 if is_table else None]:
-        if (job := console.job_name(line)) in jobs and number not in own and line not in names:
+        if (job := logs.job_name(line)) in jobs and number not in own and line not in names:
             raise file.error(
                 f"lines start with {job!r}, as if a CI job had put its name there; save the "
                 "tool's output without it, or add --from if it is part of the benchmarks' names",
                 number,
             )
+
+
+def _refuse_namesakes_of_steps(file: ResultFile, formats: Sequence[Format]) -> None:
+    """Only the prefix of their lines tells two jobs' results apart, and that is not stored."""
+    first_step: dict[tuple[str, str], str] = {}
+    for (step, own), known in product(file.steps().items(), formats):
+        names = []
+        # Most steps hold no results at all.
+        with suppress(InputError, FaultyValueError):
+            names = [found.name for found in known.read(own) if isinstance(found, Result)]
+        for name in names:
+            if (first := first_step.setdefault((known.name, name), step)) != step:
+                raise file.error(
+                    f"both {abridge(first)!r} and {abridge(step)!r} measured {abridge(name)!r}; "
+                    "save the output of each alone (`gh run view --log --job ID`), and import "
+                    "it with a --testbed or --variant of its own"
+                )
 
 
 def _garbled_lines(file: ResultFile) -> dict[int, str]:

@@ -172,7 +172,7 @@ def _wide(file: ResultFile, table: CsvTable) -> Iterator[Finding]:
             rows.append((line, cells))
         else:
             yield file.unreadable(line, ",".join(cells))
-    axes = _axis_count(table, [cells for _, cells in rows])
+    axes = _axis_count(file, table, [cells for _, cells in rows])
     titles = set(table.header)
     for line, cells in rows:
         row = list(zip(table.header, cells, strict=True))
@@ -184,27 +184,53 @@ def _wide(file: ResultFile, table: CsvTable) -> Iterator[Finding]:
                 why = table.ambiguity(cell)
                 yield file.problem(line, why) if why else file.unreadable(line, f"{title} = {cell}")
                 continue
-            labelled = _UNIT_IN_TITLE.fullmatch(title)
-            name, unit = labelled.groups() if labelled and _is_unit(labelled[2]) else (title, "")
+            name, unit = _name_and_unit(title)
             value = table.number(cell)
             yield Result(name, Origin("triton"), value, unit, parameters=parameters, line=line)
 
 
-def _axis_count(table: CsvTable, rows: list[list[str]]) -> int:
-    """The file does not mark its x columns; they are the ones that hold no measurement."""
+def _axis_count(file: ResultFile, table: CsvTable, rows: list[list[str]]) -> int:
+    """Counts the x columns. Unless its titles have units, the file does not mark where they end."""
+    header = table.header
+    columns = [[row[at] for row in rows] for at in range(len(header))]
+    last = next((at for at in range(1, len(header)) if _name_and_unit(header[at])[1]), 0)
+    is_marked, last = last > 0, last or len(header) - 1
+    # Rows that the x columns so far do not tell apart have the same number here.
+    points = [0] * len(rows)
+    for at, cells in enumerate(columns[:last]):
+        numbers = [number for number in map(table.number, cells) if number is not None]
+        has_gaps = any(cell.lower() in _NO_VALUE - {"none"} for cell in cells)
+        # Triton repeats one x value under each of its names, as in M, N and K.
+        is_axis = at == 0 or not (numbers or has_gaps) or cells == columns[0]
+        if not is_axis:
+            is_measured = has_gaps or not all(map(_is_round, numbers))
+            if not is_marked and (is_measured or f"{header[at]}-min" in header):
+                return at
+            # Each row is another point, so a round column that tells two apart is an x column.
+            tells_apart = len({*zip(points, cells, strict=True)}) > len({*points})
+            # Files that were joined repeat their points, each time with another measurement.
+            is_grid = len({*cells}) < len(cells) or all(map(float.is_integer, numbers))
+            is_axis = not is_measured and (is_marked or (tells_apart and is_grid))
+        if not is_axis:
+            raise file.error(
+                f"cannot tell whether the column `{abridge(header[at])}` is an x value or was "
+                "measured; add the unit to each measured column's title, like `Triton (ms)`",
+                table.line,
+            )
+        ids: dict[tuple[int, str], int] = {}
+        points = [ids.setdefault(pair, len(ids)) for pair in zip(points, cells, strict=True)]
+    return last
 
-    def is_axis(column: int) -> bool:
-        cells = [row[column] for row in rows if row[column].lower() not in _NO_VALUE]
-        numbers = [number for cell in cells if (number := table.number(cell)) is not None]
-        return len(cells) == len(rows) and (not numbers or all(map(float.is_integer, numbers)))
 
-    columns = range(1, len(table.header))
-    first_measured = next((column for column in columns if not is_axis(column)), None)
-    if first_measured is not None:
-        return first_measured
-    # Whole numbers throughout: the x columns are the fewest that tell the rows apart.
-    most = min(len(table.header) - 1, 16)
-    return next((n for n in range(1, most) if len({(*r[:n],) for r in rows}) == len(rows)), most)
+def _is_round(number: float) -> bool:
+    """Tells whether a person may have chosen the number, as 4096, 0.15 and 0.03125 are chosen."""
+    return (number * 1024).is_integer() or float(f"{number:.3g}") == number
+
+
+def _name_and_unit(title: str) -> tuple[str, str]:
+    labelled = _UNIT_IN_TITLE.fullmatch(title)
+    is_unit = labelled and unit_of(labelled[2]).metric != "value"
+    return (labelled[1], labelled[2]) if labelled and is_unit else (title, "")
 
 
 def _liger(file: ResultFile, table: CsvTable) -> Iterator[Finding]:
@@ -238,10 +264,6 @@ def _liger(file: ResultFile, table: CsvTable) -> Iterator[Finding]:
             is_sample=True,
             spread={f"p{at}": table.number(row.get(f"y_value_{at}", "")) for at in (20, 80)},
         )
-
-
-def _is_unit(text: str) -> bool:
-    return unit_of(text).metric != "value"
 
 
 def _is_value(table: CsvTable, cell: str) -> bool:

@@ -3,9 +3,11 @@
 Up to version 4, benchmarks lie in groups. From version 5 they run inside tests.
 """
 
+import math
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from attrs import evolve
 
@@ -21,7 +23,10 @@ _HEADER = lazy_pattern(r" *name +hz +min +max +mean .*rme +samples$")
 _ROW = lazy_pattern(
     r"(?<! ) +([0-9,.]+)(?: +[0-9,.]+){7} +[^\s0-9]{1,4}([0-9,.]+)% +([0-9]{1,12})\b"
 )
-_TITLE = lazy_pattern(r" *\S+ (.*?)(?: [0-9]+ms)?")
+_TITLE = lazy_pattern(r" *\S+ (.*)")
+_TIMED = lazy_pattern(r"(.*) ([0-9]{1,12})ms")
+_SLOW_MILLISECONDS = 300
+"""vitest adds its duration to the title of a group that took longer than this."""
 _BRANCH = lazy_pattern(r" +([^\x00-\x7f]\S{0,2}|\?{1,3}) (.+)")
 _AFTER_FILE = lazy_pattern(r" \([0-9]+ tests?\b[^()]*\)[^()]*$")
 _AFTER_GROUP = lazy_pattern(r" \([0-9]+\)$")
@@ -108,6 +113,10 @@ def read_console(file: ResultFile) -> Iterator[Finding]:
     tables: dict[tuple[str, ...], int] = {}
     branches: list[re.Match[str]] = []
     failed: dict[str, None] = {}
+    summary = list(_summary(file))
+    listed = {group for _, group, _ in summary}
+    titles = {_title(line) for line, header in pairwise(lines) if _HEADER.match(header)}
+    timed_groups = {found[1] for found in map(_TIMED.fullmatch, titles) if found}
     for at, line in enumerate(lines):
         if branch := _BRANCH.fullmatch(line):
             branches = [*_above(branches, line), branch]
@@ -125,14 +134,14 @@ def read_console(file: ResultFile) -> Iterator[Finding]:
             for found in _table(file, test, rows, at + 2, has_bullets=False):
                 yield _failure(found.name) if isinstance(found, Result) and has_failed else found
             continue
-        group = _group_title(lines[at - 1]) if at else ""
+        group = _group_name(file, at, rows, listed, timed_groups)
         # The table of a file's own benchmarks is printed twice.
         if tables.setdefault((group, *rows), at) == at:
             yield from _table(file, group, rows, at + 2, has_bullets=True)
         else:
             yield from [Skipped(is_repeat=True)] * len(rows)
     yield from map(_failure, failed)
-    yield from _summary(file, {table[0] for table in tables})
+    yield from _unmeasured(file, summary, {table[0] for table in tables})
 
 
 def _indent(line: str) -> int:
@@ -153,11 +162,38 @@ def _test_title(path: list[re.Match[str]]) -> str:
     return with_plain_project(" > ".join((*names, _AFTER_TEST.sub("", test))))
 
 
-def _group_title(line: str) -> str:
+def _title(line: str) -> str:
     title = _TITLE.fullmatch(line)
-    name = with_plain_project(title[1]) if title else ""
-    # Only the tree that old versions draw on a terminal counts a group's benchmarks.
-    return name if " > " in name else _AFTER_GROUP.sub("", name)
+    return with_plain_project(title[1]) if title else ""
+
+
+def _group_name(
+    file: ResultFile, header: int, rows: list[str], listed: set[str], timed_groups: set[str]
+) -> str:
+    """Names the group of a table. A title's last `100ms` is its duration, or part of its name.
+
+    The summary, which has `listed` the groups without durations, tells which. In a log that was
+    cut short, only the time that the table's samples took can.
+    """
+    title = _title(file.lines[header - 1]) if header else ""
+    timed = _TIMED.fullmatch(title)
+    name = timed[1] if timed else title
+    if " > " not in name:
+        # Only the tree that old versions draw on a terminal counts a group's benchmarks.
+        return _AFTER_GROUP.sub("", name)
+    if not timed or (title in listed and title not in timed_groups):
+        return title
+    figures = (row for row in map(_ROW.search, rows) if row)
+    measured = sum(1000 * int(row[3]) / (parse_number(row[1]) or math.inf) for row in figures)
+    if name in listed or _SLOW_MILLISECONDS < measured <= int(timed[2]):
+        return name
+    if measured > int(timed[2]):
+        return title
+    raise file.error(
+        f"{timed[2]}ms could be this group's duration or the end of its name; save vitest's whole "
+        "output, with its summary",
+        header,
+    )
 
 
 def _rows(file: ResultFile, header: int) -> Iterator[str]:
@@ -192,14 +228,23 @@ def _table(
             )
 
 
-def _summary(file: ResultFile, printed: set[str]) -> Iterator[Finding]:
-    """Finds failures. When a benchmark throws, its group has no table, and only this names it."""
+def _summary(file: ResultFile) -> Iterator[tuple[int, str, str]]:
+    """Yields the number, the group and the text of each line of the closing summary."""
     group, has_begun = "", False
     for number, line in enumerate(file.lines, 1):
         has_begun = has_begun or line.split() == ["BENCH", "Summary"]
         if has_begun and (winner := _WINNER.fullmatch(with_plain_project(line[2:]))):
             group = (winner[1] or "") + winner[2]
-        elif group and (failed := _UNMEASURED.fullmatch(line)):
+        if group:
+            yield number, group, line
+
+
+def _unmeasured(
+    file: ResultFile, summary: list[tuple[int, str, str]], printed: set[str]
+) -> Iterator[Finding]:
+    """Finds failures. When a benchmark throws, its group has no table, and only this names it."""
+    for number, group, line in summary:
+        if failed := _UNMEASURED.fullmatch(line):
             yield Result(f"{group} > {failed[1]}", _ORIGIN, status=CRASHED)
             if group not in printed:
                 printed.add(group)
