@@ -1,7 +1,22 @@
-"""Decides who may say what: the roots, and the runners that they have granted."""
+"""Decides whose statements count, from a reader's pinned keys and what those have signed.
+
+Nothing here depends on dates or on the order of arrival. An *ending* is a revocation or a
+retirement of a key.
+
+1. An ending only takes trust away. So each one by a root stands, even if that root is revoked,
+   unless a retirement that surely counts has voided it.
+2. A retirement surely counts if no ending that stands voids it.
+3. Steps 1 and 2 repeat until nothing more is voided. Two keys that end each other both stay
+   ended, because nobody can tell which of them was stolen.
+4. The roots are then the pinned keys, their delegates, and the roots that they have retired.
+5. The runners are the keys that a root has granted.
+6. A statement counts if its signer has the role that its type needs, and no ending voids it.
+7. Ref updates, relabellings and policies name the earlier ones that they replace. Those that
+   count, and that none which counts has replaced, are current.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -18,10 +33,16 @@ KEY_STATEMENTS = (
 )
 AUTHORITY_STATEMENTS = (*KEY_STATEMENTS, StatementType.POLICY)
 RUNNER_STATEMENTS = (StatementType.EXECUTION, StatementType.RERUN)
+ROOT_STATEMENTS = tuple(
+    statement_type
+    for statement_type in StatementType
+    if statement_type not in (*RUNNER_STATEMENTS, StatementType.ATTESTATION, StatementType.UNKNOWN)
+)
+"""The types of statement that only a root may sign."""
 
 
 class Authority:
-    """Authority follows from a reader's pinned keys, and the statements on keys and policies.
+    """The roots and runners that follow from pinned keys, and the policy that they have set.
 
     Keys are named by their fingerprints. The statements may be anyone's, in any order.
     """
@@ -30,16 +51,17 @@ class Authority:
         self.pinned = frozenset(pinned)
         self.statements = [s for s in statements if s.type in AUTHORITY_STATEMENTS]
         known = key_statements(s for s in self.statements if s.type in KEY_STATEMENTS)
-        self._succession = settle(self.pinned, known)
+        self._succession = _settle(self.pinned, known)
         self.revocations = self._succession.revocations
         self.retirements = self._succession.retirements
         self.chain = self._succession.roots
-        """This has each root, pinned ones first, with the statement that made it one."""
+        """Each root, pinned ones first, with the statement that made it one."""
         self._endings = {found.statement.digest for found in self._succession.endings}
         self.roots = frozenset(
             (*self.chain, *(found.statement.signer for found in self._succession.endings))
         )
-        """This has every key that is or was a root."""
+        """Every key that is or was a root."""
+        # 5.
         self.grants: dict[str, list[Statement]] = {}
         for statement, key, _ in known:
             if statement.type == StatementType.GRANT and self._succession.counts(statement):
@@ -47,7 +69,7 @@ class Authority:
 
     @cached_property
     def current_policies(self) -> list[Statement]:
-        """No other trusted policy replaces these. There are several if they were set at once."""
+        """The policy statements in force. There are several if they were set at once."""
         policies = [s for s in self.statements if s.type == StatementType.POLICY]
         return current_updates(policies, self)
 
@@ -64,11 +86,13 @@ class Authority:
         return key in self.grants and not self.ending(key)
 
     def ending(self, key: str) -> Literal["revoked", "retired"] | None:
+        """Says how the key was ended, if it was. A revocation outweighs a retirement."""
         if key in self.revocations:
             return "revoked"
         return "retired" if key in self.retirements else None
 
     def operators(self, key: str) -> tuple[str, ...]:
+        """Lists the operators that the key's grants name."""
         return tuple(sorted({grant.predicate["operator"] for grant in self.grants.get(key, ())}))
 
     def independent(self, key: str, other: str) -> bool:
@@ -80,6 +104,7 @@ class Authority:
 
     def trusts(self, statement: Statement) -> bool:
         """Tells whether the signer has the role that the statement needs, and it is not void."""
+        # 6.
         if statement.type == StatementType.UNKNOWN:
             return False
         by_runner = statement.signer in self.grants and not self._succession.voids(statement)
@@ -90,25 +115,12 @@ class Authority:
         return statement.digest in self._endings or self._succession.counts(statement)
 
 
-# Works out which keys are roots, from the pinned ones and what those have signed.
-#
-# Nothing here depends on dates or on the order of arrival.
-#
-# 1. A revocation or a retirement only takes trust away. So each stands, even if its signer is
-#    revoked, unless a retirement that surely counts has voided it.
-# 2. A retirement surely counts if it is left untouched by all that stands.
-# 3. Steps 1 and 2 repeat until nothing more is voided. Two keys that end each other both stay
-# ended,
-#    because nobody can tell which of them was stolen.
-# 4. The roots are then the pinned keys, their delegates, and the roots that they have retired.
-
-
 class KeyStatement(NamedTuple):
-    """This is one envelope about a key, with all its subjects."""
+    """One envelope about a key, with all its subjects."""
 
     statement: Statement
     key: str
-    """This is the fingerprint of the key that it is about."""
+    """The fingerprint of the key that the envelope is about."""
     subjects: frozenset[str]
 
     @property
@@ -134,14 +146,32 @@ def key_statements(statements: Iterable[Statement]) -> list[KeyStatement]:
     ]
 
 
-class Succession:
-    """This says whose statements count as a root's, if the given endings stand.
+def _settle(pinned: Collection[str], known: Sequence[KeyStatement]) -> "_Succession":
+    """Finds the endings that stand, and the roots that are left."""
+    standing = _of_type(known, StatementType.REVOCATION, StatementType.RETIREMENT)
+    sure: list[KeyStatement] = []
+    while True:
+        # 1.
+        lenient = _Succession(pinned, known, sure)
+        standing = [ending for ending in standing if lenient.counts(ending.statement)]
+        # 2.
+        strict = _Succession(pinned, known, standing)
+        retirements = _of_type(standing, StatementType.RETIREMENT)
+        more = [r for r in retirements if r not in sure and strict.counts(r.statement)]
+        # 3.
+        if not more:
+            return strict
+        sure += more
 
-    An ending is a revocation or a retirement.
-    """
+
+class _Succession:
+    """Whose statements count as a root's, supposing that the given endings stand."""
 
     def __init__(
-        self, pinned: Iterable[str], known: Sequence[KeyStatement], endings: Sequence[KeyStatement]
+        self,
+        pinned: Collection[str],
+        known: Sequence[KeyStatement],
+        endings: Sequence[KeyStatement],
     ) -> None:
         self.endings = endings
         retirements = _of_type(endings, StatementType.RETIREMENT)
@@ -149,9 +179,11 @@ class Succession:
         self.retirements = {ending.key: ending.statement for ending in retirements}
         self.kept = _kept_statements(retirements)
         self.roots: dict[str, Statement | None] = dict.fromkeys(sorted(pinned))
-        """This has each root in the order of the chain, with the statement that made it one."""
+        """Each root in the order of the chain, with the statement that made it one."""
         self._predecessors: dict[str, frozenset[str]] = {}
-        while self._add_delegates(known) or self._add_predecessors(known):
+        # 4.
+        delegations = _of_type(known, StatementType.DELEGATION)
+        while self._admit(delegations) or self._add_predecessors(known):
             pass
 
     def voids(self, statement: Statement) -> bool:
@@ -165,9 +197,6 @@ class Succession:
         limit = self._predecessors.get(statement.signer)
         is_by_root = statement.signer in self.roots and (limit is None or statement.digest in limit)
         return is_by_root and not self.voids(statement)
-
-    def _add_delegates(self, known: Sequence[KeyStatement]) -> bool:
-        return bool(self._admit(_of_type(known, StatementType.DELEGATION)))
 
     def _add_predecessors(self, known: Sequence[KeyStatement]) -> bool:
         """A reader who pins only a successor takes its word for what its predecessor signed."""
@@ -186,25 +215,6 @@ class Succession:
         return admitted
 
 
-def settle(pinned: Iterable[str], known: Sequence[KeyStatement]) -> Succession:
-    """Follows the numbered steps above."""
-    pinned = list(pinned)
-    standing = _of_type(known, StatementType.REVOCATION, StatementType.RETIREMENT)
-    sure: list[KeyStatement] = []
-    while True:
-        # 1.
-        lenient = Succession(pinned, known, sure)
-        standing = [ending for ending in standing if lenient.counts(ending.statement)]
-        # 2.
-        strict = Succession(pinned, known, standing)
-        retirements = _of_type(standing, StatementType.RETIREMENT)
-        more = [r for r in retirements if r not in sure and strict.counts(r.statement)]
-        # 3 and 4.
-        if not more:
-            return strict
-        sure += more
-
-
 def _of_type(known: Sequence[KeyStatement], *types: StatementType) -> list[KeyStatement]:
     return [found for found in known if found.statement.type in types]
 
@@ -219,15 +229,13 @@ def _kept_statements(retirements: Sequence[KeyStatement]) -> dict[str, frozenset
     return {key: frozenset(set.intersection(*found.values())) for key, found in lists.items()}
 
 
-# Orders statements that replace each other: ref updates, relabellings and policies.
-
-
-def current_updates(updates: Sequence[Statement], authority: "Authority") -> list[Statement]:
+def current_updates(updates: Sequence[Statement], authority: Authority) -> list[Statement]:
     """Gives the trusted updates that no trusted update replaces, lowest digest first.
 
     Replacement carries through an untrusted link, so revoking a key in the middle of a history
     does not bring an older update back beside the newest.
     """
+    # 7.
     by_digest = {update.digest: update for update in updates}
     trusted = [update for update in updates if authority.trusts(update)]
     replaced: set[str] = set()

@@ -1,4 +1,8 @@
-"""Signs a maintainer's corrections. Each is a new statement, and edits nothing."""
+"""Signs the ways in which a root corrects a store: its runs, its labels, its refs and its policy.
+
+Each correction is a new statement, and edits nothing. A relabelling, a ref update or a policy
+names the earlier ones that it replaces, so no clock decides which is current.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,7 +11,7 @@ import attrs
 
 from kstore.core.evidence.authority import current_updates, update_target
 from kstore.core.evidence.key_files import PrivateKeySource
-from kstore.core.evidence.policy import Level, Policy, level_named
+from kstore.core.evidence.policy import Level, level_named
 from kstore.core.evidence.signing import (
     Signed,
     UnsignedStatement,
@@ -36,6 +40,7 @@ def retract(
     reason: str,
     key: PrivateKeySource,
 ) -> Signed:
+    """Retracts one run, or all the runs that match and are not retracted yet."""
     if (run is None) == (not matching):
         raise InputError("give either a run to retract, or terms that the runs match")
     if matching:
@@ -53,67 +58,8 @@ def retract(
     return sign_and_store(repository, key, StatementType.RETRACTION, draft)
 
 
-def supersede(
-    repository: Repository, old: str, new: str, reason: str, key: PrivateKeySource
-) -> Signed:
-    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
-        replaced, successor = resolve_run(view, old).digest, resolve_run(view, new).digest
-        if replaced == successor:
-            raise InputError("a run cannot supersede itself")
-        if replaced in _successors(view, successor):
-            raise InputError(
-                f"{short(successor)} is already superseded by way of {short(replaced)}, so this "
-                "cycle would leave neither ranked; add a new run and supersede by that"
-            )
-        yield UnsignedStatement([replaced], {"by": successor, "reason": reason.strip()})
-
-    return sign_and_store(repository, key, StatementType.SUPERSESSION, draft)
-
-
-def relabel(repository: Repository, source: Source, key: PrivateKeySource) -> Signed:
-    variants = list({entry.id: entry for entry in read_entries(source)}.values())
-    if not variants or any(entry.type != ObjectType.MANIFEST for entry in variants):
-        raise InputError("relabel takes manifests, with the metadata that should be shown")
-    if len({entry.digest for entry in variants}) < len(variants):
-        raise InputError("two of these manifests have one digest; give only the preferred one")
-
-    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
-        for entry in variants:
-            digest = digest_text(entry.digest)
-            if view.objects.shown_variant(digest) is None:
-                raise NotFoundError(
-                    f"{entry.name} has the digest {short(digest)}, which is not in this store; "
-                    "relabel changes only metadata, so leave the spec as it is"
-                )
-            earlier = current_updates(_about(view, digest, StatementType.RELABEL), view.authority)
-            yield UnsignedStatement(
-                [digest], {"variant": entry.id.hex(), "replaces": [s.digest for s in earlier]}
-            )
-
-    return sign_and_store(repository, key, StatementType.RELABEL, draft, beside=variants)
-
-
-def _about(view: Snapshot, digest: str, statement_type: StatementType) -> list[Statement]:
-    found = view.statements.mentioning(digest)
-    return [s for s in found if s.type == statement_type and s.subject == digest]
-
-
-def _successors(view: Snapshot, digest: str) -> set[str]:
-    found: set[str] = set()
-    waiting = [digest]
-    while waiting:
-        supersessions = _about(view, waiting.pop(), StatementType.SUPERSESSION)
-        later = {s.predicate["by"] for s in supersessions if view.authority.trusts(s)} - found
-        found |= later
-        waiting += later
-    return found
-
-
-# Finds the runs that `--matching` picks for a retraction or a purge.
-
-
 def matching_runs(view: Snapshot, terms: Sequence[str]) -> list[IndexedRun]:
-    """Gives the runs that match all terms, newest first. There is at least one."""
+    """Finds the runs that `--matching` picks for a retraction or a purge: at least one."""
     # An unset shell variable leaves an empty term, which would widen the choice without a word.
     if not terms or not all(term.removeprefix("not:").strip() for term in terms):
         raise InputError("a term to match is empty; give one such as label:team=spam")
@@ -128,10 +74,68 @@ def matching_runs(view: Snapshot, terms: Sequence[str]) -> list[IndexedRun]:
     return found
 
 
-# Sets and deletes named refs. Each update names the updates that it replaces.
+def supersede(
+    repository: Repository, old: str, new: str, reason: str, key: PrivateKeySource
+) -> Signed:
+    """Supersedes a run, unless that would make a cycle."""
+
+    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
+        replaced, successor = resolve_run(view, old).digest, resolve_run(view, new).digest
+        if replaced == successor:
+            raise InputError("a run cannot supersede itself")
+        if replaced in _successors(view, successor):
+            raise InputError(
+                f"{short(successor)} is already superseded by way of {short(replaced)}, so this "
+                "cycle would leave neither ranked; add a new run and supersede by that"
+            )
+        yield UnsignedStatement([replaced], {"by": successor, "reason": reason.strip()})
+
+    return sign_and_store(repository, key, StatementType.SUPERSESSION, draft)
+
+
+def _successors(view: Snapshot, digest: str) -> set[str]:
+    """Finds the runs that supersede a run, directly or through others."""
+    found: set[str] = set()
+    waiting = [digest]
+    while waiting:
+        supersessions = _about(view, waiting.pop(), StatementType.SUPERSESSION)
+        later = {s.predicate["by"] for s in supersessions if view.authority.trusts(s)} - found
+        found |= later
+        waiting += later
+    return found
+
+
+def relabel(repository: Repository, source: Source, key: PrivateKeySource) -> Signed:
+    """Stores editions of known digests, and makes them the ones that are shown."""
+    editions = list({entry.id: entry for entry in read_entries(source)}.values())
+    if not editions or any(entry.type != ObjectType.MANIFEST for entry in editions):
+        raise InputError("relabel takes manifests, with the metadata that should be shown")
+    if len({entry.digest for entry in editions}) < len(editions):
+        raise InputError("two of these manifests have one digest; give only the preferred one")
+
+    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
+        for entry in editions:
+            digest = digest_text(entry.digest)
+            if view.objects.shown_variant(digest) is None:
+                raise NotFoundError(
+                    f"{entry.name} has the digest {short(digest)}, which is not in this store; "
+                    "relabel changes only metadata, so leave the spec as it is"
+                )
+            earlier = current_updates(_about(view, digest, StatementType.RELABEL), view.authority)
+            yield UnsignedStatement(
+                [digest], {"variant": entry.id.hex(), "replaces": [s.digest for s in earlier]}
+            )
+
+    return sign_and_store(repository, key, StatementType.RELABEL, draft, beside=editions)
+
+
+def _about(view: Snapshot, digest: str, statement_type: StatementType) -> list[Statement]:
+    found = view.statements.mentioning(digest)
+    return [s for s in found if s.type == statement_type and s.subject == digest]
 
 
 def set_ref(repository: Repository, name: str, target: str, key: PrivateKeySource) -> Signed:
+    """Points a named ref at a group, a run or a revision."""
     _refuse_reserved(name)
 
     def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
@@ -141,6 +145,8 @@ def set_ref(repository: Repository, name: str, target: str, key: PrivateKeySourc
 
 
 def delete_ref(repository: Repository, name: str, key: PrivateKeySource) -> Signed:
+    """Points a named ref at nothing. The statement's subject is the ref's last target."""
+
     def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
         current = view.statements.current_ref_updates(name)
         last_target = next(filter(None, map(update_target, current)), None)
@@ -152,7 +158,7 @@ def delete_ref(repository: Repository, name: str, key: PrivateKeySource) -> Sign
 
 
 def _refuse_reserved(name: str) -> None:
-    """A ref is looked up first, so such a name would hide something else."""
+    """Refuses a name that would hide something else, since refs are looked up first."""
     if name.startswith(GROUP_REFS):
         raise InputError(f"refs under {GROUP_REFS} are computed from the runs, and cannot be set")
     if re.fullmatch(f"[0-9a-fA-F]{{{SHORT_DIGITS},}}", name):
@@ -162,6 +168,7 @@ def _refuse_reserved(name: str) -> None:
 
 
 def _pointer(view: Snapshot, target: str) -> tuple[str, str]:
+    """Returns the target's digest, and what kind of thing it is."""
     found = resolve(view, target)
     if isinstance(found, Group):
         return found.key or digest_text(found.pending_id), "group"
@@ -179,16 +186,18 @@ def _update(
     return UnsignedStatement([subject], {"name": name, "pointsAt": points_at, "replaces": replaces})
 
 
-# Sets and shows the policy: how close a rerun must be, and which runs rank.
-
-
 @attrs.frozen(kw_only=True)
 class CurrentPolicy:
+    """The policy that is in force in a store."""
+
     tolerance_percent: float
+    """How far a rerun may be from its claim, in percent, and still agree."""
     faster_disputes: bool
+    """Whether a rerun that beats its claim by more than the tolerance disputes it."""
     rank_from: Level
+    """The lowest evidence level that ranks and sets records."""
     statements: tuple[StatementRow, ...]
-    """These are in force. With none the defaults hold, and with several the strictest values."""
+    """The statements in force. With none the defaults hold, and with several the strictest values."""
 
 
 def current_policy(view: Snapshot) -> CurrentPolicy:
@@ -204,19 +213,20 @@ def set_policy(
     rank_from: str | None,
     key: PrivateKeySource,
 ) -> Signed:
-    """A setting that is None keeps its present value."""
+    """Signs a new policy, in which a setting that is None keeps its present value."""
     percent = None if tolerance is None else _percent(tolerance)
     level = None if rank_from is None else level_named(rank_from)
 
     def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
-        present, replaced = view.authority.policy, view.authority.current_policies
-        policy = Policy(
-            present.tolerance_percent if percent is None else percent,
-            present.faster_disputes if faster_disputes is None else faster_disputes,
-            level or present.rank_from,
-        )
-        replaces = [statement.digest for statement in replaced]
-        yield UnsignedStatement([POLICY_SUBJECT], {**policy.fields, "replaces": replaces})
+        present = view.authority.policy
+        disputes = present.faster_disputes if faster_disputes is None else faster_disputes
+        fields = {
+            "tolerancePercent": present.tolerance_percent if percent is None else percent,
+            "fasterDisputes": disputes,
+            "rankFrom": (level or present.rank_from).value,
+            "replaces": [statement.digest for statement in view.authority.current_policies],
+        }
+        yield UnsignedStatement([POLICY_SUBJECT], fields)
 
     return sign_and_store(repository, key, StatementType.POLICY, draft)
 

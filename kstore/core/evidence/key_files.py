@@ -20,7 +20,10 @@ _PUBLIC_KEY_START = r"(?m)^\s*(?:-----BEGIN PUBLIC|(?:ssh|ecdsa|sk)-\S+\s+AAAA)"
 
 
 def load_private_key(source: PrivateKeySource, passphrase: str | None = None) -> PrivateKey:
-    """Reads a key from a path, or from the text of an OpenSSH or PEM key."""
+    """Reads an Ed25519 private key from a path, or from the text of an OpenSSH or PEM key.
+
+    An encrypted key needs its `passphrase`, and raises `PassphraseError` without the right one.
+    """
     if isinstance(source, PrivateKey):
         return source
     label, text = _key_text(source)
@@ -32,9 +35,11 @@ def load_private_key(source: PrivateKeySource, passphrase: str | None = None) ->
 
 
 def load_public_key(source: PublicKeySource) -> PublicKey:
-    """Reads a key from a path, or from an OpenSSH line or PEM text."""
-    if isinstance(source, PublicKey | PrivateKey):
-        return source.public if isinstance(source, PrivateKey) else source
+    """Reads an Ed25519 public key from a path, an OpenSSH line, PEM text or a `PrivateKey`."""
+    if isinstance(source, PublicKey):
+        return source
+    if isinstance(source, PrivateKey):
+        return source.public
     label, text = _key_text(source)
     if len(re.findall(_PUBLIC_KEY_START, text)) > 1:
         # Taking the first would leave the others unpinned, or unrevoked, without a word.
@@ -46,7 +51,7 @@ def load_public_key(source: PublicKeySource) -> PublicKey:
 
 
 def create_key(path: str | os.PathLike[str]) -> PrivateKey:
-    """Writes a new pair as `path` (mode 0600) and `path.pub`. Never overwrites."""
+    """Writes a new pair as `path` (mode 0600) and `path.pub`, and never overwrites a file."""
     key = PrivateKey.generate()
     private, public = Path(path), Path(f"{os.fspath(path)}.pub")
     halves = ((private, 0o600, key.openssh()), (public, 0o644, f"{key.public.line}\n".encode()))

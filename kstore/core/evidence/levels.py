@@ -1,13 +1,19 @@
 """Decides a run's evidence level, and gives the reasons.
 
 1. A run in the store is reported.
-2. With its source and its raw evidence named, it is reproducible.
-3. A maintainer's retraction or supersession, or its own failure, caps it there.
-4. A granted runner vouches for it by signing it, or by signing a rerun that agrees. One makes it
-   verified.
-5. Two independent runners make it replicated.
+2. If it names its source, and its raw samples or logs, it is reproducible.
+3. A run that failed, or that a root has retracted or superseded, rises no further.
+4. A runner vouches for a run by signing it, or by signing a rerun that agrees with it.
+   a. The runner's statement must count: its key is granted, and no ending voids the statement.
+   b. The rerun must be in the store, and neither retracted nor superseded.
+   c. A rerun of another contender, workload, protocol or environment says nothing.
+   d. If only one of the two runs passed, the rerun disputes the claim.
+   e. A rerun without the claim's primary measurement says nothing.
+   f. Within the policy's tolerance the rerun agrees, and outside it the rerun disputes the claim.
+      The policy may excuse a rerun that is better than the claim.
+5. One runner that vouches for the run makes it verified. Two independent ones make it replicated.
 
-Signatures were checked when the statements entered the store.
+Signatures were checked when the statements entered the store, by `kstore.core.model.envelope`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -24,50 +30,57 @@ from kstore.core.ranking.groups import PASSING_STATUSES, RunFacts
 
 
 class RunEvidence(NamedTuple):
-    """This holds all that bears on one run's level."""
+    """All that bears on one run's level."""
 
     digest: str
     source_named: bool
-    """This is true if the run's implementation is present and says where the code is."""
+    """Whether the run's implementation is present, and says where the code is."""
     runs: Mapping[str, RunFacts]
-    """This has the run itself, and those of its claims and reruns that are present."""
+    """The run itself, and those of its claims and reruns that are present."""
     statements: Mapping[str, Sequence[Statement]]
-    """This has the statements that mention each of those runs."""
+    """The statements that mention each of those runs."""
     better: Better | None
-    """This says whether lower or higher values are better in the run's group."""
+    """The direction of the run's group."""
 
 
 class Reason(NamedTuple):
-    """A reason is one step of a decision about a level."""
+    """One step of the decision about a run's evidence level."""
 
     holds: bool
+    """Whether the step speaks for the run."""
     text: str
+    """The step in words."""
     statements: tuple[str, ...] = ()
-    """The step rests on the statements with these digests."""
+    """The digests of the statements on which the step rests."""
 
 
 class Assessment(NamedTuple):
+    """What `judge` has decided about a run."""
+
     level: Level
     disputed: bool
     retracted: bool
     superseded: bool
     rerun_of: str | None
-    """The run agrees with this claim, and is listed under it."""
+    """The claim that the run agrees with, and is listed under."""
     reasons: tuple[Reason, ...]
 
 
 class Agreement(NamedTuple):
+    """What a rerun says about its claim. It may neither agree nor dispute."""
+
     agrees: bool
     disputes: bool
     why: str
 
 
 def judge(case: RunEvidence, authority: Authority) -> Assessment:
+    """Takes one run through the numbered steps."""
     run = case.runs[case.digest]
     # 1 and 2.
-    reproducible = case.source_named and run.has_raw_evidence
-    reasons = [Reason(True, "reported: the run is in the store"), _reproducibility(case, run)]
-    level = Level.REPRODUCIBLE if reproducible else Level.REPORTED
+    reproducible = _reproducibility(case, run)
+    reasons = [Reason(True, "reported: the run is in the store"), reproducible]
+    level = Level.REPRODUCIBLE if reproducible.holds else Level.REPORTED
 
     # 3.
     corrections = _corrections(case, case.digest, authority)
@@ -97,47 +110,6 @@ def judge(case: RunEvidence, authority: Authority) -> Assessment:
     types = {statement.type for statement in corrections}
     retracted, superseded = StatementType.RETRACTION in types, StatementType.SUPERSESSION in types
     return Assessment(level, disputed, retracted, superseded, rerun_of, tuple(reasons))
-
-
-def agreement(claim: RunFacts, rerun: RunFacts, better: Better | None, policy: Policy) -> Agreement:
-    """Tells whether a rerun's result confirms a claim, contradicts it, or says nothing about it."""
-    differing = _differing_setup(claim, rerun)
-    if differing:
-        return Agreement(False, False, f"it has another {' and '.join(differing)}")
-    claim_passed = claim.status in PASSING_STATUSES
-    if rerun.status not in PASSING_STATUSES:
-        return Agreement(False, claim_passed, f"its status is {rerun.status}")
-    if not claim_passed:
-        return Agreement(False, True, f"it passed, and the claim's status is {claim.status}")
-    same_metric = (claim.basis.measure, claim.unit) == (rerun.basis.measure, rerun.unit)
-    if not same_metric or claim.value is None or rerun.value is None or claim.unit is None:
-        return Agreement(False, False, "it does not have the claim's primary measurement")
-    within = _within_tolerance(claim.value, rerun.value, policy.tolerance_percent)
-    values = " against ".join(format_quantity(v, claim.unit) for v in (rerun.value, claim.value))
-    change = f" ({rerun.value / claim.value - 1:+.1%})" if claim.value else ""
-    side = "within" if within else "outside"
-    why = f"{values}{change} is {side} {policy.tolerance_percent:g}%"
-    beats_claim = better == ("lower" if rerun.value < claim.value else "higher")
-    if not within and beats_claim and not policy.faster_disputes:
-        return Agreement(False, False, f"{why}, and by the policy a better result disputes nothing")
-    return Agreement(within, not within, why)
-
-
-def _differing_setup(claim: RunFacts, rerun: RunFacts) -> list[str]:
-    differing = [
-        field.replace("_", " ")
-        for field, mine, theirs in zip(claim.basis._fields, claim.basis, rerun.basis, strict=True)
-        if field != "measure" and mine != theirs
-    ]
-    return differing if claim.contender == rerun.contender else ["implementation", *differing]
-
-
-def _within_tolerance(claimed: float, measured: float, percent: float) -> bool:
-    from fractions import Fraction
-
-    # As the decimals that were written, so that 1.05 is within 5% of 1.
-    claim, rerun = Fraction(repr(claimed)), Fraction(repr(measured))
-    return abs(rerun - claim) * 100 <= abs(claim) * Fraction(repr(percent))
 
 
 def _reproducibility(case: RunEvidence, run: RunFacts) -> Reason:
@@ -175,6 +147,7 @@ def _weigh(statement: Statement, case: RunEvidence, authority: Authority) -> tup
     """Tells whether a runner's statement vouches for the run, and whether it disputes it."""
     signer, is_own = statement.signer, statement.subject == case.digest
     action = "signed this run" if is_own else f"signed rerun {short(statement.subject)}"
+    # 4a.
     if signer in authority.revocations:
         chain = (statement.digest, authority.revocations[signer].digest)
         return Reason(False, f"{signer} {action}, but that key is revoked", chain), False
@@ -201,11 +174,61 @@ def _weigh(statement: Statement, case: RunEvidence, authority: Authority) -> tup
 
 
 def rerun_outcome(claim: str, rerun: str, case: RunEvidence, authority: Authority) -> Agreement:
+    """Tells whether a rerun confirms a claim, contradicts it, or says nothing about it."""
+    # 4b.
     if claim not in case.runs or rerun not in case.runs:
         return Agreement(False, False, "it is not in the store")
     if _corrections(case, rerun, authority):
         return Agreement(False, False, "it is retracted or superseded")
-    return agreement(case.runs[claim], case.runs[rerun], case.better, authority.policy)
+    return _agreement(case.runs[claim], case.runs[rerun], case.better, authority.policy)
+
+
+def _agreement(
+    claim: RunFacts, rerun: RunFacts, better: Better | None, policy: Policy
+) -> Agreement:
+    # 4c.
+    if differing := _differing_setup(claim, rerun):
+        return Agreement(False, False, f"it has another {' and '.join(differing)}")
+
+    # 4d.
+    claim_passed = claim.status in PASSING_STATUSES
+    if rerun.status not in PASSING_STATUSES:
+        return Agreement(False, claim_passed, f"its status is {rerun.status}")
+    if not claim_passed:
+        return Agreement(False, True, f"it passed, and the claim's status is {claim.status}")
+
+    # 4e.
+    same_metric = (claim.basis.measure, claim.unit) == (rerun.basis.measure, rerun.unit)
+    if not same_metric or claim.value is None or rerun.value is None or claim.unit is None:
+        return Agreement(False, False, "it does not have the claim's primary measurement")
+
+    # 4f.
+    within = _within_tolerance(claim.value, rerun.value, policy.tolerance_percent)
+    values = " against ".join(format_quantity(v, claim.unit) for v in (rerun.value, claim.value))
+    change = f" ({rerun.value / claim.value - 1:+.1%})" if claim.value else ""
+    side = "within" if within else "outside"
+    why = f"{values}{change} is {side} {policy.tolerance_percent:g}%"
+    beats_claim = better == ("lower" if rerun.value < claim.value else "higher")
+    if not within and beats_claim and not policy.faster_disputes:
+        return Agreement(False, False, f"{why}, and by the policy a better result disputes nothing")
+    return Agreement(within, not within, why)
+
+
+def _differing_setup(claim: RunFacts, rerun: RunFacts) -> list[str]:
+    differing = [
+        field.replace("_", " ")
+        for field, mine, theirs in zip(claim.basis._fields, claim.basis, rerun.basis, strict=True)
+        if field != "measure" and mine != theirs
+    ]
+    return differing if claim.contender == rerun.contender else ["implementation", *differing]
+
+
+def _within_tolerance(claimed: float, measured: float, percent: float) -> bool:
+    from fractions import Fraction
+
+    # The values count as the decimals that were written, so that 1.05 is within 5% of 1.
+    claim, rerun = Fraction(repr(claimed)), Fraction(repr(measured))
+    return abs(rerun - claim) * 100 <= abs(claim) * Fraction(repr(percent))
 
 
 def _agreed_claim(statement: Statement, case: RunEvidence, authority: Authority) -> str | None:

@@ -1,26 +1,31 @@
-"""Holds the rules that a store's maintainers may set."""
+"""Names the evidence levels, and the rules about them that a root may set."""
 
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
 from kstore.core.model.errors import InputError, abridge, suggest
-from kstore.core.model.json_values import JsonObject
 from kstore.core.model.statement import Statement
-
-# Names and orders the evidence levels.
 
 
 class Level(StrEnum):
-    """A level says how well a run is backed. The weakest comes first."""
+    """How well a run is supported. The weakest level comes first.
+
+    A level is a string, so `<` compares its spelling. Use `reaches` to compare levels.
+    """
 
     REPORTED = "reported"
+    """The run is in the store."""
     REPRODUCIBLE = "reproducible"
+    """The run names its source, and its raw samples or logs."""
     VERIFIED = "verified"
+    """A runner signed the run, or a rerun that agrees with it."""
     REPLICATED = "replicated"
+    """Runners of two operators vouch for the run."""
 
     @property
     def strength(self) -> int:
+        """The level's place in the order, from 0 for `reported`."""
         return LEVELS.index(self)
 
     def reaches(self, other: "Level | str") -> bool:
@@ -32,6 +37,7 @@ LEVELS = tuple(Level)
 
 
 def level_named(name: str) -> Level:
+    """Reads a level as a user types it."""
     try:
         return Level(name.lower())
     except ValueError:
@@ -41,25 +47,18 @@ def level_named(name: str) -> Level:
 
 
 class Policy(NamedTuple):
+    """The rules for judging reruns and ranking runs, with the defaults."""
+
     tolerance_percent: float = 5
     """A rerun may be this far from the claim, and still agree."""
     faster_disputes: bool = True
-    """This says whether a rerun that beats the claim by more than the tolerance disputes it."""
+    """Whether a rerun that beats the claim by more than the tolerance disputes it."""
     rank_from: Level = Level.REPORTED
-    """This is the least level that ranks and sets records."""
-
-    @property
-    def fields(self) -> JsonObject:
-        """This is the policy as a statement's predicate spells it."""
-        return {
-            "tolerancePercent": self.tolerance_percent,
-            "fasterDisputes": self.faster_disputes,
-            "rankFrom": self.rank_from.value,
-        }
+    """The lowest level that ranks and sets records."""
 
 
 def strictest_policy(statements: Sequence[Statement]) -> Policy:
-    """Of policies that were set at once, each setting takes its strictest value."""
+    """Joins policies that were set at once. Each setting takes its strictest value."""
     predicates = [statement.predicate for statement in statements]
     if not predicates:
         return Policy()

@@ -1,4 +1,13 @@
-"""Follows the chain from one run to a root, and checks it again from the stored bytes."""
+"""Follows the chain from one run to a root, and checks it again from the stored bytes.
+
+The index is only a cache, so it is asked only where to look.
+
+1. The run, its claims and its reruns are read, validated and hashed again.
+2. The signature of each statement about them, about keys and about the policy is checked again.
+3. The level is decided again, from those alone.
+4. The artifacts that the store holds are hashed again.
+5. If a level is required, the run must reach it, and be neither retracted nor superseded.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -26,40 +35,57 @@ from kstore.core.storage.snapshot import Snapshot
 
 @attrs.frozen
 class Incomplete:
-    """Runs refer to this digest, and the store lacks it. That is not damage."""
+    """A manifest that runs refer to, and that the store lacks. That is not damage."""
 
     digest: str
+    """The digest of the missing manifest."""
     field: str
+    """The field in which the runs name it."""
     runs: int
+    """How many runs refer to it."""
 
 
 @attrs.frozen(kw_only=True)
 class RunVerification:
+    """What `Store.verify` has found out about one run."""
+
     ok: bool
-    """The evidence is intact. If a level is required, the run also stands and reaches it."""
+    """Whether the evidence is intact and, if a level is required, the run stands and reaches it."""
     digest: str
+    """The run's digest."""
     name: str
+    """The run's name."""
     evidence: Level
+    """The level that the run was shown to have."""
     required: Level | None
+    """The level that the caller asked for."""
     disputed: bool = False
+    """Whether a runner's rerun contradicts the run."""
     steps: tuple[Reason, ...] = ()
+    """The reasons for the level."""
     artifacts: tuple[Artifact, ...] = ()
+    """The files that the run names, and their state in this store."""
     roots: tuple[str, ...] = ()
-    """The answer rests on the pinned keys with these fingerprints."""
+    """The fingerprints of the pinned keys on which the answer rests."""
     problems: tuple[str, ...] = ()
+    """Why `ok` is false, in words."""
     incomplete: tuple[Incomplete, ...] = ()
+    """The manifests that the run refers to, and that the store lacks."""
     retracted: bool = False
+    """Whether a root has retracted the run."""
     superseded: bool = False
+    """Whether a root has superseded the run."""
     chain: tuple[TrustedKey, ...] = ()
-    """This lists every root, from the pinned ones to their latest successors."""
+    """Every root, from the pinned ones to their latest successors."""
 
     @property
     def correction(self) -> str | None:
-        """This says what a root has done to the run, if it has corrected it."""
+        """`retracted` or `superseded`, if a root has corrected the run."""
         return "retracted" if self.retracted else "superseded" if self.superseded else None
 
 
 def verify_run(view: Snapshot, run: IndexedRun, required: Level | None) -> RunVerification:
+    """Checks a run's evidence. Damage is among the result's problems, and is not raised."""
     unproven = RunVerification(
         ok=False,
         digest=run.digest,
@@ -76,32 +102,43 @@ def verify_run(view: Snapshot, run: IndexedRun, required: Level | None) -> RunVe
 
 def _verify(view: Snapshot, run: IndexedRun, unproven: RunVerification) -> RunVerification:
     view.require_whole()
-    # The index only says where to look. Every fact below is read, hashed and checked again.
-    indexed, reader = load_case(view, run), _CheckingReader(view)
-    manifest = reader.manifest(run.digest)
+    indexed = load_case(view, run)
+
+    # 1.
+    manifest = _checked_manifest(view, run.digest)
     related = dict(related_manifests(view, manifest))
-    case = RunEvidence(
-        run.digest,
-        "implementation" in related and names_its_source(related["implementation"]),
-        {digest: run_facts(reader.manifest(digest)) for digest in indexed.runs},
-        {digest: list(reader.statements(found)) for digest, found in indexed.statements.items()},
-        indexed.better,
+    source_named = "implementation" in related and names_its_source(related["implementation"])
+    runs = {digest: run_facts(_checked_manifest(view, digest)) for digest in indexed.runs}
+
+    # 2.
+    statements = {
+        digest: list(_checked_statements(view, found))
+        for digest, found in indexed.statements.items()
+    }
+    authority = Authority(
+        view.root_fingerprints, _checked_statements(view, view.authority.statements)
     )
-    authority = Authority(view.root_fingerprints, reader.statements(view.authority.statements))
+
+    # 3.
+    case = RunEvidence(run.digest, source_named, runs, statements, indexed.better)
     judgement = judge(case, authority)
 
+    # 4.
     artifacts = artifacts_of(view, manifest, related)
     problems = [
         f"the artifact {a.field} ({short(a.digest)}) is damaged"
         for a in artifacts
         if a.state == "damaged"
     ]
+
+    # 5.
     found = attrs.evolve(unproven, retracted=judgement.retracted, superseded=judgement.superseded)
     required = found.required
     if required and not judgement.level.reaches(required):
         problems.append(f"the run is {judgement.level}, and {required} is required")
     if found.correction and (required or problems):
         problems.append(f"the run is {found.correction}")
+
     absent = (
         Incomplete(digest, field, 1)
         for field, digest in references(manifest).items()
@@ -120,22 +157,19 @@ def _verify(view: Snapshot, run: IndexedRun, unproven: RunVerification) -> RunVe
     )
 
 
-class _CheckingReader:
-    def __init__(self, view: Snapshot) -> None:
-        self._view = view
+def _checked_manifest(view: Snapshot, digest: str) -> JsonObject:
+    manifest = view.manifest(digest)
+    if manifest is None or digest_text(check_manifest(manifest)[1]) != digest:
+        view.reject_index("the index has a wrong digest")
+    return manifest
 
-    def manifest(self, digest: str) -> JsonObject:
-        manifest = self._view.manifest(digest)
-        if manifest is None or digest_text(check_manifest(manifest)[1]) != digest:
-            self._view.reject_index("the index has a wrong digest")
-        return manifest
 
-    def statements(self, indexed: Iterable[Statement]) -> Iterator[Statement]:
-        for digest, of_envelope in groupby(indexed, attrgetter("digest")):
-            stored = self._view.objects.with_digest(digest, STATEMENT)
-            signed = check_envelope(self._view.parsed(stored[0])).statements if stored else ()
-            by_subject = {statement.subject: statement for statement in signed}
-            for statement in of_envelope:
-                if by_subject.get(statement.subject) != statement:
-                    self._view.reject_index("the index has a statement that nobody signed")
-                yield statement
+def _checked_statements(view: Snapshot, indexed: Iterable[Statement]) -> Iterator[Statement]:
+    for digest, of_envelope in groupby(indexed, attrgetter("digest")):
+        stored = view.objects.with_digest(digest, STATEMENT)
+        signed = check_envelope(view.parsed(stored[0])).statements if stored else ()
+        by_subject = {statement.subject: statement for statement in signed}
+        for statement in of_envelope:
+            if by_subject.get(statement.subject) != statement:
+                view.reject_index("the index has a statement that nobody signed")
+            yield statement

@@ -1,11 +1,15 @@
-"""Decides on a statement under the store's lock, signs it, and stores it."""
+"""Signs statements and stores them, starting with the two that any key may sign about a run.
+
+Every command that signs gives `sign_and_store` a function that drafts its statements. That
+function runs under the store's lock, so what it has checked is still true when they are stored.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import attrs
 
-from kstore.core.evidence.authority import RUNNER_STATEMENTS
+from kstore.core.evidence.authority import ROOT_STATEMENTS
 from kstore.core.evidence.key_files import PrivateKeySource, load_private_key
 from kstore.core.model.envelope import MOST_SUBJECTS, sign_statement
 from kstore.core.model.errors import InputError, NotMaintainerError
@@ -20,28 +24,56 @@ from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
 from kstore.core.storage.transaction import Transaction
 
-_OPEN_TO_ANY_KEY = (*RUNNER_STATEMENTS, StatementType.ATTESTATION)
-
 
 @attrs.frozen(kw_only=True)
 class Signed:
+    """What a method that signs has added to the store."""
+
     digest: str
-    """This is the statement's digest, or the first of `digests` if it took several."""
+    """The statement's digest, which is the first of `digests`."""
     digests: tuple[str, ...]
+    """The digest of each statement. Many subjects can take several statements."""
     type: StatementType
+    """What the statement says, such as `rerun` or `grant`."""
     subjects: tuple[str, ...]
+    """The digests of the objects or keys that the statement is about."""
     signer: str
+    """The fingerprint of the key that signed."""
     trusted: bool
-    """This says whether the key has the role that this type of statement needs, in this store."""
+    """Whether the key has, in this store, the role that such a statement needs."""
     needs_seal: bool
-    """The store has been sealed, so readers who demand a seal do not get this until the next."""
+    """Whether the store is sealed, so that some readers get the statement only with a new seal."""
 
 
 class UnsignedStatement(NamedTuple):
-    """This is what a statement will say once it is signed."""
+    """What a statement will say once it is signed."""
 
     subjects: Sequence[str]
     fields: JsonObject
+
+
+def sign_runs(repository: Repository, runs: Sequence[str], key: PrivateKeySource) -> Signed:
+    """Signs "I executed these runs"."""
+    if not runs:
+        raise InputError("name at least one run to sign")
+
+    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
+        digests = dict.fromkeys(resolve_run(view, run).digest for run in runs)
+        yield UnsignedStatement(list(digests), {})
+
+    return sign_and_store(repository, key, StatementType.EXECUTION, draft)
+
+
+def attest(
+    repository: Repository, run: str, attestation: str, note: str, key: PrivateKeySource
+) -> Signed:
+    """Signs a remark about a run, which changes no rank and no level."""
+
+    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
+        digest = resolve_run(view, run).digest
+        yield UnsignedStatement([digest], {"type": attestation, "note": note})
+
+    return sign_and_store(repository, key, StatementType.ATTESTATION, draft)
 
 
 def sign_and_store(
@@ -51,13 +83,13 @@ def sign_and_store(
     draft: Callable[[Snapshot], Iterable[UnsignedStatement]],
     beside: Sequence[Entry] = (),
 ) -> Signed:
-    """`draft` sees the store under its lock. `beside` is stored in the same transaction."""
+    """Signs what `draft` yields, and stores it in one transaction with the entries `beside` it."""
     private = load_private_key(key)
 
     def work(transaction: Transaction) -> Signed:
         view = transaction.view()
         view.require_whole()
-        if statement_type not in _OPEN_TO_ANY_KEY:
+        if statement_type in ROOT_STATEMENTS:
             require_maintainer(view, private)
         drafts = list(draft(view))
         envelopes = [
@@ -79,16 +111,8 @@ def sign_and_store(
     return repository.write(work)
 
 
-def require_all_history(repository: Repository, risk: str) -> None:
-    """Refuses a store that has pulled only recent results. `risk` says what would go wrong."""
-    if mirrors := partial_mirrors(repository):
-        raise InputError(
-            f"this store has only the recent part of {mirrors[0]}, so {risk}; "
-            "make it whole with `kstore pull` first"
-        )
-
-
 def require_maintainer(view: Snapshot, key: PrivateKey) -> None:
+    """Refuses a key that is not a root, or that has been ended."""
     fingerprint = key.public.fingerprint
     if fingerprint in view.authority.roots and (ending := view.authority.ending(fingerprint)):
         raise NotMaintainerError(f"the root {fingerprint} is {ending}; sign with another root")
@@ -99,27 +123,10 @@ def require_maintainer(view: Snapshot, key: PrivateKey) -> None:
         )
 
 
-# Signs what any key may say about a run: "I executed it", and community attestations.
-
-
-def sign_runs(repository: Repository, runs: Sequence[str], key: PrivateKeySource) -> Signed:
-    if not runs:
-        raise InputError("name at least one run to sign")
-
-    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
-        yield UnsignedStatement(
-            list(dict.fromkeys(resolve_run(view, run).digest for run in runs)), {}
+def require_all_history(repository: Repository, risk: str) -> None:
+    """Refuses a store that has pulled only recent results. `risk` says what would go wrong."""
+    if mirrors := partial_mirrors(repository):
+        raise InputError(
+            f"this store has only the recent part of {mirrors[0]}, so {risk}; "
+            "make it whole with `kstore pull` first"
         )
-
-    return sign_and_store(repository, key, StatementType.EXECUTION, draft)
-
-
-def attest(
-    repository: Repository, run: str, attestation: str, note: str, key: PrivateKeySource
-) -> Signed:
-    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
-        yield UnsignedStatement(
-            [resolve_run(view, run).digest], {"type": attestation, "note": note}
-        )
-
-    return sign_and_store(repository, key, StatementType.ATTESTATION, draft)

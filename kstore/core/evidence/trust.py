@@ -1,4 +1,8 @@
-"""Pins roots, and signs what a root says about other keys."""
+"""Manages the keys that a store trusts: pins roots, signs for or against keys, and lists them.
+
+A pin is local to one store, and is never synced. All else is a statement by a root, whose effect
+`kstore.core.evidence.authority` decides.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -6,7 +10,7 @@ from typing import Literal
 
 import attrs
 
-from kstore.core.evidence.authority import KEY_STATEMENTS, Authority
+from kstore.core.evidence.authority import KEY_STATEMENTS, ROOT_STATEMENTS, Authority
 from kstore.core.evidence.key_files import (
     PrivateKeySource,
     PublicKeySource,
@@ -23,69 +27,70 @@ from kstore.core.evidence.signing import (
 )
 from kstore.core.model.digests import digest_bytes, hash_json
 from kstore.core.model.errors import InputError, NotFoundError, abridge
-from kstore.core.model.keys import PublicKey
+from kstore.core.model.keys import PrivateKey, PublicKey
 from kstore.core.model.statement import Statement, StatementType
 from kstore.core.storage.index.standing import load_case, signed_runs
 from kstore.core.storage.local import read_roots, write_roots
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
 
-# Works out what revoking a key would void, before anything is signed.
-
 
 @attrs.frozen(kw_only=True)
 class Voided:
+    """What revoking a key would undo."""
+
     fingerprint: str
+    """The key's fingerprint, as `ssh-keygen -lf` prints it."""
     public_key: str
+    """The key as a line of an OpenSSH `.pub` file."""
     is_root: bool
+    """Whether the key is or was a root."""
     statements: dict[str, int]
-    """This many statements of each type stop counting, with those of the keys in `keys`."""
+    """How many statements of each type would stop counting, with those that `keys` signed."""
     keys: tuple[str, ...]
-    """These other roots and runners owe their role to this key alone."""
+    """The other roots and runners that owe their role to this key alone."""
     roots_left: int
-    """This many roots can still sign afterwards, for a reader with this store's pins."""
+    """How many roots could still sign, for a reader with this store's pins."""
     runs_lowered: int
-    """This many runs fall to a lower level."""
+    """How many runs would fall to a lower evidence level."""
     runs_restored: int
-    """This many runs stop being retracted or superseded."""
+    """How many runs would no longer be retracted or superseded."""
 
 
-def voided_by_revoking(view: Snapshot, revoked: PublicKey, signer: str) -> Voided:
-    before = view.authority
-    revocation = Statement(
-        "", StatementType.REVOCATION, signer, revoked.digest, {"key": revoked.line}
-    )
-    after = Authority(before.pinned, [*before.statements, revocation])
-    known = sorted(before.roots | before.grants.keys())
-    void = Counter(
-        statement.type.value
-        for key in known
-        for statement in view.statements.signed_by(key)
-        if before.trusts(statement) and not after.trusts(statement)
-    )
-    lowered = restored = 0
-    for run in signed_runs(view):
-        now = judge(load_case(view, run), after)
-        lowered += not now.level.reaches(run.level)
-        restored += bool(run.retracted or run.superseded) and not (now.retracted or now.superseded)
-    return Voided(
-        fingerprint=revoked.fingerprint,
-        public_key=revoked.line,
-        is_root=revoked.fingerprint in before.roots,
-        statements=dict(void.most_common()),
-        keys=tuple(
-            key
-            for key in known
-            if key != revoked.fingerprint and _roles(before, key) > _roles(after, key)
-        ),
-        roots_left=sum(map(after.is_maintainer, after.roots)),
-        runs_lowered=lowered,
-        runs_restored=restored,
-    )
+@attrs.frozen(kw_only=True)
+class TrustedKey:
+    """A key that is, or was, a root or a runner of a store."""
+
+    fingerprint: str
+    """The key's fingerprint, as `ssh-keygen -lf` prints it."""
+    role: Literal["root", "runner"]
+    """What the key may sign. A key with both roles is listed twice."""
+    public_key: str
+    """The key as a line of an OpenSSH `.pub` file."""
+    operators: tuple[str, ...] = ()
+    """The operators that a runner's grants name."""
+    revoked: bool = False
+    """Whether all that the key has signed is void."""
+    retired: bool = False
+    """Whether the key is ended, with what it had signed so far kept."""
+    pinned: bool = False
+    """Whether this store's user has pinned the key as a root."""
+    delegated_by: str | None = None
+    """The fingerprint of the root that made this key a root. A pinned key has none."""
+    retired_by: str | None = None
+    """The fingerprint of the root that retired the key."""
 
 
-def _roles(authority: Authority, key: str) -> int:
-    return (key in authority.chain) + (key in authority.grants)
+@attrs.frozen(kw_only=True)
+class UntrustedKey:
+    """A key that has signed what only a root may sign, and is not a root of this store."""
+
+    fingerprint: str
+    """The key's fingerprint, as `ssh-keygen -lf` prints it."""
+    public_key: str
+    """The key as a line of an OpenSSH `.pub` file."""
+    signed: dict[str, int]
+    """How many statements of each type the key has signed."""
 
 
 def pin_root(repository: Repository, source: PublicKeySource) -> PublicKey:
@@ -123,28 +128,6 @@ def grant(
     return sign_and_store(repository, key, StatementType.GRANT, draft)
 
 
-def revoke(
-    repository: Repository, source: PublicKeySource, reason: str | None, key: PrivateKeySource
-) -> Signed:
-    revoked = _known_key(repository, source)
-    draft = UnsignedStatement(
-        [revoked.digest], {"key": revoked.line, **({"reason": reason} if reason else {})}
-    )
-    return sign_and_store(repository, key, StatementType.REVOCATION, lambda view: [draft])
-
-
-def preview_revocation(
-    repository: Repository, source: PublicKeySource, key: PrivateKeySource
-) -> Voided:
-    revoked, private = _known_key(repository, source), load_private_key(key)
-
-    def preview(view: Snapshot) -> Voided:
-        require_maintainer(view, private)
-        return voided_by_revoking(view, revoked, private.public.fingerprint)
-
-    return repository.read(preview)
-
-
 def delegate(repository: Repository, source: PublicKeySource, key: PrivateKeySource) -> Signed:
     successor, private = _known_key(repository, source), load_private_key(key)
     if successor == private.public:
@@ -158,6 +141,7 @@ def delegate(repository: Repository, source: PublicKeySource, key: PrivateKeySou
 
 
 def retire(repository: Repository, source: PublicKeySource, key: PrivateKeySource) -> Signed:
+    """Ends a key with a statement whose subjects are those of its statements that stay valid."""
     retired = _known_key(repository, source)
     require_all_history(repository, "a retirement would void the statements that it lacks")
 
@@ -190,36 +174,77 @@ def retire(repository: Repository, source: PublicKeySource, key: PrivateKeySourc
     return sign_and_store(repository, key, StatementType.RETIREMENT, draft)
 
 
+def revoke(
+    repository: Repository, source: PublicKeySource, reason: str | None, key: PrivateKeySource
+) -> Signed:
+    revoked = _known_key(repository, source)
+    draft = UnsignedStatement(
+        [revoked.digest], {"key": revoked.line, **({"reason": reason} if reason else {})}
+    )
+    return sign_and_store(repository, key, StatementType.REVOCATION, lambda view: [draft])
+
+
+def preview_revocation(
+    repository: Repository, source: PublicKeySource, key: PrivateKeySource
+) -> Voided:
+    """Judges the store with and without a revocation, which is never signed."""
+    revoked, private = _known_key(repository, source), load_private_key(key)
+
+    return repository.read(lambda view: _voided(view, revoked, private))
+
+
+def _voided(view: Snapshot, revoked: PublicKey, root: PrivateKey) -> Voided:
+    require_maintainer(view, root)
+    before, signer = view.authority, root.public.fingerprint
+    revocation = Statement(
+        "", StatementType.REVOCATION, signer, revoked.digest, {"key": revoked.line}
+    )
+    after = Authority(before.pinned, [*before.statements, revocation])
+    known = sorted(before.roots | before.grants.keys())
+    void = Counter(
+        statement.type.value
+        for key in known
+        for statement in view.statements.signed_by(key)
+        if before.trusts(statement) and not after.trusts(statement)
+    )
+    lowered = restored = 0
+    for run in signed_runs(view):
+        now = judge(load_case(view, run), after)
+        lowered += not now.level.reaches(run.level)
+        restored += bool(run.retracted or run.superseded) and not (now.retracted or now.superseded)
+    return Voided(
+        fingerprint=revoked.fingerprint,
+        public_key=revoked.line,
+        is_root=revoked.fingerprint in before.roots,
+        statements=dict(void.most_common()),
+        keys=tuple(
+            key
+            for key in known
+            if key != revoked.fingerprint and _roles(before, key) > _roles(after, key)
+        ),
+        roots_left=sum(map(after.is_maintainer, after.roots)),
+        runs_lowered=lowered,
+        runs_restored=restored,
+    )
+
+
+def _roles(authority: Authority, key: str) -> int:
+    return (key in authority.chain) + (key in authority.grants)
+
+
 def _refuse_if_ended(view: Snapshot, key: PublicKey, advice: str) -> None:
     if ending := view.authority.ending(key.fingerprint):
         raise InputError(f"{key.fingerprint} is {ending}, which is permanent; {advice}")
 
 
 def _known_key(repository: Repository, source: PublicKeySource) -> PublicKey:
-    """Also takes a fingerprint, since the file of a lost key may be lost too."""
+    """Reads a public key, or finds it by its fingerprint, since its file may be lost."""
     if not (isinstance(source, str) and source.startswith("SHA256:")):
         return load_public_key(source)
     for known in repository.read(trusted_keys):
         if known.fingerprint == source:
             return PublicKey.parse(known.public_key)
     raise NotFoundError(f"no key has the fingerprint {abridge(source)}; see `kstore trust list`")
-
-
-# Lists the keys that a store knows, and their roles.
-
-
-@attrs.frozen(kw_only=True)
-class TrustedKey:
-    fingerprint: str
-    role: Literal["root", "runner"]
-    public_key: str
-    operators: tuple[str, ...] = ()
-    revoked: bool = False
-    retired: bool = False
-    pinned: bool = False
-    delegated_by: str | None = None
-    """This root made the key a root. A pinned key has none."""
-    retired_by: str | None = None
 
 
 def trusted_keys(view: Snapshot) -> list[TrustedKey]:
@@ -257,37 +282,11 @@ def _row(authority: Authority, key: str, line: str, role: Literal["root", "runne
     )
 
 
-# Lists the keys that have signed as maintainers, and that are not roots here.
-
-
-_MAINTAINERS_STATEMENTS = (
-    StatementType.GRANT,
-    StatementType.REVOCATION,
-    StatementType.RETRACTION,
-    StatementType.SUPERSESSION,
-    StatementType.RELABEL,
-    StatementType.REF,
-    StatementType.SEAL,
-    StatementType.PURGE,
-    StatementType.DELEGATION,
-    StatementType.RETIREMENT,
-    StatementType.POLICY,
-)
-
-
-@attrs.frozen(kw_only=True)
-class UntrustedKey:
-    fingerprint: str
-    public_key: str
-    signed: dict[str, int]
-    """The key has signed this many statements of each type."""
-
-
 def untrusted_keys(view: Snapshot) -> list[UntrustedKey]:
-    """The key that has signed most comes first."""
+    """Lists the keys that have signed as if they were roots, the busiest first."""
     lines: dict[str, str] = {}
     signed: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for name in _MAINTAINERS_STATEMENTS:
+    for name in ROOT_STATEMENTS:
         for key in view.statements.signers(name) - view.authority.roots:
             statements = view.statements.of_type(name, key)
             lines[key] = statements[0].predicate["signer"]
