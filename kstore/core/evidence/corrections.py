@@ -197,7 +197,7 @@ class CurrentPolicy:
     rank_from: Level
     """The lowest evidence level that ranks and sets records."""
     statements: tuple[StatementRow, ...]
-    """The statements in force. With none the defaults hold, and with several the strictest values."""
+    """The statements in force. With none the defaults hold, and with several the strictest."""
 
 
 def current_policy(view: Snapshot) -> CurrentPolicy:

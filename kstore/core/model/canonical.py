@@ -31,7 +31,10 @@ _SPELLING_PROBES = (
 
 
 def canonical_json(value: object) -> bytes:
-    """Returns the RFC 8785 bytes of any JSON value."""
+    """Returns the canonical bytes of a JSON value, as RFC 8785 defines them.
+
+    What JSON cannot hold exactly, such as NaN, raises `InvalidInputError`.
+    """
     return canonical_bytes(plain_json(value))
 
 
@@ -47,11 +50,6 @@ def canonical_each(values: Sequence[Json]) -> list[bytes]:
         if _fast_path_is_sound() and not _may_be_misspelled(b",".join(spelled)):
             return spelled
     return list(map(canonical_bytes, values))
-
-
-def _canonical(value: Json, path: FieldPath) -> bytes:
-    is_container = isinstance(value, (dict, list))
-    return (is_container and _fast_path_is_sound() and _fast(value)) or _exact(value, path)
 
 
 def _fast(value: Json) -> bytes | None:
@@ -75,7 +73,7 @@ def _may_be_misspelled(data: bytes) -> bool:
 
 @cache
 def _fast_path_is_sound() -> bool:
-    """orjson does not promise its spelling, so a release that escapes the scan is not used."""
+    """Probes orjson, which does not promise its spelling, for a change that escapes the scan."""
     return all(_fast([probe]) in (None, _exact([probe], ())) for probe in _SPELLING_PROBES)
 
 
@@ -95,7 +93,12 @@ def _exact(value: Json, path: FieldPath) -> bytes:
         return _spell_integer(value, path).encode()
     if not math.isfinite(value):
         raise FaultyValueError.of(path, "NaN and infinity are not JSON numbers")
-    return spell_double(value).encode()
+    return _spell_double(value).encode()
+
+
+def _canonical(value: Json, path: FieldPath) -> bytes:
+    is_container = isinstance(value, (dict, list))
+    return (is_container and _fast_path_is_sound() and _fast(value)) or _exact(value, path)
 
 
 def utf16_order(text: str) -> bytes:
@@ -110,7 +113,7 @@ def _spell_integer(value: int, path: FieldPath) -> str:
         double = float(value)
     except OverflowError:
         raise FaultyValueError.of(path, "the number is too large for a double") from None
-    spelling = spell_double(double)
+    spelling = _spell_double(double)
     if double != value and spelling != str(value):
         raise FaultyValueError.of(
             path, f"a double cannot hold {value}; it would be rounded to {spelling}"
@@ -118,7 +121,7 @@ def _spell_integer(value: int, path: FieldPath) -> str:
     return spelling
 
 
-def spell_double(value: float) -> str:
+def _spell_double(value: float) -> str:
     """Returns a finite double as ECMAScript prints it: the shortest digits, placed by its rules."""
     if value == 0:
         return "0"

@@ -11,10 +11,12 @@ from kstore.core.model.units import BINARY_SIZES, DECIMAL_SIZES, TIMES
 
 
 class Conversion(NamedTuple):
-    """This is what a unit, as a tool spells it, is stored as."""
+    """How a unit, as a tool spells it, is stored."""
 
     token: str
+    """The unit of the stored value."""
     factor: Decimal = Decimal(1)
+    """What the tool's value is multiplied by."""
     metric: str = "value"
     better: str | None = None
 
@@ -40,23 +42,9 @@ _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]+)?")
 
 
-def parse_number(text: str) -> float | None:
-    """Parses a finite number, with or without commas between its thousands."""
-    plain = text.replace(",", "") if _GROUPED.fullmatch(text) else text
-    return float(plain) if _NUMBER.fullmatch(plain) and math.isfinite(float(plain)) else None
-
-
-def token_of(text: str) -> str:
-    """Spells text as a token. Symbols are spelled out, so that different units stay different."""
-    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", text.strip())
-    words = words.replace("%", "_percent_").replace("/", "_per_")
-    words = re.sub(r"[^\w\s.·()\[\],:-]|[^\x00-\x7f·]", lambda m: f"_u{ord(m[0]):04x}_", words)
-    token = re.sub(r"[^a-z0-9]+", "_", words.lower()).strip("_")
-    return token if token[:1].isalpha() else f"x_{token}".rstrip("_")
-
-
 @lru_cache(maxsize=1024)
 def unit_of(spelling: str) -> Conversion:
+    """Finds the stored unit for a tool's spelling, and the metric and direction it implies."""
     spelling = unicodedata.normalize("NFKC", spelling).strip().removesuffix(".")
     if re.fullmatch(r"[kKMGTP]?(?i:flops)", spelling):
         spelling += "/s"
@@ -79,11 +67,6 @@ def unit_of(spelling: str) -> Conversion:
     return Conversion(
         token_of(spelling) if spelling else "count", better="lower" if is_cost else None
     )
-
-
-def scaled(value: float, factor: Decimal) -> float:
-    """Multiplies in decimal arithmetic, so that 1.1 µs is 1100 ns and not 1100.0000000000002."""
-    return float(value) if factor == 1 else float(Decimal(repr(float(value))) * factor)
 
 
 def _rate(amount: str, per_second: Decimal) -> Conversion:
@@ -114,3 +97,23 @@ def _bytes(spelling: str) -> Decimal | None:
         return None
     prefixes = _BINARY if size[2] or size[4] else _DECIMAL
     return Decimal(prefixes[(size[1] or size[3] or "").lower()])
+
+
+def token_of(text: str) -> str:
+    """Spells text as a token. Symbols are spelled out, so that different units stay different."""
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", text.strip())
+    words = words.replace("%", "_percent_").replace("/", "_per_")
+    words = re.sub(r"[^\w\s.·()\[\],:-]|[^\x00-\x7f·]", lambda m: f"_u{ord(m[0]):04x}_", words)
+    token = re.sub(r"[^a-z0-9]+", "_", words.lower()).strip("_")
+    return token if token[:1].isalpha() else f"x_{token}".rstrip("_")
+
+
+def scaled(value: float, factor: Decimal) -> float:
+    """Multiplies in decimal arithmetic, so that 1.1 µs is 1100 ns and not 1100.0000000000002."""
+    return float(value) if factor == 1 else float(Decimal(repr(float(value))) * factor)
+
+
+def parse_number(text: str) -> float | None:
+    """Parses a finite number, with or without commas between its thousands."""
+    plain = text.replace(",", "") if _GROUPED.fullmatch(text) else text
+    return float(plain) if _NUMBER.fullmatch(plain) and math.isfinite(float(plain)) else None

@@ -1,4 +1,4 @@
-"""Digests as text and as bytes, and the ids of stored objects."""
+"""Spells digests as text and as bytes, and computes the ids of stored objects."""
 
 from enum import IntEnum
 from hashlib import sha256
@@ -9,7 +9,7 @@ SHORT_DIGITS = 12
 
 
 class ObjectType(IntEnum):
-    """The values are part of the pack format."""
+    """The three types of object. Their numbers are part of the pack format."""
 
     MANIFEST = 1
     STATEMENT = 2

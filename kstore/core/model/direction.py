@@ -8,20 +8,20 @@ from kstore.core.model.units import RATE_ENDINGS, RATE_UNITS, SIZE_UNITS, TIME_U
 
 Better = Literal["lower", "higher"]
 
-LOWER_METRICS = ("error_rate",)
-HIGHER_METRICS = ("throughput", "goodput", "bandwidth", "speedup", "speed_up")
+_LOWER_METRICS = ("error_rate",)
+_HIGHER_METRICS = ("throughput", "goodput", "bandwidth", "speedup", "speed_up")
 
 
 @lru_cache(maxsize=1024)
 def direction(metric: str | None, unit: str | None, stated: str | None = None) -> Better | None:
-    """`stated` is a NamedWorkload's `better`, which overrides every other rule."""
+    """Gives a metric's direction, if known. `stated`, a NamedWorkload's `better`, overrides all."""
     if stated is not None:
         return "lower" if stated == "lower" else "higher" if stated == "higher" else None
     if metric is None or unit is None:
         return None
-    if unit in TIME_UNITS or unit in SIZE_UNITS or _has_word(metric, LOWER_METRICS):
+    if unit in TIME_UNITS or unit in SIZE_UNITS or _has_word(metric, _LOWER_METRICS):
         return "lower"
-    if unit in RATE_UNITS or unit.endswith(RATE_ENDINGS) or _has_word(metric, HIGHER_METRICS):
+    if unit in RATE_UNITS or unit.endswith(RATE_ENDINGS) or _has_word(metric, _HIGHER_METRICS):
         return "higher"
     return None
 

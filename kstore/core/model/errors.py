@@ -9,7 +9,7 @@ _PROBLEMS_IN_MESSAGE = 10
 
 
 class KstoreError(Exception):
-    """Every error that kstore raises is one of these."""
+    """The base class of every error that kstore raises."""
 
 
 class InputError(KstoreError):
@@ -44,12 +44,16 @@ class NotMaintainerError(InputError):
 
 
 class Problem(NamedTuple):
-    """A problem is one fault in an input, with its place."""
+    """One fault in an input, with its place."""
 
     file: str | None
+    """The file's name, if the input was one."""
     line: int | None
+    """The line's number, counted from 1, if it is known."""
     path: str
+    """The field, such as `spec.inputs[0].name`, or empty for the whole input."""
     message: str
+    """What is wrong."""
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line) if part is not None)
@@ -67,6 +71,7 @@ class InvalidInputError(InputError):
     def at(
         cls, file: str | None, line: int | None, message: str, path: str = ""
     ) -> "InvalidInputError":
+        """Makes the error for a single problem."""
         return cls([Problem(file, line, path, message)])
 
     def __str__(self) -> str:
@@ -77,7 +82,7 @@ class InvalidInputError(InputError):
 
 
 class Fault(NamedTuple):
-    """A fault is a problem inside a value, before anyone knows which file the value came from."""
+    """A problem inside a value, before anyone knows which file the value came from."""
 
     path: FieldPath
     message: str
@@ -85,7 +90,7 @@ class Fault(NamedTuple):
 
 
 class FaultyValueError(InvalidInputError):
-    """The model raises this. Readers of files catch it to add the file and the line."""
+    """A value breaks the rules. Readers of files catch it to add the file and the line."""
 
     def __init__(self, faults: Iterable[Fault]) -> None:
         self.faults = tuple(faults)
@@ -96,6 +101,7 @@ class FaultyValueError(InvalidInputError):
 
     @classmethod
     def of(cls, path: FieldPath, message: str, line: int | None = None) -> "FaultyValueError":
+        """Makes the error for a single fault."""
         return cls([Fault(path, message, line)])
 
 

@@ -21,7 +21,7 @@ def without_path(version: str) -> str:
 
 
 def without_interpreter_path(variant: str | None) -> str | None:
-    """asv names an existing environment by its interpreter's path, which becomes a hash here."""
+    """Hashes the interpreter's path, by which asv names an existing environment."""
     before, found, path = (variant or "").partition(_EXISTING)
     return f"{before}{found}-{_hash(path)}" if re.match(r"(?:[A-Za-z]:)?_", path) else variant
 

@@ -1,4 +1,4 @@
-"""Parses JSON strictly, and checks that a Python value is plain JSON."""
+"""Takes JSON in and out: parses it strictly, and turns Python's and kstore's values into it."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -64,7 +64,7 @@ def _syntax_fault(data: bytes, report: str) -> FaultyValueError:
 
 
 def plain_json(value: object, path: FieldPath = ()) -> Json:
-    """Makes a copy made of JSON's own types. It refuses what JSON cannot hold exactly."""
+    """Copies a value into JSON's own types, and refuses what JSON cannot hold exactly."""
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str):
@@ -175,11 +175,11 @@ def _skip(text: str, position: int) -> int:
     return match.end() if match else position
 
 
-# Turns kstore's typed values into the JSON that the command line prints.
-
-
 def as_json(value: object) -> Json:
-    """Field names become camelCase. A type with a `__json__` method decides for itself."""
+    """Turns a value that kstore has returned into the JSON that `--json` prints for it.
+
+    Field names become camelCase. A type with a `__json__` method decides for itself.
+    """
     if isinstance(value, Enum):
         return value.value
     if value is None or isinstance(value, str | int | float):
@@ -198,6 +198,7 @@ def as_json(value: object) -> Json:
 
 
 def fields_as_json(value: object) -> dict[str, Json]:
+    """Gives the fields of an attrs class or a named tuple, ignoring its `__json__`."""
     value_type: type = type(value)
     return {member: as_json(getattr(value, field)) for field, member in _members(value_type)}
 

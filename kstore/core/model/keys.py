@@ -27,9 +27,10 @@ class PassphraseError(InputError):
 
 @attrs.frozen(repr=False)
 class PublicKey:
-    """This is the public half of an Ed25519 key."""
+    """The public half of an Ed25519 key, which names a signer."""
 
     raw: bytes
+    """The key's 32 bytes."""
 
     def __attrs_post_init__(self) -> None:
         if len(self.raw) != 32:
@@ -60,20 +61,21 @@ class PublicKey:
 
     @property
     def line(self) -> str:
-        """This is the key as OpenSSH writes it, without a comment."""
+        """The key as OpenSSH writes it, without a comment."""
         return f"{_OPENSSH_TYPE} {b64encode(_OPENSSH_HEADER + self.raw).decode()}"
 
     @property
     def fingerprint(self) -> str:
-        """The fingerprint is what `ssh-keygen -lf` prints."""
+        """The key's name in kstore's output, as `ssh-keygen -lf` prints it."""
         return "SHA256:" + b64encode(self._hash()).decode().rstrip("=")
 
     @property
     def digest(self) -> str:
-        """A statement's subject names the key by this digest, which is the fingerprint's hash."""
+        """The fingerprint's hash as a digest, by which a statement's subject names the key."""
         return digest_text(self._hash())
 
     def verifies(self, signature: bytes, message: bytes) -> bool:
+        """Tells whether this key's private half made the signature of the message."""
         from cryptography.exceptions import InvalidSignature
         from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
@@ -94,7 +96,10 @@ class PublicKey:
 
 
 class PrivateKey:
-    """This Ed25519 key signs statements. It never enters a store."""
+    """An Ed25519 key that signs statements, and never enters a store.
+
+    `public` is its `PublicKey`.
+    """
 
     def __init__(self, key: "Ed25519PrivateKey") -> None:
         self._key = key
@@ -102,6 +107,7 @@ class PrivateKey:
 
     @classmethod
     def generate(cls) -> Self:
+        """Makes a new key in memory. `Store.key_create` makes one in a file."""
         from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
         return cls(Ed25519PrivateKey.generate())
@@ -117,6 +123,7 @@ class PrivateKey:
         return cls(key)
 
     def sign(self, message: bytes) -> bytes:
+        """Returns the Ed25519 signature of the message."""
         return self._key.sign(message)
 
     def openssh(self) -> bytes:
@@ -129,6 +136,20 @@ class PrivateKey:
 
     def __repr__(self) -> str:
         return f"PrivateKey({self.public.fingerprint})"
+
+
+def _raw_from_pem(text: str) -> bytes:
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+    from cryptography.hazmat.primitives.serialization import load_pem_public_key
+
+    try:
+        key = load_pem_public_key(text.encode(errors="replace"))
+    except (ValueError, UnsupportedAlgorithm):
+        raise InputError("not a PEM public key") from None
+    if not isinstance(key, Ed25519PublicKey):
+        raise _wrong_type(type(key).__name__.removesuffix("PublicKey"))
+    return key.public_bytes_raw()
 
 
 def _load_private(data: bytes, passphrase: str | None) -> object:
@@ -156,20 +177,6 @@ def _load_private(data: bytes, passphrase: str | None) -> object:
         raise PassphraseError("the passphrase does not open this key") from None
     except UnsupportedAlgorithm as error:
         raise InputError(f"the key's encryption is not supported: {error}") from None
-
-
-def _raw_from_pem(text: str) -> bytes:
-    from cryptography.exceptions import UnsupportedAlgorithm
-    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-    from cryptography.hazmat.primitives.serialization import load_pem_public_key
-
-    try:
-        key = load_pem_public_key(text.encode(errors="replace"))
-    except (ValueError, UnsupportedAlgorithm):
-        raise InputError("not a PEM public key") from None
-    if not isinstance(key, Ed25519PublicKey):
-        raise _wrong_type(type(key).__name__.removesuffix("PublicKey"))
-    return key.public_bytes_raw()
 
 
 def _wrong_type(found: str) -> InputError:

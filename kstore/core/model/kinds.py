@@ -1,4 +1,4 @@
-"""Defines the kinds of object, and which of them a manifest may refer to."""
+"""Defines the kinds of manifest, what each may refer to, and which part its digest covers."""
 
 import re
 from typing import Literal
@@ -6,26 +6,26 @@ from typing import Literal
 from kstore.core.model.digests import DIGEST_PREFIX
 from kstore.core.model.json_values import JsonObject
 
-KERNELINDEX_API = "kernelindex.dev/v1alpha1"
-KSTORE_API = "kstore/v1"
+_KERNELINDEX_API = "kernelindex.dev/v1alpha1"
+_KSTORE_API = "kstore/v1"
 
 API_VERSIONS = {
-    "BenchmarkProtocol": KERNELINDEX_API,
-    "BenchmarkRun": KERNELINDEX_API,
-    "ExecutionEnvironment": KERNELINDEX_API,
-    "ImplementationRevision": KERNELINDEX_API,
-    "ModelRevision": KERNELINDEX_API,
-    "OperationSpec": KERNELINDEX_API,
-    "ServingConfiguration": KERNELINDEX_API,
-    "ServingRun": KERNELINDEX_API,
-    "ServingStackRevision": KERNELINDEX_API,
-    "ServingWorkload": KERNELINDEX_API,
-    "SoftwareProject": KERNELINDEX_API,
-    "WorkloadCase": KERNELINDEX_API,
-    "WorkloadSuite": KERNELINDEX_API,
-    "DataSource": KSTORE_API,
-    "NamedWorkload": KSTORE_API,
-    "SourceRevision": KSTORE_API,
+    "BenchmarkProtocol": _KERNELINDEX_API,
+    "BenchmarkRun": _KERNELINDEX_API,
+    "ExecutionEnvironment": _KERNELINDEX_API,
+    "ImplementationRevision": _KERNELINDEX_API,
+    "ModelRevision": _KERNELINDEX_API,
+    "OperationSpec": _KERNELINDEX_API,
+    "ServingConfiguration": _KERNELINDEX_API,
+    "ServingRun": _KERNELINDEX_API,
+    "ServingStackRevision": _KERNELINDEX_API,
+    "ServingWorkload": _KERNELINDEX_API,
+    "SoftwareProject": _KERNELINDEX_API,
+    "WorkloadCase": _KERNELINDEX_API,
+    "WorkloadSuite": _KERNELINDEX_API,
+    "DataSource": _KSTORE_API,
+    "NamedWorkload": _KSTORE_API,
+    "SourceRevision": _KSTORE_API,
 }
 
 # What `kind` reads as for the two types of object that are not manifests.
@@ -53,7 +53,7 @@ REFERENCES: dict[str, dict[str, tuple[str, ...]]] = {
     "WorkloadCase": {"operationSpecDigest": ("OperationSpec",)},
     "WorkloadSuite": {"operationSpecDigest": ("OperationSpec",)},
 }
-"""For each kind, this has the fields that name another manifest, and the kinds they expect."""
+"""Each kind's fields that name another manifest, with the kinds that they expect."""
 
 _ARTIFACT_FIELDS = {
     "BenchmarkRun": (
@@ -93,9 +93,6 @@ def _present(spec: JsonObject, fields: tuple[str, ...]) -> dict[str, str]:
         if isinstance(value, str):
             found[field] = value
     return found
-
-
-# Finds the bytes that a manifest's digest covers.
 
 
 def identity_bytes(stored: bytes) -> bytes:

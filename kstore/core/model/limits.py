@@ -1,18 +1,18 @@
-"""Input that is larger than these limits is refused."""
+"""States the limits past which input is refused."""
 
 KIB = 1 << 10
 MIB = 1 << 20
 GIB = 1 << 30
 
 MAX_OBJECT_BYTES = MIB
-"""This limits a manifest or a statement, in canonical form."""
+"""The largest manifest or statement, in canonical form."""
 
 MAX_BLOB_BYTES = GIB
 
 MAX_NESTING = 64
 
 MAX_JSON_BYTES = 64 * MIB
-"""This limits one JSON document, which is parsed whole: a file, or one line of JSON Lines."""
+"""The largest JSON document, which is parsed whole: a file, or one line of JSON Lines."""
 
 MAX_YAML_BYTES = 4 * MIB
 """A YAML file's limit is lower than JSON's, because YAML parses a thousand times slower."""

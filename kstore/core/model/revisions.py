@@ -12,20 +12,20 @@ PARENTS_LABEL = "parents"
 SUBJECT_LABEL = "subject"
 DEFAULT_BRANCH_LABEL = "default_branch"
 ANCESTORS_LABEL = "ancestors"
-"""This lists the commit's first parent, that one's first parent, and so on."""
+"""Lists the commit's first parent, that one's first parent, and so on."""
 BASE_LABEL = "base"
-"""This lists the commit at which the revision's branch left its base branch, and its ancestors."""
+"""Lists the commit at which the revision's branch left its base branch, and its ancestors."""
 BASE_BRANCH_LABEL = "base_branch"
 FOLLOWS_LABEL = "follows"
-"""This names a revision that came earlier, although it may not be the parent."""
+"""Names a revision that came earlier, although it may not be the parent."""
 PAIRED_LABEL = "paired"
-"""This marks two revisions that `bench` measured in pairs, which are in no series."""
+"""Marks two revisions that `bench` measured in pairs, which are in no series."""
 
 UNCOMMITTED_BRANCH = "uncommitted"
 """Results from a working tree with changes are on this branch, and so in no other's series."""
 LISTED_DIGITS = 10
 MOST_LISTED = 18
-"""This many commits of `LISTED_DIGITS` each fit into one label."""
+"""The number of commits of `LISTED_DIGITS` each that fit into one label."""
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 
@@ -40,7 +40,7 @@ def is_whole_commit(text: str) -> bool:
 
 
 def abbreviates(prefix: str, commit: str) -> bool:
-    """Only a whole commit has abbreviations, so 20260102 is not short for 2026010202."""
+    """Tells whether a prefix is short for a whole commit. 20260102 is not for 2026010202."""
     return commit.startswith(prefix) and is_whole_commit(commit)
 
 
@@ -54,10 +54,10 @@ def short_revision(name: str) -> str:
 UNSTATED_TOOL = "unspecified"
 UNSTATED_STATISTIC = "reported"
 MIGRATED_FAMILY = "github_action_benchmark"
-"""This is the `comparability.family` of results that came through that action."""
+"""The `comparability.family` of results that came through github-action-benchmark."""
 
 PAIRED_FAMILY = "kstore_bench"
-"""This is the `comparability.family` of runs that `bench` measured in pairs."""
+"""The `comparability.family` of runs that `bench` measured in pairs."""
 
 _CLOCK_ERROR = 24 * 3600
 """A tool that writes its local time without a zone can be this many seconds ahead."""
@@ -131,7 +131,7 @@ def stem(name: str) -> str:
 
 
 def without_count(name: str, parameters: Mapping[str, object]) -> str:
-    """Go's names end in the number of processors, unless that is one."""
+    """Drops the number of processors in which Go's names end, unless it is one."""
     return name.removesuffix(f"-{parameters[_PROCS]}") if _PROCS in parameters else name
 
 

@@ -26,7 +26,7 @@ DTYPES: Mapping[str, tuple[str, ...]] = {
     **{f"int{bits}": (f"i{bits}",) for bits in (4, 8, 16, 32, 64)},
     **{f"uint{bits}": (f"u{bits}",) for bits in (4, 8, 16, 32, 64)},
 }
-"""This has each dtype's usual name, with its other spellings."""
+"""Each dtype's usual name, with its other spellings."""
 
 DTYPE_FAMILIES: Mapping[str, tuple[str, ...]] = {
     "fp8": ("fp8_e4m3", "fp8_e4m3fnuz", "fp8_e5m2", "fp8_e5m2fnuz"),
@@ -47,7 +47,7 @@ ARCHITECTURES: Mapping[str, tuple[str, ...]] = {
     "gfx942": ("mi300a", "mi300x", "mi325x"),
     "gfx950": ("mi350x", "mi355x"),
 }
-"""This has each architecture's products, for the manifests that name only a product."""
+"""Each architecture's products, for the manifests that name only a product."""
 
 ARCHITECTURE_FAMILIES: Mapping[str, tuple[str, ...]] = {
     "volta": ("sm_70",),
@@ -87,11 +87,11 @@ def _by_spelling(table: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
 _DTYPE_OF, _LANGUAGE_OF, _ARCHITECTURE_OF = map(_by_spelling, (DTYPES, LANGUAGES, ARCHITECTURES))
 
 words_in = re.compile(r"[^\W_]+").findall
-"""This finds the runs of letters and digits in a text."""
+"""Finds the runs of letters and digits in a text."""
 
 
 def known_dtype(spelling: str) -> str | None:
-    """`torch.bfloat16` is `bf16`, and `rmsnorm` is None."""
+    """Names the dtype that a word spells, if any: `torch.bfloat16` is `bf16`."""
     return _DTYPE_OF.get(spelling.lower().removeprefix("torch.").replace("-", "_"))
 
 
@@ -104,7 +104,7 @@ def language_named(spelling: str) -> str:
 
 
 def architecture_named(spelling: str) -> str:
-    """`SM90a` is `sm_90`."""
+    """Gives an architecture its usual name: `SM90a` is `sm_90`."""
     match = re.fullmatch(r"sm[_-]?([0-9]+)[af]?", spelling.lower())
     return f"sm_{match[1]}" if match else spelling.lower()
 
@@ -142,7 +142,7 @@ def _with_families(names: Collection[str], families: Mapping[str, tuple[str, ...
 
 
 def operation_spellings(word: str) -> tuple[str, ...]:
-    """`RMS-Norm` and `rms_norm` are `rms norm`, and so also `rmsnorm`."""
+    """Lists an operation's spellings: `RMS-Norm` is `rms norm`, and so also `rmsnorm`."""
     plain = " ".join(words_in(word.lower()))
     return next((row for row in OPERATIONS if plain in (row if " " in plain else row[:2])), (word,))
 

@@ -8,6 +8,8 @@ from kstore.core.model.json_values import JsonObject
 
 
 class StatementType(StrEnum):
+    """What a signed statement says, which decides the role that its signer needs."""
+
     EXECUTION = "execution"
     RERUN = "rerun"
     ATTESTATION = "attestation"
@@ -23,10 +25,11 @@ class StatementType(StrEnum):
     RETIREMENT = "retirement"
     POLICY = "policy"
     UNKNOWN = "unknown"
-    """A predicate from a later release is kept and synced, and has no effect."""
+    """A type from a later release, which is kept and synced, and has no effect."""
 
     @property
     def uri(self) -> str:
+        """The statement's `predicateType` in its in-toto payload."""
         return f"urn:kstore:{self.value}:v1"
 
 
@@ -37,18 +40,19 @@ POLICY_SUBJECT = digest_of(StatementType.POLICY.uri.encode())
 
 
 class Statement(NamedTuple):
-    """A statement is about one subject. An envelope gives one for each of its subjects."""
+    """What an envelope says about one of its subjects."""
 
     digest: str
+    """The digest of the envelope."""
     type: StatementType
     signer: str
-    """This is the fingerprint of the key that signed."""
+    """The fingerprint of the key that signed."""
     subject: str
     predicate: JsonObject
 
     @property
     def mentions(self) -> set[str]:
-        """The statement is shown under these digests."""
+        """The digests under which the statement is shown."""
         if self.type == StatementType.RERUN:
             return {self.subject, self.predicate["claim"]}
         if self.type == StatementType.SUPERSESSION:

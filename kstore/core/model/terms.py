@@ -1,4 +1,8 @@
-"""Parses query terms."""
+"""Parses the terms of a query: filters such as `gpu:B200`, axes such as `m=2048`, and plain words.
+
+`not:` negates any of them. Values get the spelling that the index uses, so `dtype:half` and
+`dtype:fp16` are one term.
+"""
 
 import re
 from collections.abc import Callable, Iterable
@@ -20,9 +24,9 @@ from kstore.core.model.times import microseconds, parse_moment, spell_instant
 from kstore.core.model.units import NANOSECONDS_IN
 from kstore.core.model.workloads import parse_shape, spell_shape
 
-MOST_TERMS = 50
-LONGEST_TERM = 2000
-MOST_WORDS = 20
+_MOST_TERMS = 50
+_LONGEST_TERM = 2000
+_MOST_WORDS = 20
 _DAY = 86_400 * 10**6
 _FILTER = r"[A-Za-z]+:(?!:)"
 _AXIS = r"[A-Za-z_]\w*=[^\s=/]+"
@@ -32,65 +36,29 @@ _ONE_WORD = (
 
 
 class Term(NamedTuple):
+    """One condition of a query."""
+
     filter: str
-    """This is `text` for plain words, and `axis` for `name=value`."""
+    """The filter's name, or `text` for plain words, or `axis` for `name=value`."""
     value: str | float
     operator: str = "="
     negated: bool = False
     spelling: str = ""
-    """This is the term as the user wrote it."""
+    """The term as the user wrote it."""
 
 
 def parse_query(terms: Iterable[str]) -> list[Term]:
-    """One string may hold several terms: a new one starts at each `name:` or `axis=value`."""
+    """Parses strings that may each hold several terms. One starts at each `name:` or `axis=`."""
     parsed = []
     for given in terms:
-        if len(given) > LONGEST_TERM:
-            raise InputError(f"a query term has at most {LONGEST_TERM:,} characters")
+        if len(given) > _LONGEST_TERM:
+            raise InputError(f"a query term has at most {_LONGEST_TERM:,} characters")
         text = given.encode(errors="replace").decode().strip()
         parts = (part for long in re.split(rf"\s+(?={_FILTER})", text) for part in _split(long))
         parsed += [_parse(part)._replace(spelling=part) for part in parts if part]
-        if len(parsed) > MOST_TERMS:
-            raise InputError(f"a query has at most {MOST_TERMS} terms")
+        if len(parsed) > _MOST_TERMS:
+            raise InputError(f"a query has at most {_MOST_TERMS} terms")
     return parsed
-
-
-def word_by_word(terms: Iterable[Term]) -> list[Term]:
-    """Returns the same query with a term for each plain word, also across a shell's arguments."""
-    found: list[Term] = []
-    for is_plain, alike in groupby(terms, lambda t: t.filter == "text" and not t.negated):
-        if is_plain:
-            words = plain_words(Term("text", " ".join(str(term.value) for term in alike)))
-            found += [Term("text", word, spelling=word) for word in _with_names_joined(words)]
-        else:
-            found += alike
-    return found
-
-
-def _with_names_joined(words: list[str]) -> list[str]:
-    """`rms norm` names one operation, whose other spelling has neither word."""
-    joined: list[str] = []
-    for word in words:
-        if joined and operation_spellings(f"{joined[-1]} {word}")[1:]:
-            joined[-1] += f" {word}"
-        else:
-            joined.append(word)
-    return joined
-
-
-def plain_words(term: Term) -> list[str]:
-    """`2048 x 4096` is one word, and `4,096` is a number."""
-    text = re.sub(r"(?<=[0-9]) +[x×] +(?=[0-9])", "x", str(term.value))
-    words = [_without_commas(word) for word in text.split() if words_in(word)]
-    if len(words) > MOST_WORDS:
-        raise InputError(f"a query term has at most {MOST_WORDS} plain words")
-    return words or [text]
-
-
-def _without_commas(word: str) -> str:
-    """Drops a comma that ends the word, and those between the thousands of a number."""
-    word = word.rstrip(",")
-    return word.replace(",", "") if re.fullmatch("[0-9]{1,3}(,[0-9]{3})+", word) else word
 
 
 def _split(text: str) -> list[str]:
@@ -153,18 +121,18 @@ def _shape(name: str, value: str) -> Term:
     return Term(name, spell_shape(shape))
 
 
+def _status(name: str, value: str) -> Term:
+    from kstore.core.model.schemas import kernels, serving
+
+    return _choice(name, value, ("failed", *kernels.RUN_STATUSES, *serving.RUN_STATUSES))
+
+
 def _choice(name: str, value: str, choices: Iterable[str]) -> Term:
     by_folded = {choice.casefold(): choice for choice in choices}
     if value.casefold() not in by_folded:
         hint = suggest(value, by_folded.values()) or f"; use {', '.join(by_folded.values())}"
         raise InputError(f"{name}: cannot be {abridge(value)!r}{hint}")
     return Term(name, by_folded[value.casefold()])
-
-
-def _status(name: str, value: str) -> Term:
-    from kstore.core.model.schemas import kernels, serving
-
-    return _choice(name, value, ("failed", *kernels.RUN_STATUSES, *serving.RUN_STATUSES))
 
 
 def _evidence(name: str, value: str) -> Term:
@@ -196,24 +164,20 @@ def _split_operator(value: str, default: str) -> tuple[str, str]:
     return operator or default, value.removeprefix(operator).strip()
 
 
-def _words(name: str, value: str) -> Term:
-    return Term(name, value)
-
-
 _FILTERS: dict[str, Callable[[str, str], Term]] = {
-    "gpu": _words,
-    "op": _words,
-    "source": _words,
-    "label": _words,
-    "text": _words,
+    "gpu": Term,
+    "op": Term,
+    "source": Term,
+    "label": Term,
+    "text": Term,
     "dtype": _dtype,
     "shape": _shape,
     "lang": lambda name, value: Term(name, language_named(value)),
     "arch": lambda name, value: Term(name, architecture_named(value)),
     "license": lambda name, value: Term(name, value.lower()),
-    "model": _words,
-    "project": _words,
-    "revision": _words,
+    "model": Term,
+    "project": Term,
+    "revision": Term,
     "metric": lambda name, value: Term(name, value.lower()),
     "status": _status,
     "evidence": _evidence,
@@ -223,3 +187,41 @@ _FILTERS: dict[str, Callable[[str, str], Term]] = {
     "latency": _latency,
     "kind": lambda name, value: _choice(name, value, API_VERSIONS),
 }
+
+
+def word_by_word(terms: Iterable[Term]) -> list[Term]:
+    """Returns the same query with a term for each plain word, also across a shell's arguments."""
+    found: list[Term] = []
+    for is_plain, alike in groupby(terms, lambda t: t.filter == "text" and not t.negated):
+        if is_plain:
+            words = plain_words(Term("text", " ".join(str(term.value) for term in alike)))
+            found += [Term("text", word, spelling=word) for word in _with_names_joined(words)]
+        else:
+            found += alike
+    return found
+
+
+def _with_names_joined(words: list[str]) -> list[str]:
+    """Joins words such as `rms norm`, which name one operation."""
+    joined: list[str] = []
+    for word in words:
+        if joined and operation_spellings(f"{joined[-1]} {word}")[1:]:
+            joined[-1] += f" {word}"
+        else:
+            joined.append(word)
+    return joined
+
+
+def plain_words(term: Term) -> list[str]:
+    """Splits a term into words. `2048 x 4096` is one word, and `4,096` is a number."""
+    text = re.sub(r"(?<=[0-9]) +[x×] +(?=[0-9])", "x", str(term.value))
+    words = [_without_commas(word) for word in text.split() if words_in(word)]
+    if len(words) > _MOST_WORDS:
+        raise InputError(f"a query term has at most {_MOST_WORDS} plain words")
+    return words or [text]
+
+
+def _without_commas(word: str) -> str:
+    """Drops a comma that ends the word, and those between the thousands of a number."""
+    word = word.rstrip(",")
+    return word.replace(",", "") if re.fullmatch("[0-9]{1,3}(,[0-9]{3})+", word) else word

@@ -1,4 +1,7 @@
-"""Keeps users' text inert in terminals, shells, Markdown and spreadsheets."""
+"""Writes users' text so that it stays text in terminals, shells, Markdown and spreadsheets.
+
+The tables here treat every cell as a user's text.
+"""
 
 import re
 import sys
@@ -10,23 +13,16 @@ _MARKDOWN_ACTIVE = r"[\\`*_\[\]<>|~&!$]|%(?=[\w\"])"
 _AUTOLINK = r"(?<=[@#:])(?=[\w/+-])|(?<=www)(?=\.)|(?<=\b[Gg][Hh]-)(?=[0-9])"
 
 
+def count(number: int, noun: str) -> str:
+    """Counts things as `1 run` or `7,857 runs`."""
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
 def terminal_text(text: str) -> str:
     """Makes one line, with control and direction characters spelled out as escapes."""
     if text.isprintable():
         return text
     return re.sub(_CONTROL, lambda match: ascii(match[0])[1:-1], text)
-
-
-def markdown_text(text: str) -> str:
-    """Makes text for a paragraph or a table cell that renders as itself."""
-    escaped = re.sub(_MARKDOWN_ACTIVE, r"\\\g<0>", terminal_text(text))
-    return re.sub(_AUTOLINK, "<!-- -->", escaped)
-
-
-def spreadsheet_text(text: str) -> str:
-    """Makes a CSV cell that no spreadsheet runs as a formula."""
-    text = terminal_text(text)
-    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def shell_line(words: Sequence[str]) -> str:
@@ -40,17 +36,16 @@ def shell_line(words: Sequence[str]) -> str:
     return join(words)
 
 
-def count(number: int, noun: str) -> str:
-    """Counts things as `1 run` or `7,857 runs`."""
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
-# Writes tables as Markdown and CSV. Every cell is treated as a user's text.
+def markdown_text(text: str) -> str:
+    """Makes text for a paragraph or a table cell that renders as itself."""
+    escaped = re.sub(_MARKDOWN_ACTIVE, r"\\\g<0>", terminal_text(text))
+    return re.sub(_AUTOLINK, "<!-- -->", escaped)
 
 
 def markdown_table(
     header: Sequence[str], rows: Iterable[Sequence[str]], right: Collection[str] = ()
 ) -> Iterator[str]:
+    """Yields the lines of a table. The columns titled in `right` are aligned to the right."""
     yield markdown_row(header)
     yield "|" + "".join("---:|" if title in right else "---|" for title in header)
     yield from map(markdown_row, rows)
@@ -84,4 +79,8 @@ def _csv_cell(value: object) -> object:
         from json import dumps
 
         value = dumps(value, ensure_ascii=False)
-    return spreadsheet_text(value) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    # A spreadsheet runs a cell that starts with one of these signs as a formula.
+    text = terminal_text(value)
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text

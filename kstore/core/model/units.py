@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 
 class Unit(NamedTuple):
+    """A unit of time or of size, with its spellings."""
+
     symbol: str
     size: float
-    """It is this many nanoseconds, or this many bytes."""
+    """The unit in nanoseconds, or in bytes."""
     tokens: tuple[str, ...] = ()
-    """A manifest may spell it in these ways, which the specification of groups lists."""
+    """The spellings in manifests, which the specification of groups lists."""
     words: tuple[str, ...] = ()
-    """A tool may also spell it in these ways."""
+    """The further spellings that tools use."""
 
 
 TIMES = (
@@ -60,7 +62,7 @@ NANOSECONDS_IN = {
 
 
 def format_quantity(value: float, unit: str) -> str:
-    """Four significant digits in a fitting unit: 609670 ns is `609.7 µs`."""
+    """Spells four significant digits in a fitting unit: 609670 ns is `609.7 µs`."""
     if unit in NANOSECONDS_IN:
         return _scaled(float(value) * NANOSECONDS_IN[unit], _PRINTED_TIMES)
     if unit == "bytes":
@@ -70,13 +72,19 @@ def format_quantity(value: float, unit: str) -> str:
     return f"{format_number(value)} {format_unit(unit)}"
 
 
+def _scaled(value: float, steps: tuple[Unit, ...]) -> str:
+    # The margin keeps 999.97 µs from printing as 1,000 µs.
+    unit = next((step for step in steps if abs(value) >= step.size * 0.99995), steps[-1])
+    return f"{format_number(value / unit.size)} {unit.symbol}"
+
+
 def format_unit(unit: str) -> str:
     """Spells `tokens_s` as `tokens/s`."""
     return unit.removesuffix("_s") + "/s" if unit.endswith("_s") else unit
 
 
 def format_number(value: float) -> str:
-    """Four significant digits, but never fewer than the whole part has."""
+    """Spells four significant digits, but never fewer than the whole part has."""
     return f"{value:,.0f}" if 999.95 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
@@ -105,9 +113,3 @@ def format_change(before: float, after: float) -> str:
 def format_share(fraction: float) -> str:
     """Spells a fraction as `4.2%`, or `31%`."""
     return format(fraction, ".1%" if abs(fraction) < 0.0995 else ".0%")
-
-
-def _scaled(value: float, steps: tuple[Unit, ...]) -> str:
-    # The margin keeps 999.97 µs from printing as 1,000 µs.
-    unit = next((step for step in steps if abs(value) >= step.size * 0.99995), steps[-1])
-    return f"{format_number(value / unit.size)} {unit.symbol}"

@@ -1,4 +1,4 @@
-"""Reads the dtypes, axes and shapes that a workload gives to its operation."""
+"""Reads what queries ask about a run's manifests: its workload's inputs, and whose work it is."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -11,13 +11,15 @@ from kstore.core.model.spellings import UNKNOWN, dtype_named, known_dtype
 AxisValue = int | float | str | bool
 Shape = tuple[int, ...]
 
+_SHORTEST_PREFIX = 4
+
 
 class InputCase(NamedTuple):
-    """A case is one input, and a suite has several."""
+    """One input of a workload. A suite has several."""
 
     axes: Mapping[str, AxisValue]
     shapes: Mapping[str, Shape]
-    """These are the shapes of the input tensors, by name, as far as they are known."""
+    """The shapes of the input tensors, by name, as far as they are known."""
 
     def axis_named(self, name: str) -> str | None:
         """Finds `M` by `m`, unless the case has both."""
@@ -31,7 +33,7 @@ class InputCase(NamedTuple):
 
 
 def cases_of(workload: JsonObject | None, operation: JsonObject | None) -> list[InputCase]:
-    """The arguments are specs, or None for a manifest that is absent."""
+    """Lists a workload's cases. Each argument is a spec, or None if its manifest is absent."""
     workload, operation = workload or {}, operation or {}
     if "name" in workload:
         return [_named_case(workload)]
@@ -44,9 +46,29 @@ def cases_of(workload: JsonObject | None, operation: JsonObject | None) -> list[
     return found
 
 
+def _named_case(workload: JsonObject) -> InputCase:
+    """Also reads axes from the name, where users of tools without parameters write `size=64`."""
+    in_name = re.findall(r"(?<!\w)([A-Za-z_]\w*)=([^\s/,;()\[\]]+)", workload["name"])
+    axes = {**dict(in_name), **workload.get("parameters", {})}
+    shapes = {name: parse_shape(value) for name, value in axes.items() if isinstance(value, str)}
+    return InputCase(
+        axes, {name: shape for name, shape in shapes.items() if shape and len(shape) > 1}
+    )
+
+
 def constant_axes(operation: JsonObject) -> dict[str, int]:
     axes = operation.get("axes", {})
     return {name: axis["value"] for name, axis in axes.items() if axis["role"] == "constant"}
+
+
+def _declared_shapes(operation: JsonObject, axes: Mapping[str, int]) -> dict[str, Shape]:
+    shapes = {}
+    for given in operation.get("inputs", ()):
+        if "tensor" in given:
+            shape = tuple([axes.get(size, size) for size in given["tensor"]["shape"]])
+            if str not in map(type, shape):
+                shapes[given["name"]] = shape
+    return shapes
 
 
 def dtypes_in(spec: JsonObject) -> list[str]:
@@ -92,32 +114,6 @@ def spell_shape(shape: Shape) -> str:
     return "x".join(map(str, shape))
 
 
-def _declared_shapes(operation: JsonObject, axes: Mapping[str, int]) -> dict[str, Shape]:
-    shapes = {}
-    for given in operation.get("inputs", ()):
-        if "tensor" in given:
-            shape = tuple([axes.get(size, size) for size in given["tensor"]["shape"]])
-            if str not in map(type, shape):
-                shapes[given["name"]] = shape
-    return shapes
-
-
-def _named_case(workload: JsonObject) -> InputCase:
-    """Many tools have no parameters, and their users write `size=64` into the name."""
-    in_name = re.findall(r"(?<!\w)([A-Za-z_]\w*)=([^\s/,;()\[\]]+)", workload["name"])
-    axes = {**dict(in_name), **workload.get("parameters", {})}
-    shapes = {name: parse_shape(value) for name, value in axes.items() if isinstance(value, str)}
-    return InputCase(
-        axes, {name: shape for name, shape in shapes.items() if shape and len(shape) > 1}
-    )
-
-
-# Reads whose work an implementation or a revision is.
-
-
-_SHORTEST_PREFIX = 4
-
-
 def project_of(contender: JsonObject) -> str | None:
     labels = contender["metadata"].get("labels", {})
     project: str | None = contender["spec"].get("project") or labels.get(PROJECT_LABEL)
@@ -131,7 +127,7 @@ def revision_fields(contender: JsonObject) -> JsonObject:
 
 
 def is_revision(contender: JsonObject, asked: str) -> bool:
-    """A version must be equal, and a commit may be abbreviated on either side."""
+    """Tells whether the contender is that version, or that commit, however abbreviated."""
     fields = revision_fields(contender)
     commit = fields.get("commit", "")
     if asked == fields.get("version") or asked.lower() == commit:

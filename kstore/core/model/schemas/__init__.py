@@ -9,6 +9,7 @@ _SPECS = {**kernels.SPECS, **serving.SPECS, **own.SPECS}
 
 
 def manifest_schema(kind: str) -> JsonObject:
+    """Returns the schema of a whole manifest of one kind."""
     fields = {
         "apiVersion": {"const": API_VERSIONS[kind]},
         "kind": {"const": kind},
