@@ -115,7 +115,7 @@ def run_job(url: str, results: str) -> tuple[int, int]:
     with kstore.Store.init() as store:
         pulled = store.pull(url, recent=HISTORY_WINDOW + 2)
         imported = store.import_results(results, testbed="ci", checkout=".")
-        comparison = store.compare(imported.revisions[0])
+        comparison = store.compare(imported.revisions[0], checkout=".")
         pushed = store.push(url)
     assert pulled.partial, pulled.notes
     assert len(comparison.rows) == imported.added

@@ -26,12 +26,11 @@ if TYPE_CHECKING:
     from kstore.bench.ci.options import CiOptions
     from kstore.bench.ci.report import CiReport
     from kstore.bench.formats.files import ResultSource
-    from kstore.bench.formats.options import Imported, ImportOptions
+    from kstore.bench.formats.options import Imported
     from kstore.bench.importing.recording import Measured
     from kstore.bench.measuring.bisecting import Bisection
     from kstore.bench.measuring.options import BenchOptions
     from kstore.bench.project import Workspace
-    from kstore.bench.series.comparing import CompareOptions
     from kstore.bench.series.comparison import Comparison
     from kstore.bench.series.history import Series
     from kstore.bench.settings import Setting, Settings
@@ -220,12 +219,15 @@ class Store:
         baseline: str | None = None,
         checkout: StrPath | None = None,
     ) -> list[Standing]:
-        """Counts each contender's wins in the matching groups, and its speed-ups on a baseline."""
-        from kstore.bench.project import Workspace
+        """Counts each contender's wins in the matching groups, and its speed-ups on a baseline.
+
+        `baseline` names a contender or a revision. With `checkout`, a folder of the project, it
+        can also be any name that git resolves there.
+        """
         from kstore.bench.series.naming import score
         from kstore.bench.series.table import SeriesTable
 
-        given, workspace = flattened(terms), Workspace.at(checkout)
+        given, workspace = flattened(terms), _workspace(checkout)
         return self._repository.read(lambda v: score(SeriesTable(v, workspace), given, baseline))
 
     def terms_to_drop(self, *terms: str | Iterable[str], best: bool = False) -> list[TermToDrop]:
@@ -308,43 +310,47 @@ class Store:
 
         return store_status(self._repository)
 
-    def export(self, *terms: str | Iterable[str], format: str = "jsonl") -> Iterator[bytes]:
-        """Manifests as lines of JSON Lines that `add` reads back, with what they refer to.
+    def export(
+        self, *terms: str | Iterable[str], format: str = "jsonl", checkout: StrPath | None = None
+    ) -> Iterator[bytes]:
+        """Yields the matching manifests and what they refer to, as JSON Lines that `add` reads.
 
-        With the format `parquet` or `csv`, it is the pieces of such a file of `table`'s rows.
+        With the format `parquet` or `csv`, it yields the pieces of such a file of `table`'s rows,
+        and `checkout` is as in `table`.
         """
         if format != "jsonl":
-            from kstore.bench.project import Workspace
             from kstore.bench.series.flat_rows import table_chunks
 
-            return table_chunks(self._repository, flattened(terms), format, Workspace.at())
+            return table_chunks(self._repository, flattened(terms), format, _workspace(checkout))
         from kstore.core.queries.export import exported_lines
 
         return (line + b"\n" for line in exported_lines(self._repository, flattened(terms)))
 
     def export_to(
-        self, path: StrPath, *terms: str | Iterable[str], format: str | None = None
+        self,
+        path: StrPath,
+        *terms: str | Iterable[str],
+        format: str | None = None,
+        checkout: StrPath | None = None,
     ) -> str:
-        """Writes an export to a file in bounded memory, and returns the format that it has.
+        """Writes an `export` to a file in bounded memory, and returns the format that it has.
 
         Without a `format`, a name that ends in `.parquet` or `.csv` decides.
         """
-        from kstore.bench.project import Workspace
         from kstore.bench.series.flat_rows import write_export
 
-        return write_export(self._repository, flattened(terms), Path(path), format, Workspace.at())
+        workspace = _workspace(checkout)
+        return write_export(self._repository, flattened(terms), Path(path), format, workspace)
 
-    def table(self, *terms: str | Iterable[str]) -> Any:
+    def table(self, *terms: str | Iterable[str], checkout: StrPath | None = None) -> Any:
         """Returns a `pyarrow.Table` with one flat row for each matching run.
 
-        It needs `kstore[tables]`.
+        With `checkout`, a folder of the project, its settings rename testbeds and name the default
+        branch. The method needs `kstore[tables]`.
         """
-        from kstore.bench.project import Workspace
         from kstore.bench.series.flat_rows import arrow_table
-        from kstore.bench.series.table import SeriesTable
 
-        given, workspace = flattened(terms), Workspace.at()
-        return self._repository.read(lambda view: arrow_table(SeriesTable(view, workspace), given))
+        return arrow_table(self._repository, flattened(terms), _workspace(checkout))
 
     def has_statements_or_blobs(self) -> bool:
         """Tells whether the store holds objects that `export` leaves out, and `bundle` carries."""
@@ -778,11 +784,10 @@ class Store:
         from kstore.bench.formats.files import result_files
         from kstore.bench.formats.options import ImportOptions
         from kstore.bench.importing.storing import import_files
-        from kstore.bench.project import NOWHERE, Workspace
 
         options = ImportOptions(
             format=format,
-            checkout=NOWHERE if checkout is None else Workspace.at(checkout),
+            checkout=_workspace(checkout),
             revision=revision,
             project=project,
             branch=branch,
@@ -840,7 +845,6 @@ class Store:
         """
         from kstore.bench.formats.options import ImportOptions
         from kstore.bench.importing.recording import measured_result, record
-        from kstore.bench.project import NOWHERE, Workspace
 
         result = measured_result(
             name,
@@ -857,7 +861,7 @@ class Store:
         )
         options = ImportOptions(
             like=like,
-            checkout=NOWHERE if checkout is None else Workspace.at(checkout),
+            checkout=_workspace(checkout),
             revision=revision,
             project=project,
             branch=branch,
@@ -872,24 +876,31 @@ class Store:
         base: ResultSource | None = None,
         head: ResultSource | None = None,
         *,
+        threshold: Setting = None,
+        better: Setting = None,
+        base_branch: str | None = None,
+        project: str | None = None,
+        testbed: str | None = None,
         format: str | None = None,
         unit: str | None = None,
-        **options: Unpack[CompareOptions],
+        checkout: StrPath | Workspace | None = None,
     ) -> Comparison:
         """Judges each benchmark of `head` against `base`: two revisions, or two result files.
 
-        Given one revision, that is the head, and the base is the nearest before its branch began.
-        Given none, the head is the checkout's. The options are `threshold`, `better`,
-        `base_branch`, `project` and `testbed`; `format` and `unit` are for reading files.
-        """
-        from kstore.bench.series.comparing import CompareOptions
-        from kstore.bench.series.comparing_files import compare_sides
+        A lone revision is the head, and the base is then its nearest ancestor with results on
+        `base_branch`, or on the default branch. With no revision, the head is the checkout's.
 
-        refuse_unknown(options, CompareOptions.__annotations__)
-        reading: ImportOptions = {"format": format, "unit": unit}
-        return compare_sides(
-            self._repository, lambda: self.memory()._repository, base, head, reading, options
-        )
+        `threshold` is the smallest change that matters: `5%`, 0.05 or `PATTERN=20%`. `better` is
+        `lower` or `higher` for metrics of unknown direction, or `PATTERN=lower` to override one.
+        `project` and `testbed` narrow the results. `format` and `unit` are for reading files.
+
+        `checkout` is a folder of the project. Only with it does the comparison use git's names and
+        ancestry, CI's variables, and the budgets, thresholds and renames of `kstore.toml`.
+        """
+        from kstore.bench.series.comparing import CompareOptions, compare
+
+        options = CompareOptions(threshold, better, base_branch, project, testbed, format, unit)
+        return compare(self._repository, _workspace(checkout), base, head, options)
 
     def history(
         self,
@@ -897,17 +908,17 @@ class Store:
         project: str | None = None,
         branch: str | None = None,
         threshold: Setting = None,
-        checkout: StrPath | None = None,
+        checkout: StrPath | Workspace | None = None,
     ) -> list[Series]:
         """Gives each matching benchmark's values over revisions, and its change points.
 
-        A term is a benchmark's name, or one of `query`. It follows `branch`, or the default one.
+        A term is a benchmark's name, or one of `query`. The revisions are those of `branch`, or of
+        the default one. `threshold` and `checkout` are as in `compare`.
         """
-        from kstore.bench.project import Workspace
         from kstore.bench.series.history import history
         from kstore.bench.series.table import SeriesTable
 
-        wanted, workspace = flattened(terms), Workspace.at(checkout)
+        wanted, workspace = flattened(terms), _workspace(checkout)
         return self._repository.read(
             lambda view: history(
                 SeriesTable(view, workspace),
@@ -1057,3 +1068,10 @@ def flattened(arguments: Iterable[str | Iterable[str]]) -> list[str]:
 def refuse_unknown(given: Iterable[str], known: Iterable[str]) -> None:
     for name in set(given).difference(known):
         raise InputError(f"unknown option {abridge(name)!r}{suggest(name, known)}")
+
+
+def _workspace(checkout: StrPath | Workspace | None) -> Workspace:
+    """Without a checkout, nothing is read from the current folder, from git or from CI."""
+    from kstore.bench.project import NOWHERE, Workspace
+
+    return NOWHERE if checkout is None else Workspace.at(checkout)

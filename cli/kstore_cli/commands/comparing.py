@@ -38,7 +38,7 @@ def compare_command(
     if len(sides) > 2:
         raise click.UsageError("give at most two revisions or files: [BASE] HEAD")
     with _store_for(sides) as opened:
-        comparison = opened.compare(*sides, **settings)
+        comparison = opened.compare(*sides, checkout=".", **settings)
     report.show(comparison)
     if gates and comparison.fails(*gates):
         output.check_said_no()
@@ -46,7 +46,7 @@ def compare_command(
 
 def _store_for(sides: tuple[str, ...]) -> "kstore.Store":
     """Two files need no store. The names of two folders may also be those of revisions."""
-    from kstore.bench.series.comparing_files import are_files, are_folders
+    from kstore.bench.series.comparing import are_files, are_folders
 
     if len(sides) != 2 or not are_files(*sides):
         return store()
@@ -84,7 +84,9 @@ def history_command(
     from kstore.core.model import text as tables
     from kstore_cli import history_text
 
-    found = store().history(terms, project=project, branch=branch, threshold=threshold)
+    found = store().history(
+        terms, project=project, branch=branch, threshold=threshold, checkout="."
+    )
     shown = found[: listing.limit]
     if listing.format == "csv":
         output.say_all(tables.csv_table(history_text.POINT_FIELDS, history_text.point_rows(shown)))

@@ -237,7 +237,7 @@ def score_command(terms: tuple[str, ...], baseline: str | None, listing: Listing
     from kstore.core.ranking.standings import Standing
     from kstore_cli.run_columns import note_terms_to_drop
 
-    rows, columns = store().score(terms, baseline=baseline), _score_columns()
+    rows, columns = store().score(terms, baseline=baseline, checkout="."), _score_columns()
     listing.show(Standing, rows, columns, right=list(columns)[1:], empty="Nothing matches.")
     if not rows:
         note_terms_to_drop(store().terms_to_drop(terms), "run")
@@ -287,12 +287,12 @@ def export_command(terms: tuple[str, ...], layout: str | None, path: str) -> Non
       kstore export --format csv --output runs.csv
     """
     if path != "-":
-        layout = store().export_to(path, terms, format=layout)
+        layout = store().export_to(path, terms, format=layout, checkout=".")
     elif layout == "parquet" and sys.stdout.isatty():
         raise click.UsageError("Parquet is not for a terminal; name a file with --output")
     else:
         write = output.write_bytes if layout == "parquet" else output.write_lines
-        write(store().export(terms, format=layout or "jsonl"))
+        write(store().export(terms, format=layout or "jsonl", checkout="."))
     if terms and not store().query(terms, limit=1):
         from kstore_cli.run_columns import note_terms_to_drop
 

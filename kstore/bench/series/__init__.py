@@ -1,1 +1,6 @@
-"""Follows benchmarks over revisions: their order, the series table, and comparisons."""
+"""Follows benchmarks over revisions.
+
+The entry points are `comparing`, `history` and `flat_rows`. All read one `table` of series, which
+takes its revisions from `revisions`, their order from `lineage`, and its benchmarks from `setups`.
+`verdicts`, `departures`, `change_points` and `noise` are statistics, and know nothing of a store.
+"""

@@ -25,46 +25,57 @@ from kstore.core.ranking.groups import PASSING_STATUSES
 
 _MOST_OFFERED = 20
 _LONGEST_OFFERED = 200
-"""These two limits keep the lines within a comment, even if every character is escaped."""
+"""The two limits keep the lines within a comment, even if every character is escaped."""
 _LEAST_MARGIN, _MOST_MARGIN = 0.05, 0.25
 _UNITS_THAT_MUST_BE_WRITTEN = ("ns", "bytes", "bytes_s", "bits_s")
 
 
 @attrs.frozen(kw_only=True)
 class ComparisonRow(Subject):
+    """One metric of one benchmark on both sides, with its verdict."""
+
     base: float | None = None
+    """The base's value in `unit`, or None if it failed or did not run."""
     head: float | None = None
+    """The head's value in `unit`, or None if it failed or did not run."""
     ratio: float | None = None
-    """This is head ÷ base. It is None if a side is missing, or if only the base is zero."""
+    """Head ÷ base, or None if a side is missing, or if only the base is zero."""
     verdict: Verdict
     basis: Basis = Basis.NONE
+    """The kind of information that the verdict rests on."""
     noise: float | None = None
-    """Noise alone could explain a relative change of this size."""
+    """The largest relative change that noise alone could explain."""
     threshold: float | None = None
-    """This is None unless a threshold was given."""
+    """The threshold that a flag or the settings give this benchmark, if any."""
     base_status: str | None = None
+    """The status of the base's newest run, or None if it has none."""
     head_status: str | None = None
+    """The status of the head's newest run, or None if it has none."""
     base_run: str | None = None
+    """The digest of the base's newest run."""
     head_run: str | None = None
-    """`base_run` and `head_run` are the digests of each side's newest run."""
+    """The digest of the head's newest run."""
     low: float | None = None
+    """The ratio's lower bound, where both sides were measured in pairs."""
     high: float | None = None
-    """`low` and `high` bound the ratio, where both sides were measured in pairs."""
+    """The ratio's upper bound, where both sides were measured in pairs."""
     rounds: int | None = None
+    """The number of pairs, where both sides were measured in pairs."""
     reason: str | None = None
-    """This explains a verdict that rests on a budget or an acceptance, or sides that differ."""
+    """The explanation of a verdict that rests on a budget, an acceptance or unlike sides."""
     group: str | None = None
-    """This is the ref of the comparison group of the series' last run."""
+    """The ref of the comparison group of the series' last run."""
 
     @property
     def worsening(self) -> float | None:
-        """This is the ratio, turned so that above 1 is worse."""
+        """The ratio, turned so that above 1 is worse. Without a direction it is None."""
         if self.ratio is None or self.ratio <= 0 or self.better == "unknown":
             return None
         return min(1 / self.ratio, 1e300) if self.better == "higher" else self.ratio
 
     @property
     def broke(self) -> bool:
+        """Whether the benchmark passed in the base and fails in the head."""
         return self.verdict is Verdict.FAILED and self.base_status in PASSING_STATUSES
 
 
@@ -76,13 +87,15 @@ class SuiteShift:
     testbed: str
     metric: str | None
     factor: float
-    """A factor above 1 is slower."""
+    """The median change of the timings. Above 1 is slower."""
     moved: int
+    """The number of timings that moved that way, out of `total`."""
     total: int
     verdict: Verdict
-    """It is `inconclusive` unless history shows that the hosts do not vary this much."""
+    """The verdict: `inconclusive`, unless history shows that the hosts vary less than this."""
 
     def has(self, row: ComparisonRow) -> bool:
+        """Tells whether the row is of this suite, testbed and metric."""
         return (row.suite, row.testbed, row.metric) == (self.suite, self.testbed, self.metric)
 
     def __str__(self) -> str:
@@ -99,20 +112,24 @@ class SuiteShift:
 
 @attrs.frozen(kw_only=True)
 class Comparison:
+    """The verdicts on a head against a base, as `compare`, `bench` and `ci` return them."""
+
     base: Revision
     head: Revision
     base_choice: str | None = None
-    """This says how the base was chosen, if it was not given."""
+    """How the base was chosen, if it was not given."""
     earlier: int
-    """This many revisions before the base gave evidence of noise."""
+    """The number of revisions before the base that gave evidence of noise."""
     geomean: float | None
-    """This is the mean of the timings, or without any, of all rows. Above 1 is worse."""
+    """The geometric mean of the timings' changes, or else of all rows. Above 1 is worse."""
     shifts: tuple[SuiteShift, ...]
+    """The suites that moved as a whole, worst first."""
     notes: tuple[Note, ...]
+    """Remarks on how to read the comparison. Each is a string that also has a `code`."""
     rows: tuple[ComparisonRow, ...]
-    """The rows are sorted by verdict, and then by the size of the change."""
+    """One row for each metric of each benchmark, sorted by verdict and by size of change."""
     to_accept: str = ""
-    """These lines, added to `settings_file`, accept the slowdowns."""
+    """The lines that accept the slowdowns, once they are added to `settings_file`."""
     settings_file: str = "kstore.toml"
 
     def noting(self, *notes: Note) -> Self:
@@ -126,6 +143,7 @@ class Comparison:
 
     @property
     def counts(self) -> dict[Verdict, int]:
+        """The number of rows that have each verdict."""
         counted = Counter(row.verdict for row in self.rows)
         return {verdict: counted[verdict] for verdict in Verdict}
 
@@ -146,7 +164,7 @@ class Comparison:
 
     @property
     def summary(self) -> str:
-        """This line has the verdict, the geometric mean, and any suite that moved as a whole."""
+        """One line with the verdict, the geometric mean, and any suite that moved as a whole."""
         if self.is_of_one_revision and not self.fails():
             return f"Nothing to compare: {abridge(self.head.short_id)} is compared with itself."
         counts = self.counts
@@ -247,6 +265,7 @@ def reassemble(
 
 
 def ratio_of(base: float | None, head: float | None) -> float | None:
+    """Gives head ÷ base, or None if a side is missing or the ratio is not finite."""
     if base is None or head is None:
         return None
     ratio = 1.0 if base == head else head / base if base else math.inf
@@ -254,6 +273,7 @@ def ratio_of(base: float | None, head: float | None) -> float | None:
 
 
 def row_order(row: ComparisonRow) -> tuple[int, float, str, str]:
+    """Gives the key that sorts rows by verdict, and then with the largest change first."""
     size = abs(math.log(row.ratio)) if row.ratio and row.ratio > 0 else math.inf
     return list(Verdict).index(row.verdict), -size, row.label, row.metric or ""
 
@@ -282,6 +302,7 @@ def _is_slower(row: ComparisonRow, shifts: Sequence[SuiteShift]) -> bool:
 def _accepted(
     row: ComparisonRow, settings: Settings, shifts: Sequence[SuiteShift]
 ) -> ComparisonRow:
+    """Passes a slowdown that stays within a bound which the project has accepted."""
     if not _is_slower(row, shifts):
         return row
     for benchmark, bound, reason, testbed in settings.accepted:
@@ -294,6 +315,7 @@ def _accepted(
 
 
 def _remaining(shift: SuiteShift, rows: Sequence[ComparisonRow]) -> SuiteShift:
+    """Accepts a shift if too few of its timings are left without the accepted ones."""
     accepted = sum(row.verdict is Verdict.ACCEPTED and shift.has(row) for row in rows)
     if accepted and shift.factor > 1 and not moves_together(shift.moved - accepted, shift.total):
         return attrs.evolve(shift, verdict=Verdict.ACCEPTED)
@@ -310,6 +332,7 @@ def _within_budget(row: ComparisonRow, budget: Bound | None) -> ComparisonRow:
 
 
 def _idle_bounds(rows: Sequence[ComparisonRow], settings: Settings) -> Iterator[Note]:
+    """Names the bounds that match a benchmark, but none of its units."""
     budgets = [("budget", name, own.budget) for name, own in settings.benchmarks.items()]
     accepted = [("accepted bound", own.benchmark, own.up_to) for own in settings.accepted]
     for kind, pattern, bound in (*budgets, *accepted):

@@ -1,4 +1,4 @@
-"""Makes one flat row for each run, with all that identifies it, for other tools."""
+"""Makes one flat row for each run, and writes the rows as Arrow, Parquet or CSV for other tools."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -33,6 +33,7 @@ from kstore.core.storage.files import LocalFiles, system_errors, write_stream
 from kstore.core.storage.index.runs import IndexedRun
 from kstore.core.storage.index.search import wants_runs
 from kstore.core.storage.repository import Repository
+from kstore.core.storage.snapshot import Snapshot
 
 COLUMNS: Mapping[str, str] = {
     **dict.fromkeys(("digest", "kind", "name", "status"), "text"),
@@ -57,20 +58,60 @@ COLUMNS: Mapping[str, str] = {
     "metrics": "numbers by name",
     "metric_units": "texts by name",
 }
-"""This has each column's name and type. A cell whose value is unknown is None."""
+"""Each column's name and type. A cell whose value is unknown is None."""
 
 FlatRow = dict[str, Any]
+Pages = Iterable[list[FlatRow]]
 
 _PAGE = 5000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_PAGES_A_ROW_GROUP = 10
 
 
-def flat_pages(table: SeriesTable, terms: Iterable[str]) -> Iterator[list[FlatRow]]:
+def arrow_table(repository: Repository, terms: Sequence[str], workspace: Workspace) -> Any:
+    """Gives the matching runs as a `pyarrow.Table`."""
+    from_batches = _pyarrow().Table.from_batches
+    return repository.read(lambda v: from_batches(_batches(_pages(v, workspace, terms)), _schema()))
+
+
+def table_chunks(
+    repository: Repository, terms: Sequence[str], layout: str, workspace: Workspace
+) -> Iterator[bytes]:
+    """Gives a Parquet or CSV file in pieces. They are spooled, since a read may start again."""
+    chunks = _writer(layout)
+    return repository.read(lambda v: spooled(chunks(_pages(v, workspace, terms))))
+
+
+def write_export(
+    repository: Repository,
+    terms: Sequence[str],
+    path: Path,
+    layout: str | None,
+    workspace: Workspace,
+) -> str:
+    """Writes a file, whole or not at all. Returns the layout, which its name may decide."""
+    layout = layout or {".parquet": "parquet", ".csv": "csv"}.get(path.suffix.lower(), "jsonl")
+    with system_errors(str(path)):
+        if "\0" in str(path) or (path.exists() and not path.is_file()):
+            raise InputError(f"{abridge(str(path))} is not a regular file")
+        target = path.resolve()
+        if not target.parent.is_dir():
+            raise InputError(f"there is no folder {path.parent}")
+        write = partial(write_stream, LocalFiles(target.parent), target.name)
+        if layout == "jsonl":
+            write(line + b"\n" for line in exported_lines(repository, terms))
+        else:
+            chunks = _writer(layout)
+            repository.read(lambda view: write(chunks(_pages(view, workspace, terms))))
+    return layout
+
+
+def _pages(view: Snapshot, workspace: Workspace, terms: Iterable[str]) -> Iterator[list[FlatRow]]:
     """Returns the matching runs in order of arrival, in which each block is expanded once."""
     query = parse_query(terms)
     if not wants_runs(query):
         raise InputError("a table has only runs; export other kinds as JSON Lines")
-    runs, flattener = table.view.search.runs_by_arrival(query), _Flattener(table)
+    runs, flattener = view.search.runs_by_arrival(query), _Flattener(SeriesTable(view, workspace))
     return map(flattener.page, iter(lambda: list(islice(runs, _PAGE)), []))
 
 
@@ -173,53 +214,6 @@ class _Flattener:
         return {digest: found for found in self._table.revisions for digest in found.variants}
 
 
-# Writes the flat rows as Arrow, Parquet or CSV, a page at a time.
-
-
-Pages = Iterable[list[FlatRow]]
-
-_PAGES_A_ROW_GROUP = 10
-
-
-def arrow_table(table: SeriesTable, terms: Sequence[str]) -> Any:
-    arrow = _pyarrow()
-    return arrow.Table.from_batches(_batches(flat_pages(table, terms)), _schema())
-
-
-def table_chunks(
-    repository: Repository, terms: Sequence[str], layout: str, workspace: Workspace
-) -> Iterator[bytes]:
-    """The table waits in a temporary file, since a read may be done again from its start."""
-    chunks = _writer(layout)
-    return repository.read(lambda v: spooled(chunks(flat_pages(SeriesTable(v, workspace), terms))))
-
-
-def write_export(
-    repository: Repository,
-    terms: Sequence[str],
-    path: Path,
-    layout: str | None,
-    workspace: Workspace,
-) -> str:
-    """The file appears whole or not at all. Returns the layout, which its name may decide."""
-    layout = layout or {".parquet": "parquet", ".csv": "csv"}.get(path.suffix.lower(), "jsonl")
-    with system_errors(str(path)):
-        if "\0" in str(path) or (path.exists() and not path.is_file()):
-            raise InputError(f"{abridge(str(path))} is not a regular file")
-        target = path.resolve()
-        if not target.parent.is_dir():
-            raise InputError(f"there is no folder {path.parent}")
-        write = partial(write_stream, LocalFiles(target.parent), target.name)
-        if layout == "jsonl":
-            write(line + b"\n" for line in exported_lines(repository, terms))
-        else:
-            chunks = _writer(layout)
-            repository.read(
-                lambda view: write(chunks(flat_pages(SeriesTable(view, workspace), terms)))
-            )
-    return layout
-
-
 def _writer(layout: str) -> Callable[[Pages], Iterator[bytes]]:
     if layout not in ("parquet", "csv"):
         raise InputError(f"the format cannot be {abridge(layout)!r}; use jsonl, parquet or csv")
@@ -246,7 +240,7 @@ def _parquet_chunks(pages: Pages) -> Iterator[bytes]:
 
 
 class _Sink(io.RawIOBase):
-    """This stream keeps what is written until it is taken."""
+    """A stream that keeps what is written until it is taken."""
 
     def __init__(self) -> None:
         self._chunks: list[bytes] = []

@@ -1,156 +1,25 @@
-"""Gives the table's series as values over revisions, with the points where they changed."""
+"""`history`: gives the series that a user's terms choose, as values over revisions."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
-from itertools import accumulate
-from statistics import median
 from typing import NamedTuple
 
 import attrs
-from attrs import frozen
 
-from kstore.bench.series.comparing import why_incomparable
+from kstore.bench.series.change_points import change_points
+from kstore.bench.series.departures import LEAST_HISTORY
 from kstore.bench.series.lineage import time_order
-from kstore.bench.series.noise import Z_95, bounded_exp, middle, step_noise, t_quantile
+from kstore.bench.series.noise import Z_95, bounded_exp, step_noise
 from kstore.bench.series.revisions import Revision, lone_revision
 from kstore.bench.series.subjects import Subject, SubjectSettings, subjects
-from kstore.bench.series.table import SeriesRow, SeriesTable
-from kstore.bench.series.verdicts import DEFAULT_THRESHOLD, HISTORY_WINDOW, LEAST_HISTORY, Verdict
+from kstore.bench.series.table import SeriesRow, SeriesTable, why_incomparable
+from kstore.bench.series.verdicts import DEFAULT_THRESHOLD, HISTORY_WINDOW, Verdict
 from kstore.bench.settings import Setting
 from kstore.core.model.digests import digest_text
 from kstore.core.model.errors import NotFoundError, abridge
 from kstore.core.model.revisions import renamed, short_revision, stem
 from kstore.core.model.terms import parse_query
 from kstore.core.storage.index.observations import Observation
-
-
-@attrs.frozen
-class Point:
-    revision: str
-    time: str
-    value: float | None
-    """This is the median of the revision's runs, or None if the benchmark failed."""
-    status: str
-    runs: int
-
-
-@attrs.frozen(kw_only=True)
-class Change:
-    """A change is a move to a new level that lasted."""
-
-    index: int
-    """This is the position in `points` of the first value at the new level."""
-    revision: str
-    before: float
-    after: float
-    verdict: Verdict
-    previous: str = ""
-    """This is the last revision with a value at the old level."""
-    commits: int | None = None
-    """The change lies in this many commits up to `revision`, if that is known."""
-    is_range: bool = False
-    """This is true if commits without a value are known to lie after `previous`."""
-    reason: str | None = None
-    """This says why the two levels cannot be compared, if they cannot."""
-
-    @property
-    def place(self) -> str:
-        """This names the commit that made the change, or the range that has it."""
-        ends = (self.previous, self.revision) if self.is_range else (self.revision,)
-        return "..".join(map(short_revision, ends))
-
-
-@attrs.frozen(kw_only=True)
-class Series(Subject):
-    project: str
-    points: tuple[Point, ...]
-    """These are oldest first."""
-    changes: tuple[Change, ...]
-    branch: str | None = None
-    groups: tuple[str, ...] = ()
-    """These are the refs of the comparison groups that its runs are in, oldest first."""
-    noise: float | None = None
-    """About 95% of its recent values lie within this share of their level."""
-
-
-def series_of(
-    table: SeriesTable,
-    revisions: Sequence[Revision],
-    branch: str | None = None,
-    runs_of: Callable[[Revision], Iterable[Observation]] | None = None,
-    threshold: Setting = None,
-    keep: Callable[[SeriesRow], bool] | None = None,
-) -> Iterator[Series]:
-    """Makes the series of one project's revisions, such as those that a lineage follows."""
-    if not revisions:
-        return
-    settings = SubjectSettings(table.workspace.settings, threshold)
-    rows, placings = list(filter(keep, table.rows(revisions, runs_of))), table.placings(revisions)
-    for row, subject in zip(rows, subjects(rows), strict=True):
-        own = settings.of(subject)
-        subject = attrs.evolve(subject, better=own.better or subject.better)
-        least = DEFAULT_THRESHOLD if own.threshold is None else own.threshold
-        points = tuple(
-            Point(revisions[at].id, revisions[at].time, c.value, c.newest.status, len(c.runs))
-            for at, c in row.cells.items()
-        )
-        groups = dict.fromkeys(run.group_id for cell in row.cells.values() for run in cell.runs)
-        yield Series(
-            **attrs.asdict(subject, recurse=False),
-            project=revisions[0].project,
-            points=points,
-            changes=tuple(_changes(table, revisions, row, points, subject.better, least)),
-            branch=branch,
-            groups=tuple(placings[number].setup.group.ref for number in groups),
-            noise=_noise(points),
-        )
-
-
-def _changes(
-    table: SeriesTable,
-    revisions: Sequence[Revision],
-    row: SeriesRow,
-    points: Sequence[Point],
-    better: str,
-    threshold: float,
-) -> Iterator[Change]:
-    values = {index: point.value for index, point in enumerate(points) if point.value is not None}
-    indexes, positions = list(values), list(row.cells)
-    lineage = table.lineage(revisions[0].project)
-    for change in change_points(list(values.values()), threshold):
-        last, first = (positions[at] for at in indexes[change.index - 1 : change.index + 1])
-        commits = lineage.commits_between(revisions[last], revisions[first])
-        runs = [row.cells[last].newest, row.cells[first].newest]
-        manifests = table.manifests(runs)
-        reason = why_incomparable(*(manifests[run.seq][1] for run in runs))
-        is_adjacent = first == last + 1 and not lineage.has_known_parent(revisions[first])
-        yield Change(
-            index=indexes[change.index],
-            revision=revisions[first].id,
-            before=change.before,
-            after=change.after,
-            verdict=_verdict(change.after > change.before, "unknown" if reason else better),
-            previous=revisions[last].id,
-            commits=commits,
-            is_range=commits != 1 and not is_adjacent,
-            reason=reason,
-        )
-
-
-def _noise(points: Sequence[Point]) -> float | None:
-    logs = [math.log(p.value) for p in points[-HISTORY_WINDOW:] if p.value and p.value > 0]
-    return bounded_exp(Z_95 * step_noise(logs)) - 1 if len(logs) >= LEAST_HISTORY else None
-
-
-def _verdict(rose: bool, better: str) -> Verdict:
-    if better == "unknown":
-        return Verdict.INCONCLUSIVE
-    return Verdict.IMPROVED if rose == (better == "higher") else Verdict.REGRESSED
-
-
-# Finds the series that a user's terms choose, for `history`.
-
 
 _MOST_HINTS = 3
 _ABOUT_RUNS = (
@@ -163,13 +32,69 @@ _ABOUT_RUNS = (
     "revision",
     "project",
 )
-"""These filters choose runs within a series. The others choose whole series."""
+"""The filters that choose runs within a series. The others choose whole series."""
+
+
+@attrs.frozen
+class Point:
+    """One revision's result in a series."""
+
+    revision: str
+    time: str
+    value: float | None
+    """The median of the revision's runs, or None if the benchmark failed."""
+    status: str
+    """The status of the revision's newest run."""
+    runs: int
+
+
+@attrs.frozen(kw_only=True)
+class Change:
+    """A change is a move to a new level that lasted."""
+
+    index: int
+    """The position in `points` of the first value at the new level."""
+    revision: str
+    before: float
+    """The median of the old level."""
+    after: float
+    """The median of the new level."""
+    verdict: Verdict
+    previous: str = ""
+    """The last revision with a value at the old level."""
+    commits: int | None = None
+    """The number of commits up to `revision` in which the change lies, if that is known."""
+    is_range: bool = False
+    """Whether commits without a value are known to lie after `previous`."""
+    reason: str | None = None
+    """Why the two levels cannot be compared, if they cannot."""
+
+    @property
+    def place(self) -> str:
+        """The commit that made the change, or the range that has it."""
+        ends = (self.previous, self.revision) if self.is_range else (self.revision,)
+        return "..".join(map(short_revision, ends))
+
+
+@attrs.frozen(kw_only=True)
+class Series(Subject):
+    """One metric of one benchmark over a project's revisions, with its change points."""
+
+    project: str
+    points: tuple[Point, ...]
+    """The results, oldest first."""
+    changes: tuple[Change, ...]
+    branch: str | None = None
+    groups: tuple[str, ...] = ()
+    """The refs of the comparison groups that its runs are in, oldest first."""
+    noise: float | None = None
+    """The share of their level within which about 95% of its recent values lie."""
 
 
 class _Selection(NamedTuple):
     groups: set[int] | None
     runs: set[int] | None
-    """Each is None where the terms leave nothing out."""
+    """The chosen runs. Like `groups`, it is None where the terms leave nothing out."""
 
     def has(self, row: SeriesRow) -> bool:
         own = (run.group_id for cell in row.cells.values() for run in cell.runs)
@@ -184,7 +109,7 @@ def history(
     branch: str | None = None,
     threshold: Setting = None,
 ) -> list[Series]:
-    """Without `branch`, it follows each project's default branch."""
+    """Gives the matching series on `branch`, or else on each project's default branch."""
     given = list(terms)
     selection = _select(table, given)
     found = [
@@ -282,95 +207,76 @@ def _next_step(table: SeriesTable, terms: list[str]) -> str:
     return f"did you mean {' or '.join(repr(abridge(name)) for name in close[:_MOST_HINTS])}?"
 
 
-# Finds where a series moved to a new level and stayed there.
+def series_of(
+    table: SeriesTable,
+    revisions: Sequence[Revision],
+    branch: str | None = None,
+    runs_of: Callable[[Revision], Iterable[Observation]] | None = None,
+    threshold: Setting = None,
+    keep: Callable[[SeriesRow], bool] | None = None,
+) -> Iterator[Series]:
+    """Makes the series of one project's revisions, such as those that a lineage follows."""
+    if not revisions:
+        return
+    settings = SubjectSettings(table.workspace.settings, threshold)
+    rows, placings = list(filter(keep, table.rows(revisions, runs_of))), table.placings(revisions)
+    for row, subject in zip(rows, subjects(rows), strict=True):
+        own = settings.of(subject)
+        subject = attrs.evolve(subject, better=own.better or subject.better)
+        least = DEFAULT_THRESHOLD if own.threshold is None else own.threshold
+        points = tuple(
+            Point(revisions[at].id, revisions[at].time, c.value, c.newest.status, len(c.runs))
+            for at, c in row.cells.items()
+        )
+        groups = dict.fromkeys(run.group_id for cell in row.cells.values() for run in cell.runs)
+        yield Series(
+            **attrs.asdict(subject, recurse=False),
+            project=revisions[0].project,
+            points=points,
+            changes=tuple(_changes(table, revisions, row, points, subject.better, least)),
+            branch=branch,
+            groups=tuple(placings[number].setup.group.ref for number in groups),
+            noise=_noise(points),
+        )
 
 
-_SHORTEST_LEVEL = 3
-_LONGEST_LOOK = 24
-_FALSE_ALARMS = 0.01
+def _changes(
+    table: SeriesTable,
+    revisions: Sequence[Revision],
+    row: SeriesRow,
+    points: Sequence[Point],
+    better: str,
+    threshold: float,
+) -> Iterator[Change]:
+    values = {index: point.value for index, point in enumerate(points) if point.value is not None}
+    indexes, positions = list(values), list(row.cells)
+    lineage = table.lineage(revisions[0].project)
+    for change in change_points(list(values.values()), threshold):
+        last, first = (positions[at] for at in indexes[change.index - 1 : change.index + 1])
+        commits = lineage.commits_between(revisions[last], revisions[first])
+        runs = [row.cells[last].newest, row.cells[first].newest]
+        manifests = table.manifests(runs)
+        reason = why_incomparable(*(manifests[run.seq][1] for run in runs))
+        is_adjacent = first == last + 1 and not lineage.has_known_parent(revisions[first])
+        yield Change(
+            index=indexes[change.index],
+            revision=revisions[first].id,
+            before=change.before,
+            after=change.after,
+            verdict=_verdict(change.after > change.before, "unknown" if reason else better),
+            previous=revisions[last].id,
+            commits=commits,
+            is_range=commits != 1 and not is_adjacent,
+            reason=reason,
+        )
 
 
-@frozen
-class ChangePoint:
-    index: int
-    """This is the position of the first value at the new level."""
-    before: float
-    after: float
-    """`before` and `after` are the medians of the two levels."""
+def _noise(points: Sequence[Point]) -> float | None:
+    logs = [math.log(p.value) for p in points[-HISTORY_WINDOW:] if p.value and p.value > 0]
+    return bounded_exp(Z_95 * step_noise(logs)) - 1 if len(logs) >= LEAST_HISTORY else None
 
 
-def change_points(
-    values: Sequence[float], threshold: float = DEFAULT_THRESHOLD
-) -> list[ChangePoint]:
-    """A level needs three values, so an outlier is no change, nor are the newest two results."""
-    if len(values) < 2 * _SHORTEST_LEVEL:
-        return []
-    largest = max(map(abs, values)) or 1.0
-    scaled = [math.log(v) for v in values] if min(values) > 0 else [v / largest for v in values]
-    tail = _FALSE_ALARMS / len(values)
-    bar = t_quantile(tail, 2 * (len(values) - 1) / 3) * step_noise(scaled)
-    cuts = _cuts(_without_spikes(scaled), bar)
-    # Splitting greedily can leave a cut that the final levels do not bear out.
-    while cuts:
-        for at in range(len(cuts)):
-            cuts[at] = _sharpened(scaled, *[0, *cuts, len(values)][at : at + 3])
-        levels = list(zip([0, *cuts], cuts, [*cuts[1:], len(values)], strict=False))
-        scores = [_score(values, scaled, *level, threshold) for level in levels]
-        if min(scores) > bar:
-            return [ChangePoint(m, middle(values[a:m]), middle(values[m:z])) for a, m, z in levels]
-        del cuts[scores.index(min(scores))]
-    return []
-
-
-def _cuts(series: list[float], bar: float) -> list[int]:
-    """Cuts by binary segmentation. Comparing near neighbours also finds an undone change."""
-    sums = [0.0, *accumulate(series)]
-    cuts = []
-    pending = [(0, len(series))]
-    while pending:
-        start, end = pending.pop()
-        scores = [
-            (abs((sums[z] - sums[m]) / (z - m) - (sums[m] - sums[a]) / (m - a)) / spread, m)
-            for a, m, z, spread in _windows(start, end)
-        ]
-        best, cut = max(scores, default=(0.0, 0))
-        if best > bar + 1e-9:
-            cuts.append(cut)
-            pending += [(start, cut), (cut, end)]
-    return sorted(cuts)
-
-
-@lru_cache(16)
-def _windows(start: int, end: int) -> list[tuple[int, int, int, float]]:
-    """Lists each window's start, cut and end, and how much noise spreads the gap at its cut."""
-    found = {
-        (max(start, cut - look), cut, min(end, cut + look))
-        for cut in range(start + _SHORTEST_LEVEL, end - _SHORTEST_LEVEL + 1)
-        for look in (_SHORTEST_LEVEL, _LONGEST_LOOK // 3, _LONGEST_LOOK, end)
-    }
-    return [(a, m, z, math.sqrt(1 / (m - a) + 1 / (z - m))) for a, m, z in found]
-
-
-def _sharpened(series: list[float], start: int, cut: int, end: int) -> int:
-    """A window's best cut can be a little off, and would blame the wrong revision."""
-    before, after = median(series[start:cut]), median(series[cut:end])
-    first = max(cut - _LONGEST_LOOK, start + _SHORTEST_LEVEL)
-    last = min(cut + _LONGEST_LOOK, end - _SHORTEST_LEVEL)
-    misfits = [0.0, *accumulate(abs(v - before) - abs(v - after) for v in series[first:last])]
-    return first + misfits.index(min(misfits))
-
-
-def _score(
-    values: Sequence[float], scaled: list[float], start: int, cut: int, end: int, threshold: float
-) -> float:
-    small, large = sorted((median(values[start:cut]), median(values[cut:end])))
-    if large - small < threshold * min(abs(small), abs(large)):
-        return 0.0
-    gap = abs(median(scaled[cut:end]) - median(scaled[start:cut]))
-    return gap / math.sqrt(1 / (cut - start) + 1 / (end - cut))
-
-
-def _without_spikes(series: list[float]) -> list[float]:
-    """Takes a running median of five, which keeps steps and drops spikes of one or two values."""
-    middles = [sorted(series[at : at + 5])[2] for at in range(len(series) - 4)]
-    return [middles[0]] * 2 + middles + [middles[-1]] * 2
+def _verdict(rose: bool, better: str) -> Verdict:
+    if better == "unknown":
+        return Verdict.INCONCLUSIVE
+    return Verdict.IMPROVED if rose == (better == "higher") else Verdict.REGRESSED

@@ -1,4 +1,4 @@
-"""Finds the revision that a user names."""
+"""Finds the revision that a user names, as a side of `compare` or as the baseline of `score`."""
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -19,6 +19,8 @@ _MOST_SUGGESTED = 5
 
 
 class RevisionFinder:
+    """Looks up names in one table. `notes` collects what it took `HEAD` to mean."""
+
     def __init__(self, table: SeriesTable, project: str | None = None) -> None:
         self._table, self._view, self._workspace = table, table.view, table.workspace
         self._checkout = table.workspace.checkout
@@ -33,7 +35,7 @@ class RevisionFinder:
             )
 
     def pair(self, base: str, head: str) -> tuple[Revision, Revision]:
-        """Where a name is in several projects, the project that has both decides."""
+        """Finds both sides. If a name is in several projects, the one that has both decides."""
         bases, heads = self._candidates(base), self._heads(head)
         shared = {r.project for r in bases} & {r.project for r in heads}
         bases, heads = (
@@ -42,6 +44,7 @@ class RevisionFinder:
         return self._only(base, bases), self._only(head, heads)
 
     def head(self, name: str) -> Revision:
+        """Finds the one revision of this name. Raises NotFoundError or AmbiguousError."""
         return self._only(name, self._heads(name))
 
     def _heads(self, name: str) -> list[Revision]:
@@ -78,6 +81,7 @@ class RevisionFinder:
         return found
 
     def _named(self, name: str) -> list[Revision]:
+        """Tries each kind of name in turn: ref, id, commit, git's names, branch and variant."""
         if self._view.statements.ref_updates(name) and (target := self._stored(name)):
             return target
         return (
@@ -126,10 +130,9 @@ class RevisionFinder:
         return found[0]
 
 
-# Scores against a baseline that is named as any revision is: by commit, branch or version.
-
-
 def score(table: SeriesTable, terms: Iterable[str], baseline: str | None) -> list[Standing]:
+    """Gives the standings, against a baseline that is named as any revision is."""
+
     def digests_of(name: str) -> Collection[str]:
         revision = RevisionFinder(table).head(name)
         groups = [table.groups_of(revision.only(variant)) for variant in revision.variant_names]

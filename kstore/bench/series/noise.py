@@ -17,12 +17,12 @@ _NORMAL_FROM = 200
 
 
 def mean(values: Sequence[float]) -> float:
-    """Unlike `statistics.fmean`, it never raises on overflow."""
+    """Gives the mean. Unlike `statistics.fmean`, it never raises on overflow."""
     return sum(values) / len(values)
 
 
 def bounded_exp(logarithm: float) -> float:
-    """The result is never zero and never overflows, however absurd the logarithm."""
+    """Gives an exponential that is neither zero nor infinite, however absurd the logarithm."""
     return math.exp(max(min(logarithm, 700), -700))
 
 
@@ -39,6 +39,7 @@ def deviation(values: Sequence[float]) -> float:
 
 
 def robust_deviation(values: Sequence[float]) -> float:
+    """Estimates the standard deviation from the median distance to the median."""
     centre = median(values)
     return MAD_TO_DEVIATION * median(abs(value - centre) for value in values)
 

@@ -29,7 +29,7 @@ from kstore.core.storage.index.observations import Activity
 from kstore.core.storage.snapshot import Snapshot
 
 Manifests = Iterable[tuple[str, JsonObject]]
-"""These are revisions' manifests with their digests, in order of arrival."""
+"""Revisions' manifests with their digests, in order of arrival."""
 
 
 @attrs.frozen(kw_only=True)
@@ -38,19 +38,23 @@ class Revision:
 
     project: str
     id: str
+    """The commit, or else the version."""
     repository: str | None = None
     branches: tuple[str, ...] = ()
     time: str
-    """This is when it was committed if that is known, and else when it was first measured."""
+    """When it was committed if that is known, and else when it was first measured."""
     runs: int
+    """The number of its runs, without retracted and superseded ones."""
     variants: Mapping[str, str | None] = attrs.field(hash=False)
-    """This has the variant that each of its manifests names, by digest."""
+    """The variant that each of its manifests names, by digest."""
     parents: tuple[str, ...] = ()
-    """These are the starts of its parent commits, if they were known at import."""
+    """The starts of its parent commits, if they were known at import."""
     subject: str | None = None
+    """The first line of its commit's message."""
 
     @property
     def short_id(self) -> str:
+        """The id as reports show it, with a commit abbreviated."""
         return short_revision(self.id)
 
     @property
@@ -63,6 +67,7 @@ class Revision:
         return microseconds(self.time) >= future_from()
 
     def only(self, variant: str | None) -> "Revision":
+        """Gives the revision with just this variant."""
         kept = {digest: name for digest, name in self.variants.items() if name == variant}
         return attrs.evolve(self, variants=kept)
 
@@ -70,10 +75,11 @@ class Revision:
 class LabelledRevision(NamedTuple):
     revision: Revision
     labels: Mapping[str, str]
-    """These are the labels of all its manifests. The first to give a label wins."""
+    """The labels of all its manifests. The first to give a label wins."""
 
 
 def stored_revisions(view: Snapshot) -> dict[str, list[LabelledRevision]]:
+    """Lists each project's revisions that have runs in the store."""
     found = view.objects.revision_manifests()
     return revisions_of(((s.digest, view.parsed(s)) for s in found), view.observations.activity)
 

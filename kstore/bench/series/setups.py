@@ -34,13 +34,13 @@ class Setup(NamedTuple):
     title: str
     testbed: str
     scope: Hashable
-    """This is equal for environments that count as one testbed."""
+    """A key that is equal for environments that count as one testbed."""
     old_name: str | None = None
-    """This is the name that its runs have, if the settings rename it."""
+    """The name that its runs have, if the settings rename it."""
 
 
 class Placing(NamedTuple):
-    """This says which series a group's runs belong to."""
+    """The series to which a group's runs belong."""
 
     setup: Setup
     benchmark: int
@@ -49,6 +49,8 @@ class Placing(NamedTuple):
 
 
 class SetupReader:
+    """Reads and remembers groups' setups. `unused_renames` has those that it had to undo."""
+
     def __init__(self, view: Snapshot, settings: Settings) -> None:
         self._view, self._settings = view, settings
         self._setups: dict[int, Setup] = {}
@@ -61,12 +63,13 @@ class SetupReader:
         return self._manifests[digest]
 
     def setups(self, group_ids: Collection[int]) -> list[Setup]:
+        """Gives the setups of these groups, apart from those of serving runs."""
         for group in self._view.observations.groups_with_ids(set(group_ids) - self._setups.keys()):
             self._setups[group.id] = self._setup(group)
         return [self._setups[number] for number in sorted(group_ids) if number in self._setups]
 
     def placings(self, measured_together: Iterable[frozenset[int]]) -> dict[int, Placing]:
-        """Places each group. The argument has the set of groups of each revision."""
+        """Places each group in a series, given the set of groups of each revision."""
         seen_at: dict[int, set[int]] = {}
         for position, group_ids in enumerate(measured_together):
             for number in group_ids:

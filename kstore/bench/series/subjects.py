@@ -26,8 +26,9 @@ class Subject:
     """A subject is what a series measures. A benchmark that only ever failed has no metric."""
 
     benchmark: str
+    """The benchmark's name, after any rename in the settings."""
     label: str
-    """This is the benchmark, and whatever tells it from its namesakes in the same report."""
+    """The benchmark's name, with whatever tells it from its namesakes in the same report."""
     parameters: Mapping[str, str | float | bool] = attrs.field(hash=False)
     suite: str | None
     variant: str | None
@@ -36,6 +37,7 @@ class Subject:
     statistic: str | None
     unit: str | None
     better: str
+    """The direction: `lower`, `higher` or `unknown`."""
 
     @property
     def is_timing(self) -> bool:
@@ -45,6 +47,7 @@ class Subject:
 
 
 def subjects(rows: Sequence[SeriesRow]) -> list[Subject]:
+    """Gives each series its subject, with labels that tell these series apart."""
     distinct = {(row.setup.title, row.benchmark): _traits(row) for row in rows}
     named = [(title, traits) for (title, _), traits in distinct.items()]
     labels = dict(zip(distinct, distinct_labels(named), strict=True))
@@ -78,7 +81,7 @@ def pattern_names(subject: Subject) -> tuple[str, ...]:
 
 
 class SubjectSettings:
-    """This finds the settings of each subject. Flags win over the project's file."""
+    """Finds the settings of each subject. Flags win over the project's file."""
 
     def __init__(
         self, settings: Settings, threshold: Setting = None, better: Setting = None
@@ -88,6 +91,7 @@ class SubjectSettings:
         self._directions = ByName(better, parse_direction)
 
     def of(self, subject: Subject) -> BenchmarkSettings:
+        """Gives the subject's settings. Its `better` is always set, if only to `unknown`."""
         names = pattern_names(subject)
         stated: dict[str, Any] = {"threshold": self._settings.threshold}
         for pattern, own in self._settings.benchmarks.items():

@@ -6,23 +6,26 @@ A series is one metric of one benchmark of one project on one testbed, over revi
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from heapq import merge
+from itertools import chain
 from typing import NamedTuple
 
 from kstore.bench.project import Workspace
-from kstore.bench.series.lineage import Lineage, time_order
+from kstore.bench.series.lineage import Base, Lineage, time_order
 from kstore.bench.series.noise import middle
 from kstore.bench.series.revisions import Revision, stored_revisions
 from kstore.bench.series.setups import Measure, Placing, Setup, SetupReader
 from kstore.core.model.digests import digest_bytes
+from kstore.core.model.errors import NoBaseError, abridge
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.revisions import future_from
 from kstore.core.storage.index.observations import Observation
 from kstore.core.storage.snapshot import Snapshot
 
 BenchmarkKey = tuple[int, str | None]
-"""This is equal for all metrics of one benchmark and variant."""
+"""A key that is equal for all metrics of one benchmark and variant."""
 
 _REMEMBERED_REVISIONS = 128
+_VERSION_LABEL = "benchmark_version"
 
 
 class Cell(NamedTuple):
@@ -40,7 +43,7 @@ class Cell(NamedTuple):
 
     @property
     def value(self) -> float | None:
-        """This is the median, or None if the revision's newest run failed."""
+        """The median of the runs, or None if the revision's newest run failed."""
         newest = self.runs[-1]
         if not newest.passed:
             return None
@@ -51,7 +54,7 @@ class SeriesRow(NamedTuple):
     """A row of the table is one series. Its cells are by the position of their revision."""
 
     setup: Setup
-    """This is the setup of the series' last revision."""
+    """The setup of the series' last revision."""
     benchmark: BenchmarkKey
     measure: Measure | None
     """A benchmark that has only ever failed has no measure."""
@@ -59,7 +62,7 @@ class SeriesRow(NamedTuple):
 
 
 class SeriesTable:
-    """A table is valid for as long as its snapshot, and remembers what it has read."""
+    """The series of one snapshot. The table reads them on demand, and remembers what it read."""
 
     def __init__(self, view: Snapshot, workspace: Workspace) -> None:
         self.view, self.workspace = view, workspace
@@ -71,18 +74,21 @@ class SeriesTable:
 
     @cached_property
     def projects(self) -> dict[str, Lineage]:
+        """The lineage of each project, by its name."""
         found = stored_revisions(self.view)
         return {name: Lineage(found[name], self.workspace) for name in sorted(found)}
 
     @cached_property
     def revisions(self) -> list[Revision]:
-        """These are all projects' revisions, oldest first."""
+        """All projects' revisions, oldest first."""
         return list(merge(*(own.revisions for own in self.projects.values()), key=time_order))
 
     def lineage(self, project: str) -> Lineage:
+        """Gives a project's lineage, which is empty for kernels of no project."""
         return self.projects.get(project) or Lineage((), self.workspace)
 
     def runs_of(self, revision: Revision) -> list[Observation]:
+        """Lists the runs of all of a revision's variants."""
         for digest in revision.variants:
             known = self._runs.pop(digest, None)
             self._runs[digest] = known or self.view.observations.of_contender(digest)
@@ -92,6 +98,7 @@ class SeriesTable:
         return found
 
     def groups_of(self, revision: Revision) -> frozenset[int]:
+        """Gives the ids of the groups in which a revision has runs."""
         for digest in revision.variants.keys() - self._groups.keys():
             self._groups[digest] = self.view.observations.groups_of(digest)
         own = [self._groups[digest] for digest in revision.variants]
@@ -115,28 +122,41 @@ class SeriesTable:
             self._placings[together] = self.reader.placings(together)
         return self._placings[together]
 
-    def overlap_with(
-        self, head: Revision, testbed: str | None = None
-    ) -> Callable[[Revision], bool]:
-        """Makes a test of whether a revision ran any of the head's benchmarks."""
+    def base_for(
+        self, head: Revision, testbed: str | None = None, base_branch: str | None = None
+    ) -> Base:
+        """Chooses the nearest base that ran any of the head's benchmarks, or else the nearest.
 
-        def overlaps(other: Revision) -> bool:
-            placings = self.placings([other, head])
-            theirs, ours = (
-                (placings[group] for group in self.groups_of(revision) if group in placings)
-                for revision in (other, head)
+        Raises NoBaseError if no earlier revision has results.
+        """
+        lineage = self.lineage(head.project)
+        candidates = lineage.bases(head.id, base_branch)
+        nearest = next(candidates, None)
+        if nearest is None:
+            branch = abridge(lineage.base_branch(head.id, base_branch))
+            raise NoBaseError(
+                f"found no base: no earlier revision on {branch} has results; "
+                "pull or import some, or give BASE or --base-branch"
             )
-            wanted = {p.benchmark for p in ours if testbed in (None, p.setup.testbed)}
-            return any(placing.benchmark in wanted for placing in theirs)
+        suited = (c for c in chain([nearest], candidates) if self._overlap(c[0], head, testbed))
+        return lineage.explained(*next(suited, nearest), head, base_branch)
 
-        return overlaps
+    def _overlap(self, base: Revision, head: Revision, testbed: str | None) -> bool:
+        placings = self.placings([base, head])
+        theirs, ours = (
+            (placings[group] for group in self.groups_of(revision) if group in placings)
+            for revision in (base, head)
+        )
+        wanted = {p.benchmark for p in ours if testbed in (None, p.setup.testbed)}
+        return any(placing.benchmark in wanted for placing in theirs)
 
     def rows(
         self,
         revisions: Sequence[Revision],
         runs_of: Callable[[Revision], Iterable[Observation]] | None = None,
+        testbed: str | None = None,
     ) -> list[SeriesRow]:
-        """Sorts the runs of one project's revisions into series. `runs_of` may leave some out."""
+        """Sorts one project's runs into series. `runs_of` and `testbed` may leave some out."""
         placings, future = self.placings(revisions), future_from()
         cells: dict[tuple[BenchmarkKey, Measure | None], dict[int, Cell]] = {}
         last_setups = {}
@@ -148,7 +168,8 @@ class SeriesTable:
         for position, revision in enumerate(revisions):
             variants = {digest_bytes(digest): name for digest, name in revision.variants.items()}
             for run in sorted((runs_of or self.runs_of)(revision), key=age):
-                if placing := placings.get(run.group_id):
+                placing = placings.get(run.group_id)
+                if placing and testbed in (None, placing.setup.testbed):
                     setup, benchmark, measure = placing
                     key = (benchmark, variants[run.contender]), measure if run.passed else None
                     cells.setdefault(key, {}).setdefault(position, Cell([])).runs.append(run)
@@ -177,3 +198,11 @@ def _with_failures(
             if nearest in row.cells and (own is None or age(failure.newest) > age(own.newest)):
                 cells[position] = failure
         yield row._replace(cells=dict(sorted(cells.items())))
+
+
+def why_incomparable(base: JsonObject, head: JsonObject) -> str | None:
+    """Says why two runs of one series measured different things, if they did."""
+    versions = {run["metadata"].get("labels", {}).get(_VERSION_LABEL) for run in (base, head)}
+    if len(versions - {None}) > 1:
+        return "not comparable: the benchmark's own code changed"
+    return None

@@ -30,7 +30,7 @@ def github(monkeypatch, tmp_path):
 
 
 def main_values(store):
-    return [point.value for point in store.history()[0].points]
+    return [point.value for point in store.history(checkout=".")[0].points]
 
 
 def test_results_of_a_changed_tree_get_a_revision_of_their_own(store, cli, project, measured):
@@ -38,7 +38,7 @@ def test_results_of_a_changed_tree_get_a_revision_of_their_own(store, cli, proje
     imported = cli("import", "-", stdin=go(A=300))
     assert f"--revision {measured[:7]} files them as that commit" in imported.stderr
     assert main_values(store) == [100]
-    name = store.compare().head.id
+    name = store.compare(checkout=".").head.id
     assert name in imported.stderr
     for sides in (["main", "HEAD"], ["HEAD", name], [name], []):
         shown = cli.json("compare", *sides, "--fail-on", "regression", code=1)
@@ -49,11 +49,11 @@ def test_each_state_of_the_tree_is_another_revision(store, project, measured):
     for text, time in (("slow", 300), ("slower", 900)):
         (project.folder / "code").write_text(text)
         store.import_results(go(A=time), checkout=".")
-    assert store.compare().rows[0].head == 900
+    assert store.compare(checkout=".").rows[0].head == 900
     (project.folder / "code").write_text("slow")
-    assert store.compare().rows[0].head == 300
+    assert store.compare(checkout=".").rows[0].head == 300
     (project.folder / "code").write_text("not measured")
-    assert "it may have changed since" in store.compare().notes[0]
+    assert "it may have changed since" in store.compare(checkout=".").notes[0]
 
 
 def test_the_revision_option_overrides_a_changed_tree(store, project, measured):
@@ -90,11 +90,14 @@ def test_in_a_job_that_names_its_commit_changes_only_draw_a_note(store, project,
 
 
 def test_comparing_a_revision_with_itself_says_so(store, project, measured):
-    assert store.compare("main", "HEAD").summary == (
+    assert store.compare("main", "HEAD", checkout=".").summary == (
         f"Nothing to compare: {measured[:7]} is compared with itself."
     )
     (project.folder / "code").write_text("slow")
-    assert "uncommitted changes, which have no results" in store.compare("main", "HEAD").notes[0]
+    assert (
+        "uncommitted changes, which have no results"
+        in store.compare("main", "HEAD", checkout=".").notes[0]
+    )
 
 
 @pytest.mark.parametrize("name", ["issue_comment", "workflow_run", "pull_request_target"])
@@ -107,7 +110,7 @@ def test_ci_variables_apply_only_to_their_own_commit(
     github(name, sha=measured, ref_name="main")
     store.import_results(go(A=900), checkout=".")
     assert main_values(store) == [100]
-    assert store.compare().base.id == measured
+    assert store.compare(checkout=".").base.id == measured
 
 
 def test_the_event_names_the_branch_of_a_commit_that_it_describes(store, project, measured, github):
@@ -161,7 +164,7 @@ def test_at_depth_1_the_base_is_the_one_that_the_change_was_made_on(
     store.import_results(go(A=100), checkout=".")
     for folder in (tmp_path / "job" / "codec", tmp_path):
         monkeypatch.chdir(folder)
-        comparison = store.compare(head)
+        comparison = store.compare(head, checkout=".")
         assert (comparison.base.id, comparison.fails()) == (measured, False)
     assert main_values(store) == [100, 10]
 

@@ -24,7 +24,11 @@ def test_the_base_is_the_nearest_ancestor_of_the_merge_base_with_results(store, 
     project.git("switch", "main")
     measure(store, project)
     project.git("switch", "topic")
-    assert store.compare().base.id == store.compare("topic").base.id == wanted
+    assert (
+        store.compare(checkout=".").base.id
+        == store.compare("topic", checkout=".").base.id
+        == wanted
+    )
     line = cli("compare", "HEAD").stdout.splitlines()[1]
     assert f"{wanted[:7]} (1 commit before the merge base with main), from 2026-01-02" in line
     assert "days old" in line
@@ -32,7 +36,7 @@ def test_the_base_is_the_nearest_ancestor_of_the_merge_base_with_results(store, 
 
 def test_on_the_main_branch_the_base_is_an_earlier_commit(store, project):
     first, second, _ = (measure(store, project) for _ in range(3))
-    assert store.compare(second).base.id == first
+    assert store.compare(second, checkout=".").base.id == first
 
 
 def test_the_base_has_results_on_the_heads_testbed(store, project):
@@ -40,7 +44,7 @@ def test_the_base_has_results_on_the_heads_testbed(store, project):
     project.commit()
     store.import_results(go(A=1), testbed="other", checkout=".")
     measure(store, project)
-    assert store.compare().base.id == wanted
+    assert store.compare(checkout=".").base.id == wanted
 
 
 def test_the_base_ran_the_heads_benchmarks(store, project):
@@ -48,7 +52,7 @@ def test_the_base_ran_the_heads_benchmarks(store, project):
     project.commit()
     store.import_results(go(OfAnotherJob=1), checkout=".")
     measure(store, project)
-    assert store.compare().base.id == wanted
+    assert store.compare(checkout=".").base.id == wanted
 
 
 def test_the_base_has_results_on_the_testbed_that_is_asked_for(store, project):
@@ -57,7 +61,7 @@ def test_the_base_has_results_on_the_testbed_that_is_asked_for(store, project):
         commits.append(project.commit())
         for testbed in testbeds:
             store.import_results(go(A=1), testbed=testbed, checkout=".")
-    assert store.compare(testbed="arm").base.id == commits[0]
+    assert store.compare(testbed="arm", checkout=".").base.id == commits[0]
 
 
 def test_the_base_is_the_branchs_own_commit_rather_than_a_merged_one(store, project):
@@ -70,7 +74,7 @@ def test_the_base_is_the_branchs_own_commit_rather_than_a_merged_one(store, proj
     project.git("merge", "--no-ff", "topic", "-m", "merge")
     project.git("switch", "-c", "next")
     measure(store, project)
-    comparison = store.compare()
+    comparison = store.compare(checkout=".")
     assert comparison.base.id == wanted
     assert comparison.base_choice == "2 commits before the merge base with main"
 
@@ -81,7 +85,7 @@ def test_the_base_branch_can_be_spelled_as_git_does(store, project, spelling):
     *_, wanted = (measure(store, project) for _ in range(3))
     project.git("switch", "-c", "topic")
     measure(store, project)
-    comparison = store.compare(base_branch=spelling)
+    comparison = store.compare(base_branch=spelling, checkout=".")
     assert (comparison.base.id, comparison.earlier) == (wanted, 2)
 
 
@@ -91,7 +95,7 @@ def test_a_pull_request_from_a_forks_main_is_not_on_main(store, project, monkeyp
     monkeypatch.setenv("GITHUB_HEAD_REF", "main")
     monkeypatch.setenv("GITHUB_BASE_REF", "main")
     measure(store, project)
-    assert [point.revision for point in store.history()[0].points] == [own]
+    assert [point.revision for point in store.history(checkout=".")[0].points] == [own]
 
 
 def test_folders_do_not_hide_the_revisions_that_they_are_named_like(store, cli, tmp_path):
@@ -119,7 +123,7 @@ def test_a_shallow_checkout_takes_the_base_branchs_newest_if_it_knows_no_ancesto
     monkeypatch.setenv("GITHUB_HEAD_REF", "topic")
     monkeypatch.setenv("GITHUB_BASE_REF", "main")
     store.import_results(go(A=100), checkout=".")
-    comparison = store.compare()
+    comparison = store.compare(checkout=".")
     assert (comparison.base.id, comparison.base_choice) == (newest, "the newest results on main")
     assert comparison.head.branches == ("topic",)
 
@@ -127,7 +131,7 @@ def test_a_shallow_checkout_takes_the_base_branchs_newest_if_it_knows_no_ancesto
 def test_without_any_base_the_error_says_what_to_do(store, project):
     measure(store, project)
     with pytest.raises(kstore.NotFoundError, match="give BASE or --base-branch"):
-        store.compare()
+        store.compare(checkout=".")
 
 
 def test_pull_requests_do_not_pollute_the_noise_of_the_base_branch(store):
@@ -155,7 +159,7 @@ def test_merged_commits_of_a_pull_request_are_no_evidence_either(store, project)
     project.git("merge", "--no-ff", "topic", "-m", "merge")
     measure(store, project)
     measure(store, project)
-    assert store.compare().earlier == 1
+    assert store.compare(checkout=".").earlier == 1
 
 
 def test_a_revision_joins_a_further_branch_when_its_file_is_imported_there(store):

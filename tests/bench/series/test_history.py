@@ -5,7 +5,7 @@ import random
 import pytest
 
 import kstore
-from kstore.bench.series.history import change_points
+from kstore.bench.series.change_points import change_points
 from tests.support.importing import commit, data_js, go
 
 SAME = {"project": "p", "testbed": "ci"}

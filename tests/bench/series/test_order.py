@@ -9,7 +9,7 @@ from tests.support.importing import commit, data_js, go
 
 
 def points(store, *terms, **options):
-    (series,) = store.history(*terms, **options)
+    (series,) = store.history(*terms, checkout=".", **options)
     return [(point.revision, point.value) for point in series.points]
 
 
@@ -40,7 +40,7 @@ def test_order_follows_ancestry_also_away_from_the_checkout(
     for folder in (project.folder, tmp_path):
         monkeypatch.chdir(folder)
         assert points(store) == [(name, 10 + at) for at, name in enumerate(commits)]
-        assert [store.compare(head).base.id for head in commits[1:]] == commits[:-1]
+        assert [store.compare(head, checkout=".").base.id for head in commits[1:]] == commits[:-1]
 
 
 def test_an_old_commit_that_is_measured_again_keeps_its_place(store, project):
@@ -51,7 +51,7 @@ def test_an_old_commit_that_is_measured_again_keeps_its_place(store, project):
     project.git("switch", "--detach", commits[0])
     store.import_results(go(A=3), observed_at="2026-06-01", checkout=".")
     assert points(store) == [(commits[0], 2), (commits[1], 1), (commits[2], 1)]
-    assert store.compare(commits[1]).base.subject == "day 1"
+    assert store.compare(commits[1], checkout=".").base.subject == "day 1"
 
 
 def test_versions_that_are_tags_are_ordered_by_their_commits(store, project):
@@ -80,7 +80,11 @@ def test_the_default_branch_is_the_real_one(store, project, tmp_path, monkeypatc
     store.import_results(go(A=1), checkout=".")
     monkeypatch.chdir(tmp_path)
     assert points(store) == [(name, 1) for name in own]
-    assert store.compare(own[1]).base.id == store.compare(other).base.id == own[0]
+    assert (
+        store.compare(own[1], checkout=".").base.id
+        == store.compare(other, checkout=".").base.id
+        == own[0]
+    )
 
 
 def test_a_renamed_default_branch_keeps_its_series(store, project):
@@ -195,8 +199,11 @@ def test_commits_that_a_forced_push_removed_leave_the_series(store, project):
         commits.append(project.commit())
         store.import_results(go(A=time), checkout=".")
     assert [value for _, value in points(store)] == [1, 2, 3]
-    assert (store.compare().base.id, store.compare().earlier) == (commits[1], 1)
-    assert store.compare(commits[3]).head.id == commits[3]
+    assert (store.compare(checkout=".").base.id, store.compare(checkout=".").earlier) == (
+        commits[1],
+        1,
+    )
+    assert store.compare(commits[3], checkout=".").head.id == commits[3]
 
 
 def test_a_head_whose_base_failed_is_set_beside_the_last_result(store):

@@ -16,7 +16,7 @@ def settings(text, name="kstore.toml"):
 def compared(store, base, head, **options):
     for revision, output in (("v1", base), ("v2", head)):
         store.import_results(output, revision=revision, testbed="ci", better="lower", checkout=".")
-    return store.compare("v1", "v2", **options)
+    return store.compare("v1", "v2", checkout=".", **options)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def compared(store, base, head, **options):
 def test_an_error_gives_the_line_and_suggests_the_key(store, text, message):
     settings(text)
     with pytest.raises(kstore.InvalidInputError, match=message):
-        store.history()
+        store.history(checkout=".")
 
 
 def test_settings_are_found_at_the_top_of_the_checkout(store, project, monkeypatch):
@@ -53,7 +53,7 @@ def test_settings_are_found_at_the_top_of_the_checkout(store, project, monkeypat
 def test_flags_win_over_the_file(store):
     settings('[benchmarks."BenchmarkA"]\nthreshold = "10%"')
     assert compared(store, go(A=100), go(A=120)).fails()
-    assert not store.compare("v1", "v2", threshold="50%").fails()
+    assert not store.compare("v1", "v2", threshold="50%", checkout=".").fails()
 
 
 def test_a_budget_fails_the_gate_whatever_the_history(store, cli):
@@ -84,9 +84,9 @@ def test_a_renamed_benchmark_or_testbed_keeps_its_series(store):
         '[renamed]\nBenchmarkA = "BenchmarkB"\nBenchmarkB = "BenchmarkC"\n'
         '[renamed-testbeds]\nold = "new"'
     )
-    (series,) = store.history("BenchmarkC/x")
+    (series,) = store.history("BenchmarkC/x", checkout=".")
     assert [point.value for point in series.points] == [1, 2, 9]
-    (row,) = store.compare("v2").rows
+    (row,) = store.compare("v2", checkout=".").rows
     assert (row.benchmark, row.testbed, row.ratio) == ("BenchmarkC/x-4", "new", 4.5)
 
 
@@ -105,15 +105,15 @@ def test_the_printed_lines_accept_a_slowdown_up_to_its_bound(store, cli, name):
     assert shown.startswith("No regression: 4 accepted")
     assert "up to 2.465 ms: checks bounds" in shown
     store.import_results(go(A=3_000_000), revision="v3", testbed="ci", checkout=".")
-    comparison = store.compare("v1", "v3")
+    comparison = store.compare("v1", "v3", checkout=".")
     assert (comparison.fails(), comparison.rows[0].reason) == (True, "beyond the accepted 2.465 ms")
 
 
 def test_a_slowdown_of_the_whole_suite_can_be_accepted(store):
     for number, time in enumerate([100, 101, 100, 99, 100, 101, 100, 150]):
         store.import_results(go(A=time, B=time, C=time, D=time), revision=f"v{number}")
-    settings(store.compare("v7").to_accept)
-    comparison = store.compare("v7")
+    settings(store.compare("v7", checkout=".").to_accept)
+    comparison = store.compare("v7", checkout=".")
     assert not comparison.fails("regression", "shift")
     assert [shift.verdict for shift in comparison.shifts] == ["accepted"]
 

@@ -245,7 +245,7 @@ class RevisionList:
         if kept and self._is_whole and line.followed and name not in self.affected:
             return kept
         try:
-            base = self.lineage.base_for(head, self._table.overlap_with(head))
+            base = self._table.base_for(head)
         except NoBaseError:
             return line if self._is_whole else kept or line
         # A store that lacks an older revision's base would choose another.

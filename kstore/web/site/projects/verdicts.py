@@ -3,12 +3,10 @@
 from collections.abc import Container
 from typing import Any, NamedTuple
 
-import attrs
-
 from kstore.bench.series.comparing import compare_revisions
 from kstore.bench.series.comparison import ComparisonRow
 from kstore.bench.series.table import SeriesTable
-from kstore.bench.series.wording import context_lines, evidence_of
+from kstore.bench.series.wording import evidence_of, noise_lines, remark_lines
 from kstore.core.model.errors import InputError
 from kstore.core.model.text import terminal_text
 from kstore.web.site import files as paths
@@ -59,8 +57,7 @@ def judge_pair(table: SeriesTable, pair: RevisionPair, links_runs: bool) -> Judg
         summary = terminal_text(f"These two cannot be compared: {error}")
         return JudgedPair(pair, summary, "doubtful", [], [])
     # The page names both sides itself, without the base's age, which changes from day to day.
-    sides, *notes = context_lines(attrs.evolve(comparison, base_choice=None))
-    notes[:0] = sides.split(f"{comparison.base.short_id}. ", 1)[1:]
+    notes = [*noise_lines(comparison), *remark_lines(comparison)]
     tone = "bad" if comparison.fails() else "doubtful" if comparison.fails("shift") else "good"
     rows = [_row(row, links_runs) for row in comparison.rows]
     summary = terminal_text(comparison.summary)
