@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import TYPE_CHECKING, NoReturn
 
 from kstore.core.evidence.authority import Authority
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 
 
 _CACHED_BLOCKS = 256
-
-_REMEMBERED = 1024
 
 
 class WordsMissingError(Exception):
@@ -150,23 +148,3 @@ class Snapshot:
     def _present_block(self, stored: StoredObject) -> Block:
         block = self.objects.block(stored.block)
         return self.reader.find_moved(block, stored.id) or block
-
-
-class CachedView(Snapshot):
-    """A snapshot that remembers manifests, because thousands of pages share a few of them.
-
-    The manifests that it returns are shared, so nobody may change them.
-    """
-
-    def __init__(self, view: Snapshot) -> None:
-        super().__init__(view.db, view.head, view.roots, view.reader)
-        self.cleanup = view.cleanup
-        self._parsed = lru_cache(_REMEMBERED)(super().parsed)
-        self._manifest = lru_cache(_REMEMBERED)(super().manifest)
-
-    def parsed(self, stored: StoredObject) -> JsonObject:
-        return self._parsed(stored)
-
-    def manifest(self, digest: str, *kinds: str) -> JsonObject | None:
-        found = self._manifest(digest)
-        return found if found and (not kinds or found["kind"] in kinds) else None

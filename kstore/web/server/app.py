@@ -28,10 +28,10 @@ from kstore.bench.settings import Settings
 from kstore.core.model.digests import DIGEST_PREFIX, digest_bytes
 from kstore.core.model.errors import DamagedError, InputError, KstoreError
 from kstore.core.model.limits import MAX_BLOB_BYTES, MIB
-from kstore.core.storage.abandoning import AbandonedError, stop_if, stopping_when
 from kstore.core.storage.folder import HEAD, MAX_HEAD_BYTES
 from kstore.core.storage.local import partial_mirrors
 from kstore.core.storage.packs import PACKS, compressed_bound
+from kstore.core.storage.page_views import AbandonedError, stop_if, stopping_when
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
 from kstore.core.sync.purge_list import encode_purge_list

@@ -7,10 +7,10 @@ from threading import Event
 from typing import IO
 
 from kstore.core.model.errors import DamagedError, InputError, NewerFormatError, StoreError
-from kstore.core.storage.abandoning import stop_if
 from kstore.core.storage.checking import Detail, Rejected, check_blocks, scan_blocks
 from kstore.core.storage.folder import Head, decode_head
 from kstore.core.storage.packs import PACK_MAGIC, Block, PackReader, PackRef
+from kstore.core.storage.page_views import stop_if
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.unfinished import unmark
 from kstore.core.sync.transports.base import head_tag

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from kstore.core.model.digests import digest_text
+from kstore.core.storage.page_views import SharedView
 from kstore.core.storage.repository import Repository
-from kstore.core.storage.shared_view import SharedView
 from kstore.core.system.workers import ordered_map
 from kstore.web.site import files as paths
 from kstore.web.site.files import Page, all_pagers

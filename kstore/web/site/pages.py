@@ -20,7 +20,8 @@ from kstore.core.ranking.rows import RowMaker, RunRow
 from kstore.core.ranking.standings import standings
 from kstore.core.storage.index.objects import StoredObject
 from kstore.core.storage.index.runs import Group
-from kstore.core.storage.snapshot import CachedView, Snapshot
+from kstore.core.storage.page_views import CachedView
+from kstore.core.storage.snapshot import Snapshot
 from kstore.web.site import files as paths
 from kstore.web.site.board import Board, Contender, contender_of
 from kstore.web.site.chart import Bar, bars

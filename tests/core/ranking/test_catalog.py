@@ -11,7 +11,7 @@ import zstandard
 
 from kstore import Store, manifest_digest
 from kstore.core.queries.best import best
-from kstore.core.storage.snapshot import CachedView
+from kstore.core.storage.page_views import CachedView
 
 _DIGEST_COLUMNS = (
     "runDigest",
