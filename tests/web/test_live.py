@@ -76,7 +76,7 @@ def test_a_large_group_shows_its_leaders_without_reading_the_rest(store, monkeyp
     path = group_page(store, "run-0")
     with monkeypatch.context() as patch:
         patch.delattr("kstore.core.storage.index.runs.Runs.in_group")
-        patch.delattr("kstore.core.storage.index.runs.Runs.eligible_results")
+        patch.delattr("kstore.core.ranking.rows.RowMaker._table")
         leaders = live_page(store, path).body.decode()
     whole = live_page(store, re.search(r'"\.\./(groups/\w+\.all\.html)"', leaders)[1]).body.decode()
     assert re.findall(r">run-(\d+)<", leaders) == list(map(str, range(20)))

@@ -24,8 +24,9 @@ from kstore.core.model.workloads import (
 )
 from kstore.core.queries.fits import SIZE_FILTERS, GroupFit, SizeFit, size_fit, worth_showing
 from kstore.core.queries.provenance import code_origin
+from kstore.core.ranking import ranks
 from kstore.core.ranking.group_facts import FactsReader, GroupFacts
-from kstore.core.ranking.rows import RowMaker, RunRow, first_two, lead_over, ranked_runs
+from kstore.core.ranking.rows import RowMaker, RunRow
 from kstore.core.storage.index.runs import Group, IndexedRun
 from kstore.core.storage.index.search import wants_runs
 from kstore.core.storage.snapshot import Snapshot
@@ -90,10 +91,10 @@ class Question:
             def front(unit: str | None) -> Front:
                 matching = (
                     (rank, run)
-                    for rank, run in ranked_runs(self._view, group, unit, self.maker.rank_from)
+                    for rank, run in self.maker.ranked(group, unit)
                     if run.seq in members and all(self._grants(group, w, [run]) for w in met)
                 )
-                return first_two(matching, group.better(unit))
+                return ranks.front(matching, group.better(unit))
 
             self._fronts[group.id] = list(filter(None, map(front, self._view.runs.units(group))))
         return self._fronts[fit.group_id]
@@ -303,7 +304,9 @@ def _row(view: Snapshot, question: Question, answer: _Answer) -> BestRow:
     (rank, run), runner_up = front[0], front[1] if front[1:] else None
     manifest = question.reader.manifest(run.digest)
     assert manifest is not None
-    row, origin = question.maker.row(run, rank), code_origin(view, manifest, question.reader)
+    group = question.maker.group(run.group_id)
+    row = question.maker.placed_row(run, group, rank)
+    origin = code_origin(view, manifest, question.reader)
     contender = question.reader.manifest(digest_text(run.contender)) or manifest
     return BestRow(
         **attrs.asdict(row, recurse=False),
@@ -315,13 +318,13 @@ def _row(view: Snapshot, question: Question, answer: _Answer) -> BestRow:
         gpu=facts.gpu,
         hardware=facts.hardware,
         sizes=facts.sizes,
-        dtypes=tuple(question.dtypes(question.maker.group(run.group_id), [run])),
+        dtypes=tuple(question.dtypes(group, [run])),
         axes=facts.axes,
         shapes=facts.shapes,
         cases=facts.cases,
         contender=row.configuration or title_of(contender),
         authors=authors_of(contender),
-        lead=runner_up and lead_over(run.value, runner_up[1].value, row.better),
+        lead=runner_up and ranks.lead_over(run.value, runner_up[1].value, row.better),
         tied=runner_up is not None and runner_up[0] == rank,
         language=origin.language,
         license=origin.license,

@@ -157,7 +157,7 @@ def placements(view: Snapshot, digests: list[str], last_older_group: int) -> tup
             Placement(
                 run=maker.row(run),
                 ranked=maker.count_ranked(group, run.unit),
-                leader=maker.leader(group, run.unit),
+                leader=next(iter(maker.front(group, run.unit)), None),
                 opens_group=opens_group,
                 nearest_group=nearest,
                 differences=fields,

@@ -17,7 +17,8 @@ from kstore.core.model.statement import Statement, StatementType
 from kstore.core.queries.provenance import CodeOrigin, code_origin, data_sources, note_about
 from kstore.core.ranking.group_facts import FactsReader, GroupFacts
 from kstore.core.ranking.groups import Quantity
-from kstore.core.ranking.rows import RowMaker, RunRow, lead_over
+from kstore.core.ranking.ranks import lead_over
+from kstore.core.ranking.rows import RowMaker, RunRow
 from kstore.core.storage.index.objects import StoredObject
 from kstore.core.storage.index.runs import Group
 from kstore.core.storage.index.standing import load_case
@@ -292,7 +293,7 @@ def _with_standing(view: Snapshot, found: Dossier, maker: RowMaker, reader: Fact
         retracted_by_source=note_about(view, found.digest, "retracted") is not None,
         reasons=judgement.reasons,
         rerun_of=judgement.rerun_of,
-        reruns=tuple(maker.rows(filter(None, reruns))),
+        reruns=tuple(maker.row(rerun) for rerun in reruns if rerun),
     )
     return _with_leader(found, group, run.unit, maker)
 

@@ -29,7 +29,7 @@ def newest_runs(view: Snapshot, group: Group | None, limit: int | None) -> list[
     if group is not None:
         failed = view.groups.unmeasured_beside(group)
         group_ids = [group.id] if failed is None else [group.id, failed.id]
-    return RowMaker(view).rows(view.runs.newest(group_ids, sql_limit(limit)))
+    return list(map(RowMaker(view).row, view.runs.newest(group_ids, sql_limit(limit))))
 
 
 def newest_records(view: Snapshot, group: Group | None, limit: int | None) -> list[RunRow]:
@@ -49,7 +49,7 @@ def newest_records(view: Snapshot, group: Group | None, limit: int | None) -> li
 def matching_rows(view: Snapshot, terms: Iterable[str], limit: int | None) -> list[RunRow]:
     query = parse_query(terms)
     if search.wants_runs(query):
-        return RowMaker(view).rows(view.search.matching_runs(query, sql_limit(limit)))
+        return list(map(RowMaker(view).row, view.search.matching_runs(query, sql_limit(limit))))
     found = view.search.matching_manifests(query, sql_limit(limit))
     shown = (view.objects.shown_variant(stored.digest) or stored for stored in found)
     return [RunRow(digest=o.digest, kind=o.kind, name=o.name or "") for o in shown]
@@ -87,7 +87,7 @@ def _pages(repository: Repository, digests: bytearray) -> Iterator[RunRow]:
         maker = RowMaker(view, tables=ranks_at.setdefault(state, {}))
         starts = range(start, min(start + _PAGE_BYTES, len(digests)), HASH_BYTES)
         wanted = (digest_text(bytes(digests[at : at + HASH_BYTES])) for at in starts)
-        rows = maker.rows(filter(None, map(view.runs.with_digest, wanted)))
+        rows = [maker.row(run) for run in map(view.runs.with_digest, wanted) if run]
         maker.limit_memory()
         return rows
 

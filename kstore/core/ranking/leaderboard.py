@@ -1,16 +1,18 @@
-"""Builds a group's leaderboard, and finds its records."""
+"""Lists a group's runs by rank, and finds its records."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from kstore.core.evidence.policy import Level
 from kstore.core.model.direction import direction
 from kstore.core.model.errors import InputError, abridge
-from kstore.core.ranking.ranks import ranks, records
-from kstore.core.ranking.rows import RowMaker, RunRow, ranked_runs, sql_limit
+from kstore.core.ranking import ranks
+from kstore.core.ranking.rows import RowMaker, RunRow, sql_limit
 from kstore.core.storage.index.runs import Group, IndexedRun
 from kstore.core.storage.snapshot import Snapshot
+
+_Reasons = Callable[[IndexedRun], tuple[str, ...]]
 
 
 def leaderboard(
@@ -19,79 +21,82 @@ def leaderboard(
     require: Level | None = None,
     metric: str | None = None,
     limit: int | None = None,
-    where: Iterable[str] = (),
+    where: Sequence[str] = (),
     pareto: bool = False,
 ) -> list[RunRow]:
     """Returns the ranked runs, best first, then the others with their reasons, newest first.
 
     With a `limit` that the ranked runs fill, the time does not grow with the group.
     """
-    maker, bounds = RowMaker(view, require), list(where)
-    if (bounds or pareto) and not group.basis.model:
-        raise InputError("bounds and the Pareto frontier are for serving groups, and this is none")
-    if (bounds or pareto) and metric is None:
-        # The first metric may have no direction, and then no run would be left.
-        metrics = maker.metrics(view.runs.any_in_group(group.id))
-        metric = next((n for n, (_, u) in metrics.items() if direction(n.split(":")[0], u)), None)
-    if limit is not None and metric is None and not bounds and not pareto:
-        units = view.runs.units(group)
-        ranked = chain.from_iterable(ranked_runs(view, group, u, maker.rank_from) for u in units)
-        top = list(islice(ranked, sql_limit(limit)))
-        if len(top) == sql_limit(limit):
-            return [maker.row(run, rank) for rank, run in top]
-    rows = _all_rows(view, maker, group, metric, _bounds_check(view, maker, group, bounds))
+    maker, most = RowMaker(view, require), None if limit is None else sql_limit(limit)
+    if where or pareto:
+        if not group.basis.model:
+            raise InputError(
+                "bounds and the Pareto frontier are for serving groups, and this is none"
+            )
+        if metric is None:
+            # The first metric may have no direction, and then no run would be left.
+            metrics = maker.metrics(view.runs.any_in_group(group.id)).items()
+            metric = next((n for n, (_, u) in metrics if direction(n.split(":")[0], u)), None)
+    elif most is not None and metric is None:
+        boards = (maker.ranked(group, unit) for unit in view.runs.units(group))
+        top = list(islice(chain.from_iterable(boards), most))
+        if len(top) == most:
+            return [maker.placed_row(run, group, rank) for rank, run in top]
+    rows: Iterable[RunRow] = _all_rows(view, maker, group, metric, where)
     if pareto:
-        from kstore.core.ranking.serving import pareto_frontier
+        from kstore.core.ranking.serving import pareto_frontier  # It loads `decimal`.
 
-        rows = iter(pareto_frontier((row for row in rows if row.rank), lambda row: row.metrics))
-    return list(islice(rows, None if limit is None else sql_limit(limit)))
+        rows = pareto_frontier((row for row in rows if row.rank), lambda row: row.metrics)
+    return list(islice(rows, most))
+
+
+def record_holders(view: Snapshot, group: Group) -> list[IndexedRun]:
+    """Returns the runs that were the group's best when they were observed, oldest first."""
+    maker, by_unit = RowMaker(view), defaultdict(list)
+    for run in view.runs.in_group(group.id):
+        if not maker.why_ineligible(run, group):
+            by_unit[run.unit].append(run)
+    return [
+        run
+        for unit, eligible in by_unit.items()
+        for run in ranks.records(eligible, group.better(unit) or "lower")
+    ]
+
+
+def ranks_at_least(view: Snapshot, group: Group, runs: int) -> bool:
+    """Tells whether a group ranks so many runs, without reading all of a larger one."""
+    maker = RowMaker(view)
+    ties = chain.from_iterable(maker.ties(group, unit) for unit in view.runs.units(group))
+    return any(islice(chain.from_iterable(ties), runs - 1, None))
 
 
 def _all_rows(
-    view: Snapshot,
-    maker: RowMaker,
-    group: Group,
-    metric: str | None,
-    outside_bounds: Callable[[IndexedRun], tuple[str, ...]],
+    view: Snapshot, maker: RowMaker, group: Group, metric: str | None, where: Sequence[str]
 ) -> Iterator[RunRow]:
+    outside_bounds = _bounds_check(view, maker, group, where) if where else lambda run: ()
     members = list(view.runs.in_group(group.id))
     if metric is not None:
         group, members = _on_metric(maker, group, members, metric)
-    by_unit: dict[str, list[IndexedRun]] = defaultdict(list)
-    unranked = []
+    by_unit, unranked = defaultdict(list), []
     for run in members:
         if reasons := maker.why_ineligible(run, group) or outside_bounds(run):
             unranked.append((run, group, reasons))
         else:
             by_unit[run.unit or ""].append(run)
-    for unit in sorted(by_unit):
-        yield from _ranked(maker, by_unit[unit], group)
+    for unit, eligible in sorted(by_unit.items()):
+        for rank, run in ranks.ranked(eligible, group.better(unit) or "lower"):
+            yield maker.placed_row(run, group, rank)
     if failed := view.groups.unmeasured_beside(group):
         beside = view.runs.in_group(failed.id)
         unranked += [(run, failed, maker.why_ineligible(run, failed)) for run in beside]
     unranked.sort(key=lambda item: (-item[0].observed, item[0].raw_digest))
-    yield from (maker.make(*item, rank=None) for item in unranked)
+    for run, own_group, reasons in unranked:
+        yield maker.placed_row(run, own_group, None, reasons)
 
 
-def _ranked(maker: RowMaker, eligible: list[IndexedRun], group: Group) -> Iterator[RunRow]:
-    better = group.better(eligible[0].unit) or "lower"
-    rank_of = ranks(
-        [(run.value or 0, run.low, run.high, run.source_native) for run in eligible], better
-    )
-
-    def place(run: IndexedRun) -> tuple[int, int, int, bytes]:
-        return rank_of[run.value or 0], -run.strength, -run.observed, run.raw_digest
-
-    for run in sorted(eligible, key=place):
-        yield maker.make(run, group, (), rank_of[run.value or 0])
-
-
-def _bounds_check(
-    view: Snapshot, maker: RowMaker, group: Group, where: list[str]
-) -> Callable[[IndexedRun], tuple[str, ...]]:
-    if not where:
-        return lambda run: ()
-    from kstore.core.ranking.serving import parse_bound, unmet
+def _bounds_check(view: Snapshot, maker: RowMaker, group: Group, where: Sequence[str]) -> _Reasons:
+    from kstore.core.ranking.serving import parse_bound, unmet  # It loads `decimal`.
 
     workload = view.manifest(group.basis.workload, "ServingWorkload")
     enforced = workload["spec"].get("slo", []) if workload else []
@@ -130,16 +135,3 @@ def _on_metric(
         for run, (value, unit) in zip(members, measured, strict=True)
     ]
     return group._replace(basis=group.basis._replace(measure=chosen)), remeasured
-
-
-def record_holders(view: Snapshot, group: Group) -> list[IndexedRun]:
-    """Returns the runs that were the group's best when they were observed, oldest first."""
-    maker, by_unit = RowMaker(view), defaultdict(list)
-    for run in view.runs.in_group(group.id):
-        if run.value is not None and not maker.why_ineligible(run, group):
-            by_unit[run.unit].append((run.observed, run.value, run.raw_digest, run))
-    return [
-        run
-        for unit, entries in by_unit.items()
-        for run in records(entries, group.better(unit) or "lower")
-    ]

@@ -1,110 +1,179 @@
-"""Decides, as ranking-v1, who may rank, in which place, and who held the record."""
+"""The rules of ranking-v1: which runs may rank, in which place, and which of them set records.
 
-from collections.abc import Iterable, Iterator
-from itertools import groupby
+Every rank that kstore shows is decided here. `Rules` and `TIE_ORDER` are data about a run's fields,
+so that the index can apply them to a large group in SQL without knowing any rule itself.
+"""
+
+import heapq
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import chain, groupby, islice, takewhile
 from math import inf
-from operator import itemgetter
-from typing import Protocol, TypeVar
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-from kstore.core.evidence.policy import Level
-from kstore.core.model.conversions import unit_of
+from kstore.core.evidence.policy import LEVELS, Level
 from kstore.core.model.direction import Better
-from kstore.core.ranking.groups import PASSING_STATUSES, GroupBasis
+from kstore.core.model.units import TIMES
+from kstore.core.ranking.groups import PASSING_STATUSES
 
-BELOW_REQUIRED = "BELOW_REQUIRED_EVIDENCE"
 # A loop of many iterations can show a fraction of a nanosecond, but no work takes a picosecond.
-_LEAST_NANOSECONDS = 0.001
+_PICOSECOND_IN = {name: 0.001 / unit.size for unit in TIMES for name in unit.tokens}
+# A metric with one of these words is a share of a run's time, and a share can be nothing.
+_SHARES = {"system", "user", "gc", "pause", "wait", "queue", "idle", "overhead"}
 
-Result = tuple[float, float | None, float | None, bool]
-"""This is an eligible run's value, the ends of its interval, and whether it has `sourceNative`."""
+TIE_ORDER = (("strength", "descending"), ("observed", "descending"), ("raw_digest", "ascending"))
+"""The fields that order the runs of one rank: the strongest evidence first, and then the newest."""
+
+Result = tuple[float, Any, Any, Any]
+"""A run's value, the low and high ends of its interval or None, and the run or its number.
+
+Plain tuples keep a large group quick to rank.
+"""
+_value = itemgetter(0)
 
 
-class Candidate(Protocol):
+class Run(Protocol):
+    """A run as the rules see it. It also has the fields that `Rules` and `TIE_ORDER` name."""
+
     @property
     def status(self) -> str: ...
     @property
-    def value(self) -> float | None: ...
+    def value(self) -> Any: ...
     @property
-    def retracted(self) -> bool: ...
+    def low(self) -> float | None: ...
     @property
-    def superseded(self) -> bool: ...
+    def high(self) -> float | None: ...
     @property
-    def is_rerun(self) -> bool: ...
+    def source_native(self) -> bool: ...
     @property
-    def level(self) -> Level: ...
+    def observed(self) -> int: ...
+    @property
+    def raw_digest(self) -> bytes: ...
 
 
-def least_value(basis: GroupBasis, unit: str | None) -> float:
-    """Gives the least value that can have been measured. Only a latency has one."""
-    conversion = unit_of(unit or "")
-    is_latency = basis.ranked_on[0] == "latency" and conversion.token == "ns"
-    return _LEAST_NANOSECONDS / float(conversion.factor) if is_latency else -inf
+R = TypeVar("R", bound=Run)
 
 
-def ineligibility(
-    run: Candidate,
-    better: Better | None,
-    least: float,
-    wrong_reference: bool,
-    rank_from: Level = Level.REPORTED,
-) -> tuple[str, ...]:
-    """Gives the reason codes that keep a run out of ranks and records. An eligible run has none."""
-    reasons = (
-        (run.status not in PASSING_STATUSES, f"STATUS_{run.status.upper()}"),
-        (run.value is None, "MISSING_PRIMARY_METRIC"),
-        (run.value is not None and better is None, "UNKNOWN_DIRECTION"),
-        (run.value is not None and run.value < least, "IMPOSSIBLE_TIME"),
-        (run.retracted, "RETRACTED"),
-        (run.superseded, "SUPERSEDED"),
-        (wrong_reference, "WRONG_REFERENCE_KIND"),
-        (run.is_rerun, "RERUN"),
-    )
-    codes = tuple(code for applies, code in reasons if applies)
-    if not codes and rank_from is not Level.REPORTED and not run.level.reaches(rank_from):
-        return (BELOW_REQUIRED,)
-    return codes
+class Rules(NamedTuple):
+    """What a run must be like to rank, among the runs of one group that have one unit."""
+
+    better: Better | None
+    least_value: float
+    allowed: Mapping[str, Collection[str | int | None]]
+    """The values that each of these fields of a run may have."""
+
+    @classmethod
+    def of(
+        cls,
+        metric: str | None,
+        unit: str | None,
+        better: Better | None,
+        contender_kinds: Collection[int | None],
+        rank_from: Level,
+    ) -> "Rules":
+        least = _PICOSECOND_IN.get(unit or "", -inf)
+        if _SHARES.intersection((metric or "").split("_")):
+            least = min(least, 0)
+        allowed: dict[str, Collection[str | int | None]] = {
+            "status": PASSING_STATUSES,
+            **dict.fromkeys(("retracted", "superseded", "is_rerun"), (None, 0)),
+            "contender_kind": contender_kinds,
+            "strength": range(rank_from.strength, len(LEVELS)),
+        }
+        return cls(better, least, allowed)
+
+    def reasons(self, run: Run) -> tuple[str, ...]:
+        """Gives the codes that keep a run out of ranks and records. An eligible run has none."""
+        unmet = [field for field, fine in self.allowed.items() if getattr(run, field) not in fine]
+        applies = {
+            f"STATUS_{run.status.upper()}": "status" in unmet,
+            "MISSING_PRIMARY_METRIC": run.value is None,
+            "UNKNOWN_DIRECTION": run.value is not None and self.better is None,
+            "IMPOSSIBLE_TIME": run.value is not None and run.value < self.least_value,
+            "RETRACTED": "retracted" in unmet,
+            "SUPERSEDED": "superseded" in unmet,
+            "WRONG_REFERENCE_KIND": "contender_kind" in unmet,
+            "RERUN": "is_rerun" in unmet,
+        }
+        codes = tuple(filter(applies.get, applies))
+        return codes or (("BELOW_REQUIRED_EVIDENCE",) if "strength" in unmet else ())
 
 
-def ranks(results: list[Result], better: Better) -> dict[float, int]:
-    """Gives each value its dense rank among a group's eligible runs, best first."""
-    descending = better == "higher"
-    intervals_tie = not any(map(itemgetter(3), results))
-    if not intervals_tie:
-        values = sorted(set(map(itemgetter(0), results)), reverse=descending)
-        return {value: rank for rank, value in enumerate(values, 1)}
+def ranked(eligible: Iterable[R], better: Better) -> Iterator[tuple[int, R]]:
+    """Yields eligible runs with their ranks, in the order of a leaderboard."""
+    results: list[Result] = [(run.value, run.low, run.high, run) for run in eligible]
+    results.sort(key=_value, reverse=better == "higher")
+    own = (result for result in results if not result[3].source_native)
+    native = (result for result in results if result[3].source_native)
+    for rank, tie in enumerate(ties(own, native, better), 1):
+        runs = [result[3] for result in tie]
+        for field, order in reversed(TIE_ORDER) if len(runs) > 1 else ():
+            runs.sort(key=attrgetter(field), reverse=order == "descending")
+        for run in runs:
+            yield rank, run
 
-    found: dict[float, int] = {}
-    rank, tie_low, tie_high = 0, inf, -inf
-    by_value = itemgetter(0)
-    for value, equals in groupby(sorted(results, key=by_value, reverse=descending), by_value):
-        low, high = _innermost_ends(equals)
+
+def ties(own: Iterator[Result], native: Iterator[Result], better: Better) -> Iterator[list[Result]]:
+    """Yields the results of each rank in turn, and reads no further than it must.
+
+    `native` has the eligible runs with `sourceNative`, and `own` the others, each the best first.
+    """
+    first_native = list(islice(native, 1))
+    if not first_native:
+        return _ties_by_interval(own)
+    # One result taken over from another source ends all ties by interval in its group.
+    merged = heapq.merge(own, chain(first_native, native), key=_value, reverse=better == "higher")
+    return (list(equals) for _, equals in groupby(merged, _value))
+
+
+def _ties_by_interval(results: Iterable[Result]) -> Iterator[list[Result]]:
+    tie: list[Result] = []
+    tie_low, tie_high = inf, -inf
+    for _, equals in groupby(results, _value):
+        newcomers = list(equals)
+        _, low, high, _ = newcomers[0]
+        if len(newcomers) > 1:
+            low, high = _innermost_ends(newcomers)
         # Each new run overlaps every run of the tie exactly when the innermost ends do.
-        if low <= tie_high and high >= tie_low:
+        if low is not None and low <= tie_high and high >= tie_low:
+            tie += newcomers
             tie_low, tie_high = max(tie_low, low), min(tie_high, high)
         else:
-            rank, tie_low, tie_high = rank + 1, low, high
-        found[value] = rank
-    return found
+            if tie:
+                yield tie
+            tie = newcomers
+            tie_low, tie_high = (inf, -inf) if low is None else (low, high)
+    if tie:
+        yield tie
 
 
-def _innermost_ends(results: Iterable[Result]) -> tuple[float, float]:
-    """Finds the highest low and the lowest high. A run without an interval overlaps nothing."""
-    highest_low, lowest_high = -inf, inf
-    for _, low, high, _ in results:
-        if low is None or high is None:
-            return inf, -inf
-        highest_low, lowest_high = max(highest_low, low), min(lowest_high, high)
-    return highest_low, lowest_high
+def _innermost_ends(results: list[Result]) -> tuple[Any, Any]:
+    """Finds the highest low and the lowest high, or None for both if a run has no interval."""
+    lows, highs = [result[1] for result in results], [result[2] for result in results]
+    return (None, None) if None in lows else (max(lows), min(highs))
 
 
-T = TypeVar("T")
+def front(board: Iterator[tuple[int, R]], better: Better | None) -> list[tuple[int, R]]:
+    """Returns a board's leader and the best value after it, which a tie may not list first."""
+    first = list(islice(board, 2))
+    if len(first) < 2:
+        return first
+    rivals = [first[1], *takewhile(lambda other: other[0] == first[1][0], board)]
+    return [first[0], (max if better == "higher" else min)(rivals, key=lambda r: r[1].value)]
 
 
-def records(runs: Iterable[tuple[int, float, bytes, T]], better: Better) -> Iterator[T]:
-    """Yields the runs that beat every earlier one. Each comes as (observed, value, digest, run)."""
-    sign = 1 if better == "lower" else -1
-    best = inf
-    for _, value, _, run in sorted(runs, key=lambda item: (item[0], sign * item[1], item[2])):
-        if sign * value < best:
-            best = sign * value
+def lead_over(leader: float | None, other: float | None, better: Better | None) -> float | None:
+    """Returns how many times better the leader is: 1.08 if the other takes 8% longer."""
+    if leader is None or other is None or min(leader, other) <= 0:
+        return None
+    ratio = leader / other if better == "higher" else other / leader
+    return ratio if ratio < inf else None
+
+
+def records(eligible: Iterable[R], better: Better) -> Iterator[R]:
+    """Yields the eligible runs that beat every earlier one, oldest first."""
+    sign, best = 1 if better == "lower" else -1, inf
+    for run in sorted(eligible, key=lambda r: (r.observed, sign * r.value, r.raw_digest)):
+        if sign * run.value < best:
+            best = sign * run.value
             yield run

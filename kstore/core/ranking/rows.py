@@ -1,10 +1,8 @@
-"""Makes run rows, which are what every listing says about a run."""
+"""Applies the rules of ranking to a store's runs, and makes the rows that every listing shows."""
 
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import groupby, islice, takewhile
-from operator import itemgetter
 from typing import NamedTuple
 
 import attrs
@@ -12,9 +10,10 @@ import attrs
 from kstore.core.evidence.policy import Level
 from kstore.core.model.digests import digest_text, short
 from kstore.core.model.direction import Better
+from kstore.core.model.manifest_text import configuration_summary
 from kstore.core.model.units import format_quantity
+from kstore.core.ranking import ranks
 from kstore.core.ranking.groups import Quantity, serving_metrics
-from kstore.core.ranking.ranks import ineligibility, least_value, ranks
 from kstore.core.storage.index.runs import Group, IndexedRun
 from kstore.core.storage.snapshot import Snapshot
 
@@ -23,7 +22,10 @@ REMEMBERED_GROUPS = 20_000
 
 @attrs.frozen(kw_only=True)
 class RunRow:
-    """For a manifest that is not a run, only `digest`, `kind` and `name` are set."""
+    """A run as listings show it, with its primary measurement and its place in its group.
+
+    For a manifest that is not a run, only `digest`, `kind` and `name` are set.
+    """
 
     digest: str
     kind: str
@@ -31,53 +33,58 @@ class RunRow:
     status: str | None = None
     observed_at: str | None = None
     comparison_key: str | None = None
-    """The key is None while the run's workload is absent."""
+    """The hash that names the run's group, or None while the run's workload is absent."""
     group: str | None = None
-    """This is the group's ref, which exists even then."""
+    """The group's ref, which exists even without a comparison key."""
     benchmark: str | None = None
     metric: str | None = None
     statistic: str | None = None
     unit: str | None = None
     value: float | None = None
     interval: tuple[float, float] | None = None
+    """The ends of the value's 95% confidence interval, if the run states one."""
     better: Better | None = None
+    """Whether a `lower` or a `higher` value is better, or None if that is unknown."""
     rank: int | None = None
+    """The run's place in its group, counted from 1, or None if the run is ineligible."""
     evidence: Level | None = None
     disputed: bool = False
+    """Whether a runner's rerun disagrees with the run."""
     ineligible: tuple[str, ...] = ()
+    """The codes of the reasons why the run has no rank, such as `RETRACTED`."""
     configuration: str | None = None
-    """This is a serving run's stack and settings, on one line."""
+    """A serving run's stack and settings, on one line."""
     metrics: Mapping[str, Quantity] = attrs.field(factory=dict, hash=False)
-    """These are all measurements of a serving run, by `metric:statistic`."""
+    """All measurements of a serving run, by `metric:statistic`."""
 
     @property
     def quantity(self) -> str:
-        """This is the value for people: `609.7 µs`."""
+        """The value as people read it, such as `609.7 µs`."""
         return "" if self.value is None else format_quantity(self.value, self.unit or "")
 
     @property
     def short_group(self) -> str:
-        """This is enough of the group's ref to give to `rank`."""
+        """Enough of the group's ref to give to `Store.rank`."""
         return short((self.group or "").rpartition("/")[2])
 
 
 class _RankTable(NamedTuple):
-    """A table holds a group's ranks in a tenth of the room that a dictionary takes."""
+    """A group's ranks, in a tenth of the room that a dictionary takes."""
 
-    values: Sequence[float]
-    ranks: Sequence[int]
+    last_costs: Sequence[float]
+    """The worst value of each rank, negated where higher is better."""
     runs: int
-
-    def rank_of(self, value: float) -> int:
-        return self.ranks[bisect_left(self.values, value)]
 
 
 RankTables = dict[tuple[bytes, str | None], _RankTable]
-"""These are the ranks of a group's values, by the group's id and the unit."""
+"""The rank tables that are known, by the group's pending id and the unit."""
 
 
 class RowMaker:
-    """Makes rows, and works out each group's ranks once."""
+    """Makes the rows of one snapshot's runs, and ranks each group at most once.
+
+    Serving runs rank only against those with the same unit, so ranks are by group and unit.
+    """
 
     def __init__(
         self, view: Snapshot, require: Level | None = None, tables: RankTables | None = None
@@ -87,74 +94,28 @@ class RowMaker:
         Makers may share their `tables` for as long as the store does not change.
         """
         least = view.authority.policy.rank_from
-        self.rank_from = require if require and require.reaches(least) else least
+        self._rank_from = require if require and require.reaches(least) else least
         self._view = view
-        self._groups: dict[int, Group] = {}
         self._tables = {} if tables is None else tables
+        self._groups: dict[int, Group] = {}
+        self._rules: dict[tuple[Group, str | None], ranks.Rules] = {}
         self._fronts: dict[tuple[int, str | None], list[RunRow]] = {}
         self._configurations: dict[bytes, str | None] = {}
 
-    def group(self, group_id: int) -> Group:
-        if group_id not in self._groups:
-            self._groups[group_id] = self._view.groups.with_id(group_id)
-        return self._groups[group_id]
-
-    def load_groups(self, group_ids: Iterable[int]) -> None:
-        """Reads many groups at once, which is faster than one at a time."""
-        self._groups.update((group.id, group) for group in self._view.groups.with_ids(group_ids))
-
-    def count_ranked(self, group: Group, unit: str | None) -> int:
-        return self._table(group, unit).runs
-
-    def limit_memory(self) -> None:
-        """A long listing calls this after each page."""
-        for remembered in (self._tables, self._groups, self._configurations):
-            if len(remembered) > REMEMBERED_GROUPS:
-                remembered.clear()
-
-    def _table(self, group: Group, unit: str | None) -> _RankTable:
-        if (group.pending_id, unit) not in self._tables:
-            better = None if group.wrong_reference else group.better(unit)
-            results = (
-                self._view.runs.eligible_results(group, unit, self.rank_from) if better else []
-            )
-            rank_of = ranks(results, better or "lower")
-            values = array("d", sorted(rank_of))
-            table = _RankTable(values, array("I", map(rank_of.__getitem__, values)), len(results))
-            self._tables[group.pending_id, unit] = table
-        return self._tables[group.pending_id, unit]
-
-    def front(self, group: Group, unit: str | None) -> list[RunRow]:
-        """Returns the leader and the runner-up, found without building the leaderboard."""
-        if (group.id, unit) not in self._fronts:
-            first = first_two(
-                ranked_runs(self._view, group, unit, self.rank_from), group.better(unit)
-            )
-            self._fronts[group.id, unit] = [self.row(run, rank) for rank, run in first]
-        return self._fronts[group.id, unit]
-
-    def leader(self, group: Group, unit: str | None) -> RunRow | None:
-        return next(iter(self.front(group, unit)), None)
-
-    def why_ineligible(self, run: IndexedRun, group: Group) -> tuple[str, ...]:
-        better, is_wrong = group.better(run.unit), run.has_wrong_reference(group)
-        least = least_value(group.basis, run.unit)
-        return ineligibility(run, better, least, is_wrong, self.rank_from)
-
-    def row(self, run: IndexedRun, rank: int | None = None) -> RunRow:
-        """Giving the `rank`, where it is known, saves ranking the whole group."""
+    def row(self, run: IndexedRun) -> RunRow:
+        """Makes a run's row, which takes ranking its whole group if the run is eligible."""
         group = self.group(run.group_id)
         reasons = self.why_ineligible(run, group)
-        if rank is None and not reasons and run.value is not None:
-            rank = self._table(group, run.unit).rank_of(run.value)
-        return self.make(run, group, reasons, rank)
+        if reasons or run.value is None:
+            return self.placed_row(run, group, None, reasons)
+        cost = -run.value if group.better(run.unit) == "higher" else run.value
+        rank = bisect_left(self._table(group, run.unit).last_costs, cost) + 1
+        return self.placed_row(run, group, rank)
 
-    def rows(self, found: Iterable[IndexedRun]) -> list[RunRow]:
-        return [self.row(run) for run in found]
-
-    def make(
-        self, run: IndexedRun, group: Group, reasons: tuple[str, ...], rank: int | None
+    def placed_row(
+        self, run: IndexedRun, group: Group, rank: int | None, reasons: tuple[str, ...] = ()
     ) -> RunRow:
+        """Makes the row of a run whose rank, or whose reasons for having none, are known."""
         metric, statistic = group.basis.ranked_on
         is_serving = group.basis.model is not None
         return RunRow(
@@ -176,18 +137,81 @@ class RowMaker:
             evidence=run.level,
             disputed=bool(run.disputed),
             ineligible=reasons,
-            configuration=self.configuration(run) if is_serving else None,
+            configuration=self._configuration(run) if is_serving else None,
             metrics=self.metrics(run) if is_serving else {},
         )
 
+    def why_ineligible(self, run: IndexedRun, group: Group) -> tuple[str, ...]:
+        """Gives the codes that keep a run out of ranks and records. An eligible run has none."""
+        return self._rules_of(group, run.unit).reasons(run)
+
+    def ranked(self, group: Group, unit: str | None) -> Iterator[tuple[int, IndexedRun]]:
+        """Yields a group's eligible runs with their ranks, in the order of its leaderboard.
+
+        The cost follows what is taken, not the size of the group.
+        """
+        for rank, tie in enumerate(self.ties(group, unit), 1):
+            for run in self._view.runs.of_tie(tie):
+                yield rank, run
+
+    def front(self, group: Group, unit: str | None) -> list[RunRow]:
+        """Returns the leader and the runner-up, as far as the group has them."""
+        if (group.id, unit) not in self._fronts:
+            first = ranks.front(self.ranked(group, unit), group.better(unit))
+            self._fronts[group.id, unit] = [self.placed_row(run, group, at) for at, run in first]
+        return self._fronts[group.id, unit]
+
+    def count_ranked(self, group: Group, unit: str | None) -> int:
+        return self._table(group, unit).runs
+
+    def ties(self, group: Group, unit: str | None) -> Iterator[list[ranks.Result]]:
+        """Yields the results of each rank in turn, which are quicker to read than whole runs."""
+        rules = self._rules_of(group, unit)
+        if rules.better is None:
+            return iter(())
+        own, native = (self._view.runs.results(group, unit, rules, sort) for sort in (False, True))
+        return ranks.ties(own, native, rules.better)
+
+    def group(self, group_id: int) -> Group:
+        if group_id not in self._groups:
+            self._groups[group_id] = self._view.groups.with_id(group_id)
+        return self._groups[group_id]
+
+    def load_groups(self, group_ids: Iterable[int]) -> None:
+        """Reads many groups at once, which is faster than one at a time."""
+        self._groups.update((group.id, group) for group in self._view.groups.with_ids(group_ids))
+
     def metrics(self, serving_run: IndexedRun) -> dict[str, Quantity]:
+        """Reads all of a serving run's measurements, of which the index has only the primary."""
         manifest = self._view.manifest(serving_run.digest)
         assert manifest is not None
         return serving_metrics(manifest["spec"])
 
-    def configuration(self, serving_run: IndexedRun) -> str | None:
-        from kstore.core.model.manifest_text import configuration_summary
+    def limit_memory(self) -> None:
+        """Forgets what has grown large. A long listing calls it after each page."""
+        for remembered in (self._tables, self._groups, self._rules, self._configurations):
+            if len(remembered) > REMEMBERED_GROUPS:
+                remembered.clear()
 
+    def _rules_of(self, group: Group, unit: str | None) -> ranks.Rules:
+        rules = self._rules.get((group, unit))
+        if rules is None:
+            metric, better = group.basis.ranked_on[0], group.better(unit)
+            rules = self._rules[group, unit] = ranks.Rules.of(
+                metric, unit, better, group.contender_kinds, self._rank_from
+            )
+        return rules
+
+    def _table(self, group: Group, unit: str | None) -> _RankTable:
+        if (group.pending_id, unit) not in self._tables:
+            sign, costs, runs = -1 if group.better(unit) == "higher" else 1, array("d"), 0
+            for tie in self.ties(group, unit):
+                costs.append(sign * tie[-1][0])
+                runs += len(tie)
+            self._tables[group.pending_id, unit] = _RankTable(costs, runs)
+        return self._tables[group.pending_id, unit]
+
+    def _configuration(self, serving_run: IndexedRun) -> str | None:
         digest, view = serving_run.contender, self._view
         if digest not in self._configurations:
             found = view.manifest(digest_text(digest), "ServingConfiguration")
@@ -197,69 +221,5 @@ class RowMaker:
 
 
 def sql_limit(limit: int | None) -> int:
+    """Gives a user's limit as SQLite takes it, where -1 stands for none."""
     return -1 if limit is None else max(0, min(limit, 2**62))
-
-
-# Reads a group's runs in the order of its leaderboard, only as far as they are wanted.
-
-
-_FIRST_READ = 32
-
-
-def ranked_runs(
-    view: Snapshot, group: Group, unit: str | None, rank_from: Level
-) -> Iterator[tuple[int, IndexedRun]]:
-    """Returns each eligible run with its rank.
-
-    The cost follows what is taken, not the group's size.
-    """
-    better = None if group.wrong_reference else group.better(unit)
-    if better is None:
-        return
-    done, wanted, is_all = 0, _FIRST_READ, False
-    while not is_all:
-        rank_of, is_all = _settled_ranks(view, group, unit, better, rank_from, wanted)
-        for rank, tie in groupby(rank_of.items(), itemgetter(1)):
-            if rank > done:
-                values = [value for value, _ in tie]
-                tied = view.runs.tied(group, unit, rank_from, min(values), max(values))
-                yield from ((rank, run) for run in tied)
-                done = rank
-        wanted *= 8
-
-
-def _settled_ranks(
-    view: Snapshot, group: Group, unit: str | None, better: Better, least: Level, wanted: int
-) -> tuple[dict[float, int], bool]:
-    """Returns the ranks that no unread run can change, best first, and whether that is all."""
-    # One source-native run anywhere in the group decides how all others tie, so both sorts of
-    # run are read from their best on.
-    sorts = [
-        view.runs.best_results(group, unit, least, native, better, wanted) for native in (0, 1)
-    ]
-    rank_of = ranks([*sorts[0], *sorts[1]], better)
-    ends = [results[-1][0] for results in sorts if len(results) == wanted]
-    if not ends:
-        return rank_of, True
-    # An unread run can join or leave only the last tie that was read.
-    unsettled = min(rank_of[value] for value in ends)
-    return {value: rank for value, rank in rank_of.items() if rank < unsettled}, False
-
-
-def first_two(
-    ranked: Iterator[tuple[int, IndexedRun]], better: Better | None
-) -> list[tuple[int, IndexedRun]]:
-    """Returns the leader and the best value after it, which a tie does not always list first."""
-    first = list(islice(ranked, 2))
-    if len(first) < 2:
-        return first
-    rivals = [first[1], *takewhile(lambda other: other[0] == first[1][0], ranked)]
-    return [first[0], (max if better == "higher" else min)(rivals, key=lambda r: r[1].value or 0)]
-
-
-def lead_over(leader: float | None, runner_up: float | None, better: Better | None) -> float | None:
-    """Returns how many times better the leader is: 1.08 if the runner-up takes 8% longer."""
-    if leader is None or runner_up is None or min(leader, runner_up) <= 0:
-        return None
-    ratio = leader / runner_up if better == "higher" else runner_up / leader
-    return ratio if ratio < float("inf") else None

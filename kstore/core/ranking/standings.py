@@ -16,7 +16,7 @@ from kstore.core.model.terms import parse_query
 from kstore.core.model.workloads import project_of, revision_fields
 from kstore.core.ranking.group_facts import FactsReader
 from kstore.core.ranking.groups import problem_of
-from kstore.core.ranking.ranks import ranks
+from kstore.core.ranking.ranks import lead_over, ranked
 from kstore.core.ranking.rows import RowMaker
 from kstore.core.storage.index.runs import Group, IndexedRun
 from kstore.core.storage.index.search import wants_runs
@@ -137,18 +137,17 @@ class _Scorer:
 
     def _judge(self, contest: _Contest, of_baseline: set[int]) -> dict[tuple[str, str], _Outcome]:
         """Each contender counts with its best run, as on a leaderboard."""
-        results = [(run.value or 0, run.low, run.high, run.source_native) for run in contest.runs]
-        rank_of, is_lower = ranks(results, contest.better), contest.better == "lower"
-        runs = sorted(contest.runs, key=lambda run: run.value or 0, reverse=not is_lower)
-        reference = next((run.value for run in runs if run.seq in of_baseline), None) or 0
-        best = {self._contender(run): run.value or 0 for run in reversed(runs)}
-        found = {}
-        for contender, value in best.items():
-            speed_up = None
-            if value > 0 and reference > 0:
-                speed_up = reference / value if is_lower else value / reference
-            found[contender] = _Outcome(True, rank_of[value] == 1, len(best) == 1, speed_up)
-        return found
+        board, is_higher = list(ranked(contest.runs, contest.better)), contest.better == "higher"
+        # A tie is not listed by value.
+        board.sort(key=lambda placed: placed[1].value or 0, reverse=is_higher)
+        reference = next((run.value for _, run in board if run.seq in of_baseline), None)
+        best = {self._contender(run): (rank, run.value) for rank, run in reversed(board)}
+        return {
+            who: _Outcome(
+                True, rank == 1, len(best) == 1, lead_over(value, reference, contest.better)
+            )
+            for who, (rank, value) in best.items()
+        }
 
     def _measure(self, run: IndexedRun) -> Hashable:
         basis = self._maker.group(run.group_id).basis
@@ -199,7 +198,7 @@ def _standing(name: str, outcomes: list[_Outcome], has_baseline: bool) -> Standi
     )
     if not has_baseline:
         return found
-    speed_ups = [o.speed_up for o in outcomes if o.speed_up and o.speed_up < float("inf")]
+    speed_ups = [o.speed_up for o in outcomes if o.speed_up]
     if passed and not speed_ups:
         return attrs.evolve(found, compared=0)
     faster = {p: sum(speed_up > p for speed_up in speed_ups) if p else passed for p in SPEED_UPS}

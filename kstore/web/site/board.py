@@ -14,7 +14,7 @@ from kstore.core.model.times import microseconds
 from kstore.core.model.units import format_change
 from kstore.core.queries.dossier import related_manifests
 from kstore.core.ranking.group_facts import FactsReader, GroupFacts
-from kstore.core.ranking.leaderboard import leaderboard, record_holders
+from kstore.core.ranking.leaderboard import leaderboard, ranks_at_least, record_holders
 from kstore.core.ranking.rows import RunRow
 from kstore.core.storage.index.runs import Group
 from kstore.core.storage.snapshot import Snapshot
@@ -117,13 +117,7 @@ class Record(NamedTuple):
 
 def is_large(view: Snapshot, group: Group) -> bool:
     """Tells whether the group ranks many runs, in a time that does not grow with it."""
-    least = view.authority.policy.rank_from
-    return any(
-        len(view.runs.best_results(group, unit, least, native, better, _LARGE_FROM)) == _LARGE_FROM
-        for unit in view.runs.units(group)
-        if (better := group.better(unit))
-        for native in (0, 1)
-    )
+    return ranks_at_least(view, group, _LARGE_FROM)
 
 
 class Board:

@@ -11,7 +11,7 @@ from tests.support.serving import serving_run
 def _ranks(store, *runs):
     store.add(runs)
     board = store.rank(manifest_digest(runs[0]))
-    # Listings rank in SQL, and the leaderboard by the rules. The two must never part.
+    # Listings apply the rules in SQL, and a whole leaderboard in Python. The two must never part.
     assert {row.digest: row for row in store.log()}.items() >= {
         row.digest: row for row in board
     }.items()
@@ -77,6 +77,30 @@ def test_direction_follows_metric_and_unit_and_is_never_guessed(store, metric, u
         )
         == ranks
     )
+
+
+@pytest.mark.parametrize(
+    ("metric", "unit", "value", "is_possible"),
+    [
+        ("latency", "ms", 0, False),
+        ("cpu_time", "ns", 0, False),
+        ("duration", "seconds", 1e-13, False),
+        ("duration", "seconds", 1e-11, True),
+        ("build_time", "min", -1, False),
+        ("system_time", "ns", 0, True),
+        ("gc_pause", "ms", 0, True),
+        ("gc_pause", "ms", -1, False),
+        ("memory", "bytes", 0, True),
+    ],
+)
+def test_an_impossible_time_does_not_rank_whatever_its_metric(
+    store, metric, unit, value, is_possible
+):
+    runs = _measured("real", 5, metric, unit), _measured("least", value, metric, unit, day=2)
+    expected = [("least", 1), ("real", 2)] if is_possible else [("real", 1), ("least", None)]
+    assert _ranks(store, *runs) == expected
+    assert store.show("least").ineligible == (() if is_possible else ("IMPOSSIBLE_TIME",))
+    assert store.rank("real", limit=1)[0].name == store.log(records=True)[0].name == expected[0][0]
 
 
 def test_a_named_workload_states_its_direction(store):
@@ -167,6 +191,12 @@ def test_a_group_gets_its_key_when_its_workload_arrives(store):
 
 def _serving(name, throughput, latency, unit="tokens_s"):
     return serving_run(name, {"ttft:p99": (latency, "ms"), "throughput:mean": (throughput, unit)})
+
+
+def test_a_first_token_in_no_time_does_not_lead_its_metric(store):
+    store.add(_serving("real", 10, 5), _serving("silent", 20, 0))
+    board = [(row.name, row.rank, row.ineligible) for row in store.rank("real", metric="ttft")]
+    assert board == [("real", 1, ()), ("silent", None, ("IMPOSSIBLE_TIME",))]
 
 
 def test_serving_runs_rank_on_one_metric_and_within_one_unit(store):

@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -13,19 +13,18 @@ from kstore.core.model.direction import Better, direction
 from kstore.core.model.kinds import REFERENCES, REVISION_KINDS
 from kstore.core.ranking.groups import (
     NO_METRIC,
-    PASSING_STATUSES,
     GroupBasis,
     RunFacts,
     WorkloadFacts,
     group_ref,
 )
-from kstore.core.ranking.ranks import Result, least_value
+from kstore.core.ranking.ranks import TIE_ORDER, Result, Rules
 from kstore.core.storage.index.objects import Objects, StoredObject
 from kstore.core.storage.index.schema import (
+    KIND_CODES,
     KINDS,
     finds,
     finds_manifest,
-    kind_codes,
     prefix_range,
     starts_with,
 )
@@ -59,6 +58,15 @@ SELECT r.seq, o.digest, coalesce((SELECT name FROM preferred WHERE seq = r.seq),
     s.disputed, s.retracted, s.superseded, s.is_rerun
 {FROM}
 """
+_COLUMNS = {
+    "status": "r.status",
+    "contender_kind": "c.kind",
+    "strength": STRENGTH,
+    "observed": "r.observed",
+    "raw_digest": "o.digest",
+    **{flag: f"s.{flag}" for flag in ("retracted", "superseded", "is_rerun")},
+}
+"""The SQL for each field of `IndexedRun` that the rules of ranking name."""
 _CONTENDER_KINDS = {"BenchmarkRun": REVISION_KINDS, "ServingRun": ("ServingConfiguration",)}
 
 
@@ -81,6 +89,13 @@ class Group(NamedTuple):
 
     def better(self, unit: str | None) -> Better | None:
         return direction(self.basis.ranked_on[0], unit, self.stated_better)
+
+    @property
+    def contender_kinds(self) -> tuple[int | None, ...]:
+        """The kinds of contender with which a run has no wrong reference. None is an absent one."""
+        if self.wrong_reference:
+            return ()
+        return None, *(KIND_CODES[kind] for kind in _CONTENDER_KINDS[self.basis.run_kind])
 
 
 class Groups:
@@ -223,11 +238,6 @@ class IndexedRun(NamedTuple):
     def level(self) -> Level:
         return LEVELS[self.strength]
 
-    def has_wrong_reference(self, group: Group) -> bool:
-        expected = _CONTENDER_KINDS[group.basis.run_kind]
-        code = self.contender_kind
-        return group.wrong_reference or (code is not None and KINDS[code] not in expected)
-
     def facts(self, basis: GroupBasis) -> RunFacts:
         return RunFacts(
             basis,
@@ -289,52 +299,27 @@ class Runs:
         where = "" if group_ids is None else f"WHERE r.grp IN ({', '.join('?' * len(group_ids))})"
         return self.select(f"{where} {NEWEST_FIRST} LIMIT ?", [*(group_ids or ()), limit])
 
-    def eligible_results(self, group: Group, unit: str | None, rank_from: Level) -> list[Result]:
-        """Returns what ranking needs of a group's eligible runs, far faster than whole rows."""
-        return self._results(group, unit, rank_from, "")
+    def results(
+        self, group: Group, unit: str | None, rules: Rules, source_native: bool
+    ) -> Iterator[Result]:
+        """Yields what meets the rules, best first, of the runs with or without `sourceNative`."""
+        shape = tuple((field, len(allowed)) for field, allowed in rules.allowed.items())
+        values = [group.id, source_native, unit, rules.least_value, *chain(*rules.allowed.values())]
+        return self._db.execute(_results_query(shape, rules.better), values)
 
-    def best_results(
-        self,
-        group: Group,
-        unit: str | None,
-        rank_from: Level,
-        source_native: int,
-        better: Better,
-        limit: int,
-    ) -> list[Result]:
-        """Returns the best eligible results among those with, or those without, `sourceNative`."""
-        order = "r.value DESC" if better == "higher" else "r.value"
-        more = f"AND r.source_native = {source_native:d} ORDER BY {order} LIMIT {limit:d}"
-        return self._results(group, unit, rank_from, more)
-
-    def tied(
-        self, group: Group, unit: str | None, rank_from: Level, low: float, high: float
-    ) -> Iterator[IndexedRun]:
-        """Yields the eligible runs with values from `low` to `high`, in the order of a tie."""
-        return self.select(
-            f"WHERE {_eligible(group.basis.run_kind, rank_from)} AND r.source_native IN (0, 1)"
-            f" AND r.value BETWEEN ? AND ? ORDER BY {STRENGTH} DESC, r.observed DESC, o.digest",
-            [group.id, unit, least_value(group.basis, unit), low, high],
-        )
-
-    def _results(self, group: Group, unit: str | None, rank_from: Level, more: str) -> list[Result]:
-        return self._db.execute(
-            f"SELECT r.value, r.low, r.high, r.source_native FROM runs r {_STANDING}"
-            f" WHERE {_eligible(group.basis.run_kind, rank_from)} {more}",
-            [group.id, unit, least_value(group.basis, unit)],
-        ).fetchall()
+    def of_tie(self, tie: Iterable[Result]) -> Iterator[IndexedRun]:
+        """Reads the whole runs of one rank, in the order in which a leaderboard lists them."""
+        order = ", ".join(f"{_COLUMNS[f]} {'DESC' * (way == 'descending')}" for f, way in TIE_ORDER)
+        clause = f"WHERE r.seq IN (SELECT value FROM json_each(?)) ORDER BY {order}"
+        return self.select(clause, [str([seq for _, _, _, seq in tie])])
 
 
 @cache
-def _eligible(run_kind: str, rank_from: Level) -> str:
-    """Returns the rule of `ranks.ineligibility` as SQL. A test holds the two together.
-
-    Its parameters are the group's id, the unit and the least value. The `+` keeps SQLite from
-    searching by that bound in place of a narrower one.
-    """
+def _results_query(allowed: tuple[tuple[str, int], ...], better: Better | None) -> str:
+    """Spells `Rules` in SQL, given each field and the number of values that it may have."""
+    choices = (" OR ".join([f"{_COLUMNS[field]} IS ?"] * count) or "0" for field, count in allowed)
     return (
-        f"r.grp = ? AND r.unit = ? AND +r.value >= ? AND r.status IN {PASSING_STATUSES}"
-        " AND NOT coalesce(s.retracted OR s.superseded OR s.is_rerun, 0)"
-        f" AND coalesce(c.kind IN {kind_codes(_CONTENDER_KINDS[run_kind])}, 1)"
-        f" AND {STRENGTH} >= {rank_from.strength}"
+        f"SELECT r.value, r.low, r.high, r.seq FROM runs r {_STANDING}"
+        " WHERE r.grp = ? AND r.source_native = ? AND r.unit = ? AND r.value >= ?"
+        f" AND ({') AND ('.join(choices)}) ORDER BY r.value {'DESC' * (better == 'higher')}"
     )
