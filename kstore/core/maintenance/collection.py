@@ -1,4 +1,7 @@
-"""Merges all packs that fit together, and clears away what crashes have left."""
+"""`gc` merges a store's packs, and clears away what crashes have left in a store or on a mirror.
+
+No object is ever dropped: an unlisted pack goes only when listed ones hold all that it does.
+"""
 
 import time
 from collections.abc import Iterable
@@ -13,17 +16,17 @@ from kstore.core.storage.packs import PACKS, PackRef
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
 from kstore.core.storage.unfinished import unfinished_packs, unmark
-from kstore.core.sync.mirror import (
-    Mirror,
+from kstore.core.sync.leftovers import (
     describe_pack,
     half_written_files,
-    is_pack_name,
     orphaned_summaries,
+    unlisted_files,
 )
+from kstore.core.sync.mirror import Mirror
 from kstore.core.sync.purge_list import purged_by_list, read_purge_list
 from kstore.core.sync.push import writable
 from kstore.core.sync.results import BadPackError
-from kstore.core.sync.transports.base import ListedFile, Transport, WritableTransport
+from kstore.core.sync.transports.base import ListedFile, Transport
 
 _GRACE_SECONDS = 24 * 3600
 """A file younger than this may belong to a push that is still under way."""
@@ -31,12 +34,14 @@ _GRACE_SECONDS = 24 * 3600
 
 @attrs.frozen(kw_only=True)
 class Collected:
+    """What `Store.gc` did."""
+
     packs_before: int
     packs_after: int
     removed: tuple[str, ...]
-    """These leftover files were deleted."""
+    """The leftover files that were deleted."""
     kept: tuple[str, ...]
-    """These unlisted packs are young, or hold something that the store lacks."""
+    """The unlisted packs that are young, or hold something that the store lacks."""
 
 
 def collect(repository: Repository) -> Collected:
@@ -91,58 +96,58 @@ def _is_redundant(repository: Repository, path: str) -> bool:
         return False
 
 
-# Finds the packs on a mirror that its head does not list. `gc --remote` clears them.
-
-
-"""A younger file may belong to a push that is still under way."""
-
-
 @attrs.frozen(kw_only=True)
 class RemoteCollected:
+    """What `Store.gc_remote` did."""
+
     remote: str
     removed: tuple[str, ...]
-    """These are the leftover files that were deleted."""
+    """The leftover files that were deleted."""
     kept: tuple[str, ...]
-    """These are the unlisted packs that are young, or may hold something that the mirror lacks."""
+    """The unlisted packs that are young, or may hold something that the mirror lacks."""
+
+
+def collect_remote(repository: Repository, remote: Transport) -> RemoteCollected:
+    mirror, transport = Mirror(remote), writable(remote)
+    if transport.merges_itself:
+        raise RemoteError(
+            f"{mirror.url} lets nothing be deleted; run `kstore gc` where it is stored"
+        )
+    transport.prepare()
+    unlisted = unlisted_packs(repository, mirror)
+    removed = [u.path for u in unlisted if u.is_old and u.pack and not u.extra_ids]
+    removed += half_written_files(transport, before=time.time() - _GRACE_SECONDS)
+    removed += orphaned_summaries(transport, going=set(removed))
+    for path in removed:
+        transport.remove_file(path)
+    transport.flush()
+    return RemoteCollected(
+        remote=mirror.url,
+        removed=tuple(removed),
+        kept=tuple(found.path for found in unlisted if found.path not in removed),
+    )
 
 
 class Leftover(NamedTuple):
+    """A pack on a mirror that the head does not list."""
+
     file: ListedFile
     pack: PackRef | None
-    """This is None if its table cannot be read."""
+    """None if its table cannot be read."""
     extra_ids: set[bytes]
-    """These are the objects in it that are neither in a listed pack nor purged."""
+    """The objects in it that are neither in a listed pack nor purged."""
 
     @property
     def path(self) -> str:
         return f"{PACKS}/{self.file.name}"
 
-
-def is_old(file: ListedFile) -> bool:
-    return time.time() - file.modified > _GRACE_SECONDS
-
-
-def pack_files(transport: Transport) -> list[ListedFile]:
-    """Lists the files that are named like packs, oldest first."""
-    files = transport.list_files(PACKS) if isinstance(transport, WritableTransport) else []
-    return sorted((f for f in files if is_pack_name(f.name)), key=lambda f: f.modified)
-
-
-def listed_ids(mirror: Mirror, packs: Iterable[PackRef]) -> set[bytes]:
-    """Returns the ids in all the tables that can be read."""
-    ids: set[bytes] = set()
-    for pack in packs:
-        with suppress(BadPackError):
-            ids.update(i for block in mirror.table(pack).blocks for i in block.ids)
-    return ids
+    @property
+    def is_old(self) -> bool:
+        return time.time() - self.file.modified > _GRACE_SECONDS
 
 
 def unlisted_packs(repository: Repository, mirror: Mirror) -> list[Leftover]:
-    transport, files = mirror.transport, pack_files(mirror.transport)
-    # The head is read after the files, so a pack that was listed meanwhile is not among these.
-    mirror.refresh()
-    listed = {pack.name for pack in mirror.head.packs}
-    files = [file for file in files if file.name not in listed]
+    transport, files = mirror.transport, unlisted_files(mirror)
     if not files:
         return []
     entries = read_purge_list(transport).entries
@@ -160,22 +165,10 @@ def unlisted_packs(repository: Repository, mirror: Mirror) -> list[Leftover]:
     return list(map(examined, files))
 
 
-def collect_remote(repository: Repository, remote: Transport) -> RemoteCollected:
-    mirror, transport = Mirror(remote), writable(remote)
-    if transport.merges_itself:
-        raise RemoteError(
-            f"{mirror.url} lets nothing be deleted; run `kstore gc` where it is stored"
-        )
-    transport.prepare()
-    unlisted = unlisted_packs(repository, mirror)
-    removed = [u.path for u in unlisted if is_old(u.file) and u.pack and not u.extra_ids]
-    removed += half_written_files(transport, before=time.time() - _GRACE_SECONDS)
-    removed += orphaned_summaries(transport, going=set(removed))
-    for path in removed:
-        transport.remove_file(path)
-    transport.flush()
-    return RemoteCollected(
-        remote=mirror.url,
-        removed=tuple(removed),
-        kept=tuple(found.path for found in unlisted if found.path not in removed),
-    )
+def listed_ids(mirror: Mirror, packs: Iterable[PackRef]) -> set[bytes]:
+    """Returns the ids in all the tables that can be read."""
+    ids: set[bytes] = set()
+    for pack in packs:
+        with suppress(BadPackError):
+            ids.update(i for block in mirror.table(pack).blocks for i in block.ids)
+    return ids

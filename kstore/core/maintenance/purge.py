@@ -1,7 +1,8 @@
-"""Lets a root remove objects for good.
+"""`purge` lets a root remove objects for good.
 
-The command only signs a statement. What follows is what any store does when it comes to trust a
-purge, and is finished by the next command if it is cut off: see `storage/erasing.py`.
+The command plans what goes, finds what stays that its user should know of, and signs a statement.
+What follows is what any store does when it comes to trust a purge, and the next command finishes
+that if it is cut off.
 """
 
 import json
@@ -34,77 +35,17 @@ from kstore.core.storage.purged import EVERY_VARIANT, ONE_VARIANT, is_permanent
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
 
-# Finds the objects that hold a given text, such as a token that has leaked.
+_OBJECTS_A_STATEMENT = 2000
+"""So many ids and digests stay within the size limit of a statement."""
+_SHORTEST_TEXT = 6
 
 
 _LONGEST_ESCAPE = len(r"\ud83d\ude00")
-
-
-class TextSearch:
-    """Gives each object that holds a text, with the scope of the purge that removes the text."""
-
-    def __init__(self, text: str) -> None:
-        self._in_utf8 = re.compile(b"".join(map(_spellings, text))).search
-        # Windows tools write UTF-16. Without its last byte, ASCII is found in either byte order.
-        self._utf16 = text.encode("utf-16-le")[:-1]
-        self._overlap = _LONGEST_ESCAPE * len(text)
-
-    def in_store(self, view: Snapshot) -> Iterator[tuple[StoredObject, str]]:
-        for stored in view.objects.every():
-            is_blob = stored.type == ObjectType.BLOB
-            chunks = view.blob_chunks(stored) if is_blob else [view.data(stored)]
-            if scope := self._scope(stored.type, chunks):
-                yield stored, scope
-
-    def in_unlisted_packs(self, folder: PackFolder) -> Iterator[tuple[Entry, str]]:
-        """Searches the packs that a crash, a repair or an older head has left out of the store."""
-        for path in folder.leftover_packs(folder.head()):
-            with suppress(FileNotFoundError):
-                pack = UnlistedPack(folder.files, path)
-                for block, entry in pack.entries():
-                    is_blob = entry.type == ObjectType.BLOB
-                    chunks = pack.reader.blob_chunks(block) if is_blob else [entry.data]
-                    if scope := self._scope(entry.type, chunks):
-                        yield entry, scope
-
-    def _scope(self, object_type: ObjectType, chunks: Iterable[bytes]) -> str | None:
-        if object_type == ObjectType.BLOB:
-            return ONE_VARIANT if self._is_in(chunks) else None
-        (data,) = chunks
-        if object_type == ObjectType.STATEMENT:
-            return ONE_VARIANT if self._in_utf8(b64decode(parse_json(data)["payload"])) else None
-        if not self._in_utf8(data):
-            return None
-        return EVERY_VARIANT if self._in_utf8(identity_bytes(data)) else ONE_VARIANT
-
-    def _is_in(self, chunks: Iterable[bytes]) -> bool:
-        window = b""
-        for chunk in chunks:
-            window = window[-self._overlap :] + chunk
-            if self._in_utf8(window) or self._utf16 in window:
-                return True
-        return False
-
-
-def _spellings(character: str) -> bytes:
-    """Returns a pattern for a character as it is, and in each escape that JSON has for it."""
-    if character.isascii() and character.isalnum():
-        return character.encode()
-    units = character.encode("utf-16-be").hex(" ", 2).split()
-    numbered = "".join(rf"\\u(?i:{unit})" for unit in units)
-    named = r"\/" if character == "/" else json.dumps(character, ensure_ascii=False)[1:-1]
-    others = map(re.escape, dict.fromkeys([named, character]))
-    return f"(?:{'|'.join([numbered, *others])})".encode()
-
-
-# Decides what a purge takes, and finds what it leaves that its user should know of.
-
-
 _digests_in = re.compile(rb"sha256:[0-9a-f]{64}").findall
 
 
 class PurgeRequest(NamedTuple):
-    """Holds what the user named."""
+    """What the user named."""
 
     revs: Sequence[str]
     terms: Sequence[str]
@@ -113,19 +54,100 @@ class PurgeRequest(NamedTuple):
     keep_files: bool
 
 
-class PurgePlan(NamedTuple):
+@attrs.frozen(kw_only=True)
+class PurgeItem:
+    """An object that a purge takes or keeps. A manifest has one for each of its editions."""
+
+    digest: str
+    id: str
+    kind: str
+    name: str | None
+    why: str | None = None
+    """Why a kept object is listed, or where a purged one was if not in the store."""
+
+
+@attrs.frozen(kw_only=True)
+class Purge:
+    """What `Store.purge` removed, and what it left."""
+
+    objects: tuple[PurgeItem, ...]
+    """What was removed, or in a dry run would be."""
+    kept: tuple[PurgeItem, ...]
+    """The related objects that stay, and may hold the same secret."""
+    dry_run: bool
+    statements: tuple[str, ...] = ()
+    """The digests of the statements that were signed."""
+    needs_seal: bool = False
+    """Whether the store has seals, and so needs a new one."""
+    effects: tuple[str, ...] = ()
+    """Sentences that say what changes for objects that stay, such as a retraction that ends."""
+
+
+def purge(
+    repository: Repository,
+    request: PurgeRequest,
+    reason: str | None,
+    key: "PrivateKeySource | None",
+    dry_run: bool,
+) -> Purge:
+    reason = (reason or "").strip()
+    _check(request, reason, key is not None, dry_run)
+    if partial_mirrors(repository):
+        raise InputError(
+            "this store holds only recent results, so a purge could miss objects; "
+            "run a plain `kstore pull` first"
+        )
+    private = None if key is None else load_private_key(key)
+    if private is not None:
+        repository.read(lambda view: require_maintainer(view, private))
+    make_plan = partial(_plan, folder=repository.folder, request=request)
+    if dry_run or private is None:
+        return _report(repository.read(make_plan), dry_run=True)
+    with repository.exclusive():
+        plan = repository.read(make_plan)
+        done = _report(plan, dry_run=False)
+        if done.objects:
+            signed = sign_and_store(
+                repository, private, StatementType.PURGE, lambda view: _statements(plan, reason)
+            )
+            done = attrs.evolve(done, statements=signed.digests, needs_seal=signed.needs_seal)
+        try:
+            repository.catch_up()
+        except StoreError as error:
+            raise type(error)(
+                f"the purge is signed, but the store's files still hold the objects: {error}; "
+                "mend that, and run `kstore gc`"
+            ) from error
+    return done
+
+
+def _check(request: PurgeRequest, reason: str, has_key: bool, dry_run: bool) -> None:
+    text = request.text
+    if not (request.revs or request.terms or request.variants or text is not None):
+        raise InputError("name what to purge: a REV, --matching, --variant or --containing")
+    if text is not None and len(text) < _SHORTEST_TEXT:
+        raise InputError(f"the text to look for needs at least {_SHORTEST_TEXT} characters")
+    if text and text.encode(errors="replace").decode() != text:
+        raise InputError("the text to look for is not valid UTF-8")
+    if text and text in reason:
+        raise InputError("the reason is kept for ever, so it must not hold the text to be purged")
+    if not dry_run and not (reason and has_key):
+        raise InputError("a purge needs a --reason and a root's --key; a dry run needs neither")
+
+
+class _Plan(NamedTuple):
     taken: dict[StoredObject, str]
-    """These are the objects that go, each with the scope of its purge."""
+    """The objects that go, each with the scope of its purge."""
     kept: dict[StoredObject, str]
-    """These related objects stay, and each has its relation to those that go."""
+    """The related objects that stay, each with its relation to those that go."""
     unlisted: list[tuple[Entry, str]]
-    """These go too. Only packs that the head does not list hold them."""
+    """The objects that go too, and that only unlisted packs hold."""
     effects: list[str]
-    """These sentences say how the purge changes what stays."""
+    """Sentences that say how the purge changes what stays."""
 
 
-def plan_purge(view: Snapshot, folder: PackFolder, request: PurgeRequest) -> PurgePlan:
-    search = TextSearch(request.text) if request.text else None
+def _plan(view: Snapshot, folder: PackFolder, request: PurgeRequest) -> _Plan:
+    search = _TextSearch(request.text) if request.text else None
     taken, kept = _requested(view, request, search)
     named = _named_by(view, taken)
     referrers = _count_referrers(view, taken, named)
@@ -146,7 +168,7 @@ def plan_purge(view: Snapshot, folder: PackFolder, request: PurgeRequest) -> Pur
         for stored in view.objects.with_digest(digest, STATEMENT):
             if stored not in taken and not _why_permanent(view, stored):
                 kept[stored] = "a statement about a purged object"
-    return PurgePlan(
+    return _Plan(
         taken,
         # Files come first, since they are the likeliest to hold a secret.
         dict(sorted(kept.items(), key=lambda item: item[0].kind != BLOB)),
@@ -156,7 +178,7 @@ def plan_purge(view: Snapshot, folder: PackFolder, request: PurgeRequest) -> Pur
 
 
 def _requested(
-    view: Snapshot, request: PurgeRequest, search: TextSearch | None
+    view: Snapshot, request: PurgeRequest, search: "_TextSearch | None"
 ) -> tuple[dict[StoredObject, str], dict[StoredObject, str]]:
     """Returns what goes, and what holds the text but can never go."""
     found = [(_variant(view, given), ONE_VARIANT) for given in request.variants]
@@ -182,7 +204,7 @@ def _requested(
 
 
 def _unlisted(
-    view: Snapshot, folder: PackFolder, search: TextSearch
+    view: Snapshot, folder: PackFolder, search: "_TextSearch"
 ) -> Iterator[tuple[Entry, str]]:
     roots = frozenset(view.authority.roots)
     for entry, scope in search.in_unlisted_packs(folder):
@@ -251,7 +273,7 @@ def _count_referrers(
 
 
 def _gone_digests(view: Snapshot, taken: Collection[StoredObject]) -> set[str]:
-    """Returns the digests of which no variant stays."""
+    """Returns the digests of which no edition stays."""
     return {
         stored.digest
         for stored in taken
@@ -283,93 +305,7 @@ def _effects(
         yield f"{short(digest)} is named by {count(referrers[digest], 'manifest')} that will stay."
 
 
-_OBJECTS_A_STATEMENT = 2000
-"""This many ids and digests stay within the size limit of a statement."""
-_SHORTEST_TEXT = 6
-
-
-@attrs.frozen(kw_only=True)
-class PurgeItem:
-    """Describes an object that a purge takes or keeps.
-
-    A manifest has one for each of its variants.
-    """
-
-    digest: str
-    id: str
-    kind: str
-    name: str | None
-    why: str | None = None
-    """This says why a kept object is listed, or where a purged one was if not in the store."""
-
-
-@attrs.frozen(kw_only=True)
-class Purge:
-    objects: tuple[PurgeItem, ...]
-    """This is what was removed, or in a dry run would be."""
-    kept: tuple[PurgeItem, ...]
-    """These related objects stay, and may hold the same secret."""
-    dry_run: bool
-    statements: tuple[str, ...] = ()
-    """These are the digests of the statements that were signed."""
-    needs_seal: bool = False
-    effects: tuple[str, ...] = ()
-    """These sentences say what changes for objects that stay, such as a retraction that ends."""
-
-
-def purge(
-    repository: Repository,
-    request: PurgeRequest,
-    reason: str | None,
-    key: "PrivateKeySource | None",
-    dry_run: bool,
-) -> Purge:
-    reason = (reason or "").strip()
-    _check(request, reason, key is not None, dry_run)
-    if partial_mirrors(repository):
-        raise InputError(
-            "this store holds only recent results, so a purge could miss objects; "
-            "run a plain `kstore pull` first"
-        )
-    private = None if key is None else load_private_key(key)
-    if private is not None:
-        repository.read(lambda view: require_maintainer(view, private))
-    make_plan = partial(plan_purge, folder=repository.folder, request=request)
-    if dry_run or private is None:
-        return _report(repository.read(make_plan), dry_run=True)
-    with repository.exclusive():
-        plan = repository.read(make_plan)
-        done = _report(plan, dry_run=False)
-        if done.objects:
-            signed = sign_and_store(
-                repository, private, StatementType.PURGE, lambda view: _statements(plan, reason)
-            )
-            done = attrs.evolve(done, statements=signed.digests, needs_seal=signed.needs_seal)
-        try:
-            repository.catch_up()
-        except StoreError as error:
-            raise type(error)(
-                f"the purge is signed, but the store's files still hold the objects: {error}; "
-                "mend that, and run `kstore gc`"
-            ) from error
-    return done
-
-
-def _check(request: PurgeRequest, reason: str, has_key: bool, dry_run: bool) -> None:
-    text = request.text
-    if not (request.revs or request.terms or request.variants or text is not None):
-        raise InputError("name what to purge: a REV, --matching, --variant or --containing")
-    if text is not None and len(text) < _SHORTEST_TEXT:
-        raise InputError(f"the text to look for needs at least {_SHORTEST_TEXT} characters")
-    if text and text.encode(errors="replace").decode() != text:
-        raise InputError("the text to look for is not valid UTF-8")
-    if text and text in reason:
-        raise InputError("the reason is kept for ever, so it must not hold the text to be purged")
-    if not dry_run and not (reason and has_key):
-        raise InputError("a purge needs a --reason and a root's --key; a dry run needs neither")
-
-
-def _taken(plan: PurgePlan) -> dict[PurgeItem, str]:
+def _taken(plan: _Plan) -> dict[PurgeItem, str]:
     """Returns all that goes, with the scope of each purge."""
     taken = {_item(stored): scope for stored, scope in plan.taken.items()}
     for entry, scope in plan.unlisted:
@@ -382,7 +318,7 @@ def _taken(plan: PurgePlan) -> dict[PurgeItem, str]:
     return taken
 
 
-def _statements(plan: PurgePlan, reason: str) -> Iterator[UnsignedStatement]:
+def _statements(plan: _Plan, reason: str) -> Iterator[UnsignedStatement]:
     taken = _taken(plan)
     for scope in (EVERY_VARIANT, ONE_VARIANT):
         items = [item for item, own_scope in taken.items() if own_scope == scope]
@@ -394,7 +330,7 @@ def _statements(plan: PurgePlan, reason: str) -> Iterator[UnsignedStatement]:
             )
 
 
-def _report(plan: PurgePlan, dry_run: bool) -> Purge:
+def _report(plan: _Plan, dry_run: bool) -> Purge:
     return Purge(
         objects=tuple(_taken(plan)),
         kept=tuple(_item(stored, why) for stored, why in plan.kept.items()),
@@ -407,3 +343,60 @@ def _item(stored: StoredObject, why: str | None = None) -> PurgeItem:
     return PurgeItem(
         digest=stored.digest, id=stored.id.hex(), kind=stored.kind, name=stored.name, why=why
     )
+
+
+class _TextSearch:
+    """Finds the objects that hold a text, each with the scope of the purge that removes it."""
+
+    def __init__(self, text: str) -> None:
+        self._in_utf8 = re.compile(b"".join(map(_spellings, text))).search
+        # Windows tools write UTF-16. Without its last byte, ASCII is found in either byte order.
+        self._utf16 = text.encode("utf-16-le")[:-1]
+        self._overlap = _LONGEST_ESCAPE * len(text)
+
+    def in_store(self, view: Snapshot) -> Iterator[tuple[StoredObject, str]]:
+        for stored in view.objects.every():
+            is_blob = stored.type == ObjectType.BLOB
+            chunks = view.blob_chunks(stored) if is_blob else [view.data(stored)]
+            if scope := self._scope(stored.type, chunks):
+                yield stored, scope
+
+    def in_unlisted_packs(self, folder: PackFolder) -> Iterator[tuple[Entry, str]]:
+        """Searches the packs that a crash, a repair or an older head has left out of the store."""
+        for path in folder.leftover_packs(folder.head()):
+            with suppress(FileNotFoundError):
+                pack = UnlistedPack(folder.files, path)
+                for block, entry in pack.entries():
+                    is_blob = entry.type == ObjectType.BLOB
+                    chunks = pack.reader.blob_chunks(block) if is_blob else [entry.data]
+                    if scope := self._scope(entry.type, chunks):
+                        yield entry, scope
+
+    def _scope(self, object_type: ObjectType, chunks: Iterable[bytes]) -> str | None:
+        if object_type == ObjectType.BLOB:
+            return ONE_VARIANT if self._is_in(chunks) else None
+        (data,) = chunks
+        if object_type == ObjectType.STATEMENT:
+            return ONE_VARIANT if self._in_utf8(b64decode(parse_json(data)["payload"])) else None
+        if not self._in_utf8(data):
+            return None
+        return EVERY_VARIANT if self._in_utf8(identity_bytes(data)) else ONE_VARIANT
+
+    def _is_in(self, chunks: Iterable[bytes]) -> bool:
+        window = b""
+        for chunk in chunks:
+            window = window[-self._overlap :] + chunk
+            if self._in_utf8(window) or self._utf16 in window:
+                return True
+        return False
+
+
+def _spellings(character: str) -> bytes:
+    """Returns a pattern for a character as it is, and in each escape that JSON has for it."""
+    if character.isascii() and character.isalnum():
+        return character.encode()
+    units = character.encode("utf-16-be").hex(" ", 2).split()
+    numbered = "".join(rf"\\u(?i:{unit})" for unit in units)
+    named = r"\/" if character == "/" else json.dumps(character, ensure_ascii=False)[1:-1]
+    others = map(re.escape, dict.fromkeys([named, character]))
+    return f"(?:{'|'.join([numbered, *others])})".encode()

@@ -1,4 +1,11 @@
-"""`verify`: checks a whole store, and names all that is wrong with it. It takes no lock."""
+"""`verify` checks a whole store, and names all that is wrong with it. It takes no lock.
+
+1. Each pack must have the size that the head lists, and the checksum that is its name.
+2. Each object must have the id that its pack's table lists. A quick check goes on to step 5.
+3. Each object must be one that `add` would accept.
+4. The index must agree with the packs. It is only a cache, so one that does not is built again.
+5. No pack that the head has forgotten may hold an object that the store lacks.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -11,8 +18,8 @@ from kstore.core.model.digests import ObjectType
 from kstore.core.model.errors import DamagedError
 from kstore.core.model.limits import MIB
 from kstore.core.model.text import count
-from kstore.core.storage.checking import Rejected, UnlistedPack, hash_blocks
-from kstore.core.storage.entries import Blob, Entry
+from kstore.core.storage.checking import Rejected, UnlistedPack, hash_blocks, summarise_blocks
+from kstore.core.storage.entries import Entry
 from kstore.core.storage.folder import Head, PackFolder
 from kstore.core.storage.index.audit import (
     INDEX_FAULTS,
@@ -24,27 +31,29 @@ from kstore.core.storage.index.audit import (
 from kstore.core.storage.packs import Block, PackReader, PackRef
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
-from kstore.core.storage.transaction import Outcome, Transaction
 from kstore.core.storage.unfinished import unfinished_packs
 
 _MOST_KEPT_PACKS = 32
 
 _IndexFindings = tuple[bool, list[tuple[str, str, int]]]
-"""This pairs whether the index agrees with itself with the references that it cannot follow."""
+"""Whether the index agrees with itself, and the references that it cannot follow."""
 
 
 @attrs.frozen(kw_only=True)
 class Verification:
+    """What `Store.verify` found in a whole store."""
+
     ok: bool
+    """Whether there are no problems."""
     problems: tuple[str, ...]
     incomplete: tuple[Incomplete, ...] = ()
-    """These are the absent manifests that runs refer to. A quick check does not look for them."""
+    """The absent manifests that runs refer to. A quick check does not look for them."""
     objects: int = 0
     packs: int = 0
     index_rebuilt: bool = False
-    """The index disagreed with the packs. It is only a cache, so that is not a problem."""
+    """Whether the index disagreed with the packs. It is only a cache, so that is no problem."""
     unlisted: tuple[str, ...] = ()
-    """These are the packs that the head has forgotten. Each is also among the problems."""
+    """The packs that the head has forgotten. Each is also among the problems."""
 
 
 def verify_store(repository: Repository, quick: bool) -> Verification:
@@ -54,14 +63,46 @@ def verify_store(repository: Repository, quick: bool) -> Verification:
             head = repository.folder.head()
         except DamagedError as error:
             return Verification(ok=False, problems=(str(error),))
-        check = _check_hashes(repository, head) if quick else _check_all(repository)
+        if quick:
+            check = _StoreCheck(repository, head)
+            check.hash_objects()
+        else:
+            check = _check_all(repository)
         found = check.verification()
         if found.ok or repository.folder.head() == check.head:
             return found
 
 
+def _check_all(repository: Repository) -> "_StoreCheck":
+    from concurrent.futures import ThreadPoolExecutor
+
+    check_index = partial(repository.read, _check_index, whole=False)
+
+    def check_packs(view: Snapshot) -> tuple[_StoreCheck, Callable[[], _IndexFindings]]:
+        # SQLite does this part by itself, while the workers are busy with the packs.
+        beside = thread.submit(check_index).result if repository.workers else check_index
+        check = _StoreCheck(repository, view.head)
+        check.check_objects(view)
+        return check, beside
+
+    with ThreadPoolExecutor(1) as thread:
+        check, index_findings = repository.read(check_packs, whole=False)
+        is_sound, check.dangling = index_findings()
+    if not (is_sound and check.index_agrees) and not check.problems:
+        repository.drop_index()
+        check.index_rebuilt = True
+        check.dangling = repository.read(dangling_references, whole=False)
+    return check
+
+
+def _check_index(view: Snapshot) -> _IndexFindings:
+    with suppress(*INDEX_FAULTS):
+        return is_consistent(view), dangling_references(view)
+    return False, []
+
+
 class _StoreCheck:
-    """Checks the packs of one head, first as whole files."""
+    """The check of one head's packs. Making it takes step 1."""
 
     def __init__(self, repository: Repository, head: Head) -> None:
         self._repository, self.head = repository, head
@@ -77,8 +118,6 @@ class _StoreCheck:
             self._note(done, block, damage)
 
     def check_objects(self, view: Snapshot) -> None:
-        from kstore.core.storage.checking import summarise_blocks
-
         audit = IndexAudit(view)
         checked = summarise_blocks(self._blocks, self._reader, self._repository.workers)
         for done, (block, found, damage) in enumerate(checked, 1):
@@ -136,40 +175,6 @@ class _StoreCheck:
         self._repository.progress("Verifying", done, len(self._blocks))
 
 
-def _check_hashes(repository: Repository, head: Head) -> _StoreCheck:
-    check = _StoreCheck(repository, head)
-    check.hash_objects()
-    return check
-
-
-def _check_all(repository: Repository) -> _StoreCheck:
-    from concurrent.futures import ThreadPoolExecutor
-
-    check_index = partial(repository.read, _check_index, whole=False)
-
-    def check_packs(view: Snapshot) -> tuple[_StoreCheck, Callable[[], _IndexFindings]]:
-        # SQLite does this part by itself, while the workers are busy with the packs.
-        beside = thread.submit(check_index).result if repository.workers else check_index
-        check = _StoreCheck(repository, view.head)
-        check.check_objects(view)
-        return check, beside
-
-    with ThreadPoolExecutor(1) as thread:
-        check, index_findings = repository.read(check_packs, whole=False)
-        is_sound, check.dangling = index_findings()
-    if not (is_sound and check.index_agrees) and not check.problems:
-        repository.drop_index()
-        check.index_rebuilt = True
-        check.dangling = repository.read(dangling_references, whole=False)
-    return check
-
-
-def _check_index(view: Snapshot) -> _IndexFindings:
-    with suppress(*INDEX_FAULTS):
-        return is_consistent(view), dangling_references(view)
-    return False, []
-
-
 def _keeping_small_packs(reader: PackReader, head: Head) -> PackReader:
     """Small packs are soon merged away in a busy store, so they are read at once."""
     ahead, kept = reader.reading_ahead(), {}
@@ -188,11 +193,11 @@ def _keeping_small_packs(reader: PackReader, head: Head) -> PackReader:
     return PackReader(read_range)
 
 
-# Finds and adopts packs that the head has forgotten, as it does after a merge conflict in git.
-
-
 def forgotten_packs(repository: Repository) -> dict[str, int]:
-    """Counts, by path, the objects that the store lacks and a forgotten pack holds."""
+    """Counts, by path, the objects that the store lacks and an unlisted pack holds.
+
+    A head forgets packs when an older one is put back, as after a merge conflict in git.
+    """
     counts = {}
     for path in _candidates(repository.folder):
         with suppress(FileNotFoundError):
@@ -203,14 +208,6 @@ def forgotten_packs(repository: Repository) -> dict[str, int]:
     return {path: number for path, number in counts.items() if number and path in still}
 
 
-def adopt_forgotten_packs(repository: Repository) -> int:
-    """Adds their objects to the store, and returns how many. `gc` later removes the files."""
-    return sum(
-        repository.write(partial(_adopt, UnlistedPack(repository.files, path)))
-        for path in forgotten_packs(repository)
-    )
-
-
 def _candidates(folder: PackFolder) -> list[str]:
     unfinished = unfinished_packs(folder.files)
     unlisted = folder.unlisted_packs(folder.head())
@@ -218,23 +215,11 @@ def _candidates(folder: PackFolder) -> list[str]:
     return [path for path in unlisted if path.rpartition("/")[2] not in unfinished]
 
 
-def _lacking(pack: UnlistedPack, view: Snapshot) -> Iterator[tuple[Block, Entry]]:
+def lacking_entries(pack: UnlistedPack, view: Snapshot) -> Iterator[tuple[Block, Entry]]:
     for block, entry in pack.entries(lambda block: any(view.objects.lacking(block.ids))):
         if any(view.objects.lacking([entry.id])) and not view.purged.excludes(entry):
             yield block, entry
 
 
 def _count_lacking(pack: UnlistedPack, view: Snapshot) -> int:
-    return len({entry.id for _, entry in _lacking(pack, view)})
-
-
-def _adopt(pack: UnlistedPack, transaction: Transaction) -> int:
-    outcomes = []
-    for block, entry in _lacking(pack, transaction.view()):
-        if entry.type == ObjectType.BLOB:
-            content = partial(pack.reader.blob_chunks, block)
-            blob = Blob(entry.id, entry.digest, block.raw_size, block.place, content)
-            outcomes.append(transaction.add_blob(blob))
-        else:
-            outcomes += transaction.add([entry])
-    return outcomes.count(Outcome.ADDED)
+    return len({entry.id for _, entry in lacking_entries(pack, view)})

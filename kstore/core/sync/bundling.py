@@ -21,6 +21,8 @@ _ALWAYS_BUNDLED = (*AUTHORITY_STATEMENTS, StatementType.PURGE)
 
 @attrs.frozen(kw_only=True)
 class Bundled:
+    """The file that `Store.bundle` wrote, with its number of objects and its size."""
+
     path: Path
     objects: int
     bytes: int

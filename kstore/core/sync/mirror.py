@@ -5,9 +5,7 @@ temporary file. An `Inventory` joins the two for a reader that wants objects fro
 tells a pack that was merged away from one that is damaged.
 """
 
-import math
-import re
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import groupby
@@ -17,17 +15,13 @@ from kstore.core.model.digests import ObjectType
 from kstore.core.model.errors import DamagedError, RemoteError
 from kstore.core.model.limits import MIB
 from kstore.core.model.progress import Progress
-from kstore.core.storage.files import MARK, is_temporary_name, starts_as_ours
 from kstore.core.storage.folder import HEAD, Head, decode_head
-from kstore.core.storage.packs import HEADER_BYTES, PACKS, Block, PackReader, PackRef
+from kstore.core.storage.packs import HEADER_BYTES, Block, PackReader, PackRef
 from kstore.core.sync.results import BadHeadError, BadPackError, NoMirrorError, Problems
 from kstore.core.sync.state import MirrorState
 from kstore.core.sync.transports.base import (
-    SUMMARIES,
     HeadFile,
-    ListedFile,
     Transport,
-    WritableTransport,
 )
 from kstore.core.system.disk import read_at
 
@@ -118,45 +112,6 @@ def current_mirror(transport: Transport, state: MirrorState) -> Mirror:
             "or use `kstore remote remove` to forget what it showed"
         )
     return mirror
-
-
-def is_pack_name(name: str) -> bool:
-    return re.fullmatch("[0-9a-f]{64}", name) is not None
-
-
-def orphaned_summaries(transport: WritableTransport, going: Container[str] = ()) -> list[str]:
-    """Returns the paths of the summaries whose packs have gone, or are among the paths `going`."""
-    # A writer sends a pack before its summary, so the summaries are listed first.
-    names = {file.name for file in transport.list_files(SUMMARIES) if is_pack_name(file.name)}
-    names -= {f.name for f in transport.list_files(PACKS) if f"{PACKS}/{f.name}" not in going}
-    return _marked(transport, [f"{SUMMARIES}/{name}" for name in sorted(names)])
-
-
-def half_written_files(transport: WritableTransport, before: float = math.inf) -> list[str]:
-    """Returns the paths of the unfinished packs and summaries that last changed before a time."""
-    paths = [
-        f"{folder}/{file.name}"
-        for folder in (PACKS, SUMMARIES)
-        for file in transport.list_files(folder)
-        if is_temporary_name(file.name) and file.modified < before
-    ]
-    return _marked(transport, paths)
-
-
-def _marked(transport: Transport, paths: list[str]) -> list[str]:
-    transport.prefetch(paths)
-    starts = {path: transport.read_file(path, len(MARK)) for path in paths}
-    return [path for path, start in starts.items() if start is not None and starts_as_ours(start)]
-
-
-def describe_pack(transport: Transport, file: ListedFile) -> PackRef:
-    """Works out the head's entry for a pack that is not listed. Raises BadPackError."""
-    unknown = PackRef(file.name, file.size, 0, 0)
-    reader = PackReader(lambda name, offset, length: transport.read_range(unknown, offset, length))
-    try:
-        return reader.describe(file.name, file.size)
-    except DamagedError as error:
-        raise BadPackError(str(error)) from None
 
 
 def _decoded_table(pack: PackRef, data: bytes) -> PackTable:

@@ -1,4 +1,8 @@
-"""Changes a mirror among other writers, and over a failing network: packs first, then the head."""
+"""Changes a mirror among other writers, and over a failing network: packs first, then the head.
+
+Packs are always written anew, in a temporary folder. Each so has a nonce of its own, which makes it
+a pack that no other writer can list, and that its own writer may delete.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,24 +21,26 @@ from kstore.core.storage.pack_writer import PackWriter
 from kstore.core.storage.packs import MAX_PACK_BYTES, PACKS, Block, PackReader, PackRef, split_block
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
-from kstore.core.sync.mirror import Download, Mirror, orphaned_summaries
+from kstore.core.sync.leftovers import orphaned_summaries
+from kstore.core.sync.mirror import Download, Mirror
 from kstore.core.sync.results import BadPackError, UnreachableError
 from kstore.core.sync.summaries import summary_file, summary_path
 from kstore.core.sync.transports.base import SUMMARIES, WritableTransport, pause
 from kstore.core.system.disk import read_stream
 
-# Builds the packs of a push or a bundle in a temporary folder.
-#
-# They are always written anew. A pack with its own nonce is one that no other writer can list, and
-# so
-# one that its writer may delete.
-
-
 BATCH_BYTES = MAX_PACK_BYTES - 4 * MIB
-"""This much is packed before it is sent."""
+"""How much is packed before it is sent."""
+_SWAP_ATTEMPTS = 100
+_MOST_UNANSWERED = 3
+_MERGE_ATTEMPTS = 3
+"""Only a rival's merge spoils an attempt, and that rival then looks at the head again."""
+_SMALL_PACK_BYTES = 64 * KIB
+_MOST_SMALL_PACKS = 32
 
 
 class Outgoing(NamedTuple):
+    """A new pack that waits in a temporary folder."""
+
     pack: PackRef
     folder: PackFolder
     progress: Progress
@@ -52,79 +58,9 @@ class Outgoing(NamedTuple):
             self.progress("Sending", done, self.pack.size)
 
 
-@contextmanager
-def scratch_folder() -> Iterator[PackFolder]:
-    with TemporaryDirectory(prefix="kstore-") as path:
-        (Path(path) / PACKS).mkdir()
-        yield PackFolder(LocalFiles(Path(path)))
-
-
-def outgoing_packs(
-    repository: Repository, wanted: set[bytes], largest_pack: int = MAX_PACK_BYTES
-) -> Iterator[Outgoing]:
-    """Packs the wanted objects in order of arrival, and takes each pack's ids out of `wanted`.
-
-    The caller may take out more between packs. No lock is held meanwhile.
-    """
-    while wanted:
-        with scratch_folder() as folder:
-            for pack in repository.read(partial(_write_batch, folder, wanted, largest_pack)):
-                outgoing = Outgoing(pack, folder, repository.progress)
-                yield outgoing
-                wanted -= outgoing.ids()
-
-
-def _write_batch(
-    folder: PackFolder, wanted: set[bytes], largest_pack: int, view: Snapshot
-) -> list[PackRef]:
-    writer = PackWriter(folder.files, pack_bytes=largest_pack)
-    with writer.abandoned_on_error():
-        _fill(writer, wanted, view)
-        return writer.finish()
-
-
-def _fill(writer: PackWriter, wanted: set[bytes], view: Snapshot) -> None:
-    copied: set[bytes] = set()
-    size, damage = 0, DamagedError("the index lists objects that no pack holds")
-    # Newer packs can hold good copies of what is damaged in older ones, so damage is passed over.
-    for block in (block for pack in view.head.packs for block in view.reader.table(pack)):
-        ids = block.ids
-        chosen = wanted.intersection(ids) - copied
-        if not chosen:
-            continue
-        size += (block.size + len(block.packed_ids)) * len(chosen) // len(ids)
-        if copied and size > BATCH_BYTES:
-            break
-        if view.reader.is_intact(block):
-            _copy(block, chosen, view.reader, writer)
-            copied |= chosen
-        else:
-            damage = DamagedError(f"{block.place} is damaged: its checksum does not match")
-    if not copied:
-        raise damage
-
-
-def _copy(block: Block, chosen: set[bytes], reader: PackReader, writer: PackWriter) -> None:
-    ids = block.ids
-    if block.is_full and len(chosen) == len(ids):
-        writer.copy_block(block, reader.stored_chunks(block))
-        return
-    for object_id, data in dict(
-        zip(ids, split_block(block, reader.stored(block)), strict=True)
-    ).items():
-        if object_id in chosen:
-            writer.add(block.type, object_id, data)
-
-
-_SWAP_ATTEMPTS = 100
-_MOST_UNANSWERED = 3
-_MERGE_ATTEMPTS = 3
-"""Only a rival's merge spoils an attempt, and that rival then looks at the head again."""
-_SMALL_PACK_BYTES = 64 * KIB
-_MOST_SMALL_PACKS = 32
-
-
 class MirrorWriter:
+    """Sends packs and their summaries to a mirror, and swaps its head."""
+
     def __init__(
         self, mirror: Mirror, transport: WritableTransport, progress: Progress, has_revisions: bool
     ) -> None:
@@ -142,7 +78,7 @@ class MirrorWriter:
 
     def send_new(self, fill: Callable[[PackWriter], object]) -> list[PackRef]:
         """Writes what `fill` adds to a writer, as packs that no head lists yet."""
-        with scratch_folder() as folder:
+        with _scratch_folder() as folder:
             writer = PackWriter(folder.files, pack_bytes=self.transport.largest_pack)
             with writer.abandoned_on_error():
                 fill(writer)
@@ -255,3 +191,67 @@ def _due_where_kept(packs: Sequence[PackRef]) -> Sequence[PackRef]:
     small = list(takewhile(lambda pack: pack.size < _SMALL_PACK_BYTES, reversed(packs)))
     is_due = len(small) >= _MOST_SMALL_PACKS or sum(p.size for p in small) >= 4 * _SMALL_PACK_BYTES
     return small[::-1] if is_due else ()
+
+
+def outgoing_packs(
+    repository: Repository, wanted: set[bytes], largest_pack: int = MAX_PACK_BYTES
+) -> Iterator[Outgoing]:
+    """Packs the wanted objects in order of arrival, and takes each pack's ids out of `wanted`.
+
+    The caller may take out more between packs. No lock is held meanwhile.
+    """
+    while wanted:
+        with _scratch_folder() as folder:
+            for pack in repository.read(partial(_write_batch, folder, wanted, largest_pack)):
+                outgoing = Outgoing(pack, folder, repository.progress)
+                yield outgoing
+                wanted -= outgoing.ids()
+
+
+def _write_batch(
+    folder: PackFolder, wanted: set[bytes], largest_pack: int, view: Snapshot
+) -> list[PackRef]:
+    writer = PackWriter(folder.files, pack_bytes=largest_pack)
+    with writer.abandoned_on_error():
+        _fill(writer, wanted, view)
+        return writer.finish()
+
+
+def _fill(writer: PackWriter, wanted: set[bytes], view: Snapshot) -> None:
+    copied: set[bytes] = set()
+    size, damage = 0, DamagedError("the index lists objects that no pack holds")
+    # Newer packs can hold good copies of what is damaged in older ones, so damage is passed over.
+    for block in (block for pack in view.head.packs for block in view.reader.table(pack)):
+        ids = block.ids
+        chosen = wanted.intersection(ids) - copied
+        if not chosen:
+            continue
+        size += (block.size + len(block.packed_ids)) * len(chosen) // len(ids)
+        if copied and size > BATCH_BYTES:
+            break
+        if view.reader.is_intact(block):
+            _copy(block, chosen, view.reader, writer)
+            copied |= chosen
+        else:
+            damage = DamagedError(f"{block.place} is damaged: its checksum does not match")
+    if not copied:
+        raise damage
+
+
+def _copy(block: Block, chosen: set[bytes], reader: PackReader, writer: PackWriter) -> None:
+    ids = block.ids
+    if block.is_full and len(chosen) == len(ids):
+        writer.copy_block(block, reader.stored_chunks(block))
+        return
+    for object_id, data in dict(
+        zip(ids, split_block(block, reader.stored(block)), strict=True)
+    ).items():
+        if object_id in chosen:
+            writer.add(block.type, object_id, data)
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[PackFolder]:
+    with TemporaryDirectory(prefix="kstore-") as path:
+        (Path(path) / PACKS).mkdir()
+        yield PackFolder(LocalFiles(Path(path)))

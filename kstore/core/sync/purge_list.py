@@ -32,15 +32,17 @@ GOVERNING_TYPES = (
     StatementType.RETIREMENT,
     StatementType.REVOCATION,
 )
-"""These types of statement decide what is purged."""
+"""The types of statement that decide what is purged."""
 
 
 class PurgeList(NamedTuple):
+    """The file as it was read."""
+
     data: bytes
     entries: list[Entry]
-    """These are the statements whose signatures hold."""
+    """The statements whose signatures hold."""
     is_sound: bool
-    """This says whether the file has nothing else in it."""
+    """Whether the file has nothing else in it."""
 
 
 def governing_statements(view: Snapshot) -> list[Statement]:
@@ -113,7 +115,7 @@ def purged_by_anyone(listed: Iterable[Entry]) -> Purged:
 
 
 def held_and_purged(view: Snapshot, purged: Purged) -> set[bytes]:
-    """Returns the ids of the store's objects that these purges name, with every variant."""
+    """Returns the ids of the store's objects that these purges name, with every edition."""
     ids = set(view.objects.with_ids(purged.ids))
     for digest in purged.digests:
         for first in view.objects.with_prefix(digest.hex(), len(ObjectType)):

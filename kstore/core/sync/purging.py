@@ -1,24 +1,35 @@
-"""A push's part in purging: it honours the mirror's list, adds to it, and has it cleaned.
+"""A push's part in purging: it honours the mirror's list, adds to it, and cleans the packs.
 
 The list is written before any pack is cleaned, and a pusher reads it again whenever the head has
 changed. So a push that races with the cleaning does not put objects back.
 """
 
+from contextlib import closing
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 from kstore.core.evidence.authority import Authority
-from kstore.core.model.digests import digest_text
+from kstore.core.model.digests import ObjectType, digest_text
 from kstore.core.model.errors import RemoteError
 from kstore.core.model.statement import StatementType
-from kstore.core.model.text import count
+from kstore.core.model.text import count, shell_line
+from kstore.core.storage.entries import Entry
 from kstore.core.storage.files import LocalFiles
 from kstore.core.storage.folder import Head
+from kstore.core.storage.index.database import is_index
 from kstore.core.storage.local import read_roots
+from kstore.core.storage.packs import PackRef
 from kstore.core.storage.purged import Purged
-from kstore.core.storage.repository import Repository
+from kstore.core.storage.repository import INDEX, Repository, open_store
 from kstore.core.storage.snapshot import Snapshot
+from kstore.core.sync.leftovers import (
+    describe_pack,
+    half_written_files,
+    orphaned_summaries,
+    unlisted_files,
+)
+from kstore.core.sync.mirror import Download
 from kstore.core.sync.mirror_writer import MirrorWriter
 from kstore.core.sync.purge_list import (
     PurgeList,
@@ -31,12 +42,14 @@ from kstore.core.sync.purge_list import (
     read_purge_list,
     require_own_list,
 )
-from kstore.core.sync.results import Problems
+from kstore.core.sync.results import BadPackError, Problems
 from kstore.core.sync.state import MirrorState
 from kstore.core.sync.transports.base import PURGED
 
 
 class MirrorPurges:
+    """The purges that bear on one push, which calls the public methods in their order here."""
+
     def __init__(
         self, repository: Repository, writer: MirrorWriter, state: MirrorState, warnings: Problems
     ) -> None:
@@ -84,22 +97,32 @@ class MirrorPurges:
             self._writer.change_head(lambda: self._mirror.head.extended([]))
 
     def clean(self) -> int:
-        """Removes what this store's purges name from the mirror. Returns how many objects went."""
+        """Removes what this store's purges name from the mirror's packs, listed or not.
+
+        Returns how many objects went. Raises RemoteError if a listed pack cannot be cleaned.
+        """
         if not self._purged:
             return 0
         if self._transport.merges_itself:
             self._check_server()
             return 0
-        from kstore.core.sync.cleaning import MirrorCleaner
-
-        cleaner = MirrorCleaner(self._repository, self._writer, self._state, self._purged)
-        removed = cleaner.clean(self._warnings)
+        state, removed = self._state, set[bytes]()
+        if state.cleaned_of != self._purged.fingerprint:
+            state.clean = set()
+        while packs := [pack for pack in self._mirror.head.packs if pack.name not in state.clean]:
+            self._mirror.prefetch_tables(packs, state)
+            for pack in packs:
+                removed |= self._clean_pack(pack)
+        if state.cleaned_of != self._purged.fingerprint:
+            self._remove_unlisted()
+            self._drop_index()
+            state.cleaned_of = self._purged.fingerprint
         if removed and self._transport.keeps_history:
             self._warnings.add(
                 "the purged objects remain in the git branch's history, which only rewriting the "
                 "branch removes; treat a secret among them as leaked"
             )
-        return removed
+        return len(removed)
 
     def _signers(self) -> str:
         listed = (entry.statements[0] for entry in self._list.entries)
@@ -143,3 +166,69 @@ class MirrorPurges:
             self._warnings.add(
                 "the server has not pinned the root that signed a purge, so it keeps those objects"
             )
+
+    def _clean_pack(self, pack: PackRef) -> set[bytes]:
+        try:
+            if found := self._purged_in(pack):
+                # If this push is cut off, the next one must look for the pack that was unlisted.
+                self._state.cleaned_of = ""
+                self._state.save(self._mirror.head)
+                self._writer.rewrite([pack], without=found)
+        except BadPackError as error:
+            if self._mirror.has_dropped(pack):
+                return set()
+            raise RemoteError(
+                f"{self._mirror.url}: the push arrived, but purged objects may remain, because "
+                f"{error}; run `kstore verify --remote {shell_line([self._mirror.url])} --repair`, "
+                "and push again"
+            ) from None
+        self._state.clean.add(pack.name)
+        return found
+
+    def _purged_in(self, pack: PackRef) -> set[bytes]:
+        """A purged digest takes editions that this store has never seen, so those are read."""
+        from kstore.core.storage.checking import check_blocks
+
+        purged, blocks = self._purged, self._mirror.table(pack, self._state).blocks
+        lacking = self._repository.read(
+            lambda view: {i for block in blocks for i in view.objects.lacking(block.ids)}
+        )
+        # Some statements cannot be purged, and only their content tells which.
+        statements = {i for b in blocks if b.type == ObjectType.STATEMENT for i in b.ids}
+        found = (lacking & purged.ids) - statements
+        unknown = (lacking if purged.digests else lacking & purged.ids) - found
+        doubtful = [
+            b for b in blocks if b.type != ObjectType.BLOB and not unknown.isdisjoint(b.ids)
+        ]
+        with Download(self._mirror, self._repository.progress) as download:
+            download.fetch(pack, doubtful)
+            for _, entries, damage in check_blocks(doubtful, download.reader):
+                if damage:
+                    raise BadPackError(damage)
+                found.update(e.id for e in entries if isinstance(e, Entry) and purged.excludes(e))
+        return found
+
+    def _remove_unlisted(self) -> None:
+        """A push or a merge that was cut off can have left a copy, which no head lists."""
+        transport = self._transport
+        for file in unlisted_files(self._mirror):
+            try:
+                if self._purged_in(pack := describe_pack(transport, file)):
+                    self._writer.remove(pack)
+            except BadPackError as error:
+                self._warnings.add(
+                    f"if this unlisted file is a pack, it may hold purged objects: {error}"
+                )
+        # Nothing can tell what half a pack holds, and a push that is writing it fails safely.
+        # A summary repeats the manifests of its pack's revisions.
+        for path in [*half_written_files(transport), *orphaned_summaries(transport)]:
+            transport.remove_file(path)
+
+    def _drop_index(self) -> None:
+        """A folder that was ever opened as a store has an index, which repeats names and words."""
+        path = Path(self._mirror.url).absolute()
+        if is_index(path / INDEX):
+            with closing(open_store(path, workers=0, progress=None)[0]) as store:
+                store.drop_index()
+        elif (path / INDEX).exists():
+            self._warnings.add(f"if {INDEX} is a store's damaged index, it may repeat purged text")

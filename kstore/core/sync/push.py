@@ -1,4 +1,11 @@
-"""A push writes each pack of objects that the mirror lacks, and then swaps the head."""
+"""A push gives a mirror the objects that it lacks, and makes the mirror if there is none.
+
+1. Read the mirror's tables, to see which of the store's objects it has.
+2. Hold back what the mirror's list of purges names, and add this store's purges to that list.
+3. Send the rest a pack at a time. A swap of the head lists each, so a push that is cut off keeps
+   the packs that it finished, and rivals lose nothing.
+4. Clean the mirror of purged objects, and merge its small packs.
+"""
 
 from contextlib import suppress
 
@@ -25,6 +32,7 @@ def push(repository: Repository, transport: Transport, *, dry_run: bool = False)
 
 
 def writable(transport: Transport) -> WritableTransport:
+    """Refuses a bundle, which is the one kind of mirror that has no way to be written."""
     if not isinstance(transport, WritableTransport):
         transport.read_head()
         raise RemoteError(f"{transport.url} is read-only; `kstore bundle` writes a new bundle")
@@ -37,7 +45,7 @@ class _Push:
         self._state = MirrorState(repository, transport, read_only=dry_run)
         self._unsent = repository.read(lambda view: view.objects.all_ids())
         self._counted: set[PackRef] = set()
-        """These are the mirror's packs whose objects have been taken out of `_unsent`."""
+        """The mirror's packs whose objects have been taken out of `_unsent`."""
         self._warnings = Problems()
         head_file = self._existing_head()
         self._created = head_file is None
@@ -47,12 +55,14 @@ class _Push:
         self._purges = MirrorPurges(repository, self._writer, self._state, self._warnings)
 
     def run(self) -> Pushed:
+        # 1.
         is_partial = bool(partial_mirrors(self._repository))
         if is_partial and self._created:
             self._warnings.add("this store holds only recent results, and so does the new mirror")
         if is_partial or 2 * len(self._unsent) < sum(p.objects for p in self._mirror.head.packs):
             self._count_by_summaries()
         self._count_new_packs()
+        # 2.
         self._purges.hold_back(self._unsent)
         self._purges.warn_of_restoring(self._unsent)
         lacked, size, purged = len(self._unsent), 0, 0
@@ -60,8 +70,10 @@ class _Push:
             size = sum(out.pack.size for out in outgoing_packs(self._repository, self._unsent))
         else:
             self._purges.publish_list()
+            # 3.
             self._resume()
             size = self._send()
+            # 4.
             purged = self._purges.clean()
             self._tidy()
         return Pushed(

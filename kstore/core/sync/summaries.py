@@ -1,7 +1,7 @@
 """A pack's summary says which stretches of its blocks concern which revisions.
 
-It is a hint. It can only point into the pack, and what is read there is checked as ever.
-`spec/sync.md` has its layout.
+A summary is a hint. It can only point into the pack, and what is read there is checked as ever.
+`summarising.py` works one out, and `spec/sync.md` has its layout.
 """
 
 from collections.abc import Iterable, Sequence, Set
@@ -44,25 +44,25 @@ class Stretch(NamedTuple):
     """A stretch is a row of neighbouring blocks that concern the same revisions."""
 
     contenders: frozenset[str]
-    """These are the digests of what its runs measured, and of the revisions in it."""
+    """The digests of what its runs measured, and of the revisions in it."""
     is_shared: bool
-    """This says whether it holds what any revision may need, such as a workload or a retraction."""
+    """Whether it holds what any revision may need, such as a workload or a retraction."""
     offset: int
     size: int
     rows_offset: int
     rows_size: int
-    """With `rows_offset`, this says where in the pack the table's rows for its blocks lie."""
+    """With `rows_offset`, the place in the pack of the table's rows for its blocks."""
     rows: int
     trailer: bytes
-    """This is the trailer that a table of those rows alone would have, which checks them."""
+    """The trailer that a table of those rows alone would have, which checks them."""
 
 
 class Summary(NamedTuple):
     pack: PackRef
     revisions: list[bytes]
-    """These are the manifests of the pack's revisions, as they are stored."""
+    """The manifests of the pack's revisions, as they are stored."""
     first_observed: dict[tuple[str, str], int]
-    """This says when each contender first ran in each environment."""
+    """When each contender first ran in each environment."""
     stretches: list[Stretch]
 
 

@@ -1,4 +1,7 @@
-"""Reads a pack, and works out its summary."""
+"""Reads a pack, and works out its summary.
+
+Only a writer does so. It needs to parse manifests, which a reader of `summaries.py` does not load.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
