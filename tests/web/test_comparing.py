@@ -38,7 +38,7 @@ def test_any_two_can_be_picked_and_their_address_outlasts_later_pushes(doubling,
 def test_a_server_judges_any_pair_with_the_projects_settings(doubling, project, visit):
     settings = '[benchmarks.parse]\nbudget = "10ns"\n'
     (project.folder / "kstore.toml").write_text(settings, encoding="utf-8")
-    (row,) = doubling.compare("v2", "v5", project="demo").rows
+    (row,) = doubling.compare("v2", "v5", project="demo", checkout=".").rows
     assert row.basis == "budget"
     with doubling.serve(port=0) as server:
         page = visit(paths.comparison("demo", base="v2", head="v5"), server.url)
