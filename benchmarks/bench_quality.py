@@ -25,9 +25,9 @@ from typing import NamedTuple
 
 import kstore
 from kstore.bench.formats.results import Origin, Result
-from kstore.bench.measuring.options import plan_from
-from kstore.bench.measuring.rounds import LAST_LOOK_RISK, Pair, PairedRounds
+from kstore.bench.measuring.rounds import LAST_LOOK_RISK, Criteria, Pair, PairedRounds
 from kstore.bench.series.noise import robust_deviation, t_quantile
+from kstore.bench.series.subjects import SubjectSettings
 from kstore.bench.series.verdicts import DEFAULT_THRESHOLD
 from kstore.bench.settings import Settings
 
@@ -132,7 +132,7 @@ def decide(
 ) -> tuple[list[bool], int]:
     """Gives rounds to the code that decides. Returns what it called regressed, and its rounds."""
     names, origin = list(map(str, range(len(slowdowns)))), Origin("replay")
-    plan = plan_from({"command": "replay", "threshold": thresholds(names, slowdowns)}, Settings())
+    criteria = Criteria(SubjectSettings(Settings(), thresholds(names, slowdowns), None))
 
     def run_pair(head_first: bool) -> tuple[list[Result], ...]:
         return tuple(
@@ -140,7 +140,7 @@ def decide(
             for side in zip(*draw(head_first), strict=True)
         )
 
-    rounds = PairedRounds(plan.criteria)
+    rounds = PairedRounds(criteria)
     rounds.run(run_pair, most, rng)
     rows = sorted((judged.row for judged in rounds.judged()), key=lambda r: int(r.benchmark[9:]))
     return [row.verdict == "regressed" for row in rows], len(rounds.head_first)

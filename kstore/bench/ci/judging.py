@@ -8,7 +8,7 @@ import attrs
 from kstore.bench.ci.options import JobStore
 from kstore.bench.formats.options import Imported
 from kstore.bench.measuring.bench import bench
-from kstore.bench.measuring.options import BenchOptions
+from kstore.bench.measuring.plan import make_plan
 from kstore.bench.project import Workspace, uncommitted_revision
 from kstore.bench.series.comparison import (
     Comparison,
@@ -141,7 +141,7 @@ _ONLY_FOR_BENCH = (
 """The pairs cover only the suspects, and their advice on flags is for `kstore bench`."""
 
 
-def remeasured(comparison: Comparison, workspace: Workspace, options: BenchOptions) -> Comparison:
+def remeasured(comparison: Comparison, workspace: Workspace, options: Any) -> Comparison:
     """A row that the pairs cannot settle keeps the verdict that history gave it."""
     slowed = [s for s in comparison.shifts if s.factor > 1 and s.verdict is not Verdict.ACCEPTED]
     suspects = [row for row in comparison.rows if _is_suspect(row, slowed)]
@@ -191,14 +191,13 @@ def _own_base(workspace: Workspace) -> str | None:
     return None if workspace.branch_of(commit) == branch else workspace.base_of(commit, branch)
 
 
-def _measure(
-    base: str, head: str, suspects: Sequence[ComparisonRow], options: BenchOptions
-) -> Comparison:
+def _measure(base: str, head: str, suspects: Sequence[ComparisonRow], options: Any) -> Comparison:
     if not is_commit(base):
         raise InputError("the base is not a commit")
     names = {f"{without_count(row.benchmark, row.parameters)}:{row.metric}" for row in suspects}
     options = {**options, "benchmark": sorted(names), "rounds": _MOST_ROUNDS}
-    return bench(base, head if is_commit(head) else None, options)
+    plan = make_plan(Workspace.at(options.pop("checkout")), **options)
+    return bench(plan, base, head if is_commit(head) else None)
 
 
 def _settled(suspect: ComparisonRow, paired: Sequence[ComparisonRow]) -> ComparisonRow | None:

@@ -2,19 +2,21 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from random import Random
 from typing import NamedTuple
 
 from kstore.bench.formats.results import Result
+from kstore.bench.measuring.plan import Plan
 from kstore.bench.measuring.rounds import LEAST_PAIRS, Criteria, JudgedRow, PairedRounds
-from kstore.bench.measuring.sides import Side, SideRunner, Target, same_code_warnings
+from kstore.bench.measuring.sides import WORKING_TREE, Side, SideRunner, Target
 from kstore.bench.series.comparison import Comparison, assemble
 from kstore.bench.series.notes import Note, NoteCode
 from kstore.bench.series.revisions import Revision
 from kstore.bench.series.verdicts import Verdict
 from kstore.bench.settings import Settings
 from kstore.core.model.errors import InputError, abridge, suggest
+from kstore.core.model.times import now, spell_instant
 from kstore.core.system.processes import pinnable_cores
 
 _SEVERAL_CORES = 1.25
@@ -22,7 +24,7 @@ _NAMES_SHOWN = 5
 
 
 class PairedComparison(NamedTuple):
-    """Holds a comparison, and the pairs that it rests on."""
+    """A comparison, and the pairs that it rests on."""
 
     comparison: Comparison
     judged: list[JudgedRow]
@@ -33,7 +35,7 @@ class PairedComparison(NamedTuple):
 
 
 class Pairing:
-    """Measures two sides once. What it has found stays readable if it is interrupted."""
+    """One measurement of two sides. What it has found stays readable if it is interrupted."""
 
     def __init__(self, runner: SideRunner, base: Side, head: Side, criteria: Criteria) -> None:
         self.rounds = PairedRounds(criteria)
@@ -48,24 +50,26 @@ class Pairing:
         self._interrupted = False
 
     def measure(self, most_rounds: int | None) -> None:
+        """Warms both sides up, and runs rounds until they decide or a limit is reached."""
         self._most_rounds = most_rounds
         try:
-            for side in (self._base, self._head):
-                self._warm_up(side)
+            self._runner.warm_up(self._base)
+            for warning in self._runner.warm_up(self._head):
+                # The report comes only after minutes of measuring that may be in vain.
+                self._runner.progress(f"Warning: {warning}", 0, None)
             self._deadline = time.monotonic() + self._runner.plan.seconds
             self.rounds.run(self._run_pair, most_rounds, self._random)
         except KeyboardInterrupt:
             self._interrupted = True
             raise
 
-    def report(
-        self, revision_of: Callable[[Target], Revision], settings: Settings | None
-    ) -> PairedComparison:
+    def report(self, settings: Settings | None = None) -> PairedComparison:
+        """Gives what the pairs show, with the budgets and acceptances of `settings` applied."""
         base, head, together = self._base.target, self._head.target, self._core is not None
         judged = self.rounds.judged()
         comparison = assemble(
-            revision_of(base),
-            revision_of(head),
+            _revision(base, self._runner.plan),
+            _revision(head, self._runner.plan),
             [one.row for one in judged],
             settings,
             notes=self._notes(judged),
@@ -74,7 +78,7 @@ class Pairing:
         return PairedComparison(comparison, judged, self.rounds.head_first, together, base, head)
 
     def require_common_benchmark(self) -> None:
-        """A failure is worth reporting even where nothing could be paired."""
+        """Raises `InputError` if nothing could be paired and there is no failure to report."""
         judged, labels = self.rounds.judged(), self.rounds.labels()
         if not judged:
             patterns = self._criteria.patterns
@@ -87,20 +91,6 @@ class Pairing:
                 f"the sides have no benchmark in common: {self._base.target} has {_listed(base)}, "
                 f"and {self._head.target} has {_listed(head)}"
             )
-
-    def _warm_up(self, side: Side) -> None:
-        """The first run fills caches. It is alone and unpinned, and so shows the cores it uses."""
-        runner = self._runner
-        if side.is_warm:
-            return
-        runner.progress(f"Warming up {side.target}", 0, None)
-        runner.run([side])
-        side.is_warm = True
-        for warning in same_code_warnings(side, runner.plan.run, runner.source.top):
-            side.note(warning)
-            if side is self._head:
-                # The report comes only after minutes of measuring that may be in vain.
-                runner.progress(f"Warning: {warning}", 0, None)
 
     def _run_pair(self, head_first: bool) -> tuple[list[Result], list[Result]] | None:
         task = f"Measuring {self._head.target} against {self._base.target}"
@@ -153,6 +143,19 @@ class Pairing:
 
     def _parallel_sides(self) -> list[Side]:
         return [s for s in (self._base, self._head) if (s.cores_used or 0) > _SEVERAL_CORES]
+
+
+def _revision(target: Target, plan: Plan) -> Revision:
+    checkout = plan.workspace.checkout
+    committed = None if target.changes else checkout.read_commit(target.commit).time
+    return Revision(
+        project=plan.project,
+        id=WORKING_TREE if target.changes else target.commit,
+        repository=checkout.repository,
+        time=spell_instant(committed) if committed else now(),
+        runs=0,
+        variants={},
+    )
 
 
 def _listed(names: Sequence[str]) -> str:

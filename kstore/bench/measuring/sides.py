@@ -1,4 +1,7 @@
-"""Builds and runs the sides of a measurement, each in a checkout of its own."""
+"""Builds and runs the sides of a measurement, each in a checkout of its own.
+
+A side's first run also shows whether it runs code from outside that checkout.
+"""
 
 import os
 import re
@@ -15,8 +18,7 @@ from kstore.bench.formats.files import ResultFile, result_files
 from kstore.bench.formats.results import Origin, Result
 from kstore.bench.importing.origin import holds_history
 from kstore.bench.importing.reading import read_files
-from kstore.bench.measuring.checkouts import SourceRepository
-from kstore.bench.measuring.options import MeasuringPlan, SideCommand
+from kstore.bench.measuring.plan import OUT, Plan, SideCommand
 from kstore.core.model.errors import InputError, StoreError, abridge
 from kstore.core.model.progress import Progress
 from kstore.core.model.revisions import short_revision
@@ -25,18 +27,43 @@ from kstore.core.system.processes import CommandError, Finished, Launch, run_com
 from kstore.core.system.signals import uninterrupted
 
 WORKING_TREE = "working tree"
-
-_OUT = "{out}"
 _WAYS_TO_GIVE_RESULTS = (
-    f"A tool can also write its results to the file {_OUT}, and --time times the command itself."
+    f"A tool can also write its results to the file {OUT}, and --time times the command itself."
 )
 _LINES_SHOWN = 30
 _BRIEF_SECONDS = 0.05
 _MOST_NOTES = 4
+_PYTHON = re.compile(r"(python|pypy)[0-9.]*t?(\.exe)?")
+_ASSIGNMENT = re.compile(r"(\w+)=(.*)")
+_PROBE_SECONDS = 30
+_INSTALLED_IN = ("bin", ".bin", "Scripts")
+_OWN_FOLDER = re.compile(r"\$PWD|\$\{PWD\}|\$\(pwd\)")
+# It runs in the user's interpreter, which may be old, and it imports none of the user's code.
+_PROBE = """
+import os, sys
+top, theirs, first = sys.argv[1:]
+sys.path[:] = [entry for entry in sys.path if entry]
+from importlib.util import find_spec
+from pkgutil import iter_modules
+folders = [top, os.getcwd()] + [os.path.join(top, name) for name in ("src", "lib", "python")]
+folders += [top + p[len(theirs):] for p in map(os.path.realpath, sys.path) if p.startswith(theirs)]
+names = {module.name for module in iter_modules(folders)}
+names -= {"test", "tests", "docs", "examples", "setup", "conftest", "benchmarks", "scripts"}
+names -= set(sys.modules) | set(getattr(sys, "stdlib_module_names", ()))
+sys.path[:0] = [first] if first else []
+for name in sorted(names):
+    spec = find_spec(name)
+    origin = os.path.realpath(spec.origin) if spec and spec.has_location else top
+    if not origin.startswith(os.path.dirname(top)):
+        sys.stdout.buffer.write(os.fsencode(name + " from " + origin + chr(10)))
+"""
 
 
 class SideError(CommandError):
-    """One side failed to build or to run. The message names it, and ends with its output."""
+    """One side of a measurement failed to build or to run.
+
+    The message names the side and ends with its output. `commit` is the side's commit id.
+    """
 
     def __init__(self, message: str, commit: str = "") -> None:
         super().__init__(message)
@@ -44,12 +71,12 @@ class SideError(CommandError):
 
 
 class Target(NamedTuple):
-    """A target says what to check out."""
+    """What to check out, and what to call it in messages."""
 
     commit: str
     role: str = "commit"
     changes: Mapping[str, bool] = {}
-    """These changes of the working tree are added, as `SourceRepository.changes` gives them."""
+    """The working tree's changes to add, as `SourceRepository.changes` gives them."""
 
     def __str__(self) -> str:
         name = WORKING_TREE if self.changes else short_revision(self.commit)
@@ -58,13 +85,13 @@ class Target(NamedTuple):
 
 @define
 class Side:
-    """A side is a target that has been checked out and built."""
+    """A target that has been checked out and built."""
 
     target: Target
     top: Path
     notes: list[str] = field(factory=list)
     cores_used: float | None = None
-    """The command kept this many cores busy on average while it warmed up."""
+    """How many cores the command kept busy on average while it warmed up."""
     is_warm: bool = False
 
     @property
@@ -80,26 +107,24 @@ class Side:
         if not folder.is_dir():
             raise SideError(f"{self.target} has no folder {step.subfolder}", self.target.commit)
         command = (
-            step.command.replace(_OUT, shell_line([out]))
+            step.command.replace(OUT, shell_line([out]))
             if isinstance(step.command, str)
-            else [word.replace(_OUT, out) for word in step.command]
+            else [word.replace(OUT, out) for word in step.command]
         )
         return Launch(command, folder, {**dict.fromkeys(step.hidden_variables), "PWD": str(folder)})
 
     def error(self, verb: str, step: SideCommand, cause: str, finished: Finished) -> SideError:
         command = abridge(spell_command(step.command), 200)
         lines = [f"{self.target} failed to {verb}: `{command}` {cause}"]
-        for output in (finished.stdout[-20_000:], finished.stderr):
-            last = output.decode(errors="replace").rstrip().splitlines()[-_LINES_SHOWN:]
-            lines += [f"  {abridge(line.expandtabs(4), 500)}" for line in last]
+        lines += [*last_lines(finished.stdout), *last_lines(finished.stderr)]
         return SideError("\n".join(lines), self.target.commit)
 
 
 class SideRunner:
-    """Holds the sides' temporary folders, and removes them when its block ends."""
+    """Builds and runs sides in temporary folders, which it removes when its block ends."""
 
-    def __init__(self, source: SourceRepository, plan: MeasuringPlan, progress: Progress) -> None:
-        self.source, self.plan, self.progress = source, plan, progress
+    def __init__(self, plan: Plan, progress: Progress) -> None:
+        self.plan, self.progress = plan, progress
         self._folders: dict[Path, TemporaryDirectory[str]] = {}
 
     def __enter__(self) -> Self:
@@ -111,13 +136,14 @@ class SideRunner:
             raise StoreError(f"cannot work in the temporary checkouts: {error}") from None
 
     def build(self, target: Target) -> Side:
+        """Checks a target out and runs the plan's build there. A failure raises `SideError`."""
         self.progress(f"Building {target}", 0, None)
         with uninterrupted():
             # These names are of one length. Others would shift a program's memory, and its times.
             folder = TemporaryDirectory(prefix="kstore-bench-", ignore_cleanup_errors=True)
             side = Side(target, Path(folder.name).resolve() / "tree")
             self._folders[side.top] = folder
-        for path in self.source.check_out(target.commit, side.top, target.changes):
+        for path in self.plan.source.check_out(target.commit, side.top, target.changes):
             side.note(f"the submodule {path} is not initialised, so it was left empty")
         if step := self.plan.build:
             (finished,) = run_commands([side.launch(step)])
@@ -125,7 +151,23 @@ class SideRunner:
                 raise side.error("build", step, finished.failure, finished)
         return side
 
+    def warm_up(self, side: Side) -> list[str]:
+        """Runs a side once to fill caches, and gives any warnings that it may run foreign code.
+
+        The run is alone and unpinned, and so shows how many cores the command uses.
+        """
+        if side.is_warm:
+            return []
+        self.progress(f"Warming up {side.target}", 0, None)
+        self.run([side])
+        side.is_warm = True
+        warnings = list(_same_code_warnings(side, self.plan.run, self.plan.source.top))
+        for warning in warnings:
+            side.note(warning)
+        return warnings
+
     def keep_only(self, sides: Sequence[Side]) -> None:
+        """Removes the checkouts of all other sides."""
         with uninterrupted():
             for top in self._folders.keys() - {side.top for side in sides}:
                 self._folders.pop(top).cleanup()
@@ -167,12 +209,12 @@ class SideRunner:
             return [
                 Result(command, Origin("kstore"), nanoseconds, "ns", "mean", "latency", "lower")
             ]
-        if _OUT in command and not side.out.exists():
-            raise side.error("run", step, f"wrote nothing to {_OUT}", finished)
+        if OUT in command and not side.out.exists():
+            raise side.error("run", step, f"wrote nothing to {OUT}", finished)
         try:
             files = (
                 result_files(side.out)
-                if _OUT in command
+                if OUT in command
                 else [ResultFile(finished.stdout, "its output")]
             )
             readings = read_files([_relocated(side, file) for file in files], self.plan.reading)
@@ -192,7 +234,7 @@ class SideRunner:
             return " while both sides ran at once; if they collide, leave out --together"
         step = self.plan.run
         for word in step.command.split() if isinstance(step.command, str) else step.command:
-            theirs, ours = (top / step.subfolder / word for top in (self.source.top, side.top))
+            theirs, ours = (top / step.subfolder / word for top in (self.plan.source.top, side.top))
             if os.path.lexists(theirs) and not os.path.lexists(ours):
                 return (
                     f"; {abridge(word)} is in your folder but not in this checkout, which lacks "
@@ -202,44 +244,22 @@ class SideRunner:
         return ""
 
 
+def last_lines(output: bytes) -> list[str]:
+    """Gives the end of a command's output, indented to stand under an error's message."""
+    last = output[-20_000:].decode(errors="replace").rstrip().splitlines()[-_LINES_SHOWN:]
+    return [f"  {abridge(line.expandtabs(4), 500)}" for line in last]
+
+
 def _relocated(side: Side, file: ResultFile) -> ResultFile:
     """Some tools name benchmarks by absolute paths, which must be the same for both sides."""
     data = file.data.replace(os.fsencode(side.top), b".")
-    moved = ResultFile(data, file.label.replace(str(side.out), _OUT), file.path)
+    moved = ResultFile(data, file.label.replace(str(side.out), OUT), file.path)
     moved.found_in_folder = file.found_in_folder
     return moved
 
 
-# Warns where both sides may run the same code, which would hide every change.
-
-
-_PYTHON = re.compile(r"(python|pypy)[0-9.]*t?(\.exe)?")
-_ASSIGNMENT = re.compile(r"(\w+)=(.*)")
-_PROBE_SECONDS = 30
-_INSTALLED_IN = ("bin", ".bin", "Scripts")
-_OWN_FOLDER = re.compile(r"\$PWD|\$\{PWD\}|\$\(pwd\)")
-# It runs in the user's interpreter, which may be old, and it imports none of the user's code.
-_PROBE = """
-import os, sys
-top, theirs, first = sys.argv[1:]
-sys.path[:] = [entry for entry in sys.path if entry]
-from importlib.util import find_spec
-from pkgutil import iter_modules
-folders = [top, os.getcwd()] + [os.path.join(top, name) for name in ("src", "lib", "python")]
-folders += [top + p[len(theirs):] for p in map(os.path.realpath, sys.path) if p.startswith(theirs)]
-names = {module.name for module in iter_modules(folders)}
-names -= {"test", "tests", "docs", "examples", "setup", "conftest", "benchmarks", "scripts"}
-names -= set(sys.modules) | set(getattr(sys, "stdlib_module_names", ()))
-sys.path[:0] = [first] if first else []
-for name in sorted(names):
-    spec = find_spec(name)
-    origin = os.path.realpath(spec.origin) if spec and spec.has_location else top
-    if not origin.startswith(os.path.dirname(top)):
-        sys.stdout.buffer.write(os.fsencode(name + " from " + origin + chr(10)))
-"""
-
-
-def same_code_warnings(side: Side, step: SideCommand, users_top: Path) -> Iterator[str]:
+def _same_code_warnings(side: Side, step: SideCommand, users_top: Path) -> Iterator[str]:
+    """Warns where both sides may run the same code, which would hide every change."""
     words = _words(step)
     for position, word in enumerate(words):
         path = Path(word.rpartition("=")[2])

@@ -6,9 +6,9 @@ import pytest
 
 import kstore
 from kstore.bench.formats.results import Origin, Result
-from kstore.bench.measuring.bisecting import Bracket, CulpritSearch
-from kstore.bench.measuring.options import plan_from
-from kstore.bench.measuring.rounds import PairedRounds
+from kstore.bench.measuring.culprits import Bracket, CulpritSearch
+from kstore.bench.measuring.rounds import Criteria, PairedRounds
+from kstore.bench.series.subjects import SubjectSettings
 from kstore.bench.settings import Settings
 from tests.bench.measuring.support import BENCH, Project
 
@@ -172,9 +172,7 @@ class _NoisyHistory:
             value = self.costs[commit] * math.exp(self.rng.gauss(0, self.deviation))
             return [Result("A", Origin("test"), value, "ns", better="lower")]
 
-        rounds = PairedRounds(
-            plan_from({"command": "none", "threshold": threshold}, Settings()).criteria
-        )
+        rounds = PairedRounds(Criteria(SubjectSettings(Settings(), threshold, None)))
         rounds.run(lambda head_first: (results(base), results(head)), 80, self.rng)
         return rounds.judged()[0].row
 
