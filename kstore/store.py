@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 from kstore.core.model.errors import InputError, abridge, suggest
 from kstore.core.model.progress import Progress
@@ -23,13 +23,11 @@ from kstore.core.storage.repository import (
 if TYPE_CHECKING:
     from datetime import datetime, timedelta
 
-    from kstore.bench.ci.options import CiOptions
     from kstore.bench.ci.report import CiReport
     from kstore.bench.formats.files import ResultSource
     from kstore.bench.formats.options import Imported
     from kstore.bench.importing.recording import Measured
     from kstore.bench.measuring.bisecting import Bisection
-    from kstore.bench.measuring.options import BenchOptions
     from kstore.bench.project import Workspace
     from kstore.bench.series.comparison import Comparison
     from kstore.bench.series.history import Series
@@ -934,66 +932,181 @@ class Store:
         base: str | None = None,
         head: str | None = None,
         *,
+        base_branch: str | None = None,
+        command: str | Sequence[StrPath] | None = None,
+        build: str | None = None,
+        time: bool = False,
+        together: bool = False,
+        rounds: int | None = None,
+        max_time: str | float | timedelta | None = None,
+        benchmark: str | Sequence[str] | None = None,
+        threshold: Setting = None,
+        better: Setting = None,
+        format: str | None = None,
+        unit: str | None = None,
+        project: str | None = None,
+        testbed: str | None = None,
+        hidden_variables: Sequence[str] = (),
         keep: bool = True,
-        **options: Unpack[BenchOptions],
+        checkout: StrPath | None = None,
     ) -> Comparison:
         """Checks out two git revisions, and runs `command` on them in pairs until it can judge.
 
-        The head is the working tree by default, and the base its merge base. With `keep`, the
-        pairs are stored as one run. The options are named as the command's flags are. Ctrl-C
-        raises `BenchInterrupted`, which has what was known by then.
+        The head is the working tree by default, and the base is its merge base with `base_branch`.
+        `checkout` is a folder of the project, by default the current one. The commands run in each
+        side's copy of it, or come from the project's settings and run at the top.
+
+        `build` is a shell line that runs once for each side. `command` is a list of words or a
+        shell line, which prints results or writes them to `{out}`. `format` and `unit` help to
+        read them, and with `time` the command itself is timed. Neither command gets the
+        environment's `hidden_variables`. `together` runs both sides at once on one core.
+
+        Measuring ends when the pairs decide, after `rounds` pairs, or after `max_time`, which is
+        `"10m"` by default. Only the benchmarks that match a pattern in `benchmark` are judged,
+        with `threshold` and `better` as in `compare`. With `keep`, the pairs are stored as one
+        run, under `project` and `testbed`.
+
+        A side that fails raises `SideError`. Ctrl-C raises `BenchInterrupted`, which has what was
+        known by then.
         """
         from kstore.bench.measuring.bench import bench
-        from kstore.bench.measuring.options import BenchOptions
+        from kstore.bench.measuring.plan import make_plan
+        from kstore.bench.project import Workspace
 
-        refuse_unknown(options, BenchOptions.__annotations__)
-        repository = self._repository
-        return bench(base, head, options, repository if keep else None, repository.progress)
+        plan = make_plan(
+            Workspace.at(checkout),
+            command=command,
+            build=build,
+            time=time,
+            together=together,
+            rounds=rounds,
+            max_time=max_time,
+            benchmark=benchmark,
+            threshold=threshold,
+            better=better,
+            format=format,
+            unit=unit,
+            project=project,
+            testbed=testbed,
+            hidden_variables=hidden_variables,
+        )
+        keep_in, progress = self._repository if keep else None, self._repository.progress
+        return bench(plan, base, head, base_branch=base_branch, keep_in=keep_in, progress=progress)
 
     def bisect(
-        self, good: str, bad: str, *, keep: bool = True, **options: Unpack[BenchOptions]
+        self,
+        good: str,
+        bad: str,
+        *,
+        command: str | Sequence[StrPath] | None = None,
+        build: str | None = None,
+        time: bool = False,
+        together: bool = False,
+        rounds: int | None = None,
+        max_time: str | float | timedelta | None = None,
+        benchmark: str | Sequence[str] | None = None,
+        threshold: Setting = None,
+        better: Setting = None,
+        format: str | None = None,
+        unit: str | None = None,
+        project: str | None = None,
+        testbed: str | None = None,
+        hidden_variables: Sequence[str] = (),
+        keep: bool = True,
+        checkout: StrPath | None = None,
     ) -> Bisection:
-        """Finds the commit between `good` and `bad` that moved `benchmark`, with `bench`'s options.
+        """Finds the commit between `good` and `bad` that moved a benchmark.
 
-        Results in the store narrow the search. Ctrl-C raises `BisectInterrupted`.
+        Commits are measured as by `bench`, whose arguments these are, and those that fail are
+        skipped. Of the benchmarks that match `benchmark`, the search follows the one that got
+        worst. Results in the store narrow it, and with `keep` the store gets the pairs that confirm
+        the answer. Ctrl-C raises `BisectInterrupted`, which has the commits still suspected.
         """
         from kstore.bench.measuring.bisecting import bisect
-        from kstore.bench.measuring.options import BenchOptions
+        from kstore.bench.measuring.plan import make_plan
+        from kstore.bench.project import Workspace
 
-        refuse_unknown(options, BenchOptions.__annotations__)
-        return bisect(good, bad, options, self._repository, keep, self._repository.progress)
+        plan = make_plan(
+            Workspace.at(checkout),
+            command=command,
+            build=build,
+            time=time,
+            together=together,
+            rounds=rounds,
+            max_time=max_time,
+            benchmark=benchmark,
+            threshold=threshold,
+            better=better,
+            format=format,
+            unit=unit,
+            project=project,
+            testbed=testbed,
+            hidden_variables=hidden_variables,
+        )
+        return bisect(self._repository, plan, good, bad, keep=keep)
 
     @classmethod
     def ci(
         cls,
         *sources: ResultSource,
+        mirror: StrPath | None = None,
+        testbed: str | None = None,
+        project: str | None = None,
+        suite: str | None = None,
+        variant: str | None = None,
+        format: str | None = None,
+        unit: str | None = None,
+        threshold: Setting = None,
+        better: Setting = None,
+        fail_on: Sequence[str] | None = None,
+        max_time: str | float | timedelta | None = None,
+        together: bool = False,
+        trust: Sequence[PublicKeySource] = (),
+        keep_file: bool = False,
+        push: bool = True,
+        comment: bool = True,
         workers: int = 0,
         progress: Progress | None = None,
-        **options: Unpack[CiOptions],
     ) -> CiReport:
         """Compares the current checkout's results with the mirror's, reports, and pushes them.
 
-        Without sources it runs the `command` of `kstore.toml`. It pushes only on the default
-        branch, and works in a temporary store. The options are named as the command's flags are.
-        A failed push raises `PublishingError`, which has the report.
+        Without sources it runs the `command` of `kstore.toml`, whose settings the arguments
+        override. It works in a temporary store, with `workers` and `progress` as in `init`, and
+        pins the keys in `trust` there as roots, so that their retractions count.
+
+        `mirror` holds the history, by default on the branch `kstore` of the checkout's origin.
+        `testbed` is by default the runner's system and architecture. `project`, `suite`, `variant`,
+        `format`, `unit` and `keep_file` are as in `import_results`, and `threshold` and `better` as
+        in `compare`. The gates in `fail_on`, by default `regression`, decide the report's `ok`.
+        A suspected regression is measured again, with `max_time` and `together` as in `bench`.
+
+        With `push`, a job on the default branch pushes its results, and raises `PublishingError`,
+        which has the report, if it cannot. With `comment`, it comments on its pull request.
         """
-        from tempfile import TemporaryDirectory, mkdtemp
+        from kstore.bench.ci.job import CiOptions, run_job
+        from kstore.bench.project import Workspace
 
-        from kstore.bench.ci.job import JobRun
-        from kstore.bench.ci.options import CiOptions
-
-        refuse_unknown(options, CiOptions.__annotations__)
-        with TemporaryDirectory(prefix="kstore-ci-", ignore_cleanup_errors=True) as folder:
-
-            def new_store() -> Store:
-                store = cls.init(mkdtemp(dir=folder), workers=workers, progress=progress)
-                for root in roots:
-                    store.trust_root(root)
-                return store
-
-            roots = list(options.get("trust", ()))
-            with new_store() as store:
-                return JobRun(store, new_store, Path(folder), options).run(sources)
+        options = CiOptions(
+            mirror=mirror,
+            testbed=testbed,
+            project=project,
+            suite=suite,
+            variant=variant,
+            format=format,
+            unit=unit,
+            threshold=threshold,
+            better=better,
+            fail_on=fail_on,
+            max_time=max_time,
+            together=together,
+            trust=trust,
+            keep_file=keep_file,
+            push=push,
+            comment=comment,
+            workers=workers,
+            progress=progress,
+        )
+        return run_job(Workspace.at(), sources, options, _page_changes)
 
     def site(
         self, directory: StrPath, *, title: str | None = None, lean: bool = False
@@ -1009,16 +1122,6 @@ class Store:
 
         options = SiteOptions(title, Workspace.at().settings, lean)
         return write_site(self._repository, self.path, directory, options)
-
-    def _page_changes(
-        self, mirror: WritableTransport, settings: Settings
-    ) -> dict[str, bytes | None]:
-        """Gives the changes that bring the lean pages beside a mirror up to date."""
-        from kstore.web.site.pages import SiteOptions
-        from kstore.web.site.publishing import page_changes
-
-        options = SiteOptions(settings=settings, lean=True)
-        return page_changes(self._repository, self.path, mirror, options)
 
     def serve(
         self,
@@ -1075,3 +1178,17 @@ def _workspace(checkout: StrPath | Workspace | None) -> Workspace:
     from kstore.bench.project import NOWHERE, Workspace
 
     return NOWHERE if checkout is None else Workspace.at(checkout)
+
+
+def _page_changes(
+    repository: Repository, path: Path | None, mirror: WritableTransport, settings: Settings
+) -> dict[str, bytes | None] | None:
+    """The `PageBuilder` of a CI job. Most jobs publish no pages, and so never load this code."""
+    from kstore.web.site.pages import SiteOptions
+    from kstore.web.site.projects.index import StaleHistoryError
+    from kstore.web.site.publishing import page_changes
+
+    try:
+        return page_changes(repository, path, mirror, SiteOptions(settings=settings, lean=True))
+    except StaleHistoryError:
+        return None

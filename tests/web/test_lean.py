@@ -1,12 +1,11 @@
 """Lean builds, and how they continue an earlier build from recent results."""
 
-from contextlib import contextmanager
-
 import pytest
 
 import kstore
 from kstore.bench.ci.job import publish_pages
 from kstore.bench.settings import Settings
+from kstore.store import _page_changes
 from kstore.web.site import files as paths
 from kstore.web.site import publishing
 from kstore.web.site.projects.series import RECENT_REVISIONS
@@ -41,21 +40,18 @@ def job(folder, number=None):
     """Does what a CI job does, and tells whether it got by with recent results."""
     were_partial = []
 
-    def pull(store):
-        store.pull(folder, recent=RECENT_REVISIONS)
-
-    @contextmanager
-    def new_store():
+    def changes(transport, whole):
         with kstore.Store.memory() as store:
-            yield store
+            store.pull(folder, recent=None if whole else RECENT_REVISIONS)
             were_partial.append(store.is_partial)
+            return _page_changes(store._repository, store.path, transport, Settings())
 
-    with new_store() as store:
-        pull(store)
+    with kstore.Store.memory() as store:
+        store.pull(folder, recent=RECENT_REVISIONS)
         if number is not None:
             add_version(store, number)
             store.push(folder)
-    publish_pages(new_store, str(folder), Settings(), pull)
+    publish_pages(str(folder), changes)
     return were_partial[-1]
 
 

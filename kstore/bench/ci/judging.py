@@ -1,72 +1,134 @@
-"""Compares the results that one job has imported with their base."""
+"""Judges a CI job's results: first against the history, and then by measuring again.
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+The second step takes only what the first one suspects, and measures it in pairs on this host.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
 
 import attrs
 
-from kstore.bench.ci.options import JobStore
 from kstore.bench.formats.options import Imported
 from kstore.bench.measuring.bench import bench
-from kstore.bench.measuring.plan import make_plan
+from kstore.bench.measuring.plan import Plan
 from kstore.bench.project import Workspace, uncommitted_revision
+from kstore.bench.series.comparing import CompareOptions, compare
 from kstore.bench.series.comparison import (
     Comparison,
     ComparisonRow,
     SuiteShift,
     reassemble,
 )
-from kstore.bench.series.history import Series
+from kstore.bench.series.history import Series, history
 from kstore.bench.series.notes import Note, NoteCode
 from kstore.bench.series.subjects import Subject
+from kstore.bench.series.table import SeriesTable
 from kstore.bench.series.verdicts import Basis, Verdict, moves_together
-from kstore.bench.settings import Settings
+from kstore.bench.settings import Setting, Settings
 from kstore.core.model.errors import InputError, NoBaseError, NothingInCommonError, abridge
 from kstore.core.model.revisions import abbreviates, is_commit, short_revision, without_count
+from kstore.core.storage.repository import Repository
+
+_LEAST_SUSPECTED = 0.1
+"""A slowdown that history cannot judge is measured again from this size on."""
+
+_ONLY_FOR_BENCH = (
+    NoteCode.UNUSED_PATTERN,
+    NoteCode.UNUSED_SETTING,
+    NoteCode.NEEDS_ROUNDS,
+    NoteCode.TRY_TOGETHER,
+)
+"""Notes that a job drops: its pairs cover only the suspects, and it lacks some of the flags."""
 
 
 def compare_own_results(
-    store: JobStore,
+    repository: Repository,
+    workspace: Workspace,
     imported: Imported,
     commit: str,
-    workspace: Workspace,
-    judging: Mapping[str, Any],
+    threshold: Setting,
+    better: Setting,
 ) -> Comparison:
-    """Without a base, the head is on both sides, and the rows are its budgets and failures."""
+    """Compares the results that a job has imported for `commit` with their base.
+
+    Without a base, the head is on both sides, and the rows are its budgets and failures.
+    """
     head = _checked_out(imported.revisions, commit)
     settings, testbeds = workspace.settings, imported.testbeds
+    project = imported.projects[0] if len(imported.projects) == 1 else None
     testbed = testbeds[0] if len(testbeds) == 1 else None
-    options = {
-        **judging,
-        "project": imported.projects[0] if len(imported.projects) == 1 else None,
-        "testbed": testbed and settings.renamed_testbeds.get(testbed, testbed),
-        "checkout": workspace,
-    }
+    testbed = testbed and settings.renamed_testbeds.get(testbed, testbed)
+    options = CompareOptions(threshold=threshold, better=better, project=project, testbed=testbed)
+
+    def compared_with(base: str | None) -> Comparison:
+        found = compare(repository, workspace, base, head, options)
+        return _without_other_jobs(found, imported, settings)
+
     removed: list[ComparisonRow] = []
     why = Note(NoteCode.NO_BASE, testbed=testbeds[0])
     try:
-        found = _without_other_jobs(store.compare(None, head, **options), imported, settings)
+        found = compared_with(None)
         if any(row.base_run and row.head_run for row in found.rows):
             return _failing_what_is_missing(found, imported, settings)
     except NoBaseError:
         pass
     except NothingInCommonError as error:
-        history = store.history(project=options["project"], checkout=workspace)
-        if removed := _all_removed(history, head, options["testbed"], imported):
+        every = repository.read(lambda view: history(SeriesTable(view, workspace), project=project))
+        if removed := _all_removed(every, head, testbed, imported):
             why = Note(NoteCode.NOTHING_IN_COMMON, why=str(error))
-    alone = _without_other_jobs(store.compare(head, head, **options), imported, settings)
+    alone = compared_with(head)
     faults = (r for r in alone.rows if r.basis is Basis.BUDGET or r.verdict is Verdict.FAILED)
-    no_base: dict[str, Any] = dict.fromkeys(("base", "ratio", "base_status", "base_run"))
-    rows = (*(attrs.evolve(row, **no_base) for row in faults), *removed)
-    alone = attrs.evolve(reassemble(alone, rows, settings, notes=[why]), earlier=0)
+    rows = [attrs.evolve(r, base=None, ratio=None, base_status=None, base_run=None) for r in faults]
+    alone = attrs.evolve(reassemble(alone, [*rows, *removed], settings, notes=[why]), earlier=0)
     return _failing_what_is_missing(alone, imported, settings)
 
 
+def _checked_out(revisions: Sequence[str], commit: str) -> str:
+    """Finds the checkout's revision. A file of history may have come with its results."""
+    with_changes = uncommitted_revision(commit, None)
+    for revision in revisions:
+        if abbreviates(revision, commit) or revision.startswith(with_changes):
+            return revision
+    raise InputError(
+        f"there are no results of the checked-out commit {short_revision(commit)}: the files say "
+        f"that they are of {abridge(', '.join(revisions[-3:]))}; measure this commit"
+    )
+
+
+def _without_other_jobs(found: Comparison, imported: Imported, settings: Settings) -> Comparison:
+    """Drops the suites and variants that other jobs on this testbed have pushed for this commit."""
+    measured = [row for row in found.rows if row.head_run]
+    others = {(row.suite, row.variant) for row in measured if not _is_own(row, imported)}
+    if not others or not any(_is_own(row, imported) for row in measured):
+        return found
+    rows = [row for row in found.rows if (row.suite, row.variant) not in others]
+    return reassemble(found, rows, settings)
+
+
+def _is_own(subject: Subject, imported: Imported) -> bool:
+    return subject.suite in imported.suites and subject.variant in imported.variants
+
+
+def _failing_what_is_missing(
+    found: Comparison, imported: Imported, settings: Settings
+) -> Comparison:
+    """Fails the benchmarks that are missing after a crash, which must not pass as removed."""
+    if not imported.problems:
+        return found
+    reason = "it is missing from output that stops early or cannot all be read"
+    rows = [
+        attrs.evolve(row, verdict=Verdict.FAILED, reason=reason)
+        if row.verdict is Verdict.REMOVED
+        else row
+        for row in found.rows
+    ]
+    return reassemble(found, rows, settings)
+
+
 def _all_removed(
-    history: Sequence[Series], head: str, testbed: str | None, imported: Imported
+    every: Sequence[Series], head: str, testbed: str | None, imported: Imported
 ) -> list[ComparisonRow]:
     """Lists what this job measured last time, for a head that has none of it."""
-    own = (s for s in history if testbed in (None, s.testbed) and _is_own(s, imported))
+    own = (s for s in every if testbed in (None, s.testbed) and _is_own(s, imported))
     last = [
         (series, earlier[-1])
         for series in own
@@ -85,71 +147,24 @@ def _all_removed(
     ]
 
 
-def _failing_what_is_missing(
-    found: Comparison, imported: Imported, settings: Settings
+def remeasured(
+    comparison: Comparison, workspace: Workspace, plan_for: Callable[[list[str]], Plan]
 ) -> Comparison:
-    """A benchmark that is missing after a crash has not been removed, and must not pass as such."""
-    if not imported.problems:
-        return found
-    lost: dict[str, Any] = {
-        "verdict": Verdict.FAILED,
-        "reason": "it is missing from output that stops early or cannot all be read",
-    }
-    rows = (attrs.evolve(r, **lost) if r.verdict is Verdict.REMOVED else r for r in found.rows)
-    return reassemble(found, list(rows), settings)
+    """Measures the suspects in pairs, by the plan that `plan_for` makes of their names.
 
-
-def _is_own(subject: Subject, imported: Imported) -> bool:
-    return subject.suite in imported.suites and subject.variant in imported.variants
-
-
-def _checked_out(revisions: Sequence[str], commit: str) -> str:
-    """Finds the checkout's revision. A file of history may have come with its results."""
-    with_changes = uncommitted_revision(commit, None)
-    for revision in revisions:
-        if abbreviates(revision, commit) or revision.startswith(with_changes):
-            return revision
-    raise InputError(
-        f"there are no results of the checked-out commit {short_revision(commit)}: the files say "
-        f"that they are of {abridge(', '.join(revisions[-3:]))}; measure this commit"
-    )
-
-
-def _without_other_jobs(found: Comparison, imported: Imported, settings: Settings) -> Comparison:
-    """Another job on the same testbed may have pushed its suite or variant of this commit."""
-    measured = [row for row in found.rows if row.head_run]
-    others = {(row.suite, row.variant) for row in measured if not _is_own(row, imported)}
-    if not others or not any(_is_own(row, imported) for row in measured):
-        return found
-    rows = [row for row in found.rows if (row.suite, row.variant) not in others]
-    return reassemble(found, rows, settings)
-
-
-# Settles suspected regressions by measuring both sides again, in pairs on this host.
-
-
-_LEAST_SUSPECTED = 0.1
-"""A slowdown that history cannot judge is measured again from this size on."""
-_MOST_ROUNDS = 30
-"""On a noisy host, proving that nothing changed takes far longer than refuting a suspicion."""
-_ONLY_FOR_BENCH = (
-    NoteCode.UNUSED_PATTERN,
-    NoteCode.UNUSED_SETTING,
-    NoteCode.NEEDS_ROUNDS,
-    NoteCode.TRY_TOGETHER,
-)
-"""The pairs cover only the suspects, and their advice on flags is for `kstore bench`."""
-
-
-def remeasured(comparison: Comparison, workspace: Workspace, options: Any) -> Comparison:
-    """A row that the pairs cannot settle keeps the verdict that history gave it."""
+    A row that the pairs cannot settle keeps the verdict that history gave it.
+    """
     slowed = [s for s in comparison.shifts if s.factor > 1 and s.verdict is not Verdict.ACCEPTED]
     suspects = [row for row in comparison.rows if _is_suspect(row, slowed)]
     if not suspects:
         return comparison
     base = _own_base(workspace) or comparison.base.id
+    head = comparison.head.id
+    names = {f"{without_count(row.benchmark, row.parameters)}:{row.metric}" for row in suspects}
     try:
-        paired = _measure(base, comparison.head.id, suspects, options)
+        if not is_commit(base):
+            raise InputError("the base is not a commit")
+        paired = bench(plan_for(sorted(names)), base, head if is_commit(head) else None)
     except InputError as error:
         note = Note(NoteCode.NOT_REMEASURED, cause=str(error).partition("\n")[0])
         return reassemble(comparison, comparison.rows, workspace.settings, notes=[note])
@@ -189,15 +204,6 @@ def _own_base(workspace: Workspace) -> str | None:
         return parents[0]
     branch = workspace.target_branch(commit) or default
     return None if workspace.branch_of(commit) == branch else workspace.base_of(commit, branch)
-
-
-def _measure(base: str, head: str, suspects: Sequence[ComparisonRow], options: Any) -> Comparison:
-    if not is_commit(base):
-        raise InputError("the base is not a commit")
-    names = {f"{without_count(row.benchmark, row.parameters)}:{row.metric}" for row in suspects}
-    options = {**options, "benchmark": sorted(names), "rounds": _MOST_ROUNDS}
-    plan = make_plan(Workspace.at(options.pop("checkout")), **options)
-    return bench(plan, base, head if is_commit(head) else None)
 
 
 def _settled(suspect: ComparisonRow, paired: Sequence[ComparisonRow]) -> ComparisonRow | None:
