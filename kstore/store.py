@@ -356,13 +356,20 @@ class Store:
         return self._repository.read(lambda view: view.objects.has_statements_or_blobs())
 
     def sign(self, *runs: str | Iterable[str], key: PrivateKeySource) -> Signed:
-        """Says "I executed these runs". A granted runner's key makes them verified."""
+        """Signs the statement "I executed these runs". A runner's key makes them verified.
+
+        In every method that signs, `key` is a `PrivateKey`, a key file's path, or its text.
+        """
         from kstore.core.evidence.signing import sign_runs
 
         return sign_runs(self._repository, flattened(runs), key)
 
     def attest(self, run: str, *, type: str, note: str = "", key: PrivateKeySource) -> Signed:
-        """Adds a community attestation, which is shown with the run and never changes its level."""
+        """Signs a remark about a run, with any key. The remark changes no rank and no level.
+
+        `type` is `reproduced`, `could_not_reproduce`, `environment_note` or `regression_observed`,
+        and `note` is free text.
+        """
         from kstore.core.evidence.signing import attest
 
         return attest(self._repository, run, type, note, key)
@@ -375,25 +382,37 @@ class Store:
         reason: str,
         key: PrivateKeySource,
     ) -> Signed:
-        """As a root, takes a run, or all that match `query`'s terms, out of ranks and records."""
+        """As a root, takes runs out of ranks and records. They stay in the store.
+
+        Give either one `run`, or in `matching` the terms of a `query`. Readers see the `reason`.
+        """
         from kstore.core.evidence.corrections import retract
 
         return retract(self._repository, run, flattened([matching]), reason, key)
 
     def supersede(self, old: str, new: str, *, reason: str, key: PrivateKeySource) -> Signed:
-        """As a root, takes a run out of ranks and records in favour of another."""
+        """As a root, takes the run `old` out of ranks and records in favour of the run `new`.
+
+        Both stay in the store, and are shown with the `reason`.
+        """
         from kstore.core.evidence.corrections import supersede
 
         return supersede(self._repository, old, new, reason, key)
 
     def relabel(self, source: Source, *, key: PrivateKeySource) -> Signed:
-        """As a root, stores other metadata for known digests, and makes it the one shown."""
+        """As a root, stores other metadata for known digests, and makes it the one shown.
+
+        `source` holds the manifests with their new metadata, in any form that `add` takes.
+        """
         from kstore.core.evidence.corrections import relabel
 
         return relabel(self._repository, source, key)
 
     def ref_set(self, name: str, target: str, *, key: PrivateKeySource) -> Signed:
-        """As a root, points a name at a group, a run or a revision. This settles a divergence."""
+        """As a root, points the ref `name` at `target`: a group, a run or a revision.
+
+        A ref that two roots have set at once has one target again afterwards.
+        """
         from kstore.core.evidence.corrections import set_ref
 
         return set_ref(self._repository, name, target, key)
@@ -416,10 +435,11 @@ class Store:
         format: str | None = None,
         unit: str | None = None,
     ) -> Rerun:
-        """Adds a new run and signs it as a rerun of `run`, whether or not it agrees.
+        """Adds a new run and signs it as a rerun of the claim `run`, whether or not it agrees.
 
         The new run is `result`, or what `command` prints within `timeout` seconds: a manifest, or
-        a benchmark tool's output. `select` picks one of several results, and `format` and `unit`
+        a benchmark tool's output. `command` is a list of arguments, and finds the claim's digest in
+        the variable KSTORE_CLAIM. `select` picks one of several results, and `format` and `unit`
         are those of `import_results`.
         """
         from kstore.bench.importing.rerun_results import read_rerun
@@ -442,7 +462,10 @@ class Store:
         return create_key(path)
 
     def trust_root(self, public_key: PublicKeySource) -> PublicKey:
-        """Pins a key as a maintainer of this store. Pins are never synced."""
+        """Pins a key as a root of this store. Pins are never synced.
+
+        `public_key` is a `PublicKey`, the path of a `.pub` file, or its text.
+        """
         from kstore.core.evidence.trust import pin_root
 
         return pin_root(self._repository, public_key)
@@ -470,7 +493,11 @@ class Store:
     def trust_revoke(
         self, public_key: PublicKeySource, *, key: PrivateKeySource, reason: str | None = None
     ) -> Signed:
-        """As a root, permanently voids all that a key has signed or will sign."""
+        """As a root, permanently voids all that a key has signed or will sign.
+
+        `public_key` may be a fingerprint from `trust_list`. Revoke a key that was stolen, and
+        retire one that is only no longer used. `reason` is kept in the statement.
+        """
         from kstore.core.evidence.trust import revoke
 
         return revoke(self._repository, public_key, reason, key)
@@ -501,9 +528,11 @@ class Store:
         rank_from: str | None = None,
         key: PrivateKeySource,
     ) -> Signed:
-        """As a root, changes the given settings of the policy. `tolerance` is text such as "10%".
+        """As a root, changes the given settings of the policy, and keeps the others.
 
-        `rank_from` is the least evidence level that ranks and sets records.
+        `tolerance` is how far a rerun may be from its claim and still agree, as text such as "10%".
+        `faster_disputes` says whether a rerun that is better by more than that disputes the claim.
+        `rank_from` is the lowest evidence level that ranks and sets records.
         """
         from kstore.core.evidence.corrections import set_policy
 

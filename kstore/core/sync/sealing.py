@@ -4,7 +4,6 @@ A seal lists only the objects that the seals before it do not cover, and so seal
 """
 
 import json
-import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -15,11 +14,11 @@ import attrs
 from kstore.core.evidence.signing import require_maintainer
 from kstore.core.model.digests import ObjectType
 from kstore.core.model.envelope import sign_statement
-from kstore.core.model.errors import InputError, abridge
+from kstore.core.model.errors import InputError
 from kstore.core.model.keys import PrivateKey
 from kstore.core.model.statement import StatementType
 from kstore.core.model.text import shell_line
-from kstore.core.model.times import spell_instant
+from kstore.core.model.times import parse_duration, spell_instant
 from kstore.core.storage.checking import envelope_entry
 from kstore.core.storage.entries import Blob
 from kstore.core.storage.files import LOCAL, write_file
@@ -39,7 +38,6 @@ from kstore.core.sync.seals import (
 )
 from kstore.core.sync.state import Holdings, decode_holdings, growth_since
 
-_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 * 86_400}
 _LAST_SEAL = f"{LOCAL}/last-seal"
 _LONGEST = timedelta(days=100 * 365)
 
@@ -153,14 +151,7 @@ def _basis_from_chains(view: Snapshot) -> _Basis:
 
 
 def _lifetime(expires: str | timedelta) -> timedelta:
-    if isinstance(expires, str):
-        parts = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]{1,6})?) ?([smhdwy])", expires.strip())
-        if parts is None:
-            raise InputError(
-                f"{abridge(expires)!r} is not a duration; write a number and one of "
-                f"{', '.join(_SECONDS_IN)}, such as 30d"
-            )
-        expires = timedelta(seconds=float(parts[1]) * _SECONDS_IN[parts[2]])
-    if not timedelta(0) < expires <= _LONGEST:
-        raise InputError("a seal must expire in the future, and within 100 years")
-    return expires
+    seconds = parse_duration(expires, needs_unit=True)
+    if seconds > _LONGEST.total_seconds():
+        raise InputError("a seal must expire within 100 years")
+    return timedelta(seconds=seconds)

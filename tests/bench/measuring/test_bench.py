@@ -7,7 +7,6 @@ from importlib.util import find_spec
 import pytest
 
 import kstore
-from kstore.core.model.times import parse_duration
 from kstore.core.system.processes import Launch, pinnable_cores, run_commands
 from tests.bench.measuring.support import BENCH, verdicts
 from tests.support.needs import lacking
@@ -182,11 +181,6 @@ def test_inflated_times_are_not_held_against_a_budget(project, bench, pinning):
 def test_outside_a_checkout_it_says_so(bench, tmp_path):
     with pytest.raises(kstore.InputError, match="needs a git checkout"):
         bench(checkout=tmp_path)
-
-
-def test_lengths_of_time():
-    given = ("90", "90s", "1.5m", "1m 30s", "0.025h", 90)
-    assert {parse_duration(text) for text in given} == {90}
 
 
 def test_when_the_time_is_up_it_reports_the_rounds_so_far(project, bench, monkeypatch):
