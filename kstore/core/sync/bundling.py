@@ -14,7 +14,7 @@ from kstore.core.storage.files import LocalFiles, system_errors, write_stream
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
 from kstore.core.sync.mirror_writer import outgoing_packs
-from kstore.core.sync.transports.folder import MAGIC, bundle_chunks
+from kstore.core.sync.transports.bundle import MAGIC, bundle_chunks
 
 _ALWAYS_BUNDLED = (*AUTHORITY_STATEMENTS, StatementType.PURGE)
 

@@ -9,7 +9,7 @@ import pytest
 
 import kstore
 from kstore.core.sync.transports.base import NetworkSettings
-from kstore.core.sync.transports.s3_bucket import s3_access
+from kstore.core.sync.transports.s3_access import s3_access
 from tests.core.sync.helpers import fingerprint, folder_at, head_of
 from tests.core.sync.hosts import hosting
 from tests.support import manifests

@@ -1,4 +1,8 @@
-"""Sync runs over this interface. A transport moves bytes, and trusts or checks none of them."""
+"""The interface over which sync runs. A transport moves bytes, and trusts or checks none of them.
+
+After the interface comes what transports share: the checks of paths and addresses, the settings,
+and the limits on time and size. `spec/transports.md` describes the names that mirrors agree on.
+"""
 
 import os
 import re
@@ -15,6 +19,22 @@ from kstore.core.model.limits import KIB
 from kstore.core.storage.folder import HEAD, decode_head
 from kstore.core.storage.packs import MAX_PACK_BYTES, PackRef
 
+PROTOCOL_HEADER = "Kstore-Protocol"
+PROTOCOL = "1"
+PUSH = "push"
+"""The path that says whether a token may push."""
+PURGED = "purged"
+"""The file that lists what has been purged."""
+SUMMARIES = "summaries"
+"""The folder that has a summary of each pack, under the pack's name."""
+
+SLOWEST_BYTES_A_SECOND = 16 * KIB
+_FIRST_PAUSE_SECONDS = 0.05
+_LONGEST_PAUSE_SECONDS = 2.0
+_DEFAULT_TIMEOUT_SECONDS = 20.0
+_LONGEST_TIMEOUT_SECONDS = 86_400
+
+T = TypeVar("T")
 Content = Callable[[], Iterator[bytes]]
 """Gives a file's bytes, which a retry can ask for again."""
 
@@ -51,9 +71,9 @@ class Transport(ABC):
     def __init__(self, url: str) -> None:
         self.url = url
         self.received = 0
-        """This many bytes have been read."""
+        """How many bytes have been read."""
         self.endpoint = ""
-        """This names the server, where the URL does not."""
+        """The server, where the URL does not name it."""
 
     @abstractmethod
     def read_head(self) -> HeadFile | None:
@@ -84,9 +104,9 @@ class WritableTransport(Transport):
     """Reads and writes a mirror. A write is durable by the next `swap_head` or `flush`."""
 
     merges_itself = False
-    """This is true of a served store, which keeps its own packs and other files in order."""
+    """Whether it keeps its own packs and other files in order, as a served store does."""
     keeps_history = False
-    """This is true where a deleted file still takes room, and can still be read by other means."""
+    """Whether a deleted file still takes room, and can still be read by other means."""
     largest_pack = MAX_PACK_BYTES
 
     def prepare(self) -> None:
@@ -168,17 +188,20 @@ def checked_path(path: str) -> str:
     return path
 
 
-# Names what mirrors and their clients agree on, which `spec/transports.md` describes.
-
-
-PROTOCOL_HEADER = "Kstore-Protocol"
-PROTOCOL = "1"
-PUSH = "push"
-"""This path says whether a token may push."""
-PURGED = "purged"
-"""This file lists what has been purged."""
-SUMMARIES = "summaries"
-"""This folder has a summary of each pack, under the pack's name."""
+def plain_url(text: str, advice: str) -> str:
+    """Spells `SCHEME://HOST[:PORT]/PATH` without a final slash. `advice` says where secrets go."""
+    scheme, _, rest = text.partition("://")
+    host = rest.partition("/")[0]
+    # A password with a slash in it ends the host early, and then looks like a port.
+    is_port = re.fullmatch("[0-9]*", host.rpartition("]")[2].partition(":")[2])
+    if "@" in host or not is_port or "?" in rest or "#" in rest:
+        # The URL is not repeated, since those parts are where secrets go.
+        raise InputError(
+            f"a remote's URL is SCHEME://HOST[:PORT]/PATH, with no password and no query; {advice}"
+        )
+    if not host or not text.isprintable():
+        raise InputError(f"{abridge(text, 200)!r} is not a remote; check its host and its path")
+    return f"{scheme.lower()}://{rest.rstrip('/')}"
 
 
 def head_tag(head: bytes) -> str:
@@ -186,18 +209,13 @@ def head_tag(head: bytes) -> str:
     return f'"{blake3(head).hexdigest()}"'
 
 
-# Reads what the environment says about reaching mirrors, once, when a mirror is opened.
-
-
-_DEFAULT_TIMEOUT_SECONDS = 20.0
-_LONGEST_TIMEOUT_SECONDS = 86_400
-
-
 class NetworkSettings:
+    """What the environment says about reaching mirrors, read once, when a mirror is opened."""
+
     def __init__(self, token: str | None = None) -> None:
         self.environment: Mapping[str, str] = dict(os.environ)
         self.token = token
-        """The caller may give a token for `kstore serve`."""
+        """The caller's token for `kstore serve`."""
 
     def first(self, *variables: str) -> str | None:
         """Returns the value of the first of these variables that is set and not empty."""
@@ -205,7 +223,7 @@ class NetworkSettings:
 
     @property
     def timeout(self) -> float:
-        """A peer may stay silent for this many seconds."""
+        """How many seconds a peer may stay silent."""
         text = self.first("KSTORE_TIMEOUT")
         try:
             seconds = float(text or _DEFAULT_TIMEOUT_SECONDS)
@@ -216,16 +234,6 @@ class NetworkSettings:
                 f"KSTORE_TIMEOUT is {abridge(text or '')!r}; give a number of seconds, up to a day"
             )
         return seconds
-
-
-# Sets time limits and pauses for work over a network.
-
-
-T = TypeVar("T")
-
-SLOWEST_BYTES_A_SECOND = 16 * KIB
-_FIRST_PAUSE_SECONDS = 0.05
-_LONGEST_PAUSE_SECONDS = 2.0
 
 
 def pause(attempt: int) -> None:
@@ -282,22 +290,3 @@ def capped(chunks: Iterable[bytes], limit: int) -> Iterator[bytes]:
         left -= len(chunk)
         if left <= 0:
             return
-
-
-# Checks the shape that the addresses of web hosts and of buckets share.
-
-
-def plain_url(text: str, advice: str) -> str:
-    """Spells `SCHEME://HOST[:PORT]/PATH` without a final slash. `advice` says where secrets go."""
-    scheme, _, rest = text.partition("://")
-    host = rest.partition("/")[0]
-    # A password with a slash in it ends the host early, and then looks like a port.
-    is_port = re.fullmatch("[0-9]*", host.rpartition("]")[2].partition(":")[2])
-    if "@" in host or not is_port or "?" in rest or "#" in rest:
-        # The URL is not repeated, since those parts are where secrets go.
-        raise InputError(
-            f"a remote's URL is SCHEME://HOST[:PORT]/PATH, with no password and no query; {advice}"
-        )
-    if not host or not text.isprintable():
-        raise InputError(f"{abridge(text, 200)!r} is not a remote; check its host and its path")
-    return f"{scheme.lower()}://{rest.rstrip('/')}"

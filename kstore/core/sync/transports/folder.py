@@ -2,13 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
-from itertools import accumulate
 from pathlib import Path
-from typing import IO
 
-from kstore.core.model.errors import DamagedError, InputError, RemoteError, abridge
+from kstore.core.model.errors import InputError, RemoteError, abridge
 from kstore.core.storage.files import (
     Files,
     LocalFiles,
@@ -20,10 +17,7 @@ from kstore.core.storage.files import (
 from kstore.core.storage.folder import (
     HEAD,
     MAX_HEAD_BYTES,
-    Head,
     PackFolder,
-    decode_head,
-    encode_head,
 )
 from kstore.core.storage.packs import PACKS, PackRef
 from kstore.core.storage.unfinished import mark_unfinished, unfinished_packs, unmark
@@ -38,7 +32,7 @@ from kstore.core.sync.transports.base import (
     checked_path,
     packs_of,
 )
-from kstore.core.system.disk import read_at
+from kstore.core.sync.transports.bundle import BundleTransport
 
 _GIT_FILES = {"HEAD", "objects", "refs"}
 _GOOD_NEIGHBOURS = (
@@ -66,7 +60,7 @@ def normal_address(text: str) -> str:
 def connect(address: str, settings: NetworkSettings) -> Transport:
     """A path that names a file is a bundle."""
     if os.path.isfile(address):  # noqa: PTH113
-        return open_bundle(address)
+        return BundleTransport(address)
     return FolderTransport(LocalFiles(Path(address)))
 
 
@@ -176,67 +170,3 @@ class FolderTransport(WritableTransport):
 
     def _errors(self) -> AbstractContextManager[None]:
         return system_errors(self.url, RemoteError)
-
-
-# A bundle is a mirror in one file: a header, the packs, the head, and the head's length.
-
-
-MAGIC = b"KSTBNDL\n"
-_LENGTH_BYTES = 4
-
-
-def open_bundle(url: str) -> "BundleTransport":
-    with system_errors(url, RemoteError):
-        return BundleTransport(url, Path(url).open("rb"))
-
-
-def bundle_chunks(packs: Iterable[tuple[PackRef, Content]]) -> Iterator[bytes]:
-    yield MAGIC
-    listed = []
-    for pack, content in packs:
-        listed.append(pack)
-        yield from content()
-    head = encode_head(Head.new()._replace(packs=tuple(listed)))
-    yield head + len(head).to_bytes(_LENGTH_BYTES)
-
-
-class BundleTransport(Transport):
-    """The file stays open, so a bundle that is replaced meanwhile is still read whole."""
-
-    def __init__(self, url: str, file: IO[bytes]) -> None:
-        super().__init__(url)
-        self._file = file
-        self._starts: dict[PackRef, int] = {}
-
-    def read_head(self) -> HeadFile:
-        if self._read(0, len(MAGIC)) != MAGIC:
-            raise RemoteError(f"{self.url} is a file, but not a kstore bundle")
-        end = os.fstat(self._file.fileno()).st_size - _LENGTH_BYTES
-        length = int.from_bytes(self._read(end, _LENGTH_BYTES))
-        damaged = RemoteError(f"{self.url} is damaged or cut short; copy the bundle again")
-        if length > min(MAX_HEAD_BYTES, end - len(MAGIC)):
-            raise damaged
-        data = self._read(end - length, length)
-        try:
-            packs = decode_head(data, self.url).packs
-        except DamagedError:
-            raise damaged from None
-        *starts, end_of_packs = accumulate((pack.size for pack in packs), initial=len(MAGIC))
-        if end_of_packs != end - length:
-            raise damaged
-        self._starts = dict(zip(packs, starts, strict=True))
-        return HeadFile(data)
-
-    def read_range(self, pack: PackRef, offset: int, length: int) -> bytes:
-        if pack not in self._starts:
-            raise BadPackError(f"{pack.path} is missing")
-        return self._read(self._starts[pack] + offset, min(length, pack.size - offset))
-
-    def close(self) -> None:
-        self._file.close()
-
-    def _read(self, offset: int, length: int) -> bytes:
-        with system_errors(self.url, RemoteError):
-            data = read_at(self._file.fileno(), offset, length)
-        self.received += len(data)
-        return data

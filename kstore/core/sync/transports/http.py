@@ -1,4 +1,7 @@
-"""Reaches a mirror on any host of static files, or on `kstore serve`, which also takes pushes."""
+"""Reaches a mirror on any host of static files, or on `kstore serve`, which also takes pushes.
+
+A token is sent only to the host that it is for, and no message repeats one.
+"""
 
 import re
 from collections.abc import Mapping
@@ -31,6 +34,8 @@ from kstore.core.sync.transports.http_client import HttpClient, Reply, Request
 # A bucket that is served as a site answers 403 for a file that is not there.
 _NO_SUCH_FILE = (403, 404, 410)
 _MOST_WHOLE_PACKS = 32
+_TOKEN_VARIABLE = "KSTORE_TOKEN"
+_PORTS = {"http": 80, "https": 443}
 
 
 def normal_address(text: str) -> str:
@@ -175,34 +180,27 @@ class HttpTransport(WritableTransport):
                 reason = reason.replace(credential.removeprefix("Bearer "), "(the token)")
             message += f": {quoted(reason)}"
             if reply.status == 401:
-                message += f"; set {setting_for(self.url)}"
+                message += f"; set {_setting_for(self.url)}"
             if reply.status in (401, 403):
                 raise ReadOnlyError(message)
         raise UnreachableError(message) if reply.status >= 500 else RemoteError(message)
-
-
-# Finds which token, if any, is for a URL. No message here repeats one.
-
-
-_VARIABLE = "KSTORE_TOKEN"
-_PORTS = {"http": 80, "https": 443}
 
 
 def token_for(url: str, settings: NetworkSettings) -> str | None:
     """Returns the caller's token, or this host's `TOKEN@HOST[:PORT]` from KSTORE_TOKEN."""
     token = settings.token
     if token is None:
-        token = _from_entries(settings.first(_VARIABLE) or "", parse_url(url))
+        token = _from_entries(settings.first(_TOKEN_VARIABLE) or "", parse_url(url))
     if token is not None and not re.fullmatch("[!-~]+", token):
         raise InputError("the token is empty, or has a space or a character outside ASCII")
     return token
 
 
-def setting_for(url: str) -> str:
+def _setting_for(url: str) -> str:
     """Says how to give a token for this URL, for messages."""
     target = parse_url(url)
     scheme = "http://" if target.scheme == "http" and not _is_loopback(target) else ""
-    return f"{_VARIABLE}=TOKEN@{scheme}{target.netloc}"
+    return f"{_TOKEN_VARIABLE}=TOKEN@{scheme}{target.netloc}"
 
 
 def _from_entries(entries: str, target: Url) -> str | None:
@@ -210,7 +208,7 @@ def _from_entries(entries: str, target: Url) -> str | None:
         token, _, host = entry.rpartition("@")
         if not token:
             raise InputError(
-                f"{_VARIABLE} must say which host a token is for: {setting_for(target.url)}"
+                f"{_TOKEN_VARIABLE} must say which host a token is for: {_setting_for(target.url)}"
             )
         if _names(host, target):
             return token
