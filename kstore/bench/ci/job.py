@@ -44,7 +44,7 @@ from kstore.core.sync.push import push
 from kstore.core.sync.results import NoMirrorError
 from kstore.core.sync.transports import normal_url, open_transport
 from kstore.core.sync.transports.base import ReadOnlyError, WritableTransport
-from kstore.core.sync.transports.git_branch import parse_address
+from kstore.core.sync.transports.git_address import parse_address
 from kstore.core.system.processes import CommandError, Launch, run_commands
 
 FileChanges = dict[str, bytes | None]

@@ -26,7 +26,8 @@ from kstore.core.sync.transports.base import (
     packs_of,
     pause,
 )
-from kstore.core.sync.transports.git_branch import GitBranch, parse_address
+from kstore.core.sync.transports.git_address import parse_address
+from kstore.core.sync.transports.git_branch import GitBranch
 from kstore.core.system.git import GitError
 
 Changes = dict[str, str | None]
