@@ -74,43 +74,46 @@ class Store:
     `KstoreError`. Threads may share one `Store`, and processes one folder.
     """
 
-    def __init__(self, repository: Repository, path: Path | None) -> None:
+    def __init__(self, repository: Repository) -> None:
         self._repository = repository
-        self.path = path
-        """This is the folder that holds the head, or None for a store in memory."""
+        self.path = repository.path
+        """The folder that holds the head file, or None for a store in memory."""
 
     @classmethod
     def init(
         cls, path: StrPath = STORE_FOLDER, *, workers: int = 0, progress: Progress | None = None
     ) -> Self:
-        """Makes the folder `path` a store, or opens the store that is there.
+        """Makes the folder `path` a store, or opens the store that is already there.
 
-        `workers` is how many child processes bulk work may use, and `progress` hears about it.
+        `workers` is the number of child processes that bulk work may use, and by default there are
+        none. `progress` is called during long work with the task's name, the amount done, and the
+        total if that is known. `open`, `find`, `memory` and `clone` take both too.
         """
-        return cls(*create_store(Path(path), workers, progress))
+        return cls(create_store(Path(path), workers, progress))
 
     @classmethod
     def open(cls, path: StrPath, *, workers: int = 0, progress: Progress | None = None) -> Self:
-        """Opens the store at `path`, or in its `.kstore`."""
-        return cls(*open_store(Path(path), workers, progress))
+        """Opens the store that is the folder `path`, or the `.kstore` in that folder.
+
+        Raises `StoreError` if there is none, and `NewerFormatError` if a later kstore has written
+        it.
+        """
+        return cls(open_store(Path(path), workers, progress))
 
     @classmethod
     def find(
         cls, start: StrPath = ".", *, workers: int = 0, progress: Progress | None = None
     ) -> Self:
-        """Opens the nearest store at or above the folder `start`."""
+        """Opens the nearest store at or above the folder `start`, or raises `StoreError`."""
         return cls.open(find_store(Path(start)), workers=workers, progress=progress)
 
     @classmethod
     def memory(cls, *, workers: int = 0, progress: Progress | None = None) -> Self:
-        """Makes a store that lasts until it is closed."""
-        from kstore.core.storage.files import MemoryFiles
-
-        repository = Repository(MemoryFiles(), None, workers, progress)
-        repository.folder.create()
-        return cls(repository, None)
+        """Makes an empty store that writes no folder, and lasts until it is closed."""
+        return cls(Repository(None, workers, progress))
 
     def close(self) -> None:
+        """Closes the store, as the end of a `with` block does. All writes are durable already."""
         self._repository.close()
 
     def __enter__(self) -> Self:
@@ -125,16 +128,22 @@ class Store:
     def add(self, *sources: Source, dry_run: bool = False) -> Added:
         """Stores manifests and signed statements: all of them, durably, or none.
 
-        A source is a mapping, a path, bytes, a stream, or an iterable of those.
+        A source is a mapping, the path of a file or a folder, bytes, a stream, or an iterable of
+        those. Files hold JSON, JSON Lines or YAML, and may be compressed. Adding what the store has
+        already changes nothing. With `dry_run`, the result is the same but nothing is stored.
+
+        Raises `InvalidInputError`, whose `problems` give the file, line and field of each fault.
         """
         from kstore.core.manifests.adding import add
 
         return add(self._repository, sources, dry_run)
 
     def add_blob(self, *sources: BlobSources, dry_run: bool = False) -> Added:
-        """Stores raw samples or logs, as `add --blob` does. A private key is refused.
+        """Stores raw samples or logs as blobs, which `cat` gives back by their digests.
 
-        Each path, bytes or stream is one blob, also within an iterable.
+        Each path, `bytes` or stream is one blob of at most 1 GiB, also within an iterable. A
+        private key is refused, and then nothing is stored. With `dry_run`, the result is the same
+        but nothing is stored.
         """
         from kstore.core.manifests.adding import add_blobs
 
@@ -142,21 +151,28 @@ class Store:
 
     @staticmethod
     def validate(*sources: Source, workers: int = 0) -> Validation:
-        """Makes the checks that `add` makes, and returns every error."""
+        """Makes the checks of `add` without a store, and returns the errors rather than raise.
+
+        `workers` is the number of child processes that may share the work.
+        """
         from kstore.core.manifests.adding import validate
 
         return validate(sources, workers)
 
     @staticmethod
     def digest(*sources: Source, workers: int = 0) -> list[Digested]:
-        """Returns the digest of each distinct manifest and statement in the sources, in order."""
+        """Returns the digest of each distinct manifest and statement in the sources, in order.
+
+        The sources are those of `add`, and an invalid one raises `InvalidInputError`. No store is
+        needed.
+        """
         from kstore.core.manifests.adding import digest
 
         return digest(sources, workers)
 
     @staticmethod
     def canon(source: BlobSource | Mapping[str, Any] | Sequence[Any]) -> bytes:
-        """Returns the RFC 8785 bytes of a mapping, a list, or JSON in a file, bytes or a stream."""
+        """Returns the canonical JSON of a mapping, a list, or a JSON file, bytes or stream."""
         from kstore.core.manifests.adding import canon
 
         return canon(source)
@@ -593,7 +609,7 @@ class Store:
         """
         from kstore.core.sync.cloning import clone
 
-        repository, folder, pulled = clone(
+        repository, pulled = clone(
             remote,
             Path(path),
             trust=trust,
@@ -602,7 +618,7 @@ class Store:
             workers=workers,
             progress=progress,
         )
-        store = cls(repository, folder)
+        store = cls(repository)
         store.cloned = pulled
         return store
 
@@ -1150,7 +1166,7 @@ class Store:
         from kstore.web.site.publishing import write_site
 
         options = SiteOptions(title, Workspace.at().settings, lean)
-        return write_site(self._repository, self.path, directory, options)
+        return write_site(self._repository, directory, options)
 
     def serve(
         self,
@@ -1210,7 +1226,7 @@ def _workspace(checkout: StrPath | Workspace | None) -> Workspace:
 
 
 def _page_changes(
-    repository: Repository, path: Path | None, mirror: WritableTransport, settings: Settings
+    repository: Repository, mirror: WritableTransport, settings: Settings
 ) -> dict[str, bytes | None] | None:
     """The `PageBuilder` of a CI job. Most jobs publish no pages, and so never load this code."""
     from kstore.web.site.pages import SiteOptions
@@ -1218,6 +1234,6 @@ def _page_changes(
     from kstore.web.site.publishing import page_changes
 
     try:
-        return page_changes(repository, path, mirror, SiteOptions(settings=settings, lean=True))
+        return page_changes(repository, mirror, SiteOptions(settings=settings, lean=True))
     except StaleHistoryError:
         return None

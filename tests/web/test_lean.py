@@ -44,7 +44,7 @@ def job(folder, number=None):
         with kstore.Store.memory() as store:
             store.pull(folder, recent=None if whole else RECENT_REVISIONS)
             were_partial.append(store.is_partial)
-            return _page_changes(store._repository, store.path, transport, Settings())
+            return _page_changes(store._repository, transport, Settings())
 
     with kstore.Store.memory() as store:
         store.pull(folder, recent=RECENT_REVISIONS)

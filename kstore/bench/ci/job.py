@@ -50,7 +50,7 @@ from kstore.core.system.processes import CommandError, Launch, run_commands
 FileChanges = dict[str, bytes | None]
 """The files to write beside a mirror, and None for each to delete."""
 
-PageBuilder = Callable[[Repository, Path, WritableTransport, Settings], FileChanges | None]
+PageBuilder = Callable[[Repository, WritableTransport, Settings], FileChanges | None]
 """A function that works out how a store changes the pages beside its mirror.
 
 The function gives None if the store must first pull the whole history.
@@ -120,7 +120,7 @@ class _Job:
 
     def run(self, sources: Sequence[ResultSource], build_pages: PageBuilder) -> CiReport:
         options = self._options
-        with self._new_store() as (repository, _):
+        with self._new_store() as repository:
             # 1. Take the results.
             self._follow_the_event(has_files=bool(sources))
             sources = sources or self._run_benchmarks()
@@ -170,14 +170,14 @@ class _Job:
         return url
 
     @contextmanager
-    def _new_store(self) -> Iterator[tuple[Repository, Path]]:
+    def _new_store(self) -> Iterator[Repository]:
         options = self._options
         folder = Path(mkdtemp(dir=self._scratch))
-        repository, path = create_store(folder, options.workers, options.progress)
+        repository = create_store(folder, options.workers, options.progress)
         with closing(repository):
             for root in options.trust:
                 pin_root(repository, root)
-            yield repository, path
+            yield repository
 
     def _follow_the_event(self, has_files: bool) -> None:
         """Finds the commit and the pull request that the job is about.
@@ -345,9 +345,9 @@ class _Job:
     def _publish(self, report: CiReport, build_pages: PageBuilder) -> CiReport:
         def changes(transport: WritableTransport, whole: bool) -> FileChanges | None:
             # In a new store, the pages show only what the mirror has accepted.
-            with self._new_store() as (repository, path):
+            with self._new_store() as repository:
                 self._pull(repository, whole=whole)
-                return build_pages(repository, path, transport, self._settings)
+                return build_pages(repository, transport, self._settings)
 
         try:
             publish_pages(self._mirror, changes)

@@ -22,7 +22,6 @@ from kstore.bench.series.table import SeriesTable
 from kstore.bench.series.verdicts import HISTORY_WINDOW
 from kstore.bench.settings import Setting
 from kstore.core.model.errors import InputError, NotFoundError
-from kstore.core.storage.files import MemoryFiles
 from kstore.core.storage.local import lacks_revisions
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
@@ -128,8 +127,7 @@ def _compare_files(
         old, new = (revision_of(table, side) for side in sources)
         return compare_revisions(table, old, new, options, notes)
 
-    with closing(Repository(MemoryFiles(), None, 0, None)) as scratch:
-        scratch.folder.create()
+    with closing(Repository(None)) as scratch:
         for side, source in sources.items():
             notes += _import_side(scratch, workspace, side, source, options)
         return scratch.read(work)

@@ -14,7 +14,14 @@ from typing import TYPE_CHECKING, TypeVar
 
 from kstore.core.model.errors import DamagedError, InputError, StoreError
 from kstore.core.model.progress import Progress, no_progress
-from kstore.core.storage.files import LOCAL, Files, LocalFiles, require_own_local, system_errors
+from kstore.core.storage.files import (
+    LOCAL,
+    Files,
+    LocalFiles,
+    MemoryFiles,
+    require_own_local,
+    system_errors,
+)
 from kstore.core.storage.folder import HEAD, PackFolder
 from kstore.core.storage.index.database import (
     Database,
@@ -52,13 +59,17 @@ class Repository:
     """
 
     def __init__(
-        self, files: Files, index: Path | None, workers: int = 0, progress: Progress | None = None
+        self, path: Path | None, workers: int = 0, progress: Progress | None = None
     ) -> None:
-        self.files = files
-        self.folder = PackFolder(files)
+        """Opens the store whose head file is in `path`, or for None makes one in memory."""
+        self.path = path
+        self.files: Files = MemoryFiles() if path is None else LocalFiles(path)
+        self.folder = PackFolder(self.files)
+        if path is None:
+            self.folder.create()
         self.workers = workers
         self.progress = progress or no_progress
-        self._upkeep = Upkeep(self.folder, index, workers, self.progress)
+        self._upkeep = Upkeep(self.folder, path and path / INDEX, workers, self.progress)
         self._database, self._readers = self._upkeep.database, self._upkeep.readers
         self._mutex = threading.RLock()
         self._thread = _ThreadState()
@@ -263,7 +274,7 @@ class Repository:
                 raise StoreError(f"{self.files.location}/{INDEX}: {error}") from error
 
 
-def create_store(path: Path, workers: int, progress: Progress | None) -> tuple[Repository, Path]:
+def create_store(path: Path, workers: int = 0, progress: Progress | None = None) -> Repository:
     """Makes a folder a store, unless it is one already, and opens it."""
     with _looking_at(path):
         root = _existing_root(path)
@@ -279,17 +290,17 @@ def create_store(path: Path, workers: int, progress: Progress | None) -> tuple[R
     return open_store(root, workers, progress)
 
 
-def open_store(path: Path, workers: int, progress: Progress | None) -> tuple[Repository, Path]:
+def open_store(path: Path, workers: int = 0, progress: Progress | None = None) -> Repository:
     """Opens the store that is the folder `path`, or its `.kstore`."""
     with _looking_at(path):
         root = _existing_root(path)
         if root is None:
             raise StoreError(f"{path} is not a store; make one with `kstore init`")
-        repository = Repository(LocalFiles(root), root / INDEX, workers, progress)
+        repository = Repository(root, workers, progress)
         # A newer format is refused here. A damaged store opens, so that it can be repaired.
         with suppress(DamagedError):
             repository.folder.head()
-    return repository, root
+    return repository
 
 
 def find_store(start: Path) -> Path:

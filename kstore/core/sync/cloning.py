@@ -28,12 +28,12 @@ def clone(
     choose: Chooser | None,
     workers: int,
     progress: Progress | None,
-) -> tuple[Repository, Path, Pulled]:
-    """Returns the open store, its folder, and what the pull brought."""
+) -> tuple[Repository, Pulled]:
+    """Returns the open store, and what the pull brought."""
     is_one = isinstance(trust, str | bytes) or not isinstance(trust, Iterable | None)
     sources = cast("Iterable[PublicKeySource]", [trust] if is_one else trust or ())
     with _room_for_clone(path), ExitStack() as on_error:
-        repository, folder = create_store(path, workers, progress)
+        repository = create_store(path, workers, progress)
         on_error.callback(repository.close)
         if roots := list(map(load_public_key, sources)):
             with repository.exclusive():
@@ -42,7 +42,7 @@ def clone(
         with open_remote(repository, ORIGIN) as transport:
             pulled = pull(repository, transport, sealed=sealed, choose=choose)
         on_error.pop_all()
-    return repository, folder, pulled
+    return repository, pulled
 
 
 @contextmanager

@@ -228,7 +228,7 @@ class MirrorPurges:
         """A folder that was ever opened as a store has an index, which repeats names and words."""
         path = Path(self._mirror.url).absolute()
         if is_index(path / INDEX):
-            with closing(open_store(path, workers=0, progress=None)[0]) as store:
+            with closing(open_store(path)) as store:
                 store.drop_index()
         elif (path / INDEX).exists():
             self._warnings.add(f"if {INDEX} is a store's damaged index, it may repeat purged text")

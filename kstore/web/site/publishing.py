@@ -167,17 +167,14 @@ _WARN_FROM = 0.8
 
 
 def write_site(
-    repository: Repository,
-    store: Path | None,
-    directory: str | os.PathLike[str],
-    options: SiteOptions,
+    repository: Repository, directory: str | os.PathLike[str], options: SiteOptions
 ) -> SiteSummary:
     options = options._replace(partial=bool(partial_mirrors(repository)))
 
     def write(view: Snapshot) -> SiteSummary:
         files = HistoryFiles(mirror)
         try:
-            build = SiteBuild(Site(view, options), files, repository, store)
+            build = SiteBuild(Site(view, options), files, repository, repository.path)
         except StaleHistoryError as error:
             raise InputError(
                 f"this store holds only recent results, and the charts in {folder.path} must be "
@@ -188,7 +185,7 @@ def write_site(
         return attrs.evolve(summary, warnings=(*lacking, *_too_large(summary.bytes, options.lean)))
 
     with repository.guarded():
-        folder = SiteFolder.at(directory, store=store)
+        folder = SiteFolder.at(directory, store=repository.path)
         with folder.claimed(), open_transport(normal_url(folder.path)) as transport:
             mirror = writable(transport)
             push(repository, mirror)
@@ -196,7 +193,7 @@ def write_site(
 
 
 def page_changes(
-    repository: Repository, store: Path | None, mirror: WritableTransport, options: SiteOptions
+    repository: Repository, mirror: WritableTransport, options: SiteOptions
 ) -> dict[str, bytes | None]:
     """Gives the files to write beside the mirror, and None for each to delete.
 
@@ -210,7 +207,7 @@ def page_changes(
         if not absent.issubset(HistoryState.read(files).revisions):
             raise StaleHistoryError("the mirror has results that neither pages nor store have")
         site = Site(view, options._replace(partial=bool(absent)))
-        build = SiteBuild(site, files, repository, store)
+        build = SiteBuild(site, files, repository, repository.path)
         if not site.histories().is_complete:
             raise StaleHistoryError("the pages lack older revisions")
         # What the store lacks are revisions, and a lean site ranks none of those.
