@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kstore.core.model.kinds import API_VERSIONS
 from kstore.core.model.schemas import manifest_schema
-from kstore.core.model.schemas.own import ENVELOPE_SCHEMA, statement_schema
+from kstore.core.model.schemas.statements import ENVELOPE_SCHEMA, statement_schema
 from kstore.core.model.statement import StatementType
 
 

@@ -24,7 +24,7 @@ from kstore.core.model.errors import Fault, FaultyValueError, FieldPath, InputEr
 from kstore.core.model.json_values import Json, JsonObject, parse_json, plain_json
 from kstore.core.model.keys import PrivateKey, PublicKey
 from kstore.core.model.limits import MAX_OBJECT_BYTES
-from kstore.core.model.schemas.own import (
+from kstore.core.model.schemas.statements import (
     ENVELOPE_SCHEMA,
     IN_TOTO_STATEMENT,
     PAYLOAD_TYPE,

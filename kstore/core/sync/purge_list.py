@@ -14,7 +14,7 @@ from kstore.core.model.errors import FaultyValueError, RemoteError
 from kstore.core.model.json_values import parse_json
 from kstore.core.model.kinds import STATEMENT
 from kstore.core.model.limits import MIB
-from kstore.core.model.schemas.own import PAYLOAD_TYPE
+from kstore.core.model.schemas.statements import PAYLOAD_TYPE
 from kstore.core.model.statement import Statement, StatementType
 from kstore.core.storage.entries import Entry
 from kstore.core.storage.files import starts_as_ours
