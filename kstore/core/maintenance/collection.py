@@ -12,10 +12,10 @@ import attrs
 
 from kstore.core.model.errors import DamagedError, RemoteError
 from kstore.core.storage.folder import all_merges
+from kstore.core.storage.pack_writer import unfinished_packs, unmark
 from kstore.core.storage.packs import PACKS, PackRef
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
-from kstore.core.storage.unfinished import unfinished_packs, unmark
 from kstore.core.sync.leftovers import (
     describe_pack,
     half_written_files,

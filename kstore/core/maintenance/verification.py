@@ -28,10 +28,10 @@ from kstore.core.storage.index.audit import (
     dangling_references,
     is_consistent,
 )
+from kstore.core.storage.pack_writer import unfinished_packs
 from kstore.core.storage.packs import Block, PackReader, PackRef
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
-from kstore.core.storage.unfinished import unfinished_packs
 
 _MOST_KEPT_PACKS = 32
 

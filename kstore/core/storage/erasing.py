@@ -13,9 +13,9 @@ from kstore.core.storage.checking import UnlistedPack
 from kstore.core.storage.entries import Entry
 from kstore.core.storage.files import is_marked
 from kstore.core.storage.folder import SET_ASIDE, PackFolder
+from kstore.core.storage.pack_writer import unfinished_packs, unmark
 from kstore.core.storage.packs import PACKS
 from kstore.core.storage.purged import Purged
-from kstore.core.storage.unfinished import unfinished_packs, unmark
 
 
 def erase(folder: PackFolder, purged: Purged, listed: Collection[bytes]) -> None:

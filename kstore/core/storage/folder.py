@@ -17,7 +17,7 @@ from kstore.core.model.digests import HASH_BYTES
 from kstore.core.model.errors import DamagedError, NewerFormatError, StoreError
 from kstore.core.model.limits import MIB
 from kstore.core.storage.files import LOCAL, Files, is_marked, is_temporary_name, write_file
-from kstore.core.storage.pack_writer import PackWriter
+from kstore.core.storage.pack_writer import PackWriter, unmark
 from kstore.core.storage.packs import (
     FORMAT,
     MAX_PACK_BYTES,
@@ -27,7 +27,6 @@ from kstore.core.storage.packs import (
     PackRef,
     checked_objects,
 )
-from kstore.core.storage.unfinished import unmark
 
 HEAD = "head"
 MAX_HEAD_BYTES = 4 * MIB

@@ -1,4 +1,9 @@
-"""Streams objects into packs, starting a new pack whenever one is full."""
+"""Streams objects into packs, and starts a new pack whenever one is full.
+
+A pack is marked as unfinished until a head lists it. The mark tells what a write under way or a
+crash has left from a pack that a head once listed, whose objects are lost unless it is adopted. A
+mark is only a hint, so it is not synced.
+"""
 
 import os
 import threading
@@ -11,7 +16,7 @@ from blake3 import blake3
 
 from kstore.core.model.digests import ObjectType
 from kstore.core.model.limits import MIB
-from kstore.core.storage.files import Files, NewFile
+from kstore.core.storage.files import LOCAL, Files, NewFile
 from kstore.core.storage.packs import (
     MAX_PACK_BYTES,
     NONCE_BYTES,
@@ -25,13 +30,14 @@ from kstore.core.storage.packs import (
     count_objects,
     encode_table,
 )
-from kstore.core.storage.unfinished import mark_unfinished, unmark
 
 _COMPRESSION_LEVEL = 3
 _ROW_BYTES = 64
 """A row of a pack's table takes fewer bytes than this, without its ids."""
 
 _compressors = threading.local()
+
+_UNFINISHED = "unfinished-"
 
 
 class PackWriter:
@@ -195,3 +201,25 @@ def compressed_block(
 
 def _new_compressor() -> zstandard.ZstdCompressor:
     return zstandard.ZstdCompressor(_COMPRESSION_LEVEL, write_checksum=True)
+
+
+def mark_unfinished(files: Files, pack_name: str) -> None:
+    """Marks a pack, which must happen before the pack gets its name."""
+    with suppress(OSError):
+        files.close(files.create(f"{LOCAL}/{_UNFINISHED}{pack_name}"))
+
+
+def unmark(files: Files, pack_names: Iterable[str]) -> None:
+    """Removes the marks of packs that have been listed or deleted."""
+    for name in pack_names:
+        with suppress(OSError):
+            files.remove(f"{LOCAL}/{_UNFINISHED}{name}")
+
+
+def unfinished_packs(files: Files) -> set[str]:
+    """Returns the names of the marked packs."""
+    with suppress(FileNotFoundError):
+        return {
+            n.removeprefix(_UNFINISHED) for n in files.names(LOCAL) if n.startswith(_UNFINISHED)
+        }
+    return set()

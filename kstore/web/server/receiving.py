@@ -9,10 +9,10 @@ from typing import IO
 from kstore.core.model.errors import DamagedError, InputError, NewerFormatError, StoreError
 from kstore.core.storage.checking import Detail, Rejected, check_blocks, scan_blocks
 from kstore.core.storage.folder import Head, decode_head
+from kstore.core.storage.pack_writer import unmark
 from kstore.core.storage.packs import PACK_MAGIC, Block, PackReader, PackRef
 from kstore.core.storage.page_views import stop_if
 from kstore.core.storage.repository import Repository
-from kstore.core.storage.unfinished import unmark
 from kstore.core.sync.transports.base import head_tag
 from kstore.core.sync.transports.folder import FolderTransport
 from kstore.core.system.disk import read_at, read_stream

@@ -19,8 +19,8 @@ from kstore.core.storage.folder import (
     MAX_HEAD_BYTES,
     PackFolder,
 )
+from kstore.core.storage.pack_writer import mark_unfinished, unfinished_packs, unmark
 from kstore.core.storage.packs import PACKS, PackRef
-from kstore.core.storage.unfinished import mark_unfinished, unfinished_packs, unmark
 from kstore.core.sync.results import BadPackError, quoted
 from kstore.core.sync.transports.base import (
     Content,
