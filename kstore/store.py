@@ -178,7 +178,10 @@ class Store:
         return canon(source)
 
     def show(self, rev: str) -> Dossier:
-        """Returns all that the store knows about a run or any other object."""
+        """Returns all that the store knows about a run, any other object, or a group.
+
+        `rev` is a ref, a digest or its first digits, a manifest's name, or a comparison key.
+        """
         from kstore.core.queries.dossier import dossier
         from kstore.core.queries.names import resolve
 
@@ -189,7 +192,7 @@ class Store:
         return b"".join(self.cat_chunks(rev))
 
     def cat_chunks(self, rev: str) -> Iterator[bytes]:
-        """Gives `cat` in pieces, for a large blob, which is checked before the first piece."""
+        """Returns `cat`'s bytes in pieces. A large blob is checked before the first piece."""
         from kstore.core.queries.export import hashed_chunks
 
         return hashed_chunks(self._repository, rev)
@@ -197,7 +200,11 @@ class Store:
     def log(
         self, group: str | None = None, *, records: bool = False, limit: int | None = None
     ) -> list[RunRow]:
-        """Lists runs, newest first, and with `records` only those that were their group's best."""
+        """Lists runs, newest first, and at most `limit` of them.
+
+        `group` keeps the runs of one group, named as for `rank`. `records` keeps only those that
+        were better than every earlier run of their group.
+        """
         from kstore.core.queries.listings import newest_records, newest_runs
         from kstore.core.queries.names import resolve_group
 
@@ -208,7 +215,10 @@ class Store:
         return self._repository.read(listing)
 
     def query(self, *terms: str | Iterable[str], limit: int | None = None) -> list[RunRow]:
-        """Lists the runs that match all terms, such as `gpu:B200`, newest first."""
+        """Lists the runs that match all terms, such as `gpu:B200`: the newest `limit` of them.
+
+        A `kind:` term can ask for manifests of another kind.
+        """
         from kstore.core.queries.listings import matching_rows
 
         given = flattened(terms)
@@ -221,7 +231,10 @@ class Store:
         return paged_rows(self._repository, flattened(terms))
 
     def best(self, *terms: str | Iterable[str], limit: int | None = None) -> list[BestRow]:
-        """Finds each fitting group's leader: exact fits, then near ones with what differs."""
+        """Finds the leader of each group that fits the terms, and at most `limit` of them.
+
+        Exact fits come first. A near fit differs in a size, a dtype or the hardware, and says how.
+        """
         from kstore.core.queries.best import best
 
         given = flattened(terms)
@@ -261,10 +274,12 @@ class Store:
         pareto: bool = False,
         limit: int | None = None,
     ) -> list[RunRow]:
-        """Returns a group's leaderboard, then its ineligible runs.
+        """Returns a group's leaderboard and then its ineligible runs, `limit` rows at most.
 
-        `require` is the lowest evidence level that may rank. `metric` picks a serving metric,
-        `where` bounds such as `ttft_ms:p99<=500`, and `pareto` keeps the runs that none beats.
+        `group` is a ref, a comparison key or its first digits, or any run in the group. `require`
+        is the lowest evidence level that may rank. In a serving group, `metric` picks the metric to
+        rank on, `where` gives bounds such as `ttft_ms:p99<=500`, and `pareto` keeps only the runs
+        that no other beats.
         """
         from kstore.core.evidence.policy import level_named
         from kstore.core.queries.names import resolve_group
@@ -285,7 +300,7 @@ class Store:
         return self._repository.read(lambda v: FactsReader(v).facts(resolve_group(v, group)))
 
     def refs(self, prefix: str = "") -> list[Ref]:
-        """Returns named refs, then groups' refs."""
+        """Lists the named refs, and then the groups' refs, whose names start with `prefix`."""
         from kstore.core.queries.listings import list_refs
 
         return self._repository.read(lambda view: list_refs(view, prefix))
@@ -303,7 +318,10 @@ class Store:
         return self._repository.read(lambda view: completions(view, prefix))
 
     def diff(self, left: str, right: str) -> Diff:
-        """Finds the fields that differ, and for runs the ratio or why there is none."""
+        """Finds the fields in which two manifests differ.
+
+        For two runs, it also gives the ratio of their values, or why they cannot be compared.
+        """
         from kstore.core.queries.diff import diff
         from kstore.core.queries.names import resolve_object
 
@@ -312,14 +330,14 @@ class Store:
         )
 
     def template(self, run: str) -> JsonObject:
-        """Returns a record to fill in and `add`, whose run will join this run's group."""
-        from kstore.core.queries.export import template
+        """Returns manifests to fill in and `add`, whose run will join the group of `run`."""
         from kstore.core.queries.names import resolve_run
+        from kstore.core.queries.template import template
 
         return self._repository.read(lambda view: template(view, resolve_run(view, run).digest))
 
     def status(self) -> Status:
-        """Returns counts, size, and a fingerprint of the set of objects."""
+        """Returns the store's counts and size, and the fingerprint of its set of objects."""
         from kstore.core.queries.listings import store_status
 
         return store_status(self._repository)

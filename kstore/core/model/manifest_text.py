@@ -1,4 +1,4 @@
-"""Manifests and their fields in words."""
+"""Puts manifests and their fields into words: titles, authors and one-line summaries."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ from kstore.core.model.json_values import Json, JsonObject
 from kstore.core.model.text import count
 
 Line = tuple[str, str]
-"""A line is a label, which may be empty, and its text."""
+"""A label, which may be empty, and its text."""
 
 
 def flatten(value: Json, label: str = "") -> Iterator[Line]:
@@ -24,16 +24,19 @@ def flatten(value: Json, label: str = "") -> Iterator[Line]:
 
 
 def title_of(manifest: JsonObject) -> str:
+    """Gives a manifest's title, or its name if it has none."""
     title: str = manifest["metadata"].get("title") or manifest["metadata"]["name"]
     return title
 
 
 def authors_of(manifest: JsonObject) -> str:
+    """Lists a manifest's authors on one line."""
     authors = manifest["metadata"].get("authors", ())
     return ", ".join(author.get("name") or author.get("github", "") for author in authors)
 
 
 def workload_summary(workload: JsonObject) -> str:
+    """Gives a workload's title, or a suite's size and how it sums up its cases."""
     spec = workload["spec"]
     if workload["kind"] == "WorkloadSuite":
         aggregation = f"{spec['aggregation']['statistic']} {spec['aggregation']['metric']}"

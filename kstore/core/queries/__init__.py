@@ -1,1 +1,1 @@
-"""Answers questions about what a store holds: names, rows, leaderboards and dossiers."""
+"""Answers questions about what a store holds, such as `show`, `log`, `best` and `diff`."""

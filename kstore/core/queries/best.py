@@ -1,4 +1,7 @@
-"""Finds the leader of each group that fits a question, exactly or nearly."""
+"""Answers `best`: finds the leader of each group that fits a question, exactly or nearly.
+
+Where a question has no answer, `terms_to_drop` says which of its terms are in the way.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
@@ -31,24 +34,112 @@ from kstore.core.storage.index.runs import Group, IndexedRun
 from kstore.core.storage.index.search import wants_runs
 from kstore.core.storage.snapshot import Snapshot
 
-# Reads a question as `best` does, and finds the groups that fit it.
-
-
 _MAY_DIFFER = ("dtype", "gpu", "arch")
 _NAMING = ("text", "op")
+_Front = list[tuple[int, IndexedRun]]
+"""The best of a group's matching runs and the next one, with their ranks."""
+_MOST_TERMS_TO_TRY = 12
+"""Each term costs a query of its own."""
 
-Front = list[tuple[int, IndexedRun]]
-"""A front is the best of a group's matching runs and the next one, with their ranks."""
+
+@attrs.frozen(kw_only=True)
+class BestRow(RunRow):
+    """The best run of one group among those that match the terms."""
+
+    match: Literal["exact", "near"]
+    differences: tuple[str, ...]
+    """The ways in which the group is not what was asked for."""
+    unmet_terms: tuple[str, ...]
+    """The terms, as they were written, that no case of the group meets."""
+    title: str
+    distinction: str
+    """What tells the group from another in this answer that looks alike."""
+    gpu: str | None
+    hardware: str
+    """The GPU, with the number of them if there are several."""
+    sizes: str
+    """The axes, and the number of cases of a suite."""
+    dtypes: tuple[str, ...]
+    axes: Mapping[str, AxisValue] = attrs.field(hash=False)
+    shapes: Mapping[str, Shape] = attrs.field(hash=False)
+    cases: int
+    contender: str
+    """The title of the implementation or the revision, or the serving configuration."""
+    authors: str
+    lead: float | None
+    """How many times better it is than the next run, if there is one."""
+    tied: bool
+    """Whether the next run has the same rank."""
+    language: str | None
+    license: str | None
+    """The licence of the code itself, or None if it is unknown."""
+    data_license: str | None
+    """The licence under which the source publishes its results."""
+    install: tuple[str, ...]
+    """How to install each build of the code. kstore only shows these, and never runs them."""
+    url: str | None
+    """The most exact link to the code."""
 
 
-class Question:
-    """A near fit may differ in size, dtype or hardware. It must match all other terms."""
+class TermToDrop(NamedTuple):
+    """Terms that keep a query from finding anything."""
+
+    terms: tuple[str, ...]
+    """One term, unless no single term is in the way."""
+    matches: int
+    """How many runs, or exact fits, the query finds without them."""
+
+
+def best(view: Snapshot, terms: Iterable[str], limit: int | None = None) -> list[BestRow]:
+    """Lists the leaders with the exact fits first. Beyond that, their order is not by speed."""
+    question = _Question(view, word_by_word(parse_query(terms)))
+    fits = question.fits()
+    groups = [question.maker.group(fit.group_id) for fit in fits]
+    found = []
+    for fit, group, distinction in zip(
+        fits, groups, question.reader.distinctions(groups), strict=True
+    ):
+        facts = question.reader.facts(group)
+        for front in question.fronts(fit):
+            differences = tuple(question.differences(fit, front[0][1]))
+            found.append(_Answer(fit, facts, distinction, front, differences))
+    found.sort(key=lambda answer: _order(answer, question.is_named_for_other_dtype(answer.facts)))
+    return [_row(view, question, answer) for answer in found[: limit and max(limit, 0)]]
+
+
+def terms_to_drop(view: Snapshot, given: Iterable[str], best: bool) -> list[TermToDrop]:
+    """Lists the terms in the way, starting with the one without which the fewest runs match."""
+    terms = word_by_word(parse_query(given))
+    if not wants_runs(terms) or not 1 < len(terms) <= _MOST_TERMS_TO_TRY:
+        return []
+
+    def count(kept: Sequence[Term]) -> int:
+        return _Question(view, kept).count_exact_fits() if best else view.search.count_runs(kept)
+
+    each = [
+        TermToDrop((term.spelling,), count([*terms[:at], *terms[at + 1 :]]))
+        for at, term in enumerate(terms)
+    ]
+    if found := [drop for drop in each if drop.matches]:
+        return sorted(found, key=lambda drop: drop.matches)
+    # People put what matters most first, so each term is kept if those before it allow.
+    kept, dropped, matches = list[Term](), [], 0
+    for term in terms:
+        if narrowed := count([*kept, term]):
+            kept, matches = [*kept, term], narrowed
+        else:
+            dropped.append(term.spelling)
+    return [TermToDrop(tuple(dropped), matches)] if kept else []
+
+
+class _Question:
+    """A query as `best` reads it. Only sizes, dtypes and hardware may differ in a near fit."""
 
     def __init__(self, view: Snapshot, terms: Sequence[Term]) -> None:
         if not wants_runs(terms):
             raise InputError("best finds runs; `kstore query` lists manifests of other kinds")
         self._view, self.reader, self.maker = view, FactsReader(view), RowMaker(view)
-        self._fronts: dict[int, list[Front]] = {}
+        self._fronts: dict[int, list[_Front]] = {}
         self._constant_misses = cache(self._count_constant_misses)
         meant = [self._meaning(term) for term in terms]
         self._sizes = [t for t in meant if t.filter in SIZE_FILTERS and not t.negated]
@@ -82,13 +173,13 @@ class Question:
                 return shown
             fits = [fit for fit in fits if fit.group_id not in empty]
 
-    def fronts(self, fit: GroupFit) -> list[Front]:
+    def fronts(self, fit: GroupFit) -> list[_Front]:
         """Finds a front for each unit, since serving runs rank only within a unit."""
         if fit.group_id not in self._fronts:
             group, members = self.maker.group(fit.group_id), self._members[fit.group_id]
             met = [wish for wish in self._wishes if wish not in fit.unmet and group.basis.model]
 
-            def front(unit: str | None) -> Front:
+            def front(unit: str | None) -> _Front:
                 matching = (
                     (rank, run)
                     for rank, run in self.maker.ranked(group, unit)
@@ -99,7 +190,12 @@ class Question:
             self._fronts[group.id] = list(filter(None, map(front, self._view.runs.units(group))))
         return self._fronts[fit.group_id]
 
+    def count_exact_fits(self) -> int:
+        leaders = ((fit, front[0][1]) for fit in self.fits() for front in self.fronts(fit))
+        return sum(not any(self.differences(fit, run)) for fit, run in leaders)
+
     def differences(self, fit: GroupFit, run: IndexedRun) -> Iterator[str]:
+        """Says in which ways a group and its leader are not what was asked for."""
         group = self.maker.group(fit.group_id)
         for term in fit.unmet:
             facts = self.reader.facts(group)
@@ -110,18 +206,19 @@ class Question:
         yield from (text for _, text in self._misnamed(group, run))
 
     def unmet_terms(self, fit: GroupFit, run: IndexedRun) -> tuple[str, ...]:
+        """Lists the terms, as they were written, that a group and its leader do not meet."""
         misnamed = self._misnamed(self.maker.group(fit.group_id), run)
         return tuple(dict.fromkeys([*fit.unmet_terms, *(term.spelling for term, _ in misnamed)]))
 
     def dtypes(self, group: Group, runs: Collection[IndexedRun]) -> list[str]:
-        """In a serving group, each run's configuration has a dtype of its own."""
+        """Lists a group's dtypes, which for serving are those of the given runs' configurations."""
         if not group.basis.model:
             return self.reader.inputs(group).dtypes
         served = (self.reader.spec(digest_text(r.contender), "ServingConfiguration") for r in runs)
         return [dtype for configuration in served for dtype in dtypes_in(configuration)]
 
     def is_named_for_other_dtype(self, facts: GroupFacts) -> bool:
-        """An `NVFP4 GEMM` has scales in fp8, but is seldom what a question about fp8 is after."""
+        """Tells an `NVFP4 GEMM`, whose scales are in fp8, from what a question about fp8 wants."""
         asked = {wish.value for wish in self._wishes if wish.filter == "dtype"}
         named = list(filter(None, map(spellings.known_dtype, words_in(facts.title))))
         return bool(asked and named) and asked.isdisjoint(spellings.dtype_names(named))
@@ -145,7 +242,7 @@ class Question:
         return as_gpu if is_gpu else term
 
     def _narrowest(self, term: Term) -> Term:
-        """A plain word names the operation if it can: `rmsnorm` is not all that mentions it."""
+        """Reads a plain word as an operation if it can: `rmsnorm` is not all that mentions it."""
         if term.filter != "text" or term.negated:
             return term
         as_operation = term._replace(filter="operation")
@@ -188,7 +285,7 @@ class Question:
         return is_met or self._is_in_title(wish, group)
 
     def _is_in_title(self, term: Term, group: Group) -> bool:
-        """A plain word such as `fp4` or `12` may also be a part of the operation's name."""
+        """Tells whether a plain word such as `fp4` or `12` is part of the operation's name."""
         if ":" in term.spelling or "=" in term.spelling:
             return False
         inputs = self.reader.inputs(group)
@@ -233,73 +330,29 @@ def _stated_names(spec: JsonObject) -> list[str]:
     return [str(name) for name in stated if name is not None]
 
 
-@attrs.frozen(kw_only=True)
-class BestRow(RunRow):
-    """This is the best run of one group among those that match the terms."""
-
-    match: Literal["exact", "near"]
-    differences: tuple[str, ...]
-    """These are the ways in which the group is not what was asked for."""
-    unmet_terms: tuple[str, ...]
-    """These are the terms, as they were written, that no case of the group meets."""
-    title: str
-    distinction: str
-    """This tells the group from another in this answer that looks alike."""
-    gpu: str | None
-    hardware: str
-    """This is the GPU, with the number of them if there are several."""
-    sizes: str
-    """This spells out the axes, and the number of cases of a suite."""
-    dtypes: tuple[str, ...]
-    axes: Mapping[str, AxisValue] = attrs.field(hash=False)
-    shapes: Mapping[str, Shape] = attrs.field(hash=False)
-    cases: int
-    contender: str
-    """This is the title of the implementation or the revision, or the serving configuration."""
-    authors: str
-    lead: float | None
-    """This says how many times better it is than the next run, if there is one."""
-    tied: bool
-    language: str | None
-    license: str | None
-    """This is the licence of the code itself, or None if it is unknown."""
-    data_license: str | None
-    install: tuple[str, ...]
-    url: str | None
-
-
-def best(view: Snapshot, terms: Iterable[str], limit: int | None = None) -> list[BestRow]:
-    """Exact fits come first. Within each sort, the order says nothing about speed."""
-    question = Question(view, word_by_word(parse_query(terms)))
-    fits = question.fits()
-    groups = [question.maker.group(fit.group_id) for fit in fits]
-    found = []
-    for fit, group, distinction in zip(
-        fits, groups, question.reader.distinctions(groups), strict=True
-    ):
-        facts = question.reader.facts(group)
-        for front in question.fronts(fit):
-            differences = tuple(question.differences(fit, front[0][1]))
-            found.append(_Answer(fit, facts, distinction, front, differences))
-    found.sort(key=lambda answer: _order(answer, question.is_named_for_other_dtype(answer.facts)))
-    return [_row(view, question, answer) for answer in found[: limit and max(limit, 0)]]
-
-
-def count_exact_fits(view: Snapshot, terms: Sequence[Term]) -> int:
-    question = Question(view, terms)
-    leaders = ((fit, front[0][1]) for fit in question.fits() for front in question.fronts(fit))
-    return sum(not any(question.differences(fit, run)) for fit, run in leaders)
-
-
 class _Answer(NamedTuple):
+    """A fitting group and its front, which becomes a row unless the limit cuts it off."""
+
     fit: GroupFit
     facts: GroupFacts
     distinction: str
-    front: Front
+    front: _Front
     differences: tuple[str, ...]
 
 
-def _row(view: Snapshot, question: Question, answer: _Answer) -> BestRow:
+def _order(answer: _Answer, is_for_other_dtype: bool) -> tuple[Any, ...]:
+    """Sorts by closeness, and then by plainness: `rmsnorm` precedes `fused_add_rmsnorm`."""
+    fit, facts = answer.fit, answer.facts
+    words = [word for word in words_in(facts.title) if not word.isdigit()]
+    sizes = [(isinstance(value, str), value) for value in map(comparable, facts.axes.values())]
+    is_neighbouring_suite = bool(fit.sizes.misses) and facts.cases > 1
+    closeness = bool(answer.differences), len(fit.unmet), fit.gaps, is_neighbouring_suite
+    plainness = is_for_other_dtype, len(words), words
+    setting = facts.cases == 1, facts.gpu or "", facts.gpu_count or 1, sizes
+    return *closeness, *plainness, *setting, facts.title, answer.distinction, facts.group
+
+
+def _row(view: Snapshot, question: _Question, answer: _Answer) -> BestRow:
     fit, facts, distinction, front, differences = answer
     (rank, run), runner_up = front[0], front[1] if front[1:] else None
     manifest = question.reader.manifest(run.digest)
@@ -332,57 +385,3 @@ def _row(view: Snapshot, question: Question, answer: _Answer) -> BestRow:
         install=origin.install,
         url=origin.url,
     )
-
-
-def _order(answer: _Answer, is_for_other_dtype: bool) -> tuple[Any, ...]:
-    """The plainest operation comes first, so `rmsnorm` precedes `fused_add_rmsnorm`."""
-    fit, facts = answer.fit, answer.facts
-    words = [word for word in words_in(facts.title) if not word.isdigit()]
-    sizes = [(isinstance(value, str), value) for value in map(comparable, facts.axes.values())]
-    is_neighbouring_suite = bool(fit.sizes.misses) and facts.cases > 1
-    closeness = bool(answer.differences), len(fit.unmet), fit.gaps, is_neighbouring_suite
-    plainness = is_for_other_dtype, len(words), words
-    setting = facts.cases == 1, facts.gpu or "", facts.gpu_count or 1, sizes
-    return *closeness, *plainness, *setting, facts.title, answer.distinction, facts.group
-
-
-# Finds which terms keep a query from finding anything.
-
-
-_MOST_TERMS = 12
-"""Each term costs a query of its own."""
-
-
-class TermToDrop(NamedTuple):
-    terms: tuple[str, ...]
-    """This is one term, unless no single term is in the way."""
-    matches: int
-    """This says how many runs, or exact fits, the query finds without them."""
-
-
-def terms_to_drop(view: Snapshot, given: Iterable[str], best: bool) -> list[TermToDrop]:
-    """The smallest change comes first: the term without which the fewest match."""
-    terms = word_by_word(parse_query(given))
-    if not wants_runs(terms) or not 1 < len(terms) <= _MOST_TERMS:
-        return []
-
-    def count(kept: Sequence[Term]) -> int:
-        if not best:
-            return view.search.count_runs(kept)
-
-        return count_exact_fits(view, kept)
-
-    each = [
-        TermToDrop((term.spelling,), count([*terms[:at], *terms[at + 1 :]]))
-        for at, term in enumerate(terms)
-    ]
-    if found := [drop for drop in each if drop.matches]:
-        return sorted(found, key=lambda drop: drop.matches)
-    # People put what matters most first, so each term is kept if those before it allow.
-    kept, dropped, matches = list[Term](), [], 0
-    for term in terms:
-        if narrowed := count([*kept, term]):
-            kept, matches = [*kept, term], narrowed
-        else:
-            dropped.append(term.spelling)
-    return [TermToDrop(tuple(dropped), matches)] if kept else []

@@ -1,22 +1,19 @@
-"""Gathers all that a store knows about one object."""
+"""Answers `show`: gathers all that a store knows about one object, or about a group."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Literal
 
 import attrs
 
 from kstore.core.evidence.authority import Authority
 from kstore.core.evidence.levels import Reason, judge
-from kstore.core.evidence.policy import Level
 from kstore.core.model.digests import digest_text, short
-from kstore.core.model.direction import Better
-from kstore.core.model.json_values import JsonObject, fields_as_json
+from kstore.core.model.json_values import JsonObject, fields_as_json, member_names
 from kstore.core.model.keys import PublicKey
 from kstore.core.model.kinds import BLOB, REFERENCES, RUN_KINDS, STATEMENT, artifacts, references
 from kstore.core.model.statement import Statement, StatementType
-from kstore.core.queries.provenance import CodeOrigin, code_origin, data_sources, note_about
+from kstore.core.queries.provenance import CodeOrigin, code_origin, note_about, source_notices
 from kstore.core.ranking.group_facts import FactsReader, GroupFacts
-from kstore.core.ranking.groups import Quantity
 from kstore.core.ranking.ranks import lead_over
 from kstore.core.ranking.rows import RowMaker, RunRow
 from kstore.core.storage.index.objects import StoredObject
@@ -24,17 +21,36 @@ from kstore.core.storage.index.runs import Group
 from kstore.core.storage.index.standing import load_case
 from kstore.core.storage.snapshot import Snapshot
 
-# Turns statements into the rows that listings show.
+_SUMMARIES = {
+    StatementType.EXECUTION: "executed {subject}",
+    StatementType.RERUN: "ran {claim} again as {subject}",
+    StatementType.ATTESTATION: "{type}: {note}",
+    StatementType.GRANT: "granted {key} to {operator}",
+    StatementType.REVOCATION: "revoked {key}: {reason}",
+    StatementType.RETRACTION: "retracted {subject}: {reason}",
+    StatementType.SUPERSESSION: "superseded {subject} by {by}: {reason}",
+    StatementType.RELABEL: "prefers other metadata for {subject}",
+    StatementType.REF: "set {name} to the {pointsAt} {subject}",
+    StatementType.SEAL: "sealed the store until {expiresAt}",
+    StatementType.PURGE: "purged {subject}: {reason}",
+    StatementType.DELEGATION: "made {key} a root",
+    StatementType.RETIREMENT: "retired the {role} {key}, keeping what it had signed",
+    StatementType.POLICY: "set a policy: reruns within {tolerancePercent}%, ranks from {rankFrom}",
+    StatementType.UNKNOWN: "a type of statement that this release does not know",
+}
+ArtifactState = Literal["intact", "absent", "damaged"]
 
 
 @attrs.frozen(kw_only=True)
 class StatementRow:
+    """A signed statement as listings show it."""
+
     digest: str
     type: StatementType
     trusted: bool
-    """This says whether the signer has the role that the statement needs, in this store."""
+    """Whether the signer has the role that the statement needs, in this store."""
     signer: str
-    """This is the fingerprint of the key that signed."""
+    """The fingerprint of the key that signed."""
     operators: tuple[str, ...]
     signed_at: str
     subject: str
@@ -55,7 +71,7 @@ class StatementRow:
 
     @property
     def summary(self) -> str:
-        """The summary is what the statement says, in a line."""
+        """What the statement says, in a line."""
         fields = {"subject": short(self.subject), "reason": "no reason given", **self.predicate}
         if self.type != StatementType.UNKNOWN:
             fields.update({name: short(fields[name]) for name in ("claim", "by") if name in fields})
@@ -66,31 +82,9 @@ class StatementRow:
         return _SUMMARIES[self.type].format_map(fields)
 
 
-_SUMMARIES = {
-    StatementType.EXECUTION: "executed {subject}",
-    StatementType.RERUN: "ran {claim} again as {subject}",
-    StatementType.ATTESTATION: "{type}: {note}",
-    StatementType.GRANT: "granted {key} to {operator}",
-    StatementType.REVOCATION: "revoked {key}: {reason}",
-    StatementType.RETRACTION: "retracted {subject}: {reason}",
-    StatementType.SUPERSESSION: "superseded {subject} by {by}: {reason}",
-    StatementType.RELABEL: "prefers other metadata for {subject}",
-    StatementType.REF: "set {name} to the {pointsAt} {subject}",
-    StatementType.SEAL: "sealed the store until {expiresAt}",
-    StatementType.PURGE: "purged {subject}: {reason}",
-    StatementType.DELEGATION: "made {key} a root",
-    StatementType.RETIREMENT: "retired the {role} {key}, keeping what it had signed",
-    StatementType.POLICY: "set a policy: reruns within {tolerancePercent}%, ranks from {rankFrom}",
-    StatementType.UNKNOWN: "a type of statement that this release does not know",
-}
-
-
-ArtifactState = Literal["intact", "absent", "damaged"]
-
-
 @attrs.frozen
 class Artifact:
-    """An artifact is a blob that a manifest refers to."""
+    """A blob that a manifest refers to, and whether the store has it whole."""
 
     field: str
     digest: str
@@ -98,120 +92,62 @@ class Artifact:
 
 
 @attrs.frozen(kw_only=True)
-class Dossier:
-    """For a run, the members of `row` can be read from the dossier too, as in its JSON."""
+class Dossier(RunRow):
+    """All that a store knows about an object or a group.
 
-    digest: str
+    The fields that a dossier shares with `RunRow`, such as `rank` and `value`, are set for a run.
+    """
+
     kind: str
-    """This is a manifest's kind, or `Statement`, `Blob` or `Group`."""
-    name: str | None = None
+    """A manifest's kind, or `Statement`, `Blob` or `Group`."""
+    name: str | None = None  # type: ignore[assignment]
+    """The name of a manifest or the ref of a group. Statements and blobs have none."""
     manifest: JsonObject | None = None
     variants: tuple[JsonObject, ...] = ()
-    """This is the other metadata that is stored for this digest."""
+    """The metadata of the manifest's other editions."""
     related: dict[str, JsonObject] = attrs.field(factory=dict)
-    """These are the present manifests around it, such as `workload` and `source`."""
+    """The present manifests around it, such as `workload` and `source`."""
     artifacts: tuple[Artifact, ...] = ()
     statements: tuple[StatementRow, ...] = ()
     size: int | None = None
-    """This is a blob's size in bytes."""
+    """A blob's size in bytes."""
     row: RunRow | None = None
+    """The run's row alone, or None if the object is not a run."""
     leader: RunRow | None = None
     ranked: int = 0
-    """This says how many runs of its group have a rank."""
+    """How many runs of its group have a rank."""
     reasons: tuple[Reason, ...] = ()
-    """This says why the run has its evidence level."""
+    """Why the run has its evidence level."""
     rerun_of: str | None = None
+    """The digest of the claim, if the run is a rerun."""
     reruns: tuple[RunRow, ...] = ()
     runner_up: RunRow | None = None
-    """This is the best run of its group after the leader."""
+    """The best run of its group after the leader."""
     lead: float | None = None
-    """For the leader or its group, this is how many times better it is than the runner-up."""
+    """For the leader or its group, how many times better it is than the runner-up."""
     facts: GroupFacts | None = None
-    """This says what its group measures, and on which hardware."""
+    """What its group measures, and on which hardware."""
     origin: CodeOrigin | None = None
-    """This says where the measured code comes from."""
+    """Where the measured code comes from."""
     retracted_by_source: bool = False
-    """This says whether a catalog export marked the run as retracted, which does not unrank it."""
+    """Whether a catalog export marked the run as retracted, which does not unrank it."""
 
     @property
     def license(self) -> str | None:
+        """The licence of the measured code, or None if it is unknown."""
         return self.origin.license if self.origin else None
 
     @property
     def url(self) -> str | None:
+        """The most exact link to the measured code."""
         return self.origin.url if self.origin else None
-
-    @property
-    def configuration(self) -> str | None:
-        return self.row.configuration if self.row else None
-
-    @property
-    def metrics(self) -> Mapping[str, Quantity]:
-        return self.row.metrics if self.row else {}
-
-    @property
-    def rank(self) -> int | None:
-        return self.row.rank if self.row else None
-
-    @property
-    def value(self) -> float | None:
-        return self.row.value if self.row else None
-
-    @property
-    def unit(self) -> str | None:
-        return self.row.unit if self.row else None
-
-    @property
-    def status(self) -> str | None:
-        return self.row.status if self.row else None
-
-    @property
-    def comparison_key(self) -> str | None:
-        return self.row.comparison_key if self.row else None
-
-    @property
-    def observed_at(self) -> str | None:
-        return self.row.observed_at if self.row else None
-
-    @property
-    def group(self) -> str | None:
-        return self.row.group if self.row else None
-
-    @property
-    def benchmark(self) -> str | None:
-        return self.row.benchmark if self.row else None
-
-    @property
-    def metric(self) -> str | None:
-        return self.row.metric if self.row else None
-
-    @property
-    def statistic(self) -> str | None:
-        return self.row.statistic if self.row else None
-
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        return self.row.interval if self.row else None
-
-    @property
-    def better(self) -> Better | None:
-        return self.row.better if self.row else None
-
-    @property
-    def evidence(self) -> Level | None:
-        return self.row.evidence if self.row else None
-
-    @property
-    def disputed(self) -> bool:
-        return self.row is not None and self.row.disputed
-
-    @property
-    def ineligible(self) -> tuple[str, ...]:
-        return self.row.ineligible if self.row else ()
 
     def __json__(self) -> JsonObject:
         members = fields_as_json(self)
-        return {**(members.pop("row") or {}), **members, "license": self.license, "url": self.url}
+        if members.pop("row") is None:
+            of_runs = set(member_names(RunRow)) - {"digest", "kind", "name"}
+            members = {name: value for name, value in members.items() if name not in of_runs}
+        return {**members, "license": self.license, "url": self.url}
 
 
 def dossier(
@@ -220,7 +156,7 @@ def dossier(
     maker: RowMaker | None = None,
     reader: FactsReader | None = None,
 ) -> Dossier:
-    """Give the same `maker` and `reader` to many calls, so that each group is read once."""
+    """Makes a dossier. Many calls can share a `maker` and a `reader`, to read each group once."""
     maker, reader = maker or RowMaker(view), reader or FactsReader(view)
     if isinstance(target, Group):
         return _group_dossier(view, target, maker, reader)
@@ -247,15 +183,6 @@ def _group_dossier(view: Snapshot, group: Group, maker: RowMaker, reader: FactsR
     return _with_leader(found, group, unit, maker)
 
 
-def _with_leader(found: Dossier, group: Group, unit: str | None, maker: RowMaker) -> Dossier:
-    leader, runner_up = (*maker.front(group, unit), None, None)[:2]
-    lead = None
-    if leader and runner_up and (found.row is None or found.digest == leader.digest):
-        lead = lead_over(leader.value, runner_up.value, leader.better)
-    ranked = maker.count_ranked(group, unit)
-    return attrs.evolve(found, leader=leader, runner_up=runner_up, lead=lead, ranked=ranked)
-
-
 def _manifest_dossier(view: Snapshot, stored: StoredObject) -> Dossier:
     shown = view.objects.shown_variant(stored.digest) or stored
     manifest = view.parsed(shown)
@@ -279,15 +206,18 @@ def _with_standing(view: Snapshot, found: Dossier, maker: RowMaker, reader: Fact
     run = view.runs.with_digest(found.digest)
     assert run is not None
     group, case = maker.group(run.group_id), load_case(view, run)
-    judgement = judge(case, view.authority)
+    row, judgement = maker.row(run), judge(case, view.authority)
     rerun_digests = dict.fromkeys(
-        s.subject for s in found.statements if s.type == "rerun" and s.subject != found.digest
+        s.subject
+        for s in found.statements
+        if s.type == StatementType.RERUN and s.subject != found.digest
     )
     reruns = (view.runs.with_digest(digest) for digest in rerun_digests)
     assert found.manifest is not None
     found = attrs.evolve(
         found,
-        row=maker.row(run),
+        **attrs.asdict(row, recurse=False),
+        row=row,
         facts=reader.facts(group),
         origin=code_origin(view, found.manifest, reader),
         retracted_by_source=note_about(view, found.digest, "retracted") is not None,
@@ -296,6 +226,15 @@ def _with_standing(view: Snapshot, found: Dossier, maker: RowMaker, reader: Fact
         reruns=tuple(maker.row(rerun) for rerun in reruns if rerun),
     )
     return _with_leader(found, group, run.unit, maker)
+
+
+def _with_leader(found: Dossier, group: Group, unit: str | None, maker: RowMaker) -> Dossier:
+    leader, runner_up = (*maker.front(group, unit), None, None)[:2]
+    lead = None
+    if leader and runner_up and (found.row is None or found.digest == leader.digest):
+        lead = lead_over(leader.value, runner_up.value, leader.better)
+    ranked = maker.count_ranked(group, unit)
+    return attrs.evolve(found, leader=leader, runner_up=runner_up, lead=lead, ranked=ranked)
 
 
 def related_manifests(view: Snapshot, manifest: JsonObject) -> Iterator[tuple[str, JsonObject]]:
@@ -312,14 +251,10 @@ def related_manifests(view: Snapshot, manifest: JsonObject) -> Iterator[tuple[st
         yield "source", view.parsed(notice)
 
 
-def source_notices(view: Snapshot, manifest: JsonObject) -> list[StoredObject]:
-    """Returns the DataSources of the source that a run names, in order of arrival."""
-    return data_sources(view, manifest["spec"].get("sourceNative", {}).get("source"))
-
-
 def artifacts_of(
     view: Snapshot, manifest: JsonObject, related: dict[str, JsonObject]
 ) -> tuple[Artifact, ...]:
+    """Checks the blobs that a manifest and its implementation refer to."""
     named = artifacts(manifest)
     if "implementation" in related:
         named.update(

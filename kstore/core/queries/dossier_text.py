@@ -1,4 +1,4 @@
-"""Puts a run's dossier into words, for both the terminal and the pages."""
+"""Puts a run's dossier and its place in its group into words, for the terminal and the pages."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,14 +13,40 @@ from kstore.core.queries.dossier import Dossier
 from kstore.core.ranking.rows import RunRow
 
 _TIMING_ORDER = ("median", "mean", "minimum", "p05", "p95", "maximum", "mad")
+_REASON_TEXTS = {
+    "MISSING_PRIMARY_METRIC": "it has no measurement",
+    "UNKNOWN_DIRECTION": "whether lower or higher is better is unknown",
+    "IMPOSSIBLE_TIME": "its time is too short for any timer to have measured",
+    "RETRACTED": "a maintainer retracted it",
+    "SUPERSEDED": "a maintainer superseded it",
+    "WRONG_REFERENCE_KIND": "one of its digests names a manifest of the wrong kind",
+    "RERUN": "it is a rerun, listed under its claim",
+    "BELOW_REQUIRED_EVIDENCE": "its evidence is below the required level",
+}
 
 
 class Section(NamedTuple):
+    """A titled part of a dossier's text."""
+
     title: str
     lines: list[Line]
 
 
+def reason_text(code: str) -> str:
+    """Puts into words why a run does not rank."""
+    return _REASON_TEXTS.get(code) or f"its status is {code.removeprefix('STATUS_').lower()}"
+
+
+def distance_to(row: RunRow, leader: RunRow) -> str:
+    """Says how far a ranked run is from the leader: `1.25× the leader's 487.7 µs`."""
+    if row.value is None or not leader.value:
+        return f"the leader has {leader.quantity}"
+    return f"{row.value / leader.value:.3g}× the leader's {leader.quantity}"
+
+
 class RunText:
+    """The sentences and sections that describe one run."""
+
     def __init__(self, dossier: Dossier) -> None:
         assert dossier.row is not None
         assert dossier.manifest is not None
@@ -39,6 +65,7 @@ class RunText:
 
     @property
     def standing(self) -> str:
+        """The run's rank or why it has none, and when it was observed."""
         row, ranked = self._row, count(self._dossier.ranked, "run")
         if row.rank is None:
             place = "Not ranked: " + ", and ".join(map(reason_text, row.ineligible))
@@ -50,6 +77,7 @@ class RunText:
 
     @property
     def against_leader(self) -> str | None:
+        """How the run compares with its group's leader, or the leader with the runner-up."""
         row, leader = self._row, self._dossier.leader
         if leader is None or row.rank is None:
             return None
@@ -73,14 +101,14 @@ class RunText:
 
     @property
     def corrections(self) -> list[str]:
-        """This says what a reader must know before relying on the run."""
+        """What a reader must know before relying on the run."""
         stated = {"RETRACTED": "Retracted", "SUPERSEDED": "Superseded"}
         found = [stated[code] for code in self._row.ineligible if code in stated]
         return found + ["Retracted by its source"] * self._dossier.retracted_by_source
 
     @property
     def highlights(self) -> str | None:
-        """These are the source's own headline figures."""
+        """The source's own headline figures."""
         metrics = {
             k: v for k, v in self._native.get("metrics", {}).items() if not isinstance(v, str)
         }
@@ -95,6 +123,7 @@ class RunText:
 
     @property
     def citation(self) -> str:
+        """One line by which to cite the run."""
         parts = (
             *self.corrections,
             self.title,
@@ -105,10 +134,7 @@ class RunText:
         return ". ".join(filter(None, parts)) + f". {self._dossier.digest}"
 
     def sections(self) -> list[Section]:
-        """Returns what the manifests say.
-
-        Artifacts, evidence and statements are in the dossier itself.
-        """
+        """Returns what the manifests say, without the artifacts, evidence and statements."""
         if self._dossier.kind == "ServingRun":
             setup = {
                 name: self._spec.get(name)
@@ -286,30 +312,3 @@ class RunText:
         yield from (
             ("link", link["url"]) for link in self._manifest["metadata"].get("sourceRefs", ())
         )
-
-
-# Puts into words where a run stands in its group.
-
-
-_REASON_TEXTS = {
-    "MISSING_PRIMARY_METRIC": "it has no measurement",
-    "UNKNOWN_DIRECTION": "whether lower or higher is better is unknown",
-    "IMPOSSIBLE_TIME": "its time is too short for any timer to have measured",
-    "RETRACTED": "a maintainer retracted it",
-    "SUPERSEDED": "a maintainer superseded it",
-    "WRONG_REFERENCE_KIND": "one of its digests names a manifest of the wrong kind",
-    "RERUN": "it is a rerun, listed under its claim",
-    "BELOW_REQUIRED_EVIDENCE": "its evidence is below the required level",
-}
-
-
-def reason_text(code: str) -> str:
-    """Puts into words why a run does not rank."""
-    return _REASON_TEXTS.get(code) or f"its status is {code.removeprefix('STATUS_').lower()}"
-
-
-def distance_to(row: RunRow, leader: RunRow) -> str:
-    """Says how far a ranked run is from the leader: `1.25× the leader's 487.7 µs`."""
-    if row.value is None or not leader.value:
-        return f"the leader has {leader.quantity}"
-    return f"{row.value / leader.value:.3g}× the leader's {leader.quantity}"

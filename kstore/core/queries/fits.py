@@ -19,15 +19,15 @@ SIZE_FILTERS = ("axis", "shape", "size")
 """`size` is a plain number, which any axis may have."""
 
 
-class Miss(NamedTuple):
-    """A miss is one axis on which a case is not what a term asked for."""
+class _Miss(NamedTuple):
+    """One axis on which a case is not what a term asked for."""
 
     term: Term
     axis: str
     asked: AxisValue
     found: AxisValue
     shape: Shape = ()
-    """This is the tensor that has the axis, if the term asked for a shape."""
+    """The tensor that has the axis, if the term asked for a shape."""
 
     @property
     def distance(self) -> float:
@@ -40,15 +40,11 @@ class Miss(NamedTuple):
         return f"{self.axis}={self.found}, not {self.asked}"
 
 
-def _distance(asked: AxisValue, found: AxisValue) -> float:
-    if isinstance(asked, str) or isinstance(found, str):
-        return inf
-    return abs(log((abs(found) + 1) / (abs(asked) + 1)))
-
-
 class SizeFit(NamedTuple):
-    misses: tuple[Miss, ...] = ()
-    """These are the misses of the closest case."""
+    """How well a workload's cases fit the sizes that were asked for."""
+
+    misses: tuple[_Miss, ...] = ()
+    """The misses of the closest case."""
     cases: int = 1
     fitting_cases: int = 1
 
@@ -69,89 +65,16 @@ class SizeFit(NamedTuple):
         return [f"{suite}, whose closest has {found[0]}", *found[1:]]
 
 
-def size_fit(
-    cases: Sequence[InputCase], terms: Sequence[Term], fixed: Collection[str]
-) -> SizeFit | None:
-    """Returns None if no case has such an axis or tensor. `fixed` names the constant axes."""
-    each = [found for case in cases if (found := _misses(case, terms, fixed)) is not None]
-    if not each:
-        return None
-    closest = min(each, key=_gap) if each[1:] else each[0]
-    closest.sort(key=lambda miss: (miss.axis not in fixed, miss.axis))
-    return SizeFit(tuple(closest), len(cases), each.count([]))
-
-
-def _gap(misses: list[Miss]) -> tuple[int, float]:
-    return len(misses), sum([miss.distance for miss in misses])
-
-
-def _misses(case: InputCase, terms: Sequence[Term], fixed: Collection[str]) -> list[Miss] | None:
-    misses, named, sizes = [], set(), []
-    for term in terms:
-        if term.filter == "size":
-            sizes.append(term)
-        elif term.filter == "axis":
-            name, _, asked = str(term.value).partition("=")
-            axis = case.axis_named(name)
-            if axis is None:
-                return None
-            named.add(axis)
-            if not case.has_axis(axis, asked):
-                misses.append(Miss(term, axis, comparable(asked), comparable(case.axes[axis])))
-        elif (of_shape := _shape_misses(case, term)) is not None:
-            misses += of_shape
-        else:
-            return None
-    of_sizes = _size_misses(case, sizes, named, fixed) if sizes else []
-    return None if of_sizes is None else misses + of_sizes
-
-
-def _shape_misses(case: InputCase, term: Term) -> list[Miss] | None:
-    asked = parse_shape(str(term.value)) or ()
-    each = [
-        [
-            Miss(term, f"dimension {at}", wanted, size, shape)
-            for at, (wanted, size) in enumerate(zip(asked, shape, strict=True))
-            if wanted != size
-        ]
-        for shape in case.shapes.values()
-        if len(shape) == len(asked)
-    ]
-    return min(each, key=_gap, default=None)
-
-
-def _size_misses(
-    case: InputCase, terms: list[Term], named: set[str], fixed: Collection[str]
-) -> list[Miss] | None:
-    """Each plain number takes an axis of its own, so that `gemm 4096 4096` needs two."""
-    values = {name: comparable(value) for name, value in case.axes.items()}
-    free = {name: size for name, size in values.items() if type(size) is int and name not in named}
-    unmet = []
-    for term in terms:
-        size = int(term.value)
-        if size in free.values():
-            del free[next(name for name, value in free.items() if value == size)]
-        elif size in values.values() or size not in chain(*case.shapes.values()):
-            unmet.append((term, size))
-    free.pop("seed", None)
-    if len(unmet) > len(free):
-        return None
-    misses = []
-    for term, size in unmet:
-        # A number without a name most often means the size that the operation is named for.
-        *_, axis = min([(name not in fixed, _distance(size, free[name]), name) for name in free])
-        misses.append(Miss(term, axis, size, free.pop(axis)))
-    return misses
-
-
 class GroupFit(NamedTuple):
+    """How well a group fits a question."""
+
     group_id: int
     operation: Hashable
     hardware: str
     fixed: Collection[str]
-    """These are the axes that are constant in the operation."""
+    """The axes that are constant in the operation."""
     unmet: tuple[Term, ...]
-    """These are the terms about dtype and hardware that the group does not match."""
+    """The terms about dtype and hardware that the group does not match."""
     sizes: SizeFit
 
     @property
@@ -168,11 +91,92 @@ class GroupFit(NamedTuple):
         return tuple(dict.fromkeys(term.spelling for term in terms))
 
     def line(self, is_constant: bool) -> Hashable:
-        """Returns what the neighbours on an axis share.
-
-        On a constant axis they are other operations.
-        """
+        """Returns what neighbours on an axis share. On a constant axis, their operations differ."""
         return self.unmet, self.hardware, None if is_constant else self.operation
+
+
+def size_fit(
+    cases: Sequence[InputCase], terms: Sequence[Term], fixed: Collection[str]
+) -> SizeFit | None:
+    """Judges cases by terms about sizes, or gives None if no case has such an axis or tensor.
+
+    `fixed` names the axes that are constant in the operation.
+    """
+    each = [found for case in cases if (found := _misses(case, terms, fixed)) is not None]
+    if not each:
+        return None
+    closest = min(each, key=_gap) if each[1:] else each[0]
+    closest.sort(key=lambda miss: (miss.axis not in fixed, miss.axis))
+    return SizeFit(tuple(closest), len(cases), each.count([]))
+
+
+def _misses(case: InputCase, terms: Sequence[Term], fixed: Collection[str]) -> list[_Miss] | None:
+    misses, named, sizes = [], set(), []
+    for term in terms:
+        if term.filter == "size":
+            sizes.append(term)
+        elif term.filter == "axis":
+            name, _, asked = str(term.value).partition("=")
+            axis = case.axis_named(name)
+            if axis is None:
+                return None
+            named.add(axis)
+            if not case.has_axis(axis, asked):
+                misses.append(_Miss(term, axis, comparable(asked), comparable(case.axes[axis])))
+        elif (of_shape := _shape_misses(case, term)) is not None:
+            misses += of_shape
+        else:
+            return None
+    of_sizes = _size_misses(case, sizes, named, fixed) if sizes else []
+    return None if of_sizes is None else misses + of_sizes
+
+
+def _shape_misses(case: InputCase, term: Term) -> list[_Miss] | None:
+    asked = parse_shape(str(term.value)) or ()
+    each = [
+        [
+            _Miss(term, f"dimension {at}", wanted, size, shape)
+            for at, (wanted, size) in enumerate(zip(asked, shape, strict=True))
+            if wanted != size
+        ]
+        for shape in case.shapes.values()
+        if len(shape) == len(asked)
+    ]
+    return min(each, key=_gap, default=None)
+
+
+def _size_misses(
+    case: InputCase, terms: list[Term], named: set[str], fixed: Collection[str]
+) -> list[_Miss] | None:
+    """Gives each plain number an axis of its own, so that `gemm 4096 4096` needs two."""
+    values = {name: comparable(value) for name, value in case.axes.items()}
+    free = {name: size for name, size in values.items() if type(size) is int and name not in named}
+    unmet = []
+    for term in terms:
+        size = int(term.value)
+        if size in free.values():
+            del free[next(name for name, value in free.items() if value == size)]
+        elif size in values.values() or size not in chain(*case.shapes.values()):
+            unmet.append((term, size))
+    free.pop("seed", None)
+    if len(unmet) > len(free):
+        return None
+    misses = []
+    for term, size in unmet:
+        # A number without a name most often means the size that the operation is named for.
+        *_, axis = min([(name not in fixed, _distance(size, free[name]), name) for name in free])
+        misses.append(_Miss(term, axis, size, free.pop(axis)))
+    return misses
+
+
+def _gap(misses: list[_Miss]) -> tuple[int, float]:
+    return len(misses), sum([miss.distance for miss in misses])
+
+
+def _distance(asked: AxisValue, found: AxisValue) -> float:
+    if isinstance(asked, str) or isinstance(found, str):
+        return inf
+    return abs(log((abs(found) + 1) / (abs(asked) + 1)))
 
 
 def worth_showing(fits: Sequence[GroupFit]) -> list[GroupFit]:
@@ -196,6 +200,7 @@ def worth_showing(fits: Sequence[GroupFit]) -> list[GroupFit]:
 
 
 def _neighbours(fits: list[GroupFit], position: int) -> Iterator[GroupFit]:
+    """Keeps the fits that are nearest below and above the size of their miss at `position`."""
     sides: dict[Hashable, list[GroupFit]] = {}
     for fit in fits:
         misses = fit.sizes.misses

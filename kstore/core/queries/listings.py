@@ -1,4 +1,4 @@
-"""Lists runs for `log` and `query`."""
+"""Lists what a store holds: runs for `log` and `query`, refs, and the totals of `status`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -16,15 +16,67 @@ from kstore.core.queries.dossier import StatementRow
 from kstore.core.ranking.groups import GROUP_REFS, group_target
 from kstore.core.ranking.leaderboard import record_holders
 from kstore.core.ranking.rows import RankTables, RowMaker, RunRow, sql_limit
-from kstore.core.storage.index import search
 from kstore.core.storage.index.runs import Group
 from kstore.core.storage.index.search import wants_runs
 from kstore.core.storage.local import partial_mirrors
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
 
+_PAGE_BYTES = 2000 * HASH_BYTES
+
+
+@attrs.frozen
+class Ref:
+    """A name for a digest: one that a root has set, or the one of a group."""
+
+    name: str
+    target: str | None
+    """The digest that the ref names: for a group, the hash of its members. None if it diverged."""
+    points_at: str | None
+    """What the target is: `group`, `run` or `revision`, or `members` for a group's ref."""
+    diverged: bool = False
+    """Whether updates that did not know of each other set the ref to different targets."""
+    candidates: tuple[str | None, ...] = ()
+    """The targets of the concurrent updates. None stands for a deletion."""
+
+
+@attrs.frozen(kw_only=True)
+class RefUpdate(StatementRow):
+    """A statement that set or deleted a named ref."""
+
+    target: str | None
+    """The digest that the ref was set to, or None for a deletion."""
+    current: bool
+    """Whether the update is trusted, and no later one replaces it."""
+
+
+@attrs.frozen(kw_only=True)
+class Status:
+    """The totals of a store."""
+
+    manifests: int
+    """How many distinct manifest digests there are, without the sources' notices."""
+    variants: int
+    """How many further editions those digests have."""
+    runs: int
+    groups: int
+    sources: int
+    statements: int
+    blobs: int
+    kinds: dict[str, int]
+    """The number of manifests of each kind."""
+    roots: int
+    packs: int
+    bytes: int
+    """The size of the packs."""
+    fingerprint: str
+    """A hash that two stores share exactly when they hold the same objects."""
+    partial: bool = False
+    """Whether a pull has taken only the recent results of a mirror."""
+
 
 def newest_runs(view: Snapshot, group: Group | None, limit: int | None) -> list[RunRow]:
+    """Lists the runs of a store, or of a group and the failures beside it, newest first."""
     group_ids = None
     if group is not None:
         failed = view.groups.unmeasured_beside(group)
@@ -33,11 +85,12 @@ def newest_runs(view: Snapshot, group: Group | None, limit: int | None) -> list[
 
 
 def newest_records(view: Snapshot, group: Group | None, limit: int | None) -> list[RunRow]:
+    """Lists the records of a store or of a group, newest first."""
     maker, holders = RowMaker(view), {}
     found: list[RunRow] = []
     # Newest first, so that a limit reads only the groups that it needs.
     for run in view.runs.newest(group and [group.id], -1):
-        if len(found) == limit:
+        if len(found) == sql_limit(limit):
             break
         if run.group_id not in holders:
             holders[run.group_id] = {r.seq for r in record_holders(view, maker.group(run.group_id))}
@@ -47,22 +100,20 @@ def newest_records(view: Snapshot, group: Group | None, limit: int | None) -> li
 
 
 def matching_rows(view: Snapshot, terms: Iterable[str], limit: int | None) -> list[RunRow]:
+    """Lists the runs, or other manifests, that match a query's terms."""
     query = parse_query(terms)
-    if search.wants_runs(query):
+    if wants_runs(query):
         return list(map(RowMaker(view).row, view.search.matching_runs(query, sql_limit(limit))))
     found = view.search.matching_manifests(query, sql_limit(limit))
     shown = (view.objects.shown_variant(stored.digest) or stored for stored in found)
     return [RunRow(digest=o.digest, kind=o.kind, name=o.name or "") for o in shown]
 
 
-# Makes a query's rows a page at a time, so that memory stays small.
-
-
-_PAGE_BYTES = 2000 * HASH_BYTES
-
-
 def paged_rows(repository: Repository, terms: Sequence[str]) -> Iterator[RunRow]:
-    """The runs are those that match now. Each rank is that of the moment when its page is made."""
+    """Gives `matching_rows` a page at a time, so that memory stays small.
+
+    The runs are those that match now. Each rank is that of the moment when its page is made.
+    """
     query = parse_query(terms)
     if not wants_runs(query):
         return iter(repository.read(lambda view: matching_rows(view, terms, None)))
@@ -95,28 +146,6 @@ def _pages(repository: Repository, digests: bytearray) -> Iterator[RunRow]:
         yield from repository.read(partial(page, start))
 
 
-# Lists groups' refs and named refs, and a named ref's updates.
-
-
-@attrs.frozen
-class Ref:
-    name: str
-    target: str | None
-    """A group's ref has the hash of its members here. A named ref that has diverged has None."""
-    points_at: str | None
-    """This is `members` for a group's ref, and else `group`, `run` or `revision`."""
-    diverged: bool = False
-    candidates: tuple[str | None, ...] = ()
-    """These are the targets of the concurrent updates. None stands for a deletion."""
-
-
-@attrs.frozen(kw_only=True)
-class RefUpdate(StatementRow):
-    target: str | None
-    """This is the digest that the ref was set to, or None for a deletion."""
-    current: bool
-
-
 def list_refs(view: Snapshot, prefix: str) -> list[Ref]:
     """Lists named refs, then groups' refs, each sorted by name."""
     named = (
@@ -136,7 +165,15 @@ def list_refs(view: Snapshot, prefix: str) -> list[Ref]:
     return [*filter(None, named), *sorted(of_groups, key=lambda ref: ref.name)]
 
 
+def _named_ref(name: str, current: list[Statement]) -> Ref | None:
+    targets = tuple(dict.fromkeys(map(update_target, current)))
+    if len(targets) > 1:
+        return Ref(name, None, None, diverged=True, candidates=targets)
+    return Ref(name, targets[0], current[0].predicate["pointsAt"]) if any(targets) else None
+
+
 def ref_log(view: Snapshot, name: str) -> list[RefUpdate]:
+    """Lists every update of a named ref, trusted or not, newest first."""
     updates = view.statements.ref_updates(name)
     if not updates:
         raise NotFoundError(
@@ -153,43 +190,12 @@ def ref_log(view: Snapshot, name: str) -> list[RefUpdate]:
     ]
 
 
-def _named_ref(name: str, current: list[Statement]) -> Ref | None:
-    targets = tuple(dict.fromkeys(map(update_target, current)))
-    if len(targets) > 1:
-        return Ref(name, None, None, diverged=True, candidates=targets)
-    return Ref(name, targets[0], current[0].predicate["pointsAt"]) if any(targets) else None
-
-
-# `status`: what a store holds.
-
-
-@attrs.frozen(kw_only=True)
-class Status:
-    manifests: int
-    """This is how many distinct manifest digests there are, without the sources' notices."""
-    variants: int
-    """This is how many further variants those digests have."""
-    runs: int
-    groups: int
-    sources: int
-    statements: int
-    blobs: int
-    kinds: dict[str, int]
-    roots: int
-    packs: int
-    bytes: int
-    """This is the size of the packs."""
-    fingerprint: str
-    """Two stores have the same fingerprint exactly when they hold the same objects."""
-    partial: bool = False
-    """This tells whether a pull has taken only the recent results of a mirror."""
-
-
 def store_status(repository: Repository) -> Status:
-    return attrs.evolve(repository.read(status), partial=bool(partial_mirrors(repository)))
+    """Counts a store's objects, and hashes their ids into its fingerprint."""
+    return attrs.evolve(repository.read(_totals), partial=bool(partial_mirrors(repository)))
 
 
-def status(view: Snapshot) -> Status:
+def _totals(view: Snapshot) -> Status:
     kinds, variants = view.objects.count_by_kind()
     sources, statements, blobs = (kinds.pop(kind, 0) for kind in ("DataSource", STATEMENT, BLOB))
     fingerprint = blake3()

@@ -1,4 +1,4 @@
-"""Finds what a user's REV, RUN or GROUP names."""
+"""Finds what a user's REV, RUN or GROUP names, and what a half-typed one could become."""
 
 import re
 from collections.abc import Sequence
@@ -16,21 +16,22 @@ from kstore.core.storage.snapshot import Snapshot
 
 _MOST_CANDIDATES = 20
 _HEX_PREFIX = r"(?:sha256:)?([0-9a-f]{4,64})…?"
+_Target = StoredObject | Group
+_MOST_OF_A_SORT = 100
 
-Target = StoredObject | Group
 
-
-def resolve(view: Snapshot, rev: str) -> Target:
-    """Tries a ref, then a digest or its prefix, then a name, and last a comparison key."""
+def resolve(view: Snapshot, rev: str) -> _Target:
+    """Finds what `rev` names: a ref, a digest or its prefix, a name, or last a comparison key."""
     rev = _cleaned(rev)
     found = _by_ref(view, rev) or _by_digest(view, rev) or _by_name(view, rev) or _by_key(view, rev)
-    if len(found) != 1 or not _is_whole_digest(rev):
+    if not found or _hex_prefix(rev) is None:
         # What damage hides could be the answer, or could make this one ambiguous.
-        _refuse_if_hidden(view, rev, found)
+        view.require_whole()
     return _only(view, rev, found)
 
 
 def resolve_object(view: Snapshot, rev: str) -> StoredObject:
+    """Resolves `rev`, and refuses a group."""
     target = resolve(view, rev)
     if isinstance(target, Group):
         raise InputError(f"{abridge(rev)} is a group, not an object; see it with `kstore rank`")
@@ -38,6 +39,7 @@ def resolve_object(view: Snapshot, rev: str) -> StoredObject:
 
 
 def resolve_run(view: Snapshot, rev: str) -> IndexedRun:
+    """Resolves `rev`, and refuses all but a run."""
     stored = resolve_object(view, rev)
     run = view.runs.with_digest(stored.digest) if stored.kind in RUN_KINDS else None
     if run is None:
@@ -46,7 +48,7 @@ def resolve_run(view: Snapshot, rev: str) -> IndexedRun:
 
 
 def resolve_group(view: Snapshot, name: str) -> Group:
-    """Takes a ref, a comparison key or its prefix, or any run in the group."""
+    """Finds a group by its ref, its comparison key or a prefix of that, or any of its runs."""
     name = _cleaned(name)
     found = _by_ref(view, name)
     if not found:
@@ -62,35 +64,22 @@ def resolve_group(view: Snapshot, name: str) -> Group:
     return group
 
 
-def _groups_of(view: Snapshot, target: Target) -> list[Group]:
-    if isinstance(target, Group):
-        return [target]
-    run = view.runs.with_digest(target.digest)
-    if run is not None:
-        return [view.groups.with_id(run.group_id)]
-    of_workload = view.groups.with_workload(target.digest, _MOST_CANDIDATES + 1)
-    return [group for group in of_workload if group.basis.ranked_on[0]] or of_workload
+def completions(view: Snapshot, prefix: str) -> list[str]:
+    """Lists some of the refs, names and digests that start with `prefix`."""
+    if not prefix.isascii():
+        return []
+    updates = filter(view.authority.trusts, view.statements.of_type(StatementType.REF))
+    found = [update.predicate["name"] for update in updates]
+    clause = "WHERE o.name >= ?1 AND o.name < ?1 || '~' ORDER BY o.seq DESC LIMIT ?2"
+    found += [stored.name for stored in view.objects.select(clause, [prefix, _MOST_OF_A_SORT])]
+    if re.fullmatch("[0-9a-f]{2,64}", prefix):
+        digits = SHORT_DIGITS if len(prefix) < SHORT_DIGITS else None
+        matches = view.objects.with_prefix(prefix, _MOST_OF_A_SORT)
+        found += [stored.digest.removeprefix(DIGEST_PREFIX)[:digits] for stored in matches]
+    return sorted({name for name in found if name.startswith(prefix)})
 
 
-def _cleaned(rev: str) -> str:
-    return rev.strip().encode(errors="replace").decode()
-
-
-def _hex_prefix(text: str) -> str | None:
-    match = re.fullmatch(_HEX_PREFIX, text.lower())
-    return match and match[1]
-
-
-def _is_whole_digest(rev: str) -> bool:
-    return len(_hex_prefix(rev) or "") == 64
-
-
-def _refuse_if_hidden(view: Snapshot, rev: str, found: Sequence[Target]) -> None:
-    if not found or _hex_prefix(rev) is None:
-        view.require_whole()
-
-
-def _by_ref(view: Snapshot, name: str) -> Sequence[Target]:
+def _by_ref(view: Snapshot, name: str) -> Sequence[_Target]:
     if name.startswith(GROUP_REFS):
         return _by_key(view, name.removeprefix(PENDING_REFS).removeprefix(GROUP_REFS))
     current = view.statements.current_ref_updates(name)
@@ -153,9 +142,19 @@ def _by_key(view: Snapshot, rev: str) -> list[Group]:
     )
 
 
+def _groups_of(view: Snapshot, target: _Target) -> list[Group]:
+    if isinstance(target, Group):
+        return [target]
+    run = view.runs.with_digest(target.digest)
+    if run is not None:
+        return [view.groups.with_id(run.group_id)]
+    of_workload = view.groups.with_workload(target.digest, _MOST_CANDIDATES + 1)
+    return [group for group in of_workload if group.basis.ranked_on[0]] or of_workload
+
+
 def _only(
-    view: Snapshot, rev: str, found: Sequence[Target], what: str = "ref, digest or name"
-) -> Target:
+    view: Snapshot, rev: str, found: Sequence[_Target], what: str = "ref, digest or name"
+) -> _Target:
     if not found:
         no_match = f"no {what} matches {abridge(rev)!r}; search with `kstore query`"
         raise NotFoundError(_why_purged(view, rev) or no_match)
@@ -166,12 +165,21 @@ def _only(
     return found[0]
 
 
+def _cleaned(rev: str) -> str:
+    return rev.strip().encode(errors="replace").decode()
+
+
+def _hex_prefix(text: str) -> str | None:
+    match = re.fullmatch(_HEX_PREFIX, text.lower())
+    return match and match[1]
+
+
 def _why_purged(view: Snapshot, rev: str) -> str | None:
     prefix = _hex_prefix(rev)
     return view.purges.explain(prefix) if prefix else None
 
 
-def _describe(view: Snapshot, target: Target) -> str:
+def _describe(view: Snapshot, target: _Target) -> str:
     if isinstance(target, Group):
         key = short(target.key or target.pending_id.hex())
         return f"{key}  group  {target.benchmark or ''}  {target.basis.measure}"
@@ -181,23 +189,3 @@ def _describe(view: Snapshot, target: Target) -> str:
         value = None if run.value is None else format_quantity(run.value, run.unit or "")
         cells += [value or run.status, run.observed_at, "a rerun" if run.is_rerun else None]
     return "  ".join(filter(None, cells))
-
-
-# Lists what a half-typed REV could become.
-
-
-_MOST_OF_A_SORT = 100
-
-
-def completions(view: Snapshot, prefix: str) -> list[str]:
-    if not prefix.isascii():
-        return []
-    updates = filter(view.authority.trusts, view.statements.of_type(StatementType.REF))
-    found = [update.predicate["name"] for update in updates]
-    clause = "WHERE o.name >= ?1 AND o.name < ?1 || '~' ORDER BY o.seq DESC LIMIT ?2"
-    found += [stored.name for stored in view.objects.select(clause, [prefix, _MOST_OF_A_SORT])]
-    if re.fullmatch("[0-9a-f]{2,64}", prefix):
-        digits = SHORT_DIGITS if len(prefix) < SHORT_DIGITS else None
-        matches = view.objects.with_prefix(prefix, _MOST_OF_A_SORT)
-        found += [stored.digest.removeprefix(DIGEST_PREFIX)[:digits] for stored in matches]
-    return sorted({name for name in found if name.startswith(prefix)})

@@ -16,33 +16,38 @@ _ABOUT_THE_CODE = ("run", "implementation", "source file", "repository")
 
 @attrs.frozen
 class Link:
+    """A web address that a run's manifests give."""
+
     of: str
-    """This is `run`, `implementation`, `source file`, `repository`, `operation` or `source`."""
+    """One of `run`, `implementation`, `source file`, `repository`, `operation` and `source`."""
     url: str
 
 
 @attrs.frozen(kw_only=True)
 class CodeOrigin:
+    """Where the code that a run measured comes from, and on which terms."""
+
     license: str | None
-    """This is the licence of the code itself, or None if it is unknown."""
+    """The licence of the code itself, or None if it is unknown."""
     data_license: str | None
-    """This is the licence under which the source publishes its results."""
+    """The licence under which the source publishes its results."""
     copy_license: str | None
-    """These are the terms on which the source offers its copy of the source file."""
+    """The terms on which the source offers its copy of the source file."""
     language: str | None
     install: tuple[str, ...]
-    """Each build variant has a recipe here, which is only ever shown."""
+    """How to install each build of the code. kstore only shows these, and never runs them."""
     links: tuple[Link, ...]
-    """The most exact comes first."""
+    """The links, with the most exact first."""
 
     @property
     def url(self) -> str | None:
+        """The address of the most exact link, if there is one."""
         return self.links[0].url if self.links else None
 
 
-def code_origin(view: Snapshot, run: JsonObject, reader: FactsReader | None = None) -> CodeOrigin:
-    """`run` is a run's manifest. Give one `reader` to many calls."""
-    reader, spec = reader or FactsReader(view), run["spec"]
+def code_origin(view: Snapshot, run: JsonObject, reader: FactsReader) -> CodeOrigin:
+    """Traces the code behind the manifest of a run."""
+    spec = run["spec"]
     code = reader.manifest(spec.get("implementationDigest"), *REVISION_KINDS)
     declared = code["spec"] if code else {}
     configuration = reader.spec(spec.get("configurationDigest"), "ServingConfiguration")
@@ -79,6 +84,11 @@ def note_about(view: Snapshot, digest: str | None, topic: Topic) -> JsonObject |
     return _first_named(view, note_name(digest, topic)) if digest else None
 
 
+def source_notices(view: Snapshot, manifest: JsonObject) -> list[StoredObject]:
+    """Returns the DataSources of the source that a run names, in order of arrival."""
+    return data_sources(view, manifest["spec"].get("sourceNative", {}).get("source"))
+
+
 def data_sources(view: Snapshot, name: str | None) -> list[StoredObject]:
     """Lists the credit notices or the notes of this name, in order of arrival."""
     return [o for o in view.objects.with_name(name) if o.kind == "DataSource"] if name else []
@@ -101,7 +111,7 @@ def _repository_url(revision: JsonObject) -> str:
 
 
 def _most_exact_first(links: list[Link]) -> tuple[Link, ...]:
-    """A link to a folder gives way to another link to the code that lies inside that folder."""
+    """Drops repeated links, and puts a link to a folder after those to the code inside it."""
     by_url: dict[str, Link] = {}
     for link in links:
         if link.url.startswith("https://"):

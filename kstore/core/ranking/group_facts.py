@@ -28,46 +28,51 @@ _REMEMBERED = 4096
 
 @attrs.frozen(kw_only=True)
 class GroupFacts:
+    """What a group measures, and on which hardware."""
+
     group: str
-    """This is the group's ref."""
+    """The group's ref."""
     title: str
-    """This is the operation's title, the benchmark's name, or the served model and its scenario."""
+    """The operation's title, the benchmark's name, or the served model and its scenario."""
     operation: str
-    """This is the operation's family, the benchmark's suite, or the served model."""
+    """The operation's family, the benchmark's suite, or the served model."""
     gpu: str | None
-    """This is the hardware's product name, which may be a processor or a testbed."""
+    """The hardware's product name, which may be a processor or a testbed."""
     gpu_count: int | None
     architecture: str | None
     dtypes: tuple[str, ...]
-    """These are the dtypes of the input tensors, in their usual spelling."""
+    """The dtypes of the input tensors, in their usual spelling."""
     axes: Mapping[str, AxisValue] = attrs.field(hash=False)
-    """These are the axes or parameters that have one value in all cases, constant axes included."""
+    """The axes or parameters that have one value in all cases, constant axes included."""
     shapes: Mapping[str, Shape] = attrs.field(hash=False)
-    """These are the input tensors that have one shape in all cases."""
+    """The input tensors that have one shape in all cases."""
     cases: int
-    """A suite has more than one case."""
+    """The number of cases, which is above 1 only for a suite."""
     harness: str
     measure: str
+    """The statistic and the metric that rank, such as `median latency`."""
 
     @property
     def hardware(self) -> str:
+        """The hardware's name, with the number of GPUs if there are several."""
         several = f" × {self.gpu_count}" if (self.gpu_count or 1) > 1 else ""
         return (self.gpu or "") + several
 
     @property
     def sizes(self) -> str:
-        """This spells out the axes, as in `hidden_size=4096, suite of 14 cases`."""
+        """The axes, as in `hidden_size=4096, suite of 14 cases`."""
         suite = [f"suite of {count(self.cases, 'case')}"] * (self.cases > 1)
         return ", ".join([*(f"{name}={value}" for name, value in self.axes.items()), *suite])
 
     @property
     def heading(self) -> str:
+        """The title, sizes, dtypes and hardware on one line."""
         parts = (self.title, self.sizes, " ".join(self.dtypes), self.hardware)
         return " · ".join(filter(None, parts))
 
 
-class GroupInputs(NamedTuple):
-    """This is the part of a group's facts that is enough to tell whether its sizes fit."""
+class _GroupInputs(NamedTuple):
+    """The part of a group's facts that is enough to tell whether its sizes fit."""
 
     title: str
     operation: str
@@ -77,7 +82,7 @@ class GroupInputs(NamedTuple):
 
 
 class FactsReader:
-    """One reader serves many groups, which share their operations and environments."""
+    """Reads the facts of groups, and remembers the manifests that they share."""
 
     def __init__(self, view: Snapshot) -> None:
         self._view = view
@@ -86,38 +91,10 @@ class FactsReader:
         self.inputs = lru_cache(_REMEMBERED)(self._read_inputs)
         self.facts = lru_cache(_REMEMBERED)(self._read_facts)
 
-    def _read_manifest(self, digest: str | None, *kinds: str) -> JsonObject | None:
-        return self._view.manifest(digest, *kinds) if digest else None
-
     def spec(self, digest: str | None, *kinds: str) -> JsonObject:
         """Reads a manifest's spec, which is empty if the manifest is absent."""
         spec: JsonObject = (self.manifest(digest, *kinds) or {}).get("spec", {})
         return spec
-
-    def _read_facts(self, group: Group) -> GroupFacts:
-        inputs, hardware = self.inputs(group), self.hardware(group)
-        first, *others = inputs.cases
-        metric, statistic = group.basis.ranked_on
-        architecture = architecture_names(hardware)[0]
-        return GroupFacts(
-            group=group.ref,
-            title=inputs.title,
-            operation=inputs.operation,
-            gpu=None if hardware.get("product", UNKNOWN) == UNKNOWN else hardware["product"],
-            gpu_count=hardware.get("count"),
-            architecture=None if architecture == UNKNOWN else architecture,
-            dtypes=tuple(inputs.dtypes),
-            axes={k: v for k, v in first.axes.items() if all(c.axes.get(k) == v for c in others)},
-            shapes={
-                k: v for k, v in first.shapes.items() if all(c.shapes.get(k) == v for c in others)
-            },
-            cases=len(inputs.cases),
-            harness=self._harness(group),
-            measure=f"{statistic} {metric}" if metric else "no measurement",
-        )
-
-    def _read_inputs(self, group: Group) -> GroupInputs:
-        return self._serving_inputs(group) if group.basis.model else self._benchmark_inputs(group)
 
     def hardware(self, group: Group) -> JsonObject:
         """Returns an environment's `hardware`, or a serving topology in the same terms."""
@@ -146,16 +123,44 @@ class FactsReader:
                     found[at] = ", ".join(words)
         return found
 
-    def _benchmark_inputs(self, group: Group) -> GroupInputs:
+    def _read_manifest(self, digest: str | None, *kinds: str) -> JsonObject | None:
+        return self._view.manifest(digest, *kinds) if digest else None
+
+    def _read_facts(self, group: Group) -> GroupFacts:
+        inputs, hardware = self.inputs(group), self.hardware(group)
+        first, *others = inputs.cases
+        metric, statistic = group.basis.ranked_on
+        architecture = architecture_names(hardware)[0]
+        return GroupFacts(
+            group=group.ref,
+            title=inputs.title,
+            operation=inputs.operation,
+            gpu=None if hardware.get("product", UNKNOWN) == UNKNOWN else hardware["product"],
+            gpu_count=hardware.get("count"),
+            architecture=None if architecture == UNKNOWN else architecture,
+            dtypes=tuple(inputs.dtypes),
+            axes={k: v for k, v in first.axes.items() if all(c.axes.get(k) == v for c in others)},
+            shapes={
+                k: v for k, v in first.shapes.items() if all(c.shapes.get(k) == v for c in others)
+            },
+            cases=len(inputs.cases),
+            harness=self._harness(group),
+            measure=f"{statistic} {metric}" if metric else "no measurement",
+        )
+
+    def _read_inputs(self, group: Group) -> _GroupInputs:
+        return self._serving_inputs(group) if group.basis.model else self._benchmark_inputs(group)
+
+    def _benchmark_inputs(self, group: Group) -> _GroupInputs:
         workload = self.manifest(group.basis.workload, *WORKLOAD_KINDS)
         if workload is None:
             stated = self._member(group).get("sourceNative", {}).get("benchmark")
             title = stated or f"Workload {short(group.basis.workload)}"
-            return GroupInputs(title, "", [InputCase({}, {})], {}, [])
+            return _GroupInputs(title, "", [InputCase({}, {})], {}, [])
         spec = workload["spec"]
         operation = self.manifest(spec.get("operationSpecDigest"), "OperationSpec")
         declared = operation["spec"] if operation else {}
-        return GroupInputs(
+        return _GroupInputs(
             spec.get("name") or title_of(operation or workload),
             declared.get("family") or spec.get("suite", ""),
             cases_of(spec, declared),
@@ -163,8 +168,8 @@ class FactsReader:
             dtypes_in(spec) or dtypes_in(declared),
         )
 
-    def _serving_inputs(self, group: Group) -> GroupInputs:
-        """Benchmarks that differ only in accuracy share a workload, so its title may mislead."""
+    def _serving_inputs(self, group: Group) -> _GroupInputs:
+        """Titles a serving group by its scenario, since several benchmarks can share a workload."""
         model = self.spec(group.basis.model, "ModelRevision").get("model", "")
         if native := self._member(group).get("sourceNative"):
             title = f"{native['benchmark']} · {native['scenario'].capitalize()}"
@@ -172,7 +177,7 @@ class FactsReader:
             workload = self.manifest(group.basis.workload, "ServingWorkload")
             scenario = title_of(workload) if workload else f"Workload {short(group.basis.workload)}"
             title = scenario if model in scenario else f"{model} · {scenario}"
-        return GroupInputs(title, model, [InputCase({}, {})], {}, [])
+        return _GroupInputs(title, model, [InputCase({}, {})], {}, [])
 
     def _member(self, group: Group) -> JsonObject:
         return self.spec(self._member_of(group.id))

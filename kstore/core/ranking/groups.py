@@ -1,4 +1,8 @@
-"""Names a group: by its comparison key, by its id while that is unknown, and by its ref."""
+"""Says which group a run belongs to, and names that group.
+
+A run alone gives its group's basis and pending id. The comparison key, which equals KernelIndex's,
+also needs the workload, and the group's ref is made of whichever of the two is known.
+"""
 
 import re
 from collections.abc import Iterable
@@ -10,20 +14,19 @@ from kstore.core.model.digests import DIGEST_PREFIX, digest_of, hash_json
 from kstore.core.model.json_values import JsonObject, parse_json
 from kstore.core.model.times import microseconds
 
-# Reads what a run's manifest says about its group and its primary measurement.
-
-
 KERNELBENCH = "kernelbench"
 NO_METRIC = "none"
 PASSING_STATUSES = ("passed", "valid")
+GROUP_REFS = "groups/"
+PENDING_REFS = "groups/pending/"
 
 
 class GroupBasis(NamedTuple):
-    """A basis is all that decides a run's group, and the run alone supplies it."""
+    """All that decides a run's group. The run alone supplies it."""
 
     workload: str
     measure: str
-    """This is the metric key, or a serving run's metric set key."""
+    """The metric key, or a serving run's metric set key."""
     protocol: str | None = None
     environment: str | None = None
     model: str | None = None
@@ -37,7 +40,7 @@ class GroupBasis(NamedTuple):
 
     @property
     def ranked_on(self) -> tuple[str, str] | tuple[None, None]:
-        """This is the metric and the statistic of the primary measurement."""
+        """The metric and the statistic of the primary measurement."""
         if self.measure == NO_METRIC:
             return None, None
         parts = self.measure.split(",")[0].split("·") if self.model else self.measure.split(":")
@@ -45,17 +48,22 @@ class GroupBasis(NamedTuple):
 
 
 class Quantity(NamedTuple):
+    """A measured value and its unit, as the manifest spells it."""
+
     value: float
     unit: str
 
 
 class RunFacts(NamedTuple):
+    """What ranking and the index take from a run's manifest."""
+
     basis: GroupBasis
     contender: str
-    """This is the digest of what was measured: the implementation, or the serving configuration."""
+    """The digest of what was measured: the implementation, or the serving configuration."""
     status: str
     observed_at: str
     observed: int
+    """The same moment, in microseconds since 1970."""
     value: float | None
     unit: str | None
     low: float | None
@@ -64,7 +72,17 @@ class RunFacts(NamedTuple):
     has_raw_evidence: bool
 
 
+class WorkloadFacts(NamedTuple):
+    """All that a group takes from its workload."""
+
+    operation: str | None
+    correctness: str | None
+    better: str | None
+    name: str | None
+
+
 def run_facts(manifest: JsonObject) -> RunFacts:
+    """Reads a run's group, contender and primary measurement from its manifest."""
     spec = manifest["spec"]
     return _serving_facts(spec) if manifest["kind"] == "ServingRun" else _benchmark_facts(spec)
 
@@ -112,13 +130,13 @@ def _serving_facts(spec: JsonObject) -> RunFacts:
     )
     basis = GroupBasis(
         workload=spec["workloadDigest"],
-        measure=",".join(sorted({metric_name(found) for found in spec["measurements"]})),
+        measure=",".join(sorted({_metric_name(found) for found in spec["measurements"]})),
         model=spec["modelDigest"],
         quality_policy=spec["qualityPolicy"],
         harness=f"{harness['name']}/{harness['version']}/{spec.get('placement', 'unspecified')}",
         topology="/".join(topology_key),
     )
-    primary = min(spec["measurements"], key=metric_name)
+    primary = min(spec["measurements"], key=_metric_name)
     return RunFacts(
         basis,
         spec["configurationDigest"],
@@ -134,17 +152,17 @@ def _serving_facts(spec: JsonObject) -> RunFacts:
     )
 
 
-def metric_name(measurement: JsonObject) -> str:
-    return f"{measurement['metric']}·{measurement['statistic']}"
-
-
 def serving_metrics(spec: JsonObject) -> dict[str, Quantity]:
     """Returns a serving run's measurements by `metric:statistic`, in sorted order."""
     found: dict[str, Quantity] = {}
-    for measured in sorted(spec["measurements"], key=metric_name):
+    for measured in sorted(spec["measurements"], key=_metric_name):
         name = f"{measured['metric']}:{measured['statistic']}"
         found.setdefault(name, Quantity(measured["value"], measured["unit"]))
     return found
+
+
+def _metric_name(measurement: JsonObject) -> str:
+    return f"{measurement['metric']}·{measurement['statistic']}"
 
 
 def names_its_source(manifest: JsonObject) -> bool:
@@ -155,25 +173,13 @@ def names_its_source(manifest: JsonObject) -> bool:
     return manifest["kind"] == "SourceRevision" and "repository" in spec
 
 
-GROUP_REFS = "groups/"
-PENDING_REFS = "groups/pending/"
-
-
 def group_id(basis: GroupBasis) -> bytes:
-    """Names a group from its runs alone."""
+    """Returns a group's pending id, which names it before its workload is present."""
     return sha256("\0".join(part for part in basis if part is not None).encode()).digest()
 
 
-class WorkloadFacts(NamedTuple):
-    """This is all that a group takes from its workload."""
-
-    operation: str | None
-    correctness: str | None
-    better: str | None
-    name: str | None
-
-
 def workload_facts(spec: JsonObject) -> WorkloadFacts:
+    """Reads what a group takes from the spec of its workload."""
     from orjson import dumps
 
     rules = dumps(spec["correctness"]) if "correctness" in spec else None
@@ -186,7 +192,7 @@ def workload_facts(spec: JsonObject) -> WorkloadFacts:
 def _shared_facts(
     operation: str | None, rules: bytes | None, better: str | None, name: str | None
 ) -> WorkloadFacts:
-    """An operation's workloads mostly have the same facts."""
+    """Hashes each distinct rule of correctness once, since workloads mostly share theirs."""
     correctness = None if rules is None else hash_json({"correctness": parse_json(rules)})
     return WorkloadFacts(operation, correctness, better, name)
 
@@ -223,6 +229,7 @@ def serving_key(basis: GroupBasis, workload: JsonObject, model: JsonObject) -> s
 
 
 def group_ref(key: str | None, pending_id: bytes) -> str:
+    """Spells a group's ref, from its comparison key if that is known."""
     return GROUP_REFS + key if key else PENDING_REFS + pending_id.hex()
 
 
@@ -233,9 +240,7 @@ def group_target(members: Iterable[bytes]) -> str:
 
 
 def problem_of(tool: str, name: str, suite: str | None) -> tuple[str, int] | None:
-    """Finds a KernelBench problem's level and number, from its baseline's name or an
-    evaluation's.
-    """
+    """Finds a KernelBench problem's level and number in the name of a baseline or evaluation."""
     if tool != KERNELBENCH:
         return None
     if baseline := re.match(r"(level[0-9]+)/([0-9]{1,9})_", name):
@@ -245,6 +250,6 @@ def problem_of(tool: str, name: str, suite: str | None) -> tuple[str, int] | Non
 
 
 def level_in(text: str) -> str | None:
-    """`level1` for `Level 1` or `run_level_1.json`, unless the text names several levels."""
+    """Finds `level1` in `Level 1` or `run_level_1.json`, unless the text names several levels."""
     levels = set(re.findall(r"(?i)(?<![a-z])level[ _-]?([0-9])(?![0-9])", text))
     return f"level{levels.pop()}" if len(levels) == 1 else None

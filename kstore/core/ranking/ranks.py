@@ -33,7 +33,7 @@ _value = itemgetter(0)
 
 
 class Run(Protocol):
-    """A run as the rules see it. It also has the fields that `Rules` and `TIE_ORDER` name."""
+    """A run as the rules see it, apart from the fields that `Rules` and `TIE_ORDER` name."""
 
     @property
     def status(self) -> str: ...
@@ -71,6 +71,7 @@ class Rules(NamedTuple):
         contender_kinds: Collection[int | None],
         rank_from: Level,
     ) -> "Rules":
+        """Makes a group's rules. `rank_from` is the lowest evidence level that ranks."""
         least = _PICOSECOND_IN.get(unit or "", -inf)
         if _SHARES.intersection((metric or "").split("_")):
             least = min(least, 0)

@@ -12,9 +12,6 @@ from kstore.core.model.json_values import JsonObject
 from kstore.core.model.units import NANOSECONDS_IN
 from kstore.core.ranking.groups import Quantity
 
-OUTSIDE_BOUND = "OUTSIDE_BOUND"
-NOT_REPORTED = "METRIC_NOT_REPORTED"
-
 _HOLDS: Mapping[str, Callable[[Decimal, Decimal], bool]] = {
     "<=": operator.le,
     "<": operator.lt,
@@ -24,11 +21,14 @@ _HOLDS: Mapping[str, Callable[[Decimal, Decimal], bool]] = {
 _BOUND = (
     r"([a-z]\w*(?::[a-z]\w*)?) *([<>]=?) *(-?[0-9]{1,30}(?:\.[0-9]{1,30})?(?:e[0-9]{1,2})?) *(\S*)"
 )
+T = TypeVar("T")
 
 
 class MetricBound(NamedTuple):
+    """A limit on one metric, such as `ttft_ms:p99<=500`."""
+
     metric: str
-    """This is spelled `metric:statistic`."""
+    """The metric, spelled `metric:statistic`."""
     operator: str
     value: Decimal
     unit: str | None
@@ -36,7 +36,7 @@ class MetricBound(NamedTuple):
 
 
 def parse_bound(text: str, known: Iterable[str]) -> MetricBound:
-    """`known` has each `metric:statistic` that the group reports or its workload enforces."""
+    """Parses a bound. `known` has each `metric:statistic` that the group reports or enforces."""
     match = re.fullmatch(_BOUND, text.strip().lower().replace("μ", "µ"))
     if match is None:
         raise InputError(f"{abridge(text)!r} is not a bound; write one like ttft_ms:p99<=500")
@@ -59,13 +59,13 @@ def unmet(
     if bound.metric in measured:
         value = _in_unit(measured[bound.metric], bound)
         is_within = _HOLDS[bound.operator](value, bound.value)
-        return None if is_within else f"{OUTSIDE_BOUND}:{bound.metric}"
+        return None if is_within else f"OUTSIDE_BOUND:{bound.metric}"
     for limit in enforced:
         if f"{limit['metric']}:{limit['statistic']}" == bound.metric and "<" in bound.operator:
             most = _in_unit(Quantity(limit["value"], limit["unit"]), bound)
             if _HOLDS["<=" if limit["operator"] == "<" else bound.operator](most, bound.value):
                 return None
-    return f"{NOT_REPORTED}:{bound.metric}"
+    return f"METRIC_NOT_REPORTED:{bound.metric}"
 
 
 def _in_unit(quantity: Quantity, bound: MetricBound) -> Decimal:
@@ -77,9 +77,6 @@ def _in_unit(quantity: Quantity, bound: MetricBound) -> Decimal:
             f"{bound.metric} is in {quantity.unit}, which is not {abridge(bound.unit or '')}"
         )
     return value * NANOSECONDS_IN[quantity.unit] / NANOSECONDS_IN[bound.unit]
-
-
-T = TypeVar("T")
 
 
 def pareto_frontier(runs: Iterable[T], metrics: Callable[[T], Mapping[str, Quantity]]) -> list[T]:

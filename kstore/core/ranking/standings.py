@@ -1,4 +1,4 @@
-"""Works out how each contender does over many groups."""
+"""Scores each contender over many groups: its wins, and its speed-ups on a baseline."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from math import exp, fsum, log
@@ -23,37 +23,41 @@ from kstore.core.storage.index.search import wants_runs
 from kstore.core.storage.snapshot import Snapshot
 
 SPEED_UPS = (0, 1, 2)
-"""These are the values of p for which fast_p is given."""
+"""The values of p for which fast_p is given."""
 
 
 @attrs.frozen(kw_only=True)
 class Standing:
+    """How one contender does in the groups that `Store.score` was asked about."""
+
     contender: str
-    """This names the authors of implementations, a revision or a serving configuration."""
+    """The authors of implementations, or the name of a revision or a serving configuration."""
     groups: int
-    """This says how many groups it attempted, those in which it failed included."""
+    """How many groups it attempted, those in which it failed included."""
     passed: int
-    """This counts the groups in which it has a run that may rank."""
+    """The number of groups in which it has a run that may rank."""
     wins: int
-    """This counts the groups in which it is first, alone or tied."""
+    """The number of groups in which it is first, alone or tied."""
     unopposed: int
-    """This says how many of its wins are in a group where no other contender ranks."""
+    """How many of its wins are in a group where no other contender ranks."""
     compared: int | None = None
-    """This counts the groups in which both it and the baseline have a value."""
+    """The number of groups in which both it and the baseline have a value."""
     geomean: float | None = None
-    """This is the geometric mean of its speed-ups over the baseline in those groups."""
+    """The geometric mean of its speed-ups over the baseline in those groups."""
     fast_p: Mapping[str, float] | None = attrs.field(default=None, hash=False)
-    """By p, this is the share of its groups in which it is correct and over p times faster."""
+    """For each p, the share of its groups in which it is correct and over p times faster."""
 
 
 class _Contest(NamedTuple):
-    """A contest is the eligible runs of one problem and one measure."""
+    """The eligible runs of one problem and one measure."""
 
     better: Better
     runs: list[IndexedRun]
 
 
 class _Outcome(NamedTuple):
+    """How a contender did in one contest. The default is a failure."""
+
     passed: bool = False
     won: bool = False
     unopposed: bool = False
@@ -66,7 +70,7 @@ def standings(
     baseline: str | None = None,
     digests_of: Callable[[str], Collection[str]] | None = None,
 ) -> list[Standing]:
-    """The most wins come first, or with a baseline the highest fast_1.
+    """Lists the standings with the most wins first, or with a baseline the highest fast_1.
 
     `digests_of` finds the manifests of a baseline that is not the name of a contender.
     """
@@ -90,20 +94,22 @@ def standings(
 
 
 class _Scorer:
+    """Sorts runs into contests, and remembers each group's problem and each contender's name."""
+
     def __init__(self, view: Snapshot) -> None:
         self._view, self._maker, self._reader = view, RowMaker(view), FactsReader(view)
         self._contenders: dict[bytes, tuple[str, str]] = {}
         self._problems: dict[int, Hashable] = {}
 
     def can_be_judged(self, run: IndexedRun) -> bool:
-        """Nobody can win where it is unknown what is better, so that counts against nobody."""
+        """Tells whether a run's direction is known. Without one, a failure is no loss."""
         group = self._maker.group(run.group_id)
         if run.value is None:
             return group.stated_better != UNKNOWN
         return group.better(run.unit) is not None
 
     def digests_named(self, name: str, runs: list[IndexedRun]) -> set[str]:
-        """Looks in the whole of each group, since the terms may leave the baseline out."""
+        """Finds a contender by name in whole groups, since the terms may leave the baseline out."""
         members = (m for g in {run.group_id for run in runs} for m in self._view.runs.in_group(g))
         return {digest_text(m.contender) for m in members if self._contender(m)[0] == name}
 
@@ -136,7 +142,7 @@ class _Scorer:
         return [_standing(name, own, baseline is not None) for (name, _), own in outcomes.items()]
 
     def _judge(self, contest: _Contest, of_baseline: set[int]) -> dict[tuple[str, str], _Outcome]:
-        """Each contender counts with its best run, as on a leaderboard."""
+        """Judges each contender by its best run."""
         board, is_higher = list(ranked(contest.runs, contest.better)), contest.better == "higher"
         # A tie is not listed by value.
         board.sort(key=lambda placed: placed[1].value or 0, reverse=is_higher)
@@ -159,7 +165,7 @@ class _Scorer:
         return self._problems[run.group_id]
 
     def _problem_of(self, group: Group) -> Hashable:
-        """KernelBench names a problem in one way in a baseline, and in another in an evaluation."""
+        """Identifies a group's problem, which KernelBench names in two ways."""
         basis, problem = group.basis, None
         if group.stated_better is not None:
             named = self._reader.spec(basis.workload, "NamedWorkload")
