@@ -1,4 +1,9 @@
-"""Holds what surrounds a command, so that it is read once and passed down."""
+"""Reads what surrounds a command: the git checkout, the CI job and the project's settings.
+
+A `Workspace` joins the three. It is made once, where a call is about a checkout, and passed down.
+"""
+
+from __future__ import annotations
 
 import json
 import os
@@ -16,12 +21,102 @@ from kstore.bench.settings import Settings, read_settings
 from kstore.core.model.revisions import short_revision
 from kstore.core.system.git import GitError, run_git
 
-# Asks a git checkout what it knows. Without git, or outside a checkout, it knows nothing.
-
+USUAL_DEFAULT_BRANCHES = ("main", "master", "trunk", "develop")
+_DETACHED = "detached"
 
 _TIMEOUT_SECONDS = 60
 _MOST_ANCESTORS = 100_000
 _REMOTE = re.compile(r"(?:[a-z+]+://)?(?:[^@/]*@)?([\w.-]+)(?::[0-9]+/|[:/])([\w./~-]+)", re.ASCII)
+
+
+_NO_COMMIT = ("0" * 40, "0" * 64)
+_DETACHED_EVENTS = ("issue_comment", "workflow_run", "pull_request_target")
+"""Events in which GitHub's variables describe the default or target branch, not the checkout."""
+_OWN_EVENTS = ("push", "schedule", "workflow_dispatch", "release")
+_OWN_GITLAB_EVENTS = (None, "push", "schedule", "web", "api", "parent_pipeline")
+"""Any other event may bring results that a stranger's code made."""
+
+
+class Workspace:
+    """A workspace is a git checkout, the CI job that runs in it, and the project's settings."""
+
+    def __init__(self, folder: Path, checkout: Checkout, job: CiJob) -> None:
+        self.folder, self.checkout, self.job = folder, checkout, job
+
+    @classmethod
+    def at(cls, place: Workspace | str | os.PathLike[str] | None = None) -> Workspace:
+        """Reads the surroundings of a folder, by default the current one."""
+        if isinstance(place, Workspace):
+            return place
+        return cls(Path(place or "."), Checkout(place), CiJob.read(os.environ))
+
+    @classmethod
+    def of_settings(cls, settings: Settings) -> Workspace:
+        """Makes a workspace without a checkout or a job, for answers that rest on the store."""
+        made = cls(Path(), _NoCheckout(), CiJob())
+        made.settings = settings
+        return made
+
+    @cached_property
+    def settings(self) -> Settings:
+        return read_settings(self.checkout.top or self.folder)
+
+    @property
+    def project(self) -> str | None:
+        return self.settings.project or self.checkout.project
+
+    @property
+    def default_branch(self) -> str | None:
+        """The default branch, if the settings, the CI service or the remote state it."""
+        remote = self.checkout.default_branch
+        # A clone of a local repository takes whichever branch was checked out there.
+        is_proposed = self.job.target_branch and remote == self.job.branch
+        stated = self.settings.default_branch or self.job.default_branch
+        return stated or (None if is_proposed else remote)
+
+    @property
+    def likely_default_branch(self) -> str | None:
+        usual = filter(self.checkout.branch_tip, USUAL_DEFAULT_BRANCHES)
+        return self.default_branch or next(usual, None)
+
+    def target_branch(self, commit: str) -> str | None:
+        """Finds the branch that the commit is proposed for, if this job is its pull request's."""
+        return self.job.target_branch if self.job.is_change(commit) else None
+
+    def branch_of(self, commit: str) -> str | None:
+        """Finds the branch that a commit is on. CI's variables count only for their own commit."""
+        checkout, job = self.checkout, self.job
+        if branch := job.branches.get(commit):
+            return branch
+        default, is_head = self.likely_default_branch, commit == checkout.head
+        named = checkout.branch if is_head else None
+        # A job may have merged or checked out a stranger's commit under the default branch's name.
+        is_foreign = bool(job.branches) and commit not in job.branches
+        if named and not (is_foreign and named == default):
+            return named
+        if is_head and job.branch and not job.branches:
+            return job.branch
+        tips = [sha for sha, branch in job.branches.items() if branch == default]
+        refs = [f"refs/remotes/origin/{default}", *([] if named else [f"refs/heads/{default}"])]
+        tips += filter(None, map(checkout.commit, refs if default else ()))
+        if any(commit in checkout.first_parents(tip) for tip in tips):
+            return default
+        others = [name for name in checkout.branches_with(commit) if name != default]
+        if others:
+            return others[0]
+        is_elsewhere = job.branches or (tips and not checkout.is_shallow)
+        return _DETACHED if is_elsewhere else None
+
+    def base_of(self, commit: str, branch: str | None) -> str | None:
+        """Finds where the commit left the branch: by git, or else as the CI event says."""
+        tip = branch and not self.checkout.is_shallow and self.checkout.branch_tip(branch)
+        named = self.job.base if self.job.is_change(commit) else None
+        return (tip and self.checkout.merge_base(commit, tip)) or named
+
+
+def uncommitted_revision(commit: str, changes: str | None) -> str:
+    """Names a working tree by its commit and by the hash of its changes, if that is known."""
+    return "-".join(filter(None, (short_revision(commit), "dirty", changes)))
 
 
 class Commit(NamedTuple):
@@ -30,16 +125,11 @@ class Commit(NamedTuple):
     subject: str
 
 
-def repository_url(remote: str) -> str | None:
-    """Spells any remote as an https URL, without the credentials that CI puts in it."""
-    found = _REMOTE.fullmatch(remote[:1000])
-    if found is None or "." not in found[1].strip("."):
-        return None
-    return f"https://{found[1]}/{found[2].strip('/').removesuffix('.git')}"
-
-
 class Checkout:
-    """Each question is put to git once, so a checkout does not notice later changes."""
+    """Asks git about a folder. Without git, or outside a checkout, it knows nothing.
+
+    Each question is put to git once, so a checkout does not notice later changes.
+    """
 
     def __init__(self, folder: str | PathLike[str] | None = None) -> None:
         self._folder = folder
@@ -70,9 +160,12 @@ class Checkout:
 
     @property
     def project(self) -> str | None:
+        """The last name in the remote's path, or else the folder's. It never holds a host."""
         remote = self.head and self._text("config", "--get", "remote.origin.url")
-        place = (remote or str(self.top or "")).replace("\\", "/")
-        return place.rstrip("/").removesuffix(".git").rstrip("/").rpartition("/")[2] or None
+        path = re.sub(r"^(?:[a-z+]+://[^/]*|[^/]*:)", "", (remote or "").replace("\\", "/"))
+        places = (path, self.top.as_posix() if self.top else "")
+        names = (p.rstrip("/").removesuffix(".git").rstrip("/").rpartition("/")[2] for p in places)
+        return next(filter(None, names), None)
 
     @property
     def is_shallow(self) -> bool:
@@ -164,40 +257,37 @@ class Checkout:
         return done.stdout
 
 
-class NoCheckout(Checkout):
-    """This stands in where an answer must rest on the store alone."""
+class _NoCheckout(Checkout):
+    """Stands in for a checkout where an answer must rest on the store alone."""
 
     def _run(self, *arguments: str, stdin: bytes = b"") -> bytes:
         return b""
+
+
+def repository_url(remote: str) -> str | None:
+    """Spells any remote as an https URL, without the credentials that CI puts in it."""
+    found = _REMOTE.fullmatch(remote[:1000])
+    if found is None or "." not in found[1].strip("."):
+        return None
+    return f"https://{found[1]}/{found[2].strip('/').removesuffix('.git')}"
 
 
 def _is_in_store(path: Path) -> bool:
     return any((up / "head").is_file() and (up / "packs").is_dir() for up in path.parents[:2])
 
 
-# Reads what a CI service says about the job that is running.
-
-
-_NO_COMMIT = ("0" * 40, "0" * 64)
-_DETACHED_EVENTS = ("issue_comment", "workflow_run", "pull_request_target")
-"""In these, GitHub's variables describe the default or target branch, whatever is checked out."""
-_OWN_EVENTS = ("push", "schedule", "workflow_dispatch", "release")
-_OWN_GITLAB_EVENTS = (None, "push", "schedule", "web", "api", "parent_pipeline")
-"""Any other event may bring results that a stranger's code made."""
-
-
 class CiJob(NamedTuple):
-    """Outside CI, every member is empty."""
+    """What a CI service says about the running job. Outside CI, every member is empty."""
 
     branches: Mapping[str, str | None] = {}
-    """This has the commits that the job names, each with its branch. A tag has no branch."""
+    """The commits that the job names, each with its branch. A tag has no branch."""
     branch: str | None = None
     """A job that names no commit has this branch, for whatever is checked out."""
     default_branch: str | None = None
     target_branch: str | None = None
     """A pull request aims at this branch."""
     change: tuple[str, ...] = ()
-    """These commits are the pull request: its head, and the merge commit if there is one."""
+    """The commits of the pull request: its head, and the merge commit if there is one."""
     base: str | None = None
     """The pull request is based on this commit."""
     before: str | None = None
@@ -208,7 +298,7 @@ class CiJob(NamedTuple):
     """The event shows that the job is about the repository's own commit."""
 
     @classmethod
-    def read(cls, environment: Mapping[str, str]) -> "CiJob":
+    def read(cls, environment: Mapping[str, str]) -> CiJob:
         variables = {name: value for name, value in environment.items() if value}
         if variables.keys() & {
             "GITHUB_SHA",
@@ -320,91 +410,5 @@ def _real(commit: str | None) -> str | None:
     return None if commit in _NO_COMMIT else commit
 
 
-USUAL_DEFAULT_BRANCHES = ("main", "master", "trunk", "develop")
-_DETACHED = "detached"
-
-
-class Workspace:
-    """A workspace is a git checkout, the CI job that runs in it, and the project's settings."""
-
-    def __init__(self, folder: Path, checkout: Checkout, job: CiJob) -> None:
-        self.folder, self.checkout, self.job = folder, checkout, job
-
-    @classmethod
-    def at(cls, place: "Workspace | str | os.PathLike[str] | None" = None) -> "Workspace":
-        """Reads the surroundings of a folder, by default the current one."""
-        if isinstance(place, Workspace):
-            return place
-        return cls(Path(place or "."), Checkout(place), CiJob.read(os.environ))
-
-    @classmethod
-    def of_settings(cls, settings: Settings) -> "Workspace":
-        """Makes a workspace without a checkout or a job, for answers that rest on the store."""
-        made = cls(Path(), NoCheckout(), CiJob())
-        made.settings = settings
-        return made
-
-    @cached_property
-    def settings(self) -> Settings:
-        return read_settings(self.checkout.top or self.folder)
-
-    @property
-    def project(self) -> str | None:
-        return self.settings.project or self.checkout.project
-
-    @property
-    def default_branch(self) -> str | None:
-        """This is the default branch if the settings, the CI service or the remote state it."""
-        remote = self.checkout.default_branch
-        # A clone of a local repository takes whichever branch was checked out there.
-        is_proposed = self.job.target_branch and remote == self.job.branch
-        stated = self.settings.default_branch or self.job.default_branch
-        return stated or (None if is_proposed else remote)
-
-    @property
-    def likely_default_branch(self) -> str | None:
-        usual = filter(self.checkout.branch_tip, USUAL_DEFAULT_BRANCHES)
-        return self.default_branch or next(usual, None)
-
-    def target_branch(self, commit: str) -> str | None:
-        """Finds the branch that the commit is proposed for, if this job is its pull request's."""
-        return self.job.target_branch if self.job.is_change(commit) else None
-
-    def branch_of(self, commit: str) -> str | None:
-        """Finds the branch that a commit is on. CI's variables count only for their own commit."""
-        checkout, job = self.checkout, self.job
-        if branch := job.branches.get(commit):
-            return branch
-        default, is_head = self.likely_default_branch, commit == checkout.head
-        named = checkout.branch if is_head else None
-        # A job may have merged or checked out a stranger's commit under the default branch's name.
-        is_foreign = bool(job.branches) and commit not in job.branches
-        if named and not (is_foreign and named == default):
-            return named
-        if is_head and job.branch and not job.branches:
-            return job.branch
-        tips = [sha for sha, branch in job.branches.items() if branch == default]
-        refs = [f"refs/remotes/origin/{default}", *([] if named else [f"refs/heads/{default}"])]
-        tips += filter(None, map(checkout.commit, refs if default else ()))
-        if any(commit in checkout.first_parents(tip) for tip in tips):
-            return default
-        others = [name for name in checkout.branches_with(commit) if name != default]
-        if others:
-            return others[0]
-        is_elsewhere = job.branches or (tips and not checkout.is_shallow)
-        return _DETACHED if is_elsewhere else None
-
-    def base_of(self, commit: str, branch: str | None) -> str | None:
-        """Finds where the commit left the branch: by git, or else as the CI event says."""
-        tip = branch and not self.checkout.is_shallow and self.checkout.branch_tip(branch)
-        named = self.job.base if self.job.is_change(commit) else None
-        return (tip and self.checkout.merge_base(commit, tip)) or named
-
-
 NOWHERE = Workspace.of_settings(Settings())
 """The workspace of a call that was given no checkout. It reads no file and starts no process."""
-
-
-def uncommitted_revision(commit: str, changes: str | None) -> str:
-    """Names a working tree by its commit and by the hash of its changes, if that is known."""
-    return "-".join(filter(None, (short_revision(commit), "dirty", changes)))

@@ -1,4 +1,8 @@
-"""Reads `kstore.toml`, or `[tool.kstore]` in `pyproject.toml`."""
+"""Reads a project's settings, from `kstore.toml` or `[tool.kstore]` in `pyproject.toml`.
+
+A threshold or a direction can be set for all benchmarks or by a pattern of names, in the file or
+in an option. `ByName` finds the one that applies.
+"""
 
 import math
 import re
@@ -20,10 +24,17 @@ from kstore.core.model.errors import (
 from kstore.core.model.limits import MIB
 from kstore.core.system.disk import reading
 
-# Holds a project's settings, as `kstore.toml` gives them.
-
-
 GATES = ("regression", "failure", "removal", "shift")
+
+
+DIRECTIONS = ("lower", "higher", "unknown")
+T = TypeVar("T")
+Setting = str | float | Mapping[str, str | float] | Iterable[str] | None
+"""A setting is `VALUE`, `PATTERN=VALUE`, several of these, or a mapping of patterns to values."""
+_Parser = Callable[[Any, FieldPath], Any]
+_QUANTITY = re.compile(
+    r"\s*([-+]?[0-9][0-9_]*(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?)\s*([^\d,.].*)?"
+)
 
 
 class Bound(NamedTuple):
@@ -35,6 +46,8 @@ class Bound(NamedTuple):
 
 
 class BenchmarkSettings(NamedTuple):
+    """The settings of the benchmarks that one pattern matches."""
+
     threshold: float | None = None
     better: str | None = None
     exact: bool | None = None
@@ -51,6 +64,8 @@ class Acceptance(NamedTuple):
 
 
 class Settings(NamedTuple):
+    """A project's settings. Each field is the key of its name, with `_` in place of `-`."""
+
     project: str | None = None
     default_branch: str | None = None
     mirror: str | None = None
@@ -60,7 +75,7 @@ class Settings(NamedTuple):
     fail_on: tuple[str, ...] | None = None
     threshold: float | None = None
     benchmarks: Mapping[str, BenchmarkSettings] = {}
-    """These are by name pattern. Of the patterns that match and set something, the last wins."""
+    """Settings by name pattern. Of the patterns that match and set something, the last wins."""
     renamed: Mapping[str, str] = {}
     renamed_testbeds: Mapping[str, str] = {}
     """Both kinds of renames map each old name to the newest one."""
@@ -69,19 +84,8 @@ class Settings(NamedTuple):
     """The settings are in this file, or would go there."""
 
 
-# Settings that apply to every benchmark or to a name pattern: `5%`, or `BenchmarkIO*=20%`.
-
-
-T = TypeVar("T")
-
-Setting = str | float | Mapping[str, str | float] | Iterable[str] | None
-"""A setting is `VALUE`, `PATTERN=VALUE`, several of these, or a mapping of patterns to values."""
-
-DIRECTIONS = ("lower", "higher", "unknown")
-
-
 class ByName(Generic[T]):
-    """Of the patterns that match, the last one wins."""
+    """A setting's value for each benchmark. Of the patterns that match, the last one wins."""
 
     def __init__(self, setting: Setting, parse: Callable[[str | float], T]) -> None:
         self.default: T | None = None
@@ -146,13 +150,8 @@ def _pairs(setting: Setting) -> Iterable[tuple[str, str | float]]:
     return [(pattern, value) for pattern, _, value in (text.rpartition("=") for text in texts)]
 
 
-_Parser = Callable[[Any, FieldPath], Any]
-_QUANTITY = re.compile(
-    r"\s*([-+]?[0-9][0-9_]*(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?)\s*([^\d,.].*)?"
-)
-
-
 def read_settings(folder: Path) -> Settings:
+    """Reads the settings in a folder. A fault is an error that names its file and line."""
     for name, place in (("kstore.toml", ()), ("pyproject.toml", ("tool", "kstore"))):
         path = folder / name
         with reading(str(path)), suppress(FileNotFoundError, NotADirectoryError):

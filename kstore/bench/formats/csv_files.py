@@ -8,9 +8,9 @@ from itertools import islice
 from statistics import median_high
 
 from kstore.bench.formats.files import ResultFile
+from kstore.bench.formats.format import lazy_pattern
 from kstore.bench.formats.nodes import Node
-from kstore.bench.formats.patterns import lazy_pattern
-from kstore.bench.formats.results import parse_number
+from kstore.core.model.conversions import parse_number
 from kstore.core.model.errors import abridge
 
 _DELIMITERS = ",;\t"

@@ -10,21 +10,22 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kstore.core.model.homes import with_tilde
-from kstore.core.model.revisions import UNSTATED_TOOL
+from kstore.core.model.json_values import JsonObject
+from kstore.core.model.revisions import ANCESTORS_LABEL, LISTED_DIGITS, UNSTATED_TOOL
 from kstore.core.ranking.groups import KERNELBENCH, level_in, problem_of
 
 OCCURRENCE = "occurrence"
-"""This parameter numbers the benchmarks of one name in one file, from the second on."""
+"""The parameter that numbers the benchmarks of one name in one file, from the second on."""
 
 UNKNOWN_LEVEL = "unknown level"
-"""This is the suite of a KernelBench evaluation that does not say which level it is of."""
+"""The suite of a KernelBench evaluation that does not say which level it is of."""
 
 _SOL_PROTOCOL_OF_MEANS = "sha256:35b49bc7d41fe491c5243d305349abaff163841fc9f4ea1f71d9fb8a99225c9d"
 _SOL_PROTOCOL = "sha256:ff040cceb45672c728aafd119ef121ede3b5dd8ce04fd97744bca38406cc1dc4"
 
 
 class Stated(NamedTuple):
-    """This is what the runs of one group say that they measured."""
+    """What the runs of one group say that they measured."""
 
     tool: str
     protocol: str | None
@@ -44,6 +45,33 @@ def restated(groups: Sequence[Stated]) -> list[Stated]:
     for step in (_without_aggregates, _with_parameters, _with_levels, _as_problems, _numbered):
         found = list(step(found))
     return list(_without_homes(found))
+
+
+def renamed_projects(manifests: Iterable[JsonObject]) -> dict[str, str]:
+    """Maps each project that was named after a whole remote, like `user@nas:repo`, to `repo`.
+
+    A user may have chosen a name like `nas:repo`. So it is mapped only if `repo` has carried on
+    its history, rather than being measured beside it.
+    """
+    commits: dict[str, set[str]] = {}
+    ancestors: dict[str, set[str]] = {}
+    for manifest in manifests:
+        spec, labels = manifest["spec"], manifest["metadata"].get("labels", {})
+        if manifest["kind"] == "SourceRevision" and "repository" not in spec:
+            revision = spec.get("commit") or spec["version"]
+            commits.setdefault(spec["project"], set()).add(revision[:LISTED_DIGITS])
+            ancestors.setdefault(spec["project"], set()).update(
+                labels.get(ANCESTORS_LABEL, "").split()
+            )
+    renamed = {}
+    for old, own in commits.items():
+        if remote := re.fullmatch(r"([\w.-]+@)?[\w.-]+:([^\s:/]+)", old):
+            new = remote[2]
+            shared = own & commits.get(new, set())
+            is_carried_on = len(shared) <= 1 and (shared or own & ancestors.get(new, set()))
+            if remote[1] or is_carried_on:
+                renamed[old] = new
+    return renamed
 
 
 def without_bullet(name: str) -> str:

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
@@ -35,8 +35,8 @@ from kstore.core.model.json_values import line_of, parse_json, plain_json
 from kstore.core.model.limits import MIB
 from kstore.core.system.disk import reading
 
-MAX_RESULT_BYTES = 256 * MIB
-MAX_LINE_CHARACTERS = 10_000
+_MAX_RESULT_BYTES = 256 * MIB
+_MAX_LINE_CHARACTERS = 10_000
 """A longer line of a log loses its middle, which bounds the work of every pattern."""
 
 ResultSource = str | PathLike[str] | bytes | IO[bytes] | Mapping[str, Any] | Iterable[Any]
@@ -53,13 +53,13 @@ _RESULT_FILES = FolderFilter(
 
 
 class ResultFile:
-    """This is one file of a tool's. `data` is its bytes, and `label` its name in messages."""
+    """One file of a tool's output. `data` is its bytes, and `label` its name in messages."""
 
     def __init__(self, data: bytes, label: str, path: Path | None = None) -> None:
         self.data, self.label, self.path = data, label, path
         self.found_in_folder = False
         chunks = utf8_chunks(io.BytesIO(data), label)
-        utf8 = with_plain_line_ends(join_within(chunks, label, MAX_RESULT_BYTES))
+        utf8 = with_plain_line_ends(join_within(chunks, label, _MAX_RESULT_BYTES))
         self._utf8 = data if utf8 == data else utf8
         # A log may start with NULs, but has none between its letters.
         self.is_unmarked_utf16 = is_unmarked_utf16(utf8) and is_unmarked_utf16(utf8.lstrip(b"\0"))
@@ -154,14 +154,17 @@ class ResultFile:
         return Skipped(Problem(self.label, line, "", message))
 
     def unreadable(self, line: int, text: str) -> Skipped:
+        """Reports a line that looks like a result but cannot be read."""
         message = f"looks like a result but cannot be read: {abridge(text.strip())!r}"
         return self.problem(line, message)
 
     def incomplete(self, line: int, text: str) -> Skipped:
+        """Reports a line which shows that the tool stopped early."""
         message = f"the tool stopped early, so results may be missing: {abridge(text.strip())!r}"
         return self.problem(line, message)
 
     def error(self, message: str, line: int | None = None) -> InvalidInputError:
+        """Makes the error to raise in order to refuse the whole file."""
         return InvalidInputError.at(self.label, line, message)
 
     @contextmanager
@@ -190,6 +193,7 @@ class ResultFile:
 
 
 def result_files(source: ResultSource) -> Iterator[ResultFile]:
+    """Opens the files of a source one at a time. A folder gives those that may hold results."""
     if isinstance(source, Iterator) and not hasattr(source, "read"):
         source = list(source)
     for given in walk(source, _RESULT_FILES, _is_document):
@@ -205,14 +209,8 @@ def result_files(source: ResultSource) -> Iterator[ResultFile]:
 
 
 def shortened(line: str) -> str:
-    half = MAX_LINE_CHARACTERS // 2
-    return line if len(line) <= MAX_LINE_CHARACTERS else line[:half] + line[-half:]
-
-
-def is_folder(path: Path) -> bool:
-    with suppress(OSError):
-        return path.is_dir()
-    return False
+    half = _MAX_LINE_CHARACTERS // 2
+    return line if len(line) <= _MAX_LINE_CHARACTERS else line[:half] + line[-half:]
 
 
 def _filled_lines(text: str) -> list[tuple[int, str]]:
@@ -242,7 +240,7 @@ def _file_of(value: Any) -> ResultFile:
 
 
 def _read_within_limit(stream: IO[bytes], label: str) -> bytes:
-    return join_within(iter(partial(stream.read, MIB), b""), label, MAX_RESULT_BYTES)
+    return join_within(iter(partial(stream.read, MIB), b""), label, _MAX_RESULT_BYTES)
 
 
 def _parse(data: bytes, line: int | None) -> Node:

@@ -3,28 +3,26 @@
 import re
 from collections import defaultdict
 
-from kstore.bench.formats.patterns import lazy_pattern
-
-_ESCAPE = lazy_pattern(
+_ESCAPE = re.compile(
     r"\x1b\[8mha:[^\x1b\n]*"  # Jenkins hides notes of its own in the log.
     r"|\x1b[\]_][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)"
     r"|\x1b\[[0-9;?]{0,40}[A-Za-z]|\x1b\(B|[\0\ufeff]"
 )
 _CLOCK = r"[0-9]{2}:[0-9]{2}:[0-9]{2}"
 _INSTANT = rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}T{_CLOCK}(?:\.[0-9]{{1,9}})?Z"
-_GITLAB_CONTINUATION = lazy_pattern(rf"\n{_INSTANT} [0-9a-f]{{2}}[OE]\+")
-_GH_STAMP = lazy_pattern(rf"\n([^\t\n]{{1,300}})\t([^\t\n]{{1,300}})\t{_INSTANT} ")
+_GITLAB_CONTINUATION = re.compile(rf"\n{_INSTANT} [0-9a-f]{{2}}[OE]\+")
+_GH_STAMP = re.compile(rf"\n([^\t\n]{{1,300}})\t([^\t\n]{{1,300}})\t{_INSTANT} ")
 """`gh run view --log` puts the job and the step before each line's time."""
-_STAMP = lazy_pattern(
+_STAMP = re.compile(
     rf"{_GH_STAMP.pattern}"
     rf"|\n(?:{_INSTANT}(?: [0-9a-f]{{2}}[OE])?(?: |(?=\n))"  # GitHub and GitLab
     rf"|\[(?:[0-9-]{{10}}[T ])?{_CLOCK}[0-9.,:+Z-]{{0,16}}\](?: |(?=\n))"  # Jenkins
     rf"|{_CLOCK}(?:  ?|(?=\n)))"
 )
-_BUILDKIT_STEP = lazy_pattern(r"\n#[0-9]+ \[[^\]\n]{1,200}\] RUN ")
-_BUILDKIT_STAMP = lazy_pattern(r"\n(#[0-9]+) [0-9]+\.[0-9]+(?: |(?=\n))")
+_BUILDKIT_STEP = re.compile(r"\n#[0-9]+ \[[^\]\n]{1,200}\] RUN ")
+_BUILDKIT_STAMP = re.compile(r"\n(#[0-9]+) [0-9]+\.[0-9]+(?: |(?=\n))")
 # These are Jenkins' parallel branches, act's jobs and Docker Compose's services.
-_JOB = lazy_pattern(r"(?:\[[\w ./:=,()-]{1,80}\](?:   \|)?|[\w.-]{1,60}-[0-9]+ +\|)(?= |$)")
+_JOB = re.compile(r"(?:\[[\w ./:=,()-]{1,80}\](?:   \|)?|[\w.-]{1,60}-[0-9]+ +\|)(?= |$)")
 
 
 def without_colours(text: str) -> str:

@@ -83,7 +83,7 @@ def revision_labels(origin: Origin) -> dict[str, str | None]:
 
 
 def protocol(origin: Origin) -> JsonObject:
-    """It leaves out the tool's version and settings, so that an upgrade starts no new series."""
+    """Makes a protocol without the tool's version, so that an upgrade starts no new series."""
     statistic = origin.timing_statistic or UNSTATED_STATISTIC
     spec: JsonObject = {
         "harness": {"name": origin.tool},

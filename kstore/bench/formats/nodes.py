@@ -86,7 +86,7 @@ class Node:
                 return float(self.value)
             except (ValueError, OverflowError):
                 pass
-        raise self.fault("expected a number")
+        raise self._unlike("a number")
 
     def optional_number(self) -> float | None:
         """Gives None for a number that is missing, NaN or infinite."""
@@ -106,7 +106,7 @@ class Node:
     def integer(self) -> int:
         number = self.number()
         if not number.is_integer() or abs(number) > MAX_SAFE_INTEGER:
-            raise self.fault("expected a whole number")
+            raise self._unlike("a whole number")
         return int(number)
 
     def count(self) -> int | None:
@@ -121,13 +121,15 @@ class Node:
         return None
 
     def fault(self, message: str) -> FaultyValueError:
-        if self.value is None and message.startswith("expected"):
-            message += ", but there is none"
+        """Makes an error that names this value's field and line."""
         return FaultyValueError.of(self.path, message, self.line)
+
+    def _unlike(self, wanted: str) -> FaultyValueError:
+        return self.fault(f"expected {wanted}" + ", but there is none" * (self.value is None))
 
     def _expect(self, kind: type, wanted: str) -> Json:
         if not isinstance(self.value, kind):
-            raise self.fault(f"expected {wanted}")
+            raise self._unlike(wanted)
         return self.value
 
 

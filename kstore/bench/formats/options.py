@@ -27,7 +27,7 @@ class ImportOptions(TypedDict, total=False):
     suite: str | None
     testbed: str | None
     unit: str | None
-    """This is for values that the file gives without one."""
+    """The unit of values that the file gives without one."""
     better: Setting
     protocol: str | PathLike[str] | Mapping[str, Any] | None
     environment: str | PathLike[str] | Mapping[str, Any] | None

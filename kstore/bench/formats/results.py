@@ -1,8 +1,8 @@
-"""The intermediate form: what every format is read into."""
+"""Defines what a format yields: results, their origin, and remarks on the rest of a file."""
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from datetime import datetime
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import evolve, field, frozen
 
 from kstore.bench.formats.nodes import Node
-from kstore.core.model.conversions import parse_number, scaled, token_of, unit_of
+from kstore.core.model.conversions import scaled, token_of, unit_of
 from kstore.core.model.errors import Problem
 from kstore.core.model.homes import without_path
 from kstore.core.model.json_values import JsonObject
@@ -33,7 +33,7 @@ NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 @frozen(kw_only=True)
 class Machine:
-    """These are the facts of a host that stay the same from one run to the next."""
+    """The facts of a host that stay the same from one run to the next."""
 
     product: str | None = None
     architecture: str | None = None
@@ -44,7 +44,10 @@ class Machine:
 
 @frozen
 class Origin:
-    """This is what a file says about where its results came from. Many results share one."""
+    """What a file says about where its results came from. Many results share one origin.
+
+    Only the name of the `tool` is needed. An import takes the rest from its options or from git.
+    """
 
     tool: str
     machine: Machine = Machine()
@@ -58,10 +61,10 @@ class Origin:
     committed_at: datetime | None = None
     parents: tuple[str, ...] = ()
     subject: str | None = None
-    """This is the first line of the commit's message."""
+    """The first line of the commit's message."""
     default_branch: str | None = None
     lineage: Mapping[str, str] = field(factory=dict)
-    """These are further labels of the revision's manifest."""
+    """Further labels of the revision's manifest."""
     uncommitted: bool = False
     """The file says that the working tree had changes."""
     labels: Mapping[str, object] = field(factory=dict)
@@ -69,14 +72,12 @@ class Origin:
     migrated: bool = False
     """The results were copied from github-action-benchmark, which drops part of their identity."""
     timing_statistic: str | None = None
-    """If KernelIndex publishes the tool's runs, this is its statistic, and ours take their
-    shape.
-    """
+    """If KernelIndex publishes the tool's runs, their statistic. Imported runs take their shape."""
 
 
 @frozen(kw_only=True)
 class KernelCase:
-    """This holds the inputs on which a kernel was measured, and how close its output was."""
+    """The inputs on which a kernel was measured, and how close its output was."""
 
     axes: Mapping[str, int]
     id: str
@@ -94,28 +95,31 @@ class Result:
     origin: Origin
     value: float | None = None
     unit: str = ""
-    """As the tool spells it, until `quantities.normalised` has been applied."""
+    """The unit as the tool spells it, until an import converts it."""
     statistic: str = UNSTATED_STATISTIC
     metric: str | None = None
-    """This is needed only where the unit does not say what was measured."""
+    """What was measured. It is needed only where the unit does not say."""
     better: str | None = None
+    """`lower` or `higher`, if the file says so. Otherwise the unit or the user decides."""
     parameters: Parameters = NOTHING
+    """The settings that tell this benchmark from others of its name."""
     samples: Sequence[float] = ()
     count: int | None = None
+    """How many samples the tool took, if it does not list them."""
     spread: Spread = NOTHING
-    """These are further statistics in the value's unit: `std`, `minimum`, `ci95_low` and so on."""
+    """Further statistics in the value's unit: `std`, `minimum`, `ci95_low` and so on."""
     status: str = PASSED
     message: str | None = None
-    """This says why it failed, or warns about its value. It is shown with the run."""
+    """Why the benchmark failed, or a warning about its value. It is shown with the run."""
     line: int | None = field(default=None, kw_only=True, eq=False)
-    """Messages name this line of the file."""
+    """The line of the file that messages about the result name."""
     is_sample: bool = field(default=False, kw_only=True)
-    """It is one repetition. Those of one benchmark, metric and unit become one run's samples.
+    """True for a repetition. Those of one benchmark, metric and unit become one run's samples.
 
     Other results of one file that are alike in all this are kept apart, as different benchmarks.
     """
     executable: str | None = field(default=None, kw_only=True)
-    """This program ran it. It joins the identity only of benchmarks that share a name."""
+    """The program that ran it, which joins the identity only of benchmarks that share a name."""
     case: KernelCase | None = field(default=None, kw_only=True, eq=False)
     labels: Mapping[str, object] = field(default=NOTHING, kw_only=True)
     """Facts about this run that are no part of its benchmark's identity."""
@@ -129,11 +133,11 @@ class Result:
 
 @frozen
 class Skipped:
-    """This is an entry that gives no run. With a `problem`, it should have given one."""
+    """An entry that gives no run. With a `problem`, it should have given one."""
 
     problem: Problem | None = None
     is_repeat: bool = False
-    """It says again what an earlier entry said."""
+    """True if the entry says again what an earlier one said."""
 
 
 @frozen
@@ -142,16 +146,10 @@ class Note:
 
     text: str
     unless: str | None = None
-    """If this option is given, the note is needless."""
+    """The name of an import's option that makes the note needless."""
 
 
 Finding = Result | Skipped | Note
-
-
-# Gives formats what they need for numbers, and converts a result to its kind's one unit.
-
-
-__all__ = ["normalised", "parse_number", "scaled", "token_of", "unit_of"]
 
 
 def normalised(result: Result, unit: str | None = None, better: str | None = None) -> Result:
@@ -180,7 +178,14 @@ def normalised(result: Result, unit: str | None = None, better: str | None = Non
     )
 
 
-# A host's facts as an ExecutionEnvironment, and what a product's name says about it.
+def benchmark_of(result: Result) -> Hashable:
+    """Gives a key that the results of one benchmark share, whatever their metric."""
+    return (result.name, *sorted(result.parameters.items())) if result.parameters else result.name
+
+
+def repeated_as(result: Result) -> Hashable:
+    """Gives a key that only repetitions of one measurement share."""
+    return benchmark_of(result), result.executable, result.metric, result.statistic, result.unit
 
 
 UNKNOWN = "unknown"

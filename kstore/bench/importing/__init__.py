@@ -1,5 +1,7 @@
-"""Turns the output of benchmark tools into manifests and blobs.
+"""Turns the results that `formats` reads into stored runs.
 
-A module in `formats/` reads one format into the intermediate form of `results.py`. Everything
-after that is shared: units, provenance, manifests.
+`storing.import_files` takes an import through its steps: `reading` completes the results, `origin`
+finds what they are filed under, `batch` makes their manifests, and `storing` adds the new ones.
+`recording` does the same for one measurement. `joining` (for `--like`) and `rerun_results` both use
+`matching` to find the result that measures what a stored run did.
 """

@@ -9,16 +9,17 @@ from attrs import evolve
 from kstore.bench.formats import manifests
 from kstore.bench.formats.format import Describer
 from kstore.bench.formats.home import Home
-from kstore.bench.formats.namesakes import benchmark_of
 from kstore.bench.formats.options import ImportOptions
 from kstore.bench.formats.results import (
     PASSED,
     Note,
     Origin,
     Result,
+    benchmark_of,
     environment_spec,
     testbed_spec,
 )
+from kstore.bench.importing.notices import Code, Notice
 from kstore.bench.importing.origin import UNVERSIONED, Provenance, holds_history
 from kstore.bench.importing.reading import Reading, Readings
 from kstore.core.model.canonical import canonical_bytes
@@ -40,14 +41,14 @@ from kstore.core.storage.entries import Blob, Entry
 
 SOURCE_FILE_LABEL = "source_file"
 HARDWARE_LABEL = "hardware"
-SETUP_FIELDS = ("workloadDigest", "protocolDigest", "environmentDigest")
+_SETUP_FIELDS = ("workloadDigest", "protocolDigest", "environmentDigest")
 _UNTITLED = ("package", "procs", "config", "gpu")
 _OWN_MESSAGES = ("record", "gab-custom", "hyperfine", "hyperfine2")
 """In these formats a failure's message is the user's or kstore's, and no part of a log."""
 
 
 class Part(NamedTuple):
-    """This holds a manifest that has been checked, with its digest."""
+    """A manifest that has been checked, with its digest."""
 
     value: JsonObject
     entry: Entry
@@ -68,12 +69,12 @@ class PendingRun(NamedTuple):
 
     run: Part
     contender: Part
-    """This is the revision, implementation or serving configuration that was measured."""
+    """The revision, implementation or serving configuration that was measured."""
     parts: tuple[Part, ...]
     blobs: tuple[Blob, ...]
     file: Blob | None
     is_dated: bool = False
-    """Its time is the file's own, so its digest is the same whenever it is imported."""
+    """True if its time is the file's own, so that every import gives the same digest."""
 
 
 class _Source(NamedTuple):
@@ -84,7 +85,7 @@ class _Source(NamedTuple):
 
 
 class _Setting(NamedTuple):
-    """This holds what the runs of one origin have in common."""
+    """What the runs of one origin have in common."""
 
     origin: Origin
     protocol: Part
@@ -95,7 +96,7 @@ class _Setting(NamedTuple):
 
 
 class _NamedMetric(NamedTuple):
-    """This holds what the runs of one metric of one benchmark have in common."""
+    """What the runs of one metric of one benchmark have in common."""
 
     workload: Part
     title: str
@@ -103,9 +104,10 @@ class _NamedMetric(NamedTuple):
 
 
 class PendingImport:
-    """`given` holds the caller's own protocol or environment, by kind.
+    """The runs that an import would add, and what they are filed under.
 
-    With `like`, which is a run's spec, every run takes that run's workload and setup.
+    `given` holds the caller's own protocol or environment, by kind. With `like`, which is a run's
+    spec, every run takes that run's workload and setup.
     """
 
     def __init__(
@@ -121,7 +123,7 @@ class PendingImport:
         self.testbeds: dict[str, None] = {}
         self.suites: dict[str | None, None] = {}
         self.variants: dict[str | None, None] = {}
-        self.notes = dict.fromkeys(readings.notes)
+        self.notes: dict[Notice | str, None] = dict.fromkeys(readings.notes)
         self._options, self._given, self._like = options, given, like
         self._home = Home()
         self._checked: dict[str, Part] = {}
@@ -153,16 +155,13 @@ class PendingImport:
 
     def _source(self, reading: Reading) -> _Source:
         file, is_history = reading.file, holds_history(reading)
-        notes = list(reading.notes)
+        self.notes |= dict.fromkeys(reading.notes)
         if is_history and self._options.get("revision"):
-            notes.append(f"{file.label} holds several revisions, so it keeps their ids")
+            self.notes[Notice(Code.HISTORY, file.label)] = None
         unknown = sum(r.better == "unknown" and r.status == PASSED for r in reading.results)
         if unknown and not self._like:
-            notes.append(
-                f"{file.label}: {count(unknown, 'result')} of unknown direction will not be ranked "
-                "or gated; --better sets one"
-            )
-        self.notes |= dict.fromkeys(notes)
+            notice = Notice(Code.NO_DIRECTION, file.label, count(unknown, "result"), "better")
+            self.notes[notice] = None
         kept = reading.format.kept(file)
         blob = Blob.of(kept, file.label) if kept else None
         return _Source(reading, blob, list(self._provenance.origins(reading)), is_history)
@@ -194,7 +193,7 @@ class PendingImport:
         contender, parts, blobs = own or (self._source_revision(setting.origin), (), ())
         setup = (parts[0] if own else benchmark.workload, setting.protocol, setting.environment)
         spec["implementationDigest"] = contender.digest
-        for name, part in zip(SETUP_FIELDS, setup, strict=True):
+        for name, part in zip(_SETUP_FIELDS, setup, strict=True):
             spec[name] = self._like[name] if self._like else part.digest
         spec["observedAt"] = setting.observed_at
         spec["sourceNative"] = {"source": setting.tool, "benchmark": abridge(result.name, 200)}
@@ -255,10 +254,9 @@ class PendingImport:
     def _source_revision(self, origin: Origin) -> Part:
         if self._revision is None or self._revision[0] is not origin:
             self._file_under(origin, origin.revision or UNVERSIONED)
-            self.notes |= dict.fromkeys(self._provenance.notes)
+            self.notes.update(self._provenance.notices.items())
             if origin.revision == UNVERSIONED:
-                note = f"no revision is known, so it is called {UNVERSIONED!r}; --revision sets one"
-                self.notes[note] = None
+                self.notes[Notice(Code.UNVERSIONED, UNVERSIONED, option="revision")] = None
             self._revision = origin, self._check(manifests.revision(origin))
         return self._revision[1]
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from kstore.bench.formats.namesakes import some_of
+from kstore.bench.formats.format import some_of
 from kstore.bench.formats.options import ImportOptions
 from kstore.bench.formats.results import Origin, Result, environment_spec
-from kstore.bench.importing.matching import Claim, matching_result, names_operation
+from kstore.bench.importing.matching import Claim, MismatchError, matching_result, names_operation
 from kstore.bench.importing.reading import Readings
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.json_values import JsonObject
@@ -35,7 +35,7 @@ def join(readings: Readings, claim: Claim, select: str | None) -> None:
             except InputError as error:
                 refusals.append(error)
                 name = results[0].origin.variant or results[0].name
-                why = str(error).partition("\n")[0].removesuffix(f"; {claim.outcome}")
+                why = error.why if isinstance(error, MismatchError) else error.args[0]
                 reading.take(
                     reading.file.problem(results[0].line, f"left out {abridge(name)!r}: {why}")
                 )

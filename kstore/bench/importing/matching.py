@@ -1,4 +1,7 @@
-"""Finds, among a tool's results, the one that measures again what a claim measured."""
+"""Finds, among a tool's results, the one that measures again what a stored run measured.
+
+That run is the claim. The result is restated in the claim's metric, statistic and unit.
+"""
 
 from collections.abc import Callable, Sequence
 from decimal import Decimal
@@ -10,17 +13,11 @@ from attrs import evolve
 from kstore.bench.formats.equivalents import OCCURRENCE
 from kstore.bench.formats.home import Home
 from kstore.bench.formats.manifests import slug
-from kstore.bench.formats.results import (
-    PASSED,
-    UNKNOWN,
-    Result,
-    is_same_hardware,
-    token_of,
-    unit_of,
-)
+from kstore.bench.formats.results import PASSED, UNKNOWN, Result, is_same_hardware
 from kstore.bench.importing.batch import HARDWARE_LABEL
 from kstore.bench.series.noise import mean, middle
 from kstore.bench.settings import matches
+from kstore.core.model.conversions import token_of, unit_of
 from kstore.core.model.errors import AmbiguousError, InputError, abridge
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.kinds import REFERENCES
@@ -29,9 +26,6 @@ from kstore.core.model.units import format_unit
 from kstore.core.queries.names import resolve_run
 from kstore.core.ranking.groups import NO_METRIC, run_facts
 from kstore.core.storage.snapshot import Snapshot
-
-# Loads a stored run as a claim, and restates results in its metric, statistic and unit.
-
 
 AGGREGATIONS: dict[str, Callable[[Sequence[float]], float]] = {
     "mean": mean,
@@ -45,8 +39,20 @@ OF_SAMPLES = ("mean", "median", "minimum", "maximum")
 _UNSTATED = (UNSTATED_STATISTIC, "unspecified")
 
 
+_MOST_LISTED = 20
+_SYNONYMS = {"min": "minimum", "max": "maximum", "geometric_mean": "geomean", "total": "sum"}
+
+
+class MismatchError(InputError):
+    """A result is not of the claim. `why` gives the cause, without what came of it."""
+
+    def __init__(self, why: str, outcome: str = "") -> None:
+        super().__init__(f"{why}; {outcome}" if outcome else why)
+        self.why = why
+
+
 class Claim(NamedTuple):
-    """This holds a run, and the manifests that it refers to as far as they are at hand."""
+    """A run, and the manifests that it refers to as far as they are at hand."""
 
     run: JsonObject
     workload: JsonObject | None
@@ -65,11 +71,12 @@ class Claim(NamedTuple):
     def outcome(self) -> str:
         return "nothing was stored" if self.is_joined else "nothing was signed"
 
-    def refusal(self, why: str) -> InputError:
-        return InputError(f"{why}; {self.outcome}")
+    def refusal(self, why: str) -> MismatchError:
+        return MismatchError(why, self.outcome)
 
 
 def load_claim(view: Snapshot, digest: str) -> Claim:
+    """Loads a BenchmarkRun and the manifests that it refers to."""
     run = view.manifest(digest, "BenchmarkRun")
     if run is None:
         raise InputError(
@@ -92,6 +99,7 @@ def load_claim(view: Snapshot, digest: str) -> Claim:
 
 
 def claim_to_join(view: Snapshot, name: str) -> Claim:
+    """Loads the run that `--like` names, which must be in a group."""
     claim = load_claim(view, resolve_run(view, name).digest)
     if run_facts(claim.run).basis.measure == NO_METRIC:
         raise InputError(
@@ -100,17 +108,48 @@ def claim_to_join(view: Snapshot, name: str) -> Claim:
     return claim._replace(is_joined=True)
 
 
+def matching_result(claim: Claim, results: Sequence[Result], select: str | None) -> Result:
+    """Finds the one result that is of the claim, or refuses. `select` narrows the choice."""
+    chosen = [r for r in results if select is None or _is_selected(r, select)]
+    if not chosen:
+        raise AmbiguousError(
+            f"no result matches {abridge(select or '')!r}; there are:", _list(results)
+        )
+    kind, spec = (claim.workload["kind"], claim.workload["spec"]) if claim.workload else ("", {})
+    # A suite's statistic is that of its aggregation, and says nothing about each case's.
+    checks_statistic = claim.is_joined and kind != "WorkloadSuite"
+    chosen = _in_claimed_terms(claim, _likeliest(claim, chosen), checks_statistic)
+    if kind == "WorkloadSuite":
+        return _combined(_cases(claim, spec["cases"], _on_claimed_hardware(claim, chosen)), spec)
+    if kind == "WorkloadCase":
+        chosen = _of_case(claim, spec, chosen)
+    elif kind == "NamedWorkload":
+        chosen = _of_named(claim, spec, chosen, may_differ=select is not None)
+    result = _only(_on_claimed_hardware(claim, chosen))
+    if claim.is_joined:
+        _refuse_other_parameters(claim, spec.get("axes") or spec.get("parameters", {}), result)
+    return result
+
+
+def names_operation(claim: Claim, result: Result) -> bool:
+    # SOL-ExecBench's leaderboard numbers its definitions: `025_rmsnorm_h4096`.
+    metadata = claim.operation["metadata"] if claim.operation else {}
+    benchmark = claim.run["spec"].get("sourceNative", {}).get("benchmark")
+    names = map(slug, filter(None, (metadata.get("name"), metadata.get("title"), benchmark)))
+    return slug(result.name).lstrip("0123456789-") in {n.lstrip("0123456789-") for n in names}
+
+
 def stated_result(claim: Claim, result: Result) -> Result:
     """Restates a result that its caller says is of the claim's workload, in the claim's terms."""
     spec = claim.workload["spec"] if claim.workload else {}
     # A suite's value is that of all its cases, so only what they share can be said of it.
     for case in spec.get("cases") or [spec]:
-        refuse_other_parameters(claim, case.get("axes") or case.get("parameters", {}), result)
-    (restated,) = in_claimed_terms(claim, [result], checks_statistic=True)
+        _refuse_other_parameters(claim, case.get("axes") or case.get("parameters", {}), result)
+    (restated,) = _in_claimed_terms(claim, [result], checks_statistic=True)
     return restated
 
 
-def refuse_other_parameters(claim: Claim, wanted: JsonObject, result: Result) -> None:
+def _refuse_other_parameters(claim: Claim, wanted: JsonObject, result: Result) -> None:
     theirs = {token_of(name.lower()): value for name, value in wanted.items() if name != "procs"}
     hidden = Home().hidden
     for name, value in result.parameters.items():
@@ -122,10 +161,10 @@ def refuse_other_parameters(claim: Claim, wanted: JsonObject, result: Result) ->
             )
 
 
-def in_claimed_terms(claim: Claim, results: list[Result], checks_statistic: bool) -> list[Result]:
+def _in_claimed_terms(claim: Claim, results: list[Result], checks_statistic: bool) -> list[Result]:
     measure = run_facts(claim.run).basis.measure
     if measure == NO_METRIC:
-        return prefer(results, lambda r: r.status != PASSED or r.metric == "latency")
+        return _prefer(results, lambda r: r.status != PASSED or r.metric == "latency")
     metric, statistic, unit = measure.split(":")
     measured = [r for r in results if r.status == PASSED and _factor(unit, r.unit)]
     failed = [r for r in results if r.status != PASSED]
@@ -133,7 +172,7 @@ def in_claimed_terms(claim: Claim, results: list[Result], checks_statistic: bool
         raise claim.refusal(
             f"{claim.called} is in {format_unit(unit)}, and no result is in such a unit"
         )
-    measured = prefer(measured, lambda result: result.metric == metric)
+    measured = _prefer(measured, lambda result: result.metric == metric)
     for result in measured if checks_statistic else ():
         if not _has_statistic(result, statistic):
             raise claim.refusal(
@@ -181,43 +220,8 @@ def _restated(result: Result, metric: str, statistic: str, unit: str) -> Result:
     )
 
 
-def prefer(results: list[Result], test: Callable[[Result], bool]) -> list[Result]:
+def _prefer(results: list[Result], test: Callable[[Result], bool]) -> list[Result]:
     return list(filter(test, results)) or results
-
-
-_MOST_LISTED = 20
-_SYNONYMS = {"min": "minimum", "max": "maximum", "geometric_mean": "geomean", "total": "sum"}
-
-
-def matching_result(claim: Claim, results: Sequence[Result], select: str | None) -> Result:
-    """Gives it in the claim's metric and unit. It refuses rather than guesses."""
-    chosen = [r for r in results if select is None or _is_selected(r, select)]
-    if not chosen:
-        raise AmbiguousError(
-            f"no result matches {abridge(select or '')!r}; there are:", _list(results)
-        )
-    kind, spec = (claim.workload["kind"], claim.workload["spec"]) if claim.workload else ("", {})
-    # A suite's statistic is that of its aggregation, and says nothing about each case's.
-    checks_statistic = claim.is_joined and kind != "WorkloadSuite"
-    chosen = in_claimed_terms(claim, _likeliest(claim, chosen), checks_statistic)
-    if kind == "WorkloadSuite":
-        return _combined(_cases(claim, spec["cases"], _on_claimed_hardware(claim, chosen)), spec)
-    if kind == "WorkloadCase":
-        chosen = _of_case(claim, spec, chosen)
-    elif kind == "NamedWorkload":
-        chosen = _of_named(claim, spec, chosen, may_differ=select is not None)
-    result = _only(_on_claimed_hardware(claim, chosen))
-    if claim.is_joined:
-        refuse_other_parameters(claim, spec.get("axes") or spec.get("parameters", {}), result)
-    return result
-
-
-def names_operation(claim: Claim, result: Result) -> bool:
-    # SOL-ExecBench's leaderboard numbers its definitions: `025_rmsnorm_h4096`.
-    metadata = claim.operation["metadata"] if claim.operation else {}
-    benchmark = claim.run["spec"].get("sourceNative", {}).get("benchmark")
-    names = map(slug, filter(None, (metadata.get("name"), metadata.get("title"), benchmark)))
-    return slug(result.name).lstrip("0123456789-") in {n.lstrip("0123456789-") for n in names}
 
 
 def _is_selected(result: Result, select: str) -> bool:
@@ -234,9 +238,9 @@ def _likeliest(claim: Claim, results: list[Result]) -> list[Result]:
         metadata, spec = claim.implementation["metadata"], claim.implementation["spec"]
         stated = (metadata["name"], metadata.get("title"), spec.get("variant"))
         names = set(map(slug, filter(None, stated)))
-        results = prefer(results, lambda r: slug(r.origin.variant or "") in names)
+        results = _prefer(results, lambda r: slug(r.origin.variant or "") in names)
     if claim.operation:
-        results = prefer(results, lambda result: names_operation(claim, result))
+        results = _prefer(results, lambda result: names_operation(claim, result))
     return results
 
 
@@ -265,7 +269,7 @@ def _of_named(
             "--select it:",
             _list(results),
         )
-    return prefer(fitting or results, lambda result: hidden(result.name) == whole)
+    return _prefer(fitting or results, lambda result: hidden(result.name) == whole)
 
 
 def _of_case(claim: Claim, spec: JsonObject, results: list[Result]) -> list[Result]:
@@ -273,8 +277,8 @@ def _of_case(claim: Claim, spec: JsonObject, results: list[Result]) -> list[Resu
     if not fitting:
         raise claim.refusal(f"no result has {claim.called}'s axes ({_axes(spec)})")
     files = {t.get("data", {}).get("parameters", {}).get("file") for t in spec["tensors"].values()}
-    fitting = prefer(fitting, lambda result: _has_axes(result, spec["axes"]))
-    return prefer(fitting, lambda result: _input_files(result) == files - {None})
+    fitting = _prefer(fitting, lambda result: _has_axes(result, spec["axes"]))
+    return _prefer(fitting, lambda result: _input_files(result) == files - {None})
 
 
 def _cases(claim: Claim, cases: list[JsonObject], results: list[Result]) -> list[Result]:

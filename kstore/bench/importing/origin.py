@@ -8,6 +8,7 @@ from attrs import evolve
 
 from kstore.bench.formats.options import ImportOptions
 from kstore.bench.formats.results import Origin
+from kstore.bench.importing.notices import Code, Notice
 from kstore.bench.importing.reading import Reading, Readings
 from kstore.bench.project import NOWHERE, Workspace, repository_url, uncommitted_revision
 from kstore.core.model import revisions as commits
@@ -20,6 +21,8 @@ DEFAULT_PROJECT = "default"
 
 
 class Provenance:
+    """Finds the project, revision, branch and time of each result of one import."""
+
     def __init__(self, readings: Readings, options: ImportOptions) -> None:
         suites = {result.origin.suite for reading in readings.files for result in reading.results}
         self._has_suites = len(suites - {None}) > 1
@@ -27,7 +30,7 @@ class Provenance:
         self._workspace = Workspace.at(options.get("checkout"))
         self._checkout = self._workspace.checkout
         self._paths = [reading.file.path for reading in readings.files if reading.file.path]
-        self.notes: list[str] = []
+        self.notices: dict[Notice, None] = {}
         self._now = parse_moment(now())
         self._revision = self._named_revision(options.get("revision"))
         given = options.get("observed_at")
@@ -50,10 +53,8 @@ class Provenance:
         named_by_url = repository and repository.rpartition("/")[2]
         moments = filter(None, (origin.observed_at, origin.committed_at))
         for moment in (m for m in moments if m.timestamp() * 10**6 >= future_from()):
-            self._note(
-                f"{abridge(short_revision(origin.revision or ''))} is dated {moment:%Y-%m-%d}, "
-                "in the future, so it will not count as the newest; check the clock or the date"
-            )
+            revision = abridge(short_revision(origin.revision or ""))
+            self.notices[Notice(Code.FUTURE, revision, f"{moment:%Y-%m-%d}")] = None
         return evolve(
             origin,
             project=origin.project or named_by_url or self._checkout.project or DEFAULT_PROJECT,
@@ -102,10 +103,7 @@ class Provenance:
         if not (changes or self._is_flagged(origin)):
             return self._committed(origin, commit)
         if commit in self._workspace.job.branches:
-            self._note(
-                f"tracked files differ from {short_revision(commit)}; the results are filed as "
-                "that commit all the same, since this CI job names it"
-            )
+            self.notices[Notice(Code.CHANGED_IN_CI, short_revision(commit))] = None
             return self._committed(origin, commit)
         return self._uncommitted(origin, commit, changes)
 
@@ -131,10 +129,8 @@ class Provenance:
 
     def _uncommitted(self, origin: Origin, commit: str, changes: str | None) -> Origin:
         name = uncommitted_revision(commit, changes)
-        self._note(
-            f"the working tree has uncommitted changes, so these results are the revision {name}; "
-            f"--revision {short_revision(commit)} files them as that commit"
-        )
+        notice = Notice(Code.UNCOMMITTED, name, option="revision", value=short_revision(commit))
+        self.notices[notice] = None
         branch = commits.UNCOMMITTED_BRANCH
         lineage = self._lineage(commit, branch)
         return evolve(
@@ -166,10 +162,6 @@ class Provenance:
         line = self._checkout.first_parents(commit, commits.MOST_LISTED) or [commit]
         return " ".join(ancestor[: commits.LISTED_DIGITS] for ancestor in line)
 
-    def _note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
-
     def _named_revision(self, name: str | None) -> str | None:
         if name is None:
             return None
@@ -183,6 +175,7 @@ class Provenance:
 
 
 def holds_history(reading: Reading) -> bool:
+    """Tells whether a file has the results of several revisions."""
     return len({result.origin.revision for result in reading.results}) > 1
 
 

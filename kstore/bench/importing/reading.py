@@ -8,17 +8,18 @@ from pathlib import PurePath
 
 from attrs import define, evolve, field
 
-from kstore.bench.formats import logs, namesakes
+from kstore.bench.formats import logs
 from kstore.bench.formats.equivalents import OCCURRENCE
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import Format
-from kstore.bench.formats.namesakes import some_of
+from kstore.bench.formats.format import Format, some_of
 from kstore.bench.formats.options import ImportOptions
-from kstore.bench.formats.results import PASSED, Note, Result, Skipped, normalised, unit_of
+from kstore.bench.formats.results import PASSED, Note, Result, Skipped, normalised
 from kstore.bench.formats.tools import FORMATS, plugged_in
+from kstore.bench.importing import namesakes
 from kstore.bench.project import Workspace
 from kstore.bench.settings import ByName, names_of, parse_direction
 from kstore.core.manifests.files import NOT_UTF8
+from kstore.core.model.conversions import unit_of
 from kstore.core.model.errors import (
     FaultyValueError,
     InputError,
@@ -28,60 +29,8 @@ from kstore.core.model.errors import (
     suggest,
 )
 
-# Decides whether less or more is better for a result. What nothing settles is not guessed.
-
-
 _SURE_METRICS = ("latency", "throughput", "bandwidth")
 """A size proves less than these: free memory and used memory are both in bytes."""
-
-
-class Directions:
-    """Decides the directions of one file's results, given `--better` and the project's settings."""
-
-    def __init__(self, known: Format, options: ImportOptions) -> None:
-        self._format = known
-        workspace = options.get("checkout")
-        tables = workspace.settings.benchmarks if isinstance(workspace, Workspace) else {}
-        in_file = {pattern: own.better for pattern, own in tables.items() if own.better}
-        self._given = ByName(options.get("better"), parse_direction)
-        self._in_settings = ByName(in_file, parse_direction)
-        self._has_patterns = bool(options.get("better") or in_file)
-        self._contradicted: dict[str, None] = {}
-        self._overridden: dict[str, None] = {}
-
-    def of(self, result: Result, unit: str) -> str | None:
-        kind, default = unit_of(unit), self._given.default
-        if self._has_patterns:
-            names = names_of(result.name, result.metric or kind.metric, kind.token)
-            if specific := self._given.specific(*names) or self._in_settings.specific(*names):
-                return specific
-        sure = kind.better if kind.metric in _SURE_METRICS else None
-        # A history has one direction for a whole suite, which may not suit each of its rows.
-        if result.origin.migrated and sure and result.better not in (None, sure):
-            self._contradicted[result.name] = None
-            return "unknown"
-        if result.better:
-            return result.better
-        by_unit = kind.better if self._format.units_give_direction else None
-        if not self._format.is_untyped:
-            # A tool's own times and rates keep their direction when one is given for the rest.
-            return by_unit or default
-        if sure and default not in (None, "unknown", sure):
-            self._overridden[result.name] = None
-        return default or by_unit
-
-    def notes(self) -> Iterator[str]:
-        if self._contradicted:
-            yield (
-                f"the file's direction contradicts the unit of {some_of([*self._contradicted])}, "
-                "so neither is taken; --better 'PATTERN=lower' or 'PATTERN=higher' settles it"
-            )
-        if self._overridden:
-            yield (
-                f"--better {self._given.default} goes against the unit of "
-                f"{some_of([*self._overridden])}; if that is not meant, add --better 'PATTERN=...'"
-            )
-
 
 _UNDECODED = "\ufffd"
 # These are `µ` and divan's `│`, written as UTF-8 and read in Windows' usual code pages.
@@ -94,7 +43,7 @@ _MISREAD_BY_CONSOLE = (
 
 @define
 class Reading:
-    """This holds what one format found in one file."""
+    """What one format found in one file."""
 
     file: ResultFile
     format: Format
@@ -116,17 +65,18 @@ class Reading:
 
 @define
 class Readings:
-    """This is all that the files of one import hold."""
+    """All that the files of one import hold."""
 
     files: list[Reading] = field(factory=list)
     companions: list[ResultFile] = field(factory=list)
     """Files that describe results, such as a trace's definition."""
     notes: list[str] = field(factory=list)
     problems: list[Problem] = field(factory=list)
-    """These are those of files and tools that gave no result at all."""
+    """The problems of files and tools that gave no result at all."""
 
 
 def read_files(files: Iterable[ResultFile], options: ImportOptions) -> Readings:
+    """Reads every file, in the format that the options name or in those that it is found to be."""
     name = options.get("format")
     chosen = format_named(name) if name else None
     readings = Readings()
@@ -188,6 +138,135 @@ def _add_file(
     readings.files += (own for own in found if own.results)
     readings.problems += problems
     file.release()
+
+
+def read_as(file: ResultFile, known: Format, options: ImportOptions) -> Reading:
+    reading = Reading(file, known)
+    with file.naming_faults():
+        found = _sorted_out(known.read(file), reading, options)
+    directions = _Directions(known, options)
+    groups = namesakes.by_origin(found)[::-1]
+    found.clear()
+    # Each group is dropped as it is done, so that a long history is not held twice.
+    while groups:
+        for result in namesakes.told_apart(namesakes.with_samples_combined(groups.pop())):
+            if completed := _completed(result, reading, options.get("unit"), directions):
+                reading.results.append(completed)
+    for text in (*directions.notes(), *_notes_on(reading.results, known)):
+        reading.take(Note(text))
+    return reading
+
+
+def _sorted_out(
+    findings: Iterable[object], reading: Reading, options: ImportOptions
+) -> list[Result]:
+    results = []
+    for finding in findings:
+        if isinstance(finding, Result):
+            results.append(finding)
+        elif isinstance(finding, Note) and options.get(finding.unless or ""):
+            continue
+        elif isinstance(finding, Skipped | Note):
+            reading.take(finding)
+        else:
+            kind = type(finding).__name__
+            raise InputError(f"the format {reading.format.name} gave a {kind} for a result")
+    return results
+
+
+def _completed(
+    result: Result, reading: Reading, default_unit: str | None, directions: "_Directions"
+) -> Result | None:
+    """Fills in the unit and the direction. It gives None for a result whose unit is no unit."""
+    known, file = reading.format, reading.file
+    # A named metric without a unit is a counter of the tool's, which `--unit` is not about.
+    is_counter = result.metric and not known.is_untyped
+    unit = result.unit or (default_unit if default_unit and not is_counter else "")
+    has_value = result.status == PASSED and result.value is not None
+    if has_value and not _is_possible(unit, known):
+        message = f"{abridge(result.name)!r} is left out: cannot read the unit {abridge(unit)!r}"
+        reading.take(file.problem(result.line, message))
+        return None
+    if has_value and not unit and known.is_untyped and known.syntax != "json":
+        raise file.error(
+            f"the file gives no unit for {abridge(result.name)!r}; add --unit (such as ms or "
+            "GB/s), and --better unless that is a time, a size or a rate"
+            + "".join(f". Read as {name}, {lack}" for name, lack in near_misses(file))
+        )
+    better = directions.of(result, unit)
+    if has_value and known.is_untyped and better is None:
+        raise file.error(
+            f"the file does not say whether more or less is better for {abridge(result.name)!r}; "
+            "add --better lower or --better higher (or --better 'PATTERN=higher')"
+        )
+    # A failure has no unit. Taken as a time's, it is listed beside its benchmark's group.
+    return normalised(result, unit, better or ("lower" if result.value is None else "unknown"))
+
+
+def _is_possible(unit: str, known: Format) -> bool:
+    if _UNDECODED in unit or (unit[:1] == "?" and unit.lstrip("?").partition("/")[0] == "s"):
+        return False
+    return not known.units or unit_of(unit).token in (unit_of(own).token for own in known.units)
+
+
+def _notes_on(results: Sequence[Result], known: Format) -> Iterable[str]:
+    if numbered := list({r.name: None for r in results if OCCURRENCE in r.parameters}):
+        yield (
+            f"several benchmarks are called {some_of(numbered)}; they are told apart by "
+            f"their order ({OCCURRENCE}=2), so rename them before you reorder them"
+        )
+    warned = [result for result in results if result.message and result.status == PASSED]
+    if warned:
+        names = some_of([result.name for result in warned])
+        yield f"{names}: {abridge(warned[0].message or '', 200)}"
+
+
+class _Directions:
+    """Decides the directions of one file's results, given `--better` and the project's settings."""
+
+    def __init__(self, known: Format, options: ImportOptions) -> None:
+        self._format = known
+        workspace = options.get("checkout")
+        tables = workspace.settings.benchmarks if isinstance(workspace, Workspace) else {}
+        in_file = {pattern: own.better for pattern, own in tables.items() if own.better}
+        self._given = ByName(options.get("better"), parse_direction)
+        self._in_settings = ByName(in_file, parse_direction)
+        self._has_patterns = bool(options.get("better") or in_file)
+        self._contradicted: dict[str, None] = {}
+        self._overridden: dict[str, None] = {}
+
+    def of(self, result: Result, unit: str) -> str | None:
+        kind, default = unit_of(unit), self._given.default
+        if self._has_patterns:
+            names = names_of(result.name, result.metric or kind.metric, kind.token)
+            if specific := self._given.specific(*names) or self._in_settings.specific(*names):
+                return specific
+        sure = kind.better if kind.metric in _SURE_METRICS else None
+        # A history has one direction for a whole suite, which may not suit each of its rows.
+        if result.origin.migrated and sure and result.better not in (None, sure):
+            self._contradicted[result.name] = None
+            return "unknown"
+        if result.better:
+            return result.better
+        by_unit = kind.better if self._format.units_give_direction else None
+        if not self._format.is_untyped:
+            # A tool's own times and rates keep their direction when one is given for the rest.
+            return by_unit or default
+        if sure and default not in (None, "unknown", sure):
+            self._overridden[result.name] = None
+        return default or by_unit
+
+    def notes(self) -> Iterator[str]:
+        if self._contradicted:
+            yield (
+                f"the file's direction contradicts the unit of {some_of([*self._contradicted])}, "
+                "so neither is taken; --better 'PATTERN=lower' or 'PATTERN=higher' settles it"
+            )
+        if self._overridden:
+            yield (
+                f"--better {self._given.default} goes against the unit of "
+                f"{some_of([*self._overridden])}; if that is not meant, add --better 'PATTERN=...'"
+            )
 
 
 def _refuse_jobs_names(file: ResultFile, found: Sequence[Reading]) -> None:
@@ -270,87 +349,6 @@ def _garbling(file: ResultFile, garbled: dict[int, str], line: int) -> InvalidIn
     return file.error(NOT_UTF8 if _UNDECODED in garbled[line] else _MISREAD_BY_CONSOLE, line)
 
 
-def read_as(file: ResultFile, known: Format, options: ImportOptions) -> Reading:
-    reading = Reading(file, known)
-    with file.naming_faults():
-        found = _sorted_out(known.read(file), reading, options)
-    directions = Directions(known, options)
-    groups = namesakes.by_origin(found)[::-1]
-    found.clear()
-    # Each group is dropped as it is done, so that a long history is not held twice.
-    while groups:
-        for result in namesakes.told_apart(namesakes.with_samples_combined(groups.pop())):
-            if completed := _completed(result, reading, options.get("unit"), directions):
-                reading.results.append(completed)
-    for text in (*directions.notes(), *_notes_on(reading.results, known)):
-        reading.take(Note(text))
-    return reading
-
-
-def _sorted_out(
-    findings: Iterable[object], reading: Reading, options: ImportOptions
-) -> list[Result]:
-    results = []
-    for finding in findings:
-        if isinstance(finding, Result):
-            results.append(finding)
-        elif isinstance(finding, Note) and options.get(finding.unless or ""):
-            continue
-        elif isinstance(finding, Skipped | Note):
-            reading.take(finding)
-        else:
-            kind = type(finding).__name__
-            raise InputError(f"the format {reading.format.name} gave a {kind} for a result")
-    return results
-
-
-def _completed(
-    result: Result, reading: Reading, default_unit: str | None, directions: Directions
-) -> Result | None:
-    """Fills in the unit and the direction. It gives None for a result whose unit is no unit."""
-    known, file = reading.format, reading.file
-    # A named metric without a unit is a counter of the tool's, which `--unit` is not about.
-    is_counter = result.metric and not known.is_untyped
-    unit = result.unit or (default_unit if default_unit and not is_counter else "")
-    has_value = result.status == PASSED and result.value is not None
-    if has_value and not _is_possible(unit, known):
-        message = f"{abridge(result.name)!r} is left out: cannot read the unit {abridge(unit)!r}"
-        reading.take(file.problem(result.line, message))
-        return None
-    if has_value and not unit and known.is_untyped and known.syntax != "json":
-        raise file.error(
-            f"the file gives no unit for {abridge(result.name)!r}; add --unit (such as ms or "
-            "GB/s), and --better unless that is a time, a size or a rate"
-            + "".join(f". Read as {name}, {lack}" for name, lack in near_misses(file))
-        )
-    better = directions.of(result, unit)
-    if has_value and known.is_untyped and better is None:
-        raise file.error(
-            f"the file does not say whether more or less is better for {abridge(result.name)!r}; "
-            "add --better lower or --better higher (or --better 'PATTERN=higher')"
-        )
-    # A failure has no unit. Taken as a time's, it is listed beside its benchmark's group.
-    return normalised(result, unit, better or ("lower" if result.value is None else "unknown"))
-
-
-def _is_possible(unit: str, known: Format) -> bool:
-    if _UNDECODED in unit or (unit[:1] == "?" and unit.lstrip("?").partition("/")[0] == "s"):
-        return False
-    return not known.units or unit_of(unit).token in (unit_of(own).token for own in known.units)
-
-
-def _notes_on(results: Sequence[Result], known: Format) -> Iterable[str]:
-    if numbered := list({r.name: None for r in results if OCCURRENCE in r.parameters}):
-        yield (
-            f"several benchmarks are called {namesakes.some_of(numbered)}; they are told apart by "
-            f"their order ({OCCURRENCE}=2), so rename them before you reorder them"
-        )
-    warned = [result for result in results if result.message and result.status == PASSED]
-    if warned:
-        names = namesakes.some_of([result.name for result in warned])
-        yield f"{names}: {abridge(warned[0].message or '', 200)}"
-
-
 def _tell_files_apart(readings: Readings) -> None:
     named = [reading for reading in readings.files if reading.format.is_named_by_file]
     for own in named if len(named) > 1 else ():
@@ -360,12 +358,9 @@ def _tell_files_apart(readings: Readings) -> None:
     namesakes.name_executables(files)
     if shared := namesakes.in_several(files):
         readings.notes.append(
-            f"several files have {namesakes.some_of(shared)}, taken as repetitions; if they are "
+            f"several files have {some_of(shared)}, taken as repetitions; if they are "
             "different benchmarks, import each file with a --suite of its own"
         )
-
-
-# Finds the formats that a file is in. Content decides, never the file's name.
 
 
 def format_named(name: str) -> Format:

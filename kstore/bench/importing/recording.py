@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections.abc import Iterable, Mapping, Set
 from datetime import datetime
 from functools import lru_cache
@@ -15,13 +14,14 @@ from kstore.bench.formats.files import ResultFile
 from kstore.bench.formats.format import Format
 from kstore.bench.formats.nodes import Node
 from kstore.bench.formats.options import ImportOptions
-from kstore.bench.formats.results import PASSED, Origin, Result, normalised, token_of, unit_of
+from kstore.bench.formats.results import PASSED, Origin, Result, normalised
 from kstore.bench.importing.batch import PendingImport
 from kstore.bench.importing.joining import refuse_rival_options
 from kstore.bench.importing.matching import AGGREGATIONS, OF_SAMPLES, claim_to_join, stated_result
-from kstore.bench.importing.origin import UNVERSIONED
+from kstore.bench.importing.notices import Code, Notice
 from kstore.bench.importing.reading import Reading, Readings
 from kstore.bench.importing.storing import RunWriter
+from kstore.core.model.conversions import token_of, unit_of
 from kstore.core.model.errors import InputError, abridge, suggest
 from kstore.core.model.json_values import plain_json
 from kstore.core.model.revisions import UNSTATED_STATISTIC, UNSTATED_TOOL
@@ -35,6 +35,8 @@ Measured = SupportsFloat | Iterable[SupportsFloat] | None
 """A measurement is one number or its samples. A run that failed needs none."""
 
 _FORMAT = Format("record", lambda file: False, lambda file: ())
+_EXPECTED = (Code.UNVERSIONED, Code.NO_DIRECTION)
+"""A harness needs no revision, and has an unknown direction only if it says so itself."""
 _TEXT_OPTIONS = ("like", "revision", "project", "testbed", "suite", "variant", "branch")
 
 
@@ -54,6 +56,31 @@ def record(repository: Repository, result: Result, options: ImportOptions) -> Ru
             'give `better` as "lower", "higher" or "unknown"'
         )
     return _store(repository, result, options, claim and claim.run["spec"])
+
+
+def _store(repository: Repository, result: Result, options: ImportOptions, like: Any) -> RunRow:
+    reading = Reading(ResultFile(b"", "record"), _FORMAT, [result])
+    batch = PendingImport(Readings([reading]), options, {}, like)
+    (pending,) = batch.runs()
+
+    def work(transaction: Transaction) -> RunRow:
+        RunWriter(transaction, keep_file=False).write([pending])
+        view = transaction.view()
+        run = view.runs.with_digest(pending.run.digest)
+        if run is None:
+            raise InputError("a maintainer purged this run from the store, so it was not added")
+        return RowMaker(view).row(run)
+
+    row = repository.write(work)
+    for note in batch.notes:
+        if isinstance(note, Notice) and note.code not in _EXPECTED:
+            _warn_once(note.for_python())
+    return row
+
+
+@lru_cache(maxsize=100)
+def _warn_once(text: str) -> None:
+    logging.getLogger("kstore").warning("%s", text)
 
 
 def measured_result(
@@ -151,28 +178,3 @@ def _moment(given: str | datetime | None) -> datetime:
         return datetime.now().astimezone() if given is None else parse_moment(str(given))
     except InputError as error:
         raise InputError(f"`observed_at`: {error}") from None
-
-
-def _store(repository: Repository, result: Result, options: ImportOptions, like: Any) -> RunRow:
-    reading = Reading(ResultFile(b"", "record"), _FORMAT, [result])
-    batch = PendingImport(Readings([reading]), options, {}, like)
-    (pending,) = batch.runs()
-
-    def work(transaction: Transaction) -> RunRow:
-        RunWriter(transaction, keep_file=False).write([pending])
-        view = transaction.view()
-        run = view.runs.with_digest(pending.run.digest)
-        if run is None:
-            raise InputError("a maintainer purged this run from the store, so it was not added")
-        return RowMaker(view).row(run)
-
-    row = repository.write(work)
-    for note in batch.notes:
-        if repr(UNVERSIONED) not in note and "unknown direction" not in note:
-            _warn_once(re.sub(r"--([a-z]+) ([0-9a-f]+\b)", r'`\1="\2"`', note))
-    return row
-
-
-@lru_cache(maxsize=100)
-def _warn_once(text: str) -> None:
-    logging.getLogger("kstore").warning("%s", text)

@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from kstore.bench.formats import manifests
-from kstore.bench.formats.files import ResultFile, is_folder, result_files
+from kstore.bench.formats.files import ResultFile, result_files
 from kstore.bench.formats.results import Result, environment_spec
 from kstore.bench.importing.matching import Claim, load_claim, matching_result
 from kstore.bench.importing.reading import detect, holds_manifests, read_files
@@ -37,7 +36,7 @@ def read_rerun(
         claimed = repository.read(lambda view: load_claim(view, claim))
         return _run_from_tool(claimed, files, select, format, unit)
     # A folder's manifests are not among its result files, and a pipe cannot be read twice.
-    if isinstance(result, str | os.PathLike) and is_folder(Path(result)):
+    if isinstance(result, str | os.PathLike) and os.path.isdir(result):  # noqa: PTH112
         return run_among_manifests(result, select)
     return run_among_manifests([file.stream() for file in files], select)
 

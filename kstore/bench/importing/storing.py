@@ -1,11 +1,11 @@
 """Stores the runs that tools' files give, unless the store has them already."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from itertools import islice
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kstore.bench.formats.files import ResultFile
@@ -26,6 +26,10 @@ if TYPE_CHECKING:
     from kstore.core.queries.diff import Placement
 
 
+_RUNS_A_BATCH = 1000
+_MOST_PLACED = 20
+_MOST_NEW_GROUPS_SHOWN = 3
+
 _PURGED = "left out {}, since a maintainer purged them, their benchmark or their file"
 
 
@@ -35,6 +39,7 @@ def import_files(
     options: ImportOptions,
     dry_run: bool,
 ) -> Imported:
+    """Reads the files and stores their runs in one transaction."""
     if options.get("testbed") and options.get("environment"):
         raise InputError("--testbed and --environment both decide the environment; give one")
     if like := options.get("like"):
@@ -76,7 +81,7 @@ def import_readings(
     dry_run: bool = False,
     like: JsonObject | None = None,
 ) -> Imported:
-    """`given` holds the caller's own protocol or environment, by kind."""
+    """Stores results that have been read. `given` and `like` are those of `PendingImport`."""
     batch = PendingImport(readings, options, given, like)
 
     def work(transaction: Transaction) -> Imported:
@@ -100,7 +105,10 @@ def import_readings(
             suites=tuple(batch.suites),
             variants=tuple(batch.variants),
             problems=(*readings.problems, *problems),
-            notes=(*batch.notes, *([_PURGED.format(count(purged, "run"))] if purged else [])),
+            notes=(
+                *map(str, batch.notes),
+                *([_PURGED.format(count(purged, "run"))] if purged else []),
+            ),
             placements=() if is_history else writer.placements(of_all=like is not None),
         )
 
@@ -113,7 +121,7 @@ def _manifest(
     from kstore.core.manifests.sources import read_entries
     from kstore.core.queries.names import resolve_object
 
-    if isinstance(given, str) and not _exists(given):
+    if isinstance(given, str) and not os.path.exists(given):  # noqa: PTH110
         found = repository.read(
             lambda view: view.manifest(resolve_object(view, given).digest, kind)
         )
@@ -125,21 +133,6 @@ def _manifest(
         label = "the mapping" if isinstance(given, Mapping) else abridge(str(given))
         raise InputError(f"{label} holds {len(manifests)} manifests of the kind {kind}, not one")
     return manifests[0]
-
-
-def _exists(path: str) -> bool:
-    try:
-        return Path(path).exists()
-    except OSError:
-        return False
-
-
-# Stores those runs of an import that the store does not have yet.
-
-
-_RUNS_A_BATCH = 1000
-_MOST_PLACED = 20
-_MOST_NEW_GROUPS_SHOWN = 3
 
 
 class RunWriter:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import attrs
 
+from kstore.bench.formats.equivalents import renamed_projects
 from kstore.core.model.digests import short
 from kstore.core.model.errors import InputError
 from kstore.core.model.homes import without_interpreter_path
@@ -89,8 +90,11 @@ def revisions_of(
 ) -> dict[str, list[LabelledRevision]]:
     """Lists each project's revisions that have runs, in order of arrival."""
     members: dict[tuple[str, str], list[tuple[str, JsonObject]]] = {}
+    manifests = list(manifests)
+    renamed = renamed_projects(manifest for _, manifest in manifests)
     for digest, manifest in manifests:
         project, name, _ = _coordinates(manifest)
+        project = renamed.get(project, project)
         if PAIRED_LABEL not in manifest["metadata"].get("labels", {}):
             members.setdefault((project, name), []).append((digest, manifest))
     _join_abbreviated(members)

@@ -77,7 +77,7 @@ def test_a_plain_import_loads_nothing_that_only_others_need():
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
     loaded = set(done.stdout.decode().split())
-    needless = ("importers.claims", "importers.serving_manifests", "queries.rows")
+    needless = ("bench.importing.matching", "bench.importing.recording", "core.queries.diff")
     assert "kstore.bench.formats.tools.go" in loaded
     assert loaded.isdisjoint(f"kstore.{name}" for name in needless)
 

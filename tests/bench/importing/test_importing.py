@@ -205,3 +205,48 @@ def test_the_library_looks_at_no_checkout_unless_it_is_given_one(store, project,
     done = store.import_results(go(A=1))
     assert (done.projects, done.revisions, done.branches) == (("default",), ("unversioned",), ())
     assert store.record("b", 1, "ms").rank == 1
+
+
+@pytest.mark.parametrize(
+    ("remote", "name"),
+    [
+        ("alice@nas:repo", "repo"),
+        ("nas:repo.git", "repo"),
+        ("alice@[::1]:repo", "repo"),
+        ("ssh://alice@nas:22/srv/repo.git/", "repo"),
+        ("ssh://alice@nas", "codec"),
+        ("alice@nas:", "codec"),
+    ],
+)
+def test_a_projects_name_holds_no_user_or_host(store, project, remote, name):
+    project.commit()
+    project.git("remote", "add", "origin", remote)
+    assert store.import_results(go(A=1), checkout=".").projects == (name,)
+
+
+@pytest.mark.parametrize("remote", ["alice@nas:repo", "nas:repo"])
+def test_a_series_that_was_named_after_a_whole_remote_continues(store, project, remote):
+    project.git("remote", "add", "origin", remote)
+    for time, name in ((1, remote), (2, remote), (3, None)):
+        project.commit()
+        store.import_results(go(A=time), checkout=".", project=name)
+    (series,) = store.history()
+    assert (series.project, [point.value for point in series.points]) == ("repo", [1, 2, 3])
+
+
+def test_projects_that_only_look_like_a_remote_and_its_name_stay_apart(store, project):
+    for _ in range(2):
+        project.commit()
+        for name in ("lib:core", "core"):
+            store.import_results(go(A=1), checkout=".", project=name)
+    assert {series.project for series in store.history()} == {"lib:core", "core"}
+
+
+def test_a_harness_is_advised_in_pythons_spelling(store, project, caplog):
+    (project.folder / "code.py").write_text("1", encoding="utf-8")
+    project.git("add", ".")
+    head = project.commit()
+    (project.folder / "code.py").write_text("2", encoding="utf-8")
+    store.record("a", 1, "points", better="unknown", checkout=".")
+    (warning,) = caplog.messages
+    assert f'`revision="{head[:7]}' in warning

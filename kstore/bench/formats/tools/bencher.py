@@ -7,7 +7,8 @@ from attrs import evolve
 from kstore.bench.formats.files import ResultFile
 from kstore.bench.formats.format import Format
 from kstore.bench.formats.nodes import Node
-from kstore.bench.formats.results import Finding, Origin, Result, token_of
+from kstore.bench.formats.results import Finding, Origin, Result
+from kstore.core.model.conversions import token_of
 
 _ORIGIN = Origin("bencher")
 _BOUNDS = {"lower_value": "lower_bound", "upper_value": "upper_bound"}

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from attrs import evolve
 
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import Format
+from kstore.bench.formats.format import Format, lazy_pattern
 from kstore.bench.formats.nodes import Node
-from kstore.bench.formats.patterns import lazy_pattern
-from kstore.bench.formats.results import CRASHED, Finding, Machine, Origin, Result, token_of
+from kstore.bench.formats.results import CRASHED, Finding, Machine, Origin, Result
+from kstore.core.model.conversions import token_of
 
 # The letters of a job without a name are made up, and need not be the same in the next run.
 _MADE_UP_ID = lazy_pattern(r"^Job-[A-Z]{6}\b")

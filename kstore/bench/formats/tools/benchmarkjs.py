@@ -6,9 +6,9 @@ from attrs import evolve
 
 from kstore.bench.formats.equivalents import without_bullet
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import Format, interval
-from kstore.bench.formats.patterns import lazy_pattern
-from kstore.bench.formats.results import CRASHED, Finding, Origin, Result, Skipped, parse_number
+from kstore.bench.formats.format import Format, interval, lazy_pattern
+from kstore.bench.formats.results import CRASHED, Finding, Origin, Result, Skipped
+from kstore.core.model.conversions import parse_number
 from kstore.core.model.errors import abridge
 
 _ORIGIN = Origin("benchmarkjs")

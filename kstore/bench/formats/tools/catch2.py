@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from attrs import evolve
 
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import TIME, Format, nanoseconds
-from kstore.bench.formats.patterns import lazy_pattern
+from kstore.bench.formats.format import TIME, Format, lazy_pattern, nanoseconds
 from kstore.bench.formats.results import CRASHED, Finding, Note, Origin, Result, Skipped
 from kstore.core.model.errors import abridge
 

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import Format
+from kstore.bench.formats.format import Format, lazy_pattern
 from kstore.bench.formats.nodes import Node
-from kstore.bench.formats.patterns import lazy_pattern
 from kstore.bench.formats.results import CRASHED, Finding, Result, Skipped
 from kstore.bench.formats.tools.catch2 import ORIGIN, Catch2Run
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import NUMBER, Format
-from kstore.bench.formats.patterns import lazy_pattern
+from kstore.bench.formats.format import NUMBER, Format, lazy_pattern
 from kstore.bench.formats.results import Finding, Origin, Result, Skipped
 
 _ORIGIN = Origin("console.time")

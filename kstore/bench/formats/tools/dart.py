@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import Format
-from kstore.bench.formats.patterns import lazy_pattern
-from kstore.bench.formats.results import Finding, Origin, Result, parse_number, token_of
+from kstore.bench.formats.format import Format, lazy_pattern
+from kstore.bench.formats.results import Finding, Origin, Result
+from kstore.core.model.conversions import parse_number, token_of
 
 _ORIGIN = Origin("benchmark_harness")
 _TIME = lazy_pattern(r"\(RunTime\): \S+ us\.?$")

@@ -7,9 +7,9 @@ from decimal import Decimal
 from attrs import evolve
 
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import NUMBER, TIME, Format, nanoseconds
-from kstore.bench.formats.patterns import lazy_pattern
-from kstore.bench.formats.results import CRASHED, Finding, Origin, Result, Skipped, scaled, token_of
+from kstore.bench.formats.format import NUMBER, TIME, Format, lazy_pattern, nanoseconds
+from kstore.bench.formats.results import CRASHED, Finding, Origin, Result, Skipped
+from kstore.core.model.conversions import scaled, token_of
 
 _ORIGIN = Origin("divan")
 _HEADER = lazy_pattern(r"(?<!\S)(\S+) +fastest +│ slowest +│ median +│ mean +│ samples +│ iters$")

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from attrs import evolve
 
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import Format
-from kstore.bench.formats.patterns import lazy_pattern
-from kstore.bench.formats.results import Finding, Origin, Result, Skipped, parse_number, unit_of
+from kstore.bench.formats.format import Format, lazy_pattern
+from kstore.bench.formats.results import Finding, Origin, Result, Skipped
 from kstore.bench.formats.tools.gab_rows import Row, restore
+from kstore.core.model.conversions import parse_number, unit_of
 from kstore.core.model.revisions import FOLLOWS_LABEL, UNSTATED_TOOL
 
 _HEADER = lazy_pattern(r"Benchmark suite[ |\t]+Current: (\S+)[ |\t]+Previous: (\S+)[ |\t]+Ratio")

@@ -10,19 +10,11 @@ from typing import NamedTuple
 from attrs import evolve
 
 from kstore.bench.formats.equivalents import OCCURRENCE
+from kstore.bench.formats.format import lazy_pattern
 from kstore.bench.formats.nodes import Node
-from kstore.bench.formats.patterns import lazy_pattern
-from kstore.bench.formats.results import (
-    NOTHING,
-    Origin,
-    Parameters,
-    Result,
-    Skipped,
-    Spread,
-    parse_number,
-    unit_of,
-)
+from kstore.bench.formats.results import NOTHING, Origin, Parameters, Result, Skipped, Spread
 from kstore.bench.formats.tools import gbench, go, jmh, julia, pytest_benchmark, rust
+from kstore.core.model.conversions import parse_number, unit_of
 from kstore.core.model.errors import FaultyValueError
 from kstore.core.model.json_values import parse_json
 from kstore.core.model.revisions import UNSTATED_STATISTIC, UNSTATED_TOOL
@@ -145,7 +137,7 @@ def _go_benchmark(row: Row) -> tuple[str, str]:
 
 @lru_cache(maxsize=1 << 14)
 def _go_identity(title: str, procs: str, occurrence: int) -> tuple[str, Parameters]:
-    """It is cached, so that the revisions of a long history share these objects."""
+    # The cache lets the revisions of a long history share these objects.
     name, _, package = title.partition(" (")
     parameters: dict[str, str | float] = {"package": package.rstrip(")")} if package else {}
     if procs:

@@ -10,22 +10,12 @@ from kstore.bench.formats import csv_files
 from kstore.bench.formats.files import ResultFile
 from kstore.bench.formats.format import Format
 from kstore.bench.formats.nodes import Node
-from kstore.bench.formats.results import (
-    CRASHED,
-    Finding,
-    Machine,
-    Origin,
-    Result,
-    Skipped,
-    parse_number,
-    scaled,
-    token_of,
-    unit_of,
-)
+from kstore.bench.formats.results import CRASHED, Finding, Machine, Origin, Result, Skipped
+from kstore.core.model.conversions import parse_number, scaled, token_of, unit_of
 
 TOOL = "google-benchmark"
 FITS = ("BigO", "RMS")
-"""These rows describe how a family's time grows, and are no timings."""
+"""Rows that describe how a family's time grows. They are no timings."""
 
 _CSV_COLUMNS = ("name", "iterations", "real_time", "cpu_time", "time_unit")
 _TEXT_COLUMNS = ("name", "label", "error_message")
@@ -44,7 +34,7 @@ _BOOKKEEPING = {
 
 
 class _Rows(NamedTuple):
-    """This holds the rows of one benchmark."""
+    """The rows of one benchmark."""
 
     name: str
     repetitions: list[Node]

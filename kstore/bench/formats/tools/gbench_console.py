@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import NUMBER, Format, nanoseconds
+from kstore.bench.formats.format import NUMBER, Format, lazy_pattern, nanoseconds
 from kstore.bench.formats.nodes import Node
-from kstore.bench.formats.patterns import lazy_pattern
-from kstore.bench.formats.results import Finding, Machine, Origin, Skipped, scaled
+from kstore.bench.formats.results import Finding, Machine, Origin, Skipped
 from kstore.bench.formats.tools import gbench
+from kstore.core.model.conversions import scaled
 from kstore.core.model.json_values import JsonObject
 
 _HEADER = lazy_pattern(r"Benchmark +Time +CPU +Iterations\b(.*)")

@@ -6,20 +6,9 @@ from itertools import chain
 from statistics import median
 
 from kstore.bench.formats.files import ResultFile, shortened
-from kstore.bench.formats.format import Format
-from kstore.bench.formats.patterns import lazy_pattern
-from kstore.bench.formats.results import (
-    CRASHED,
-    Finding,
-    Machine,
-    Note,
-    Origin,
-    Result,
-    Skipped,
-    parse_number,
-    token_of,
-    unit_of,
-)
+from kstore.bench.formats.format import Format, lazy_pattern
+from kstore.bench.formats.results import CRASHED, Finding, Machine, Note, Origin, Result, Skipped
+from kstore.core.model.conversions import parse_number, token_of, unit_of
 from kstore.core.model.errors import abridge
 
 TOOL = "go"

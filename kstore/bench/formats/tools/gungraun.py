@@ -5,17 +5,9 @@ from collections.abc import Iterator
 
 from kstore.bench.formats.equivalents import without_arguments
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import Format
-from kstore.bench.formats.patterns import lazy_pattern
-from kstore.bench.formats.results import (
-    CRASHED,
-    Finding,
-    Origin,
-    Result,
-    Skipped,
-    parse_number,
-    token_of,
-)
+from kstore.bench.formats.format import Format, lazy_pattern
+from kstore.bench.formats.results import CRASHED, Finding, Origin, Result, Skipped
+from kstore.core.model.conversions import parse_number, token_of
 
 _ORIGIN = Origin("gungraun")
 # Valgrind simulates the processor, so its counts have no noise.

@@ -6,9 +6,8 @@ from itertools import pairwise
 
 from kstore.bench.formats.equivalents import without_arguments
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import Format
+from kstore.bench.formats.format import Format, lazy_pattern
 from kstore.bench.formats.nodes import Node
-from kstore.bench.formats.patterns import lazy_pattern
 from kstore.bench.formats.results import Finding, Skipped
 from kstore.bench.formats.tools.gungraun import counted
 from kstore.core.model.errors import FaultyValueError

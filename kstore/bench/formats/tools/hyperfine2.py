@@ -9,8 +9,9 @@ from kstore.bench.formats import csv_files
 from kstore.bench.formats.files import ResultFile
 from kstore.bench.formats.format import Format
 from kstore.bench.formats.nodes import Node
-from kstore.bench.formats.results import CRASHED, Finding, Origin, Result, scaled, token_of, unit_of
+from kstore.bench.formats.results import CRASHED, Finding, Origin, Result
 from kstore.bench.formats.tools.hyperfine import why_failed
+from kstore.core.model.conversions import scaled, token_of, unit_of
 
 # The tool and the wall time's metric are those of hyperfine 1, so that its series continue.
 _ORIGIN = Origin("hyperfine")

@@ -6,20 +6,11 @@ from collections.abc import Iterator
 
 from kstore.bench.formats import csv_files
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import Format
+from kstore.bench.formats.format import Format, lazy_pattern
 from kstore.bench.formats.nodes import Node
-from kstore.bench.formats.patterns import lazy_pattern
-from kstore.bench.formats.results import (
-    Finding,
-    Machine,
-    Origin,
-    Result,
-    Skipped,
-    Spread,
-    token_of,
-    unit_of,
-)
+from kstore.bench.formats.results import Finding, Machine, Origin, Result, Skipped, Spread
 from kstore.bench.series.noise import t_quantile
+from kstore.core.model.conversions import token_of, unit_of
 
 TOOL = "jmh"
 

@@ -5,18 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from kstore.bench.formats import csv_files
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import NUMBER, Format
+from kstore.bench.formats.format import NUMBER, Format, lazy_pattern
 from kstore.bench.formats.nodes import Node
-from kstore.bench.formats.patterns import lazy_pattern
-from kstore.bench.formats.results import (
-    Finding,
-    Machine,
-    Origin,
-    Parameters,
-    Result,
-    parse_number,
-    token_of,
-)
+from kstore.bench.formats.results import Finding, Machine, Origin, Parameters, Result
+from kstore.core.model.conversions import parse_number, token_of
 
 _TOOL = "llama-bench"
 _FIELDS = ("model_type", "n_prompt", "n_gen", "avg_ts")

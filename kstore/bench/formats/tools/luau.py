@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import NUMBER, Format
-from kstore.bench.formats.patterns import lazy_pattern
+from kstore.bench.formats.format import NUMBER, Format, lazy_pattern
 from kstore.bench.formats.results import CRASHED, Finding, Origin, Result, Skipped
 
 _ORIGIN = Origin("benchmarkluau")

@@ -1,4 +1,4 @@
-"""pytest-benchmark's `--benchmark-json` and its saved runs."""
+"""Reads pytest-benchmark's `--benchmark-json` and its saved runs."""
 
 from collections.abc import Iterator
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import Format
-from kstore.bench.formats.patterns import lazy_pattern
+from kstore.bench.formats.format import Format, lazy_pattern
 from kstore.bench.formats.results import Finding, Origin, Result, Skipped
 
 _ORIGIN = Origin("ruby-benchmark")

@@ -5,17 +5,9 @@ from collections.abc import Iterator
 from attrs import evolve
 
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import Format
-from kstore.bench.formats.patterns import lazy_pattern
-from kstore.bench.formats.results import (
-    CRASHED,
-    Finding,
-    Origin,
-    Result,
-    parse_number,
-    scaled,
-    unit_of,
-)
+from kstore.bench.formats.format import Format, lazy_pattern
+from kstore.bench.formats.results import CRASHED, Finding, Origin, Result
+from kstore.core.model.conversions import parse_number, scaled, unit_of
 
 LIBTEST = "cargo-bench"
 CRITERION = "criterion"

@@ -1,4 +1,4 @@
-"""Reads the results of vLLM's `bench serve` and SGLang's `bench_serving`."""
+"""Reads the results of vLLM's `bench serve` and SGLang's `bench_serving` as serving runs."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,12 +7,11 @@ from datetime import UTC, datetime
 from attrs import field, frozen
 
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import Format
+from kstore.bench.formats.format import Format, lazy_pattern
 from kstore.bench.formats.home import Home
 from kstore.bench.formats.manifests import metadata, present
 from kstore.bench.formats.nodes import Node, moment_of
 from kstore.bench.formats.options import ImportOptions
-from kstore.bench.formats.patterns import lazy_pattern
 from kstore.bench.formats.results import (
     CRASHED,
     PASSED,
@@ -22,8 +21,8 @@ from kstore.bench.formats.results import (
     Origin,
     Result,
     environment_spec,
-    token_of,
 )
+from kstore.core.model.conversions import token_of
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.json_values import Json, JsonObject
 from kstore.core.model.kinds import manifest_of
@@ -68,6 +67,30 @@ _NO_SETTING = lazy_pattern(
     r"|(?<![a-z])(?:node|ip|id|date|time|auth|args|cmd|command)(?![a-z]))[^=]*="
     r"|[=\s][/~]|://|[\\@]"
 )
+
+
+_HARDWARE = re.compile(r"(?:([1-9][0-9]{0,5}) ?[x×] ?)?([1-9][0-9]{0,5}) ?[x×] ?(\S.*)")
+_NEEDED = {
+    "hardware": "the accelerators (--hardware '8x NVIDIA H100')",
+    "model": "the model (--model NAME)",
+    "project": "the server (--project vllm, and its version with --revision)",
+}
+
+
+@frozen
+class _ServingResult(Result):
+    """One run of a serving benchmark. Its value is the throughput of output tokens."""
+
+    model: str | None = None
+    stack: str | None = None
+    stack_version: str | None = None
+    label: str | None = None
+    configuration: JsonObject = field(factory=dict)
+    workload: JsonObject = field(factory=dict)
+    measurements: Sequence[JsonObject] = ()
+
+    def whole_run(self, options: ImportOptions, labels: Mapping[str, str]) -> list[JsonObject]:
+        return _manifests(self, options, labels)
 
 
 def is_vllm(file: ResultFile) -> bool:
@@ -118,7 +141,6 @@ def _redacted(value: Json, secrets: re.Pattern[str]) -> Json:
 
 
 def _result(record: Node) -> Finding:
-
     server = record["server_info"]
     model = (record["model_id"] or server["model_path"]).optional_text()
     tool = "sglang_bench_serving" if record.has(_SGLANG_ONLY) else "vllm_bench_serve"
@@ -135,7 +157,7 @@ def _result(record: Node) -> Finding:
     load = {"load": workload["arrival"], "rate": workload.get("requestRatePerSecond")}
     label = _label(record)
     backend = record["backend"].optional_text() or ""
-    return ServingResult(
+    return _ServingResult(
         model or "serving",
         Origin(tool, observed_at=observed_at),
         record["output_throughput" if has_output else "request_throughput"].number(),
@@ -237,41 +259,8 @@ def _configuration(server: Node) -> JsonObject:
     return named | {k: v for k, v in {"parallelism": parallelism, "options": options}.items() if v}
 
 
-FORMATS = (
-    Format("sglang", is_sglang, read, kept=without_secrets),
-    Format("vllm", is_vllm, read, kept=without_secrets),
-)
-
-
-# Makes a ServingRun and the manifests that it names, from a serving benchmark's result.
-
-
-_HARDWARE = re.compile(r"(?:([1-9][0-9]{0,5}) ?[x×] ?)?([1-9][0-9]{0,5}) ?[x×] ?(\S.*)")
-_NEEDED = {
-    "hardware": "the accelerators (--hardware '8x NVIDIA H100')",
-    "model": "the model (--model NAME)",
-    "project": "the server (--project vllm, and its version with --revision)",
-}
-
-
-@frozen
-class ServingResult(Result):
-    """This is one run of a serving benchmark. Its value is the throughput of output tokens."""
-
-    model: str | None = None
-    stack: str | None = None
-    stack_version: str | None = None
-    label: str | None = None
-    configuration: JsonObject = field(factory=dict)
-    workload: JsonObject = field(factory=dict)
-    measurements: Sequence[JsonObject] = ()
-
-    def whole_run(self, options: ImportOptions, labels: Mapping[str, str]) -> list[JsonObject]:
-        return _manifests(self, options, labels)
-
-
 def _manifests(
-    result: ServingResult, options: ImportOptions, labels: Mapping[str, str]
+    result: _ServingResult, options: ImportOptions, labels: Mapping[str, str]
 ) -> list[JsonObject]:
     """Gives the run, its configuration, and then its other parts."""
     stated = {
@@ -355,3 +344,9 @@ def _workload_title(load: JsonObject) -> str:
         load["arrival"].replace("_", " "),
     )
     return ", ".join(filter(None, words))
+
+
+FORMATS = (
+    Format("sglang", is_sglang, read, kept=without_secrets),
+    Format("vllm", is_vllm, read, kept=without_secrets),
+)

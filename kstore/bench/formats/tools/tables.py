@@ -1,4 +1,7 @@
-"""Reads Triton's and Liger-Kernel's CSV, and any table with a name and a value column."""
+"""Reads Triton's and Liger-Kernel's CSV, and any table with a name and a value column.
+
+The rows that users write as JSON share `with_status` and `repetition_notes` with such a table.
+"""
 
 import re
 from collections import Counter
@@ -9,10 +12,8 @@ from attrs import evolve
 
 from kstore.bench.formats.csv_files import CsvTable, missing_columns, table_of
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import Format
-from kstore.bench.formats.namesakes import repeated_as, some_of
+from kstore.bench.formats.format import Format, lazy_pattern, some_of
 from kstore.bench.formats.nodes import moment_of
-from kstore.bench.formats.patterns import lazy_pattern
 from kstore.bench.formats.results import (
     CRASHED,
     PASSED,
@@ -22,9 +23,9 @@ from kstore.bench.formats.results import (
     Origin,
     Result,
     Skipped,
-    token_of,
-    unit_of,
+    repeated_as,
 )
+from kstore.core.model.conversions import token_of, unit_of
 from kstore.core.model.errors import abridge, suggest
 from kstore.core.model.revisions import UNSTATED_TOOL
 from kstore.core.model.schemas.kernels import RUN_STATUSES
@@ -46,6 +47,15 @@ _STATISTICS = {"mean", "median", "stddev", "min", "max", "value", "unit"}
 """Columns like these show a table that has no provider in each column."""
 _ROWS_TO_JUDGE_BY = 20
 _UNIT_IN_TITLE = lazy_pattern(r"(.*) \(([^()]+)\)")
+
+
+STATUS_WORDS = {
+    **{status: status for status in RUN_STATUSES},
+    "ok": PASSED,
+    "failed": CRASHED,
+    "error": CRASHED,
+    "skipped": None,
+}
 
 
 def is_long(file: ResultFile) -> bool:
@@ -276,32 +286,6 @@ def _parameter(table: CsvTable, cell: str) -> str | float:
     return cell if number is None or abs(number) > 2**53 else number
 
 
-FORMATS = (
-    Format("csv", is_long, read_long, syntax="text", is_untyped=True, lacks=lacks_for_long),
-    Format(
-        "triton-csv",
-        is_triton,
-        read_triton,
-        syntax="text",
-        is_untyped=True,
-        is_named_by_file=True,
-        is_last_resort=True,
-    ),
-)
-
-
-# Holds what the rows that users write themselves, in JSON or CSV, have in common.
-
-
-STATUS_WORDS = {
-    **{status: status for status in RUN_STATUSES},
-    "ok": PASSED,
-    "failed": CRASHED,
-    "error": CRASHED,
-    "skipped": None,
-}
-
-
 def with_status(result: Result, word: str) -> Result | Skipped:
     """A row that did not pass has no value, whatever it says."""
     status = STATUS_WORDS[word.lower() or PASSED]
@@ -318,3 +302,17 @@ def repetition_notes(found: Iterable[Finding], remedy: str) -> Iterator[Note]:
             f"the rows that repeat {some_of(names)} are taken as samples; if they are different "
             f"benchmarks, tell them apart by their names or {remedy}"
         )
+
+
+FORMATS = (
+    Format("csv", is_long, read_long, syntax="text", is_untyped=True, lacks=lacks_for_long),
+    Format(
+        "triton-csv",
+        is_triton,
+        read_triton,
+        syntax="text",
+        is_untyped=True,
+        is_named_by_file=True,
+        is_last_resort=True,
+    ),
+)

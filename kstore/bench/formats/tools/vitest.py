@@ -13,10 +13,10 @@ from attrs import evolve
 
 from kstore.bench.formats.equivalents import with_plain_project
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import Format, interval
+from kstore.bench.formats.format import Format, interval, lazy_pattern
 from kstore.bench.formats.nodes import Node
-from kstore.bench.formats.patterns import lazy_pattern
-from kstore.bench.formats.results import CRASHED, Finding, Origin, Result, Skipped, parse_number
+from kstore.bench.formats.results import CRASHED, Finding, Origin, Result, Skipped
+from kstore.core.model.conversions import parse_number
 
 _ORIGIN = Origin("vitest")
 _HEADER = lazy_pattern(r" *name +hz +min +max +mean .*rme +samples$")

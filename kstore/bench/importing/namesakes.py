@@ -6,9 +6,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from attrs import evolve
 
 from kstore.bench.formats.equivalents import OCCURRENCE
-from kstore.bench.formats.results import PASSED, Origin, Result, unit_of
+from kstore.bench.formats.results import PASSED, Origin, Result, benchmark_of, repeated_as
 from kstore.bench.series.noise import middle
-from kstore.core.model.errors import abridge
+from kstore.core.model.conversions import unit_of
 
 
 def by_origin(results: Sequence[Result]) -> list[list[Result]]:
@@ -72,22 +72,9 @@ def in_several(files: Sequence[list[Result]]) -> list[str]:
     return list(shared)
 
 
-def benchmark_of(result: Result) -> Hashable:
-    return (result.name, *sorted(result.parameters.items())) if result.parameters else result.name
-
-
-def some_of(names: Sequence[str]) -> str:
-    """Spells a list of names as `'a'`, or as `'a' and 3 more`."""
-    return repr(abridge(names[0])) + (f" and {len(names) - 1:,} more" if names[1:] else "")
-
-
 def _place(result: Result) -> Hashable:
     origin = result.origin
     return benchmark_of(result), origin.tool, origin.suite, origin.revision, origin.variant
-
-
-def repeated_as(result: Result) -> Hashable:
-    return benchmark_of(result), result.executable, result.metric, result.statistic, result.unit
 
 
 def _measure(result: Result) -> Hashable:
