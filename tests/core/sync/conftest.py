@@ -28,6 +28,13 @@ def _no_proxy_and_no_real_credentials(monkeypatch):
         monkeypatch.setenv(name, "http://127.0.0.1:1")
 
 
+@pytest.fixture(autouse=True)
+def _no_waiting_for_the_disk(monkeypatch):
+    """Only a power cut could tell, and those are simulated in `tests/core/survival`."""
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+    monkeypatch.setenv("GIT_TEST_FSYNC", "0")
+
+
 @pytest.fixture
 def closing():
     """Enters a context that lasts until the test ends."""

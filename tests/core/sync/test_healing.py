@@ -84,6 +84,18 @@ def test_a_store_that_lacks_the_objects_gives_nothing_up_unasked(source, folder,
     assert fingerprint(clone(folder)) == fingerprint(source)
 
 
+def test_a_repair_of_two_packs_keeps_the_objects_that_they_share(source, folder, new_store, clone):
+    source.push(folder)
+    shared, one, two = manifests.run("shared", 5), manifests.run("one", 6), manifests.run("two", 7)
+    list_pack(folder, lambda writer: add_unchecked(writer, shared, one))
+    list_pack(folder, lambda writer: add_unchecked(writer, shared, two))
+    for pack in head_of(folder).packs[1:]:
+        flip_byte(folder / pack.path, 20)
+    found = new_store().verify_remote(folder, repair=True)
+    assert (found.ok, len(found.repaired)) == (True, 2)
+    assert run_names(clone(folder)) == run_names(source) | {"shared", "one", "two"}
+
+
 def test_an_invalid_object_can_be_given_up(store, folder, clone):
     store.push(folder)
     list_pack(folder, lambda writer: add_unchecked(writer, b"{}", manifests.run("good")))

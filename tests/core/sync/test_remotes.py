@@ -191,3 +191,20 @@ def test_a_pull_with_nothing_new_loads_no_validator_and_no_network_library(leade
     program = "import kstore, sys; kstore.Store.open(sys.argv[1]).pull(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program, clone(leaderboard.path).path])
     assert {b"jsonschema_rs", b"cryptography", b"urllib3", b"tempfile"}.isdisjoint(loaded.split())
+
+
+_SYNC_AND_VERIFY = """
+import kstore, sys
+sys.addaudithook(lambda event, arguments: event == "subprocess.Popen" and print("a-process"))
+with kstore.Store.clone(sys.argv[1], "copy") as store:
+    assert store.push("mirror").objects and store.pull("mirror") and store.verify().ok
+print(*sys.modules)
+"""
+
+
+def test_pull_push_and_verify_need_only_the_core_and_no_project(leaderboard, tmp_path):
+    (tmp_path / "kstore.toml").write_text("[broken", encoding="utf-8")
+    command = [sys.executable, "-c", _SYNC_AND_VERIFY, leaderboard.path]
+    printed = subprocess.check_output(command, cwd=tmp_path, text=True).split()
+    assert "kstore.core.sync.push" in printed
+    assert [w for w in printed if w.startswith(("kstore.bench", "kstore.web", "a-process"))] == []
