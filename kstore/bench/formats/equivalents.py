@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from kstore.core.model.homes import with_tilde
+from kstore.bench.formats.home import with_tilde
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.revisions import ANCESTORS_LABEL, LISTED_DIGITS, UNSTATED_TOOL
 from kstore.core.ranking.groups import KERNELBENCH, level_in, problem_of

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, field, frozen
 
+from kstore.bench.formats.home import without_path
 from kstore.bench.formats.nodes import Node
 from kstore.core.model.conversions import scaled, token_of, unit_of
 from kstore.core.model.errors import Problem
-from kstore.core.model.homes import without_path
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.revisions import UNSTATED_STATISTIC
 

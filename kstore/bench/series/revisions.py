@@ -8,9 +8,9 @@ from typing import NamedTuple
 import attrs
 
 from kstore.bench.formats.equivalents import renamed_projects
+from kstore.bench.formats.home import without_interpreter_path
 from kstore.core.model.digests import short
 from kstore.core.model.errors import InputError
-from kstore.core.model.homes import without_interpreter_path
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.kinds import REVISION_KINDS
 from kstore.core.model.revisions import (

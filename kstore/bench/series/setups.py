@@ -4,9 +4,9 @@ from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 from kstore.bench.formats.equivalents import Stated, restated
+from kstore.bench.formats.home import without_path
 from kstore.bench.settings import Settings
 from kstore.core.model.digests import short
-from kstore.core.model.homes import without_path
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.manifest import manifest_digest
 from kstore.core.model.revisions import (

@@ -25,8 +25,8 @@ from kstore.core.model.canonical import canonical_json
 from kstore.core.model.digests import HASH_BYTES, digest_text
 from kstore.core.model.errors import FaultyValueError, InputError, InvalidInputError, Problem
 from kstore.core.model.json_values import JsonObject, as_json, parse_json
-from kstore.core.model.kinds import parse_note_name
 from kstore.core.model.limits import MAX_JSON_BYTES, MIB
+from kstore.core.model.source_notes import parse_note_name
 from kstore.core.queries.diff import Placement, placements
 from kstore.core.storage.entries import Blob, Entry, check_blob_size
 from kstore.core.storage.repository import Repository

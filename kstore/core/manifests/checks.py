@@ -22,13 +22,8 @@ from kstore.core.model.errors import (
     suggest,
 )
 from kstore.core.model.json_values import Json, JsonObject, line_of, parse_json, plain_json
-from kstore.core.model.kinds import (
-    REVISION_KINDS,
-    RUN_KINDS,
-    WORKLOAD_KINDS,
-    manifest_of,
-    source_note,
-)
+from kstore.core.model.kinds import REVISION_KINDS, RUN_KINDS, WORKLOAD_KINDS, manifest_of
+from kstore.core.model.source_notes import source_note
 from kstore.core.storage.checking import manifest_entries, manifest_entry, statement_entry
 from kstore.core.storage.entries import Batch, Entry, in_blocks
 

@@ -1,9 +1,5 @@
 """Defines the kinds of manifest, what each may refer to, and which part its digest covers."""
 
-import re
-from typing import Literal
-
-from kstore.core.model.digests import DIGEST_PREFIX
 from kstore.core.model.json_values import JsonObject
 
 _KERNELINDEX_API = "kernelindex.dev/v1alpha1"
@@ -103,33 +99,3 @@ def identity_bytes(stored: bytes) -> bytes:
     """
     start = stored.index(b',"metadata":{')
     return stored[:start] + stored[stored.index(b',"spec":{', start) :]
-
-
-# Keeps what a catalog export says about an object outside of any manifest.
-#
-# Such a note is kept as a DataSource that is named after the object's digest. Every release can
-# read that kind, and no published digest changes.
-
-
-Topic = Literal["artifact", "retracted", "supersedes"]
-
-_START = "about-"
-NOTE_NAMES = f"{_START}{'[0-9a-f]' * 64}-*"
-"""The name of every note fits this glob pattern."""
-
-
-def note_name(digest: str, topic: Topic) -> str:
-    return f"{_START}{digest.removeprefix(DIGEST_PREFIX)}-{topic}"
-
-
-def source_note(digest: str, topic: Topic, **fields: object) -> JsonObject:
-    """Keeps those of the fields that are text of a size that the schema allows."""
-    name = note_name(digest, topic)
-    stated = {key: v for key, v in fields.items() if isinstance(v, str) and 0 < len(v) <= 2000}
-    return manifest_of("DataSource", {"name": name}, {"slug": name, "name": topic, **stated})
-
-
-def parse_note_name(name: str) -> tuple[str, str] | None:
-    """Returns the digest and the topic, or None for the name of a source's credit notice."""
-    match = re.fullmatch(_START + "([0-9a-f]{64})-(.*)", name)
-    return (DIGEST_PREFIX + match[1], match[2]) if match else None

@@ -11,10 +11,10 @@ from kstore.core.model.kinds import (
     STATEMENT,
     artifacts,
     identity_bytes,
-    note_name,
     references,
 )
 from kstore.core.model.limits import MIB
+from kstore.core.model.source_notes import note_name
 from kstore.core.model.terms import parse_query
 from kstore.core.queries.names import resolve_object
 from kstore.core.queries.provenance import data_sources, source_notices

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import attrs
 
 from kstore.core.model.json_values import JsonObject
-from kstore.core.model.kinds import REVISION_KINDS, WORKLOAD_KINDS, Topic, note_name
+from kstore.core.model.kinds import REVISION_KINDS, WORKLOAD_KINDS
+from kstore.core.model.source_notes import Topic, note_name
 from kstore.core.model.workloads import language_of, license_of, revision_fields
 from kstore.core.ranking.group_facts import FactsReader
 from kstore.core.storage.index.objects import StoredObject

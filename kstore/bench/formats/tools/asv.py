@@ -8,9 +8,9 @@ from attrs import evolve
 
 from kstore.bench.formats.files import ResultFile
 from kstore.bench.formats.format import Format
+from kstore.bench.formats.home import without_interpreter_path
 from kstore.bench.formats.nodes import Node
 from kstore.bench.formats.results import CRASHED, Finding, Machine, Origin, Result, Skipped
-from kstore.core.model.homes import without_interpreter_path
 
 _MAX_COMBINATIONS = 100_000
 _UNITS_BY_PREFIX = {"time": "seconds", "timeraw": "seconds", "mem": "bytes", "peakmem": "bytes"}

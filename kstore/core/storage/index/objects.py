@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from kstore.core.model.digests import ObjectType, digest_bytes, digest_text
-from kstore.core.model.kinds import BLOB, NOTE_NAMES, STATEMENT
+from kstore.core.model.kinds import BLOB, STATEMENT
+from kstore.core.model.source_notes import NOTE_NAMES
 from kstore.core.storage.index.schema import (
     KIND_CODES,
     KINDS,

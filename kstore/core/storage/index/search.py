@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 from kstore.core.model.digests import digest_text
 from kstore.core.model.errors import InputError
 from kstore.core.model.json_values import JsonObject
-from kstore.core.model.kinds import NOTE_NAMES, REVISION_KINDS, RUN_KINDS, WORKLOAD_KINDS
+from kstore.core.model.kinds import REVISION_KINDS, RUN_KINDS, WORKLOAD_KINDS
 from kstore.core.model.revisions import PROJECT_LABEL
+from kstore.core.model.source_notes import NOTE_NAMES
 from kstore.core.model.spellings import (
     UNKNOWN,
     known_architecture,

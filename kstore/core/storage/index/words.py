@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 from kstore.core.model import spellings
 from kstore.core.model.json_values import JsonObject
-from kstore.core.model.kinds import STATEMENT, parse_note_name
+from kstore.core.model.kinds import STATEMENT
 from kstore.core.model.progress import Progress, no_progress
+from kstore.core.model.source_notes import parse_note_name
 from kstore.core.model.spellings import words_in
 from kstore.core.model.workloads import cases_of, dtypes_in, license_of, revision_fields, sizes_in
 from kstore.core.storage.index.schema import KIND_CODES
