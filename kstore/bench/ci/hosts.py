@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from time import sleep
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode
 
 import attrs
@@ -18,7 +18,9 @@ from kstore.core.model.errors import RemoteError
 from kstore.core.model.limits import MIB
 from kstore.core.sync.results import UnreachableError
 from kstore.core.sync.transports.base import NetworkSettings, pause
-from kstore.core.sync.transports.http_client import BUSY, HttpClient, Reply, Request, retry_after
+
+if TYPE_CHECKING:
+    from kstore.core.sync.transports.http_client import HttpClient, Reply
 
 _OWN_TOKEN = "KSTORE_COMMENT_TOKEN"
 _PAGE_SIZE = 100
@@ -182,6 +184,9 @@ class HostApi:
 
 def _patiently(api: HostApi, work: Callable[[_Session], _Result]) -> _Result:
     """Repeats the whole work and never one request, since a POST that failed may have arrived."""
+    # Loading the HTTP client is slow, and most jobs on the default branch make no request.
+    from kstore.core.sync.transports.http_client import HttpClient
+
     if not (api.token and api.token.isascii() and api.token.isprintable()):
         raise RemoteError(f"there is no usable token; {api.advice}")
     with closing(HttpClient(NetworkSettings())) as client:
@@ -247,6 +252,8 @@ class _Session:
         return user.get("id") if isinstance(user, dict) else None
 
     def _send(self, method: str, url: str, body: str | None = None) -> Reply:
+        from kstore.core.sync.transports.http_client import BUSY, Request, retry_after
+
         api = self._api
         headers = {api.token_header: api.token_prefix + api.token, "Accept": "application/json"}
         limits = dict.fromkeys((200, 201), _LONGEST_ANSWER)

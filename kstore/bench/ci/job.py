@@ -253,6 +253,7 @@ class _Job:
 
     def _import(self, repository: Repository, sources: Sequence[ResultSource]) -> Imported:
         options = self._options
+        # Empty text, as from a shell variable that is not set, counts as not given.
         importing = ImportOptions(
             checkout=self._workspace,
             revision=None if self._is_checked_out else self._commit,

@@ -1,6 +1,7 @@
 """`kstore ci`, against real git and stand-ins for the hosts."""
 
 import re
+from contextlib import chdir
 
 import pytest
 
@@ -273,3 +274,14 @@ def test_what_is_missing_after_a_crash_fails(project, tmp_path):
 def test_the_top_of_the_default_branch_is_no_place_for_the_mirror(project):
     outcome = project.run(project.push(), "--mirror", "git+origin#main", code=2)
     assert "git+origin#main:bench" in outcome.stderr
+
+
+def test_a_threshold_of_zero_is_not_taken_for_none(project, tmp_path):
+    mirror = tmp_path / "mirror"
+    project.run(project.push(), "--mirror", mirror, "--testbed", "ci")
+    project.commit({**USUAL, "Decode": 1001})
+    with chdir(project.work):
+        report = kstore.Store.ci(
+            "bench.json", mirror=mirror, testbed="ci", project="codec", better="lower", threshold=0
+        )
+    assert {row.threshold for row in report.rows} == {0}
