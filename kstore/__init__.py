@@ -9,7 +9,7 @@ The names here are the public API. Every module below this one may change.
 
 from importlib import import_module
 
-__version__ = "0.2.0"
+from kstore.core import __version__ as __version__
 
 # A name is loaded at first use, so that a command pays only for what it needs. `__init__.pyi`
 # lists the same names for type checkers.

@@ -658,7 +658,8 @@ class Store:
     ) -> Pulled:
         """Adds the objects that a mirror has and this store lacks, each checked as by `add`.
 
-        If some are refused, the rest are kept and `IncompletePullError` is raised. `sealed` admits
+        `remote` is a name, a path or a URL, and by default `origin` or the only remote. If some
+        objects are refused, the rest are kept and `IncompletePullError` is raised. `sealed` admits
         exactly what the mirror's seals cover, and is remembered for that mirror.
 
         `recent` takes only that many revisions of each testbed, of one `project` or of all, and
@@ -714,7 +715,10 @@ class Store:
         return write_bundle(self._repository, Path(path), flattened(terms))
 
     def seal(self, key: PrivateKeySource, *, expires: str | timedelta = "30d") -> Sealed:
-        """As a root, signs for all that the store holds."""
+        """As a root, signs for all that the store holds.
+
+        Readers who demand a seal refuse a mirror once its newest seal `expires`.
+        """
         from kstore.core.evidence.key_files import load_private_key
         from kstore.core.sync.sealing import seal
 
@@ -746,22 +750,35 @@ class Store:
         remote: StrPath | None = None,
         accept_loss: bool = False,
     ) -> Verification | RunVerification:
-        """Checks the whole store, with `quick` only its hashes; or follows a run to a root.
+        """Checks the whole store, with `quick` only its hashes; or follows a `run` to a root.
 
         What is wrong is returned, not raised. `require` is the level that the run must reach.
         With `repair`, the method of that name is given `remote` and `accept_loss` first.
         """
-        from kstore.core.maintenance.verifying import verify
+        if repair and (run is not None or quick):
+            raise InputError(
+                "a repair checks the whole store in full; it takes no run and is not quick"
+            )
+        if not repair and (remote is not None or accept_loss):
+            raise InputError("a remote and accept_loss belong to a repair; give repair=True")
+        if run is not None:
+            from kstore.core.evidence.policy import level_named
+            from kstore.core.evidence.run_verification import verify_run
+            from kstore.core.queries.names import resolve_run
 
-        return verify(
-            self._repository,
-            run,
-            quick=quick,
-            require=require,
-            repair=repair,
-            remote=remote,
-            accept_loss=accept_loss,
-        )
+            level = None if require is None else level_named(require)
+            return self._repository.read(
+                lambda view: verify_run(view, resolve_run(view, run), level), whole=False
+            )
+        if require is not None:
+            raise InputError("a required level applies to one run; name the run")
+        if repair:
+            from kstore.core.maintenance.repair import repair_and_verify
+
+            return repair_and_verify(self._repository, remote, accept_loss)
+        from kstore.core.maintenance.verification import verify_store
+
+        return verify_store(self._repository, quick)
 
     def repair(self, remote: StrPath | None = None, *, accept_loss: bool = False) -> Repaired:
         """Rewrites damaged packs with what can be salvaged or fetched, and rebuilds a lost head.
@@ -792,8 +809,8 @@ class Store:
         """As a root, removes objects for good. A dry run needs no reason or key.
 
         It takes the `revs`, the runs `matching` all terms, every object `containing` a text, and
-        single `variants` by their ids. Unless `keep_files` is set, the blobs that only these
-        manifests name go too.
+        single editions by their ids in `variants`. Unless `keep_files` is set, the blobs that only
+        these manifests name go too.
         """
         from kstore.core.maintenance.purge import PurgeRequest, purge
 

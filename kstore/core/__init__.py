@@ -1,1 +1,3 @@
 """The manifest store. It knows nothing of checkouts, settings, CI, tools' formats or HTML."""
+
+__version__ = "0.2.0"

@@ -15,7 +15,7 @@ import urllib3
 from urllib3.exceptions import DecodeError, HTTPError, NewConnectionError, ProtocolError, SSLError
 from urllib3.util import parse_url
 
-from kstore import __version__
+from kstore.core import __version__
 from kstore.core.model.errors import InputError, RemoteError
 from kstore.core.model.limits import KIB, MIB
 from kstore.core.sync.results import UnreachableError, quoted
