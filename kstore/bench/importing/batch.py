@@ -156,7 +156,7 @@ class PendingImport:
     def _source(self, reading: Reading) -> _Source:
         file, is_history = reading.file, holds_history(reading)
         self.notes |= dict.fromkeys(reading.notes)
-        if is_history and self._options.get("revision"):
+        if is_history and self._options.revision:
             self.notes[Notice(Code.HISTORY, file.label)] = None
         unknown = sum(r.better == "unknown" and r.status == PASSED for r in reading.results)
         if unknown and not self._like:
@@ -213,7 +213,7 @@ class PendingImport:
         if not (message or home.is_in(result.name, *result.parameters.values())):
             return result
         is_quoted = result.status != PASSED and reading.format.name not in _OWN_MESSAGES
-        is_kept = self._options.get("keep_file") or not is_quoted
+        is_kept = self._options.keep_file or not is_quoted
         return evolve(
             result,
             name=home.hidden(result.name),
@@ -242,7 +242,7 @@ class PendingImport:
             return None
         describe: Describer = self._describers[reading.format.describer]
         # Its source is its revision, so the checkout's commit says nothing about it.
-        origin = evolve(origin, revision=origin.revision if self._options.get("revision") else None)
+        origin = evolve(origin, revision=origin.revision if self._options.revision else None)
         found = describe(result, origin, reading.file)
         if isinstance(found, Note):
             self.notes[f"{reading.file.label}: {found.text}"] = None
@@ -285,7 +285,7 @@ class PendingImport:
         return self._benchmarks[key]
 
     def _environment(self, origin: Origin) -> JsonObject:
-        testbed = self._options.get("testbed")
+        testbed = self._options.testbed
         spec = testbed_spec(testbed) if testbed else environment_spec(origin.machine)
         title = testbed or f"{spec['hardware']['product']} host"
         return manifest_of("ExecutionEnvironment", manifests.metadata(title), spec)

@@ -16,7 +16,7 @@ _DECIDED_BY_LIKE = ("testbed", "suite", "protocol", "environment")
 
 
 def refuse_rival_options(options: ImportOptions, spell: str = "--{}") -> None:
-    for name in filter(options.get, _DECIDED_BY_LIKE):
+    for name in (name for name in _DECIDED_BY_LIKE if getattr(options, name)):
         like, rival = spell.format("like"), spell.format(name)
         raise InputError(f"{like} takes the {name} from its run, so leave out {rival}")
 

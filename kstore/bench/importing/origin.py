@@ -10,7 +10,7 @@ from kstore.bench.formats.options import ImportOptions
 from kstore.bench.formats.results import Origin
 from kstore.bench.importing.notices import Code, Notice
 from kstore.bench.importing.reading import Reading, Readings
-from kstore.bench.project import NOWHERE, Workspace, repository_url, uncommitted_revision
+from kstore.bench.project import NOWHERE, repository_url, uncommitted_revision
 from kstore.core.model import revisions as commits
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.revisions import abbreviates, future_from, is_commit, short_revision
@@ -27,13 +27,13 @@ class Provenance:
         suites = {result.origin.suite for reading in readings.files for result in reading.results}
         self._has_suites = len(suites - {None}) > 1
         self._options = options
-        self._workspace = Workspace.at(options.get("checkout"))
+        self._workspace = options.checkout
         self._checkout = self._workspace.checkout
         self._paths = [reading.file.path for reading in readings.files if reading.file.path]
         self.notices: dict[Notice, None] = {}
         self._now = parse_moment(now())
-        self._revision = self._named_revision(options.get("revision"))
-        given = options.get("observed_at")
+        self._revision = self._named_revision(options.revision)
+        given = options.observed_at
         self._observed_at = parse_moment(str(given)) if given else None
 
     def origins(self, reading: Reading) -> Iterator[Origin]:
@@ -41,9 +41,7 @@ class Provenance:
         stated = [result.origin for result in reading.results]
         is_history = holds_history(reading)
         for origin, repeats in groupby(stated):
-            suite = (
-                (self._has_suites and origin.suite) or self._options.get("suite") or origin.suite
-            )
+            suite = (self._has_suites and origin.suite) or self._options.suite or origin.suite
             complete = self._complete(evolve(origin, suite=suite), is_history)
             yield from (complete for _ in repeats)
 
@@ -70,11 +68,11 @@ class Provenance:
         if self._observed_at and not (is_history and origin.observed_at):
             origin = evolve(origin, observed_at=self._observed_at, committed_at=self._observed_at)
         # A file's own variants tell its results apart, so the option adds to them.
-        variant = " ".join(filter(None, (options.get("variant"), origin.variant)))
+        variant = " ".join(filter(None, (options.variant, origin.variant)))
         return evolve(
             origin,
-            project=options.get("project") or self._workspace.settings.project or origin.project,
-            branch=options.get("branch") or origin.branch,
+            project=options.project or self._workspace.settings.project or origin.project,
+            branch=options.branch or origin.branch,
             variant=variant or None,
         )
 
@@ -114,9 +112,7 @@ class Provenance:
     def _committed(self, origin: Origin, commit: str) -> Origin:
         parents, time, subject = self._checkout.read_commit(commit)
         # A tool that reads the branch itself sees what CI checked out, not what it is for.
-        stated = self._options.get("branch") or (
-            None if self._workspace.job.branches else origin.branch
-        )
+        stated = self._options.branch or (None if self._workspace.job.branches else origin.branch)
         branch = stated or self._workspace.branch_of(commit) or origin.branch
         return evolve(
             origin,

@@ -9,14 +9,19 @@ from pathlib import PurePath
 from attrs import define, evolve, field
 
 from kstore.bench.formats import logs
+from kstore.bench.formats.detection import (
+    detect,
+    format_named,
+    is_companion,
+    near_misses,
+    why_unknown,
+)
 from kstore.bench.formats.equivalents import OCCURRENCE
 from kstore.bench.formats.files import ResultFile
 from kstore.bench.formats.format import Format, some_of
 from kstore.bench.formats.options import ImportOptions
 from kstore.bench.formats.results import PASSED, Note, Result, Skipped, normalised
-from kstore.bench.formats.tools import FORMATS, plugged_in
 from kstore.bench.importing import namesakes
-from kstore.bench.project import Workspace
 from kstore.bench.settings import ByName, names_of, parse_direction
 from kstore.core.manifests.files import NOT_UTF8
 from kstore.core.model.conversions import unit_of
@@ -26,7 +31,6 @@ from kstore.core.model.errors import (
     InvalidInputError,
     Problem,
     abridge,
-    suggest,
 )
 
 _SURE_METRICS = ("latency", "throughput", "bandwidth")
@@ -77,7 +81,7 @@ class Readings:
 
 def read_files(files: Iterable[ResultFile], options: ImportOptions) -> Readings:
     """Reads every file, in the format that the options name or in those that it is found to be."""
-    name = options.get("format")
+    name = options.format
     chosen = format_named(name) if name else None
     readings = Readings()
     for file in _distinct(files):
@@ -150,7 +154,7 @@ def read_as(file: ResultFile, known: Format, options: ImportOptions) -> Reading:
     # Each group is dropped as it is done, so that a long history is not held twice.
     while groups:
         for result in namesakes.told_apart(namesakes.with_samples_combined(groups.pop())):
-            if completed := _completed(result, reading, options.get("unit"), directions):
+            if completed := _completed(result, reading, options.unit, directions):
                 reading.results.append(completed)
     for text in (*directions.notes(), *_notes_on(reading.results, known)):
         reading.take(Note(text))
@@ -164,7 +168,7 @@ def _sorted_out(
     for finding in findings:
         if isinstance(finding, Result):
             results.append(finding)
-        elif isinstance(finding, Note) and options.get(finding.unless or ""):
+        elif isinstance(finding, Note) and getattr(options, finding.unless or "", None):
             continue
         elif isinstance(finding, Skipped | Note):
             reading.take(finding)
@@ -226,12 +230,11 @@ class _Directions:
 
     def __init__(self, known: Format, options: ImportOptions) -> None:
         self._format = known
-        workspace = options.get("checkout")
-        tables = workspace.settings.benchmarks if isinstance(workspace, Workspace) else {}
+        tables = options.checkout.settings.benchmarks
         in_file = {pattern: own.better for pattern, own in tables.items() if own.better}
-        self._given = ByName(options.get("better"), parse_direction)
+        self._given = ByName(options.better, parse_direction)
         self._in_settings = ByName(in_file, parse_direction)
-        self._has_patterns = bool(options.get("better") or in_file)
+        self._has_patterns = bool(options.better or in_file)
         self._contradicted: dict[str, None] = {}
         self._overridden: dict[str, None] = {}
 
@@ -361,92 +364,3 @@ def _tell_files_apart(readings: Readings) -> None:
             f"several files have {some_of(shared)}, taken as repetitions; if they are "
             "different benchmarks, import each file with a --suite of its own"
         )
-
-
-def format_named(name: str) -> Format:
-    by_name = {known.name: known for known in FORMATS}
-    if name not in by_name:
-        by_name = {known.name: known for known in plugged_in()} | by_name
-    if name not in by_name:
-        hint = suggest(name, by_name) or f"; the formats are {', '.join(sorted(by_name))}"
-        raise InputError(f"unknown format {abridge(name)!r}{hint}")
-    return by_name[name]
-
-
-def detect(file: ResultFile, strict: bool = True, ask_packages: bool = True) -> list[Format]:
-    """A log can hold the output of several tools. Other packages are asked only if none fits.
-
-    A file that starts as JSON and is neither that nor a known log is an error, if `strict`.
-    """
-    try:
-        with file.naming_faults():
-            found = _fitting(file, FORMATS, file.is_json)
-    except InvalidInputError:
-        logs = _fitting(file, (known for known in FORMATS if known.syntax == "log"), False)
-        # A stray byte in an unrelated file does not stop the import of its folder.
-        if logs or not strict or (file.found_in_folder and not _could_be_json_results(file)):
-            file.is_json = False
-            return logs
-        raise
-    with file.naming_faults():
-        if found or not ask_packages or is_companion(file):
-            return found
-        return _fitting(file, plugged_in(), file.is_json)
-
-
-def why_unknown(file: ResultFile) -> str:
-    if not file.text.strip():
-        return "the file is empty, so it holds no results"
-    if holds_manifests(file):
-        return "this holds manifests, not a tool's results; use `kstore add`"
-    for name, lack in near_misses(file):
-        return f"found no results in a known format. Read as {name}, {lack}"
-    names = ", ".join(sorted({known.name for known in FORMATS}))
-    return (
-        "found no results in a known format; save the tool's output alone, with no job's name "
-        f"before its lines, or name a format with --from ({names})"
-    )
-
-
-def near_misses(file: ResultFile) -> list[tuple[str, str]]:
-    """Lists the formats that the file comes close to, and what it lacks for each."""
-    lacks = ((known.name, known.lacks(file)) for known in FORMATS if known.lacks)
-    return [] if file.is_json else [(name, lack) for name, lack in lacks if lack]
-
-
-def holds_manifests(file: ResultFile) -> bool:
-    """Tells whether `add` would find a manifest in the file.
-
-    A log that only quotes one holds none.
-    """
-    if not file.mentions("apiVersion"):
-        return False
-    from kstore.core.manifests.sources import read_entries
-
-    with suppress(InputError):
-        return bool(read_entries(file.stream()))
-    return not detect(file, strict=False)
-
-
-def _could_be_json_results(file: ResultFile) -> bool:
-    """Tells whether the file, but for its stray bytes, is in a known format or is broken anyway."""
-    mended = ResultFile(file.text.encode(), file.label)
-    with suppress(InvalidInputError):
-        return bool(_fitting(mended, FORMATS, True))
-    return True
-
-
-def _fitting(file: ResultFile, candidates: Iterable[Format], is_json: bool) -> list[Format]:
-    found: list[Format] = []
-    for known in candidates:
-        is_wanted = (known.syntax == "json") == is_json and not any(
-            other.read is known.read or other.syntax == known.syntax != "log" for other in found
-        )
-        if is_wanted and not (found and known.is_last_resort) and known.recognises(file):
-            found.append(known)
-    return found
-
-
-def is_companion(file: ResultFile) -> bool:
-    with file.naming_faults():
-        return file.is_json and any(k.is_companion and k.is_companion(file) for k in FORMATS)

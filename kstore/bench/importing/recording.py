@@ -42,9 +42,9 @@ _TEXT_OPTIONS = ("like", "revision", "project", "testbed", "suite", "variant", "
 
 def record(repository: Repository, result: Result, options: ImportOptions) -> RunRow:
     """Stores a result that `measured_result` has made, and returns its run's row."""
-    _require_text(**{name: options.get(name) for name in _TEXT_OPTIONS})
+    _require_text(**{name: getattr(options, name) for name in _TEXT_OPTIONS})
     claim = None
-    if like := options.get("like"):
+    if like := options.like:
         refuse_rival_options(options, "`{}`")
         claim = repository.read(lambda view: claim_to_join(view, like))
         result = stated_result(claim, result)

@@ -4,10 +4,12 @@ import os
 from collections.abc import Sequence
 
 from kstore.bench.formats import manifests
+from kstore.bench.formats.detection import detect, holds_manifests
 from kstore.bench.formats.files import ResultFile, result_files
+from kstore.bench.formats.options import ImportOptions
 from kstore.bench.formats.results import Result, environment_spec
 from kstore.bench.importing.matching import Claim, load_claim, matching_result
-from kstore.bench.importing.reading import detect, holds_manifests, read_files
+from kstore.bench.importing.reading import read_files
 from kstore.core.evidence.reruns import NewRun, run_among_manifests
 from kstore.core.manifests.sources import Source
 from kstore.core.model.errors import InputError, InvalidInputError, abridge
@@ -49,7 +51,7 @@ def _run_from_tool(
     unit: str | None,
 ) -> NewRun:
     # The claim's workload has the direction, so the file need not.
-    readings = read_files(files, {"format": format, "unit": unit, "better": "unknown"})
+    readings = read_files(files, ImportOptions(format, unit=unit, better="unknown"))
     reading = readings.files[0]
     if any(other.file is not reading.file for other in readings.files):
         raise InputError(f"give one file of results, not {reading.file.label} and others")

@@ -40,15 +40,15 @@ def import_files(
     dry_run: bool,
 ) -> Imported:
     """Reads the files and stores their runs in one transaction."""
-    if options.get("testbed") and options.get("environment"):
+    if options.testbed and options.environment:
         raise InputError("--testbed and --environment both decide the environment; give one")
-    if like := options.get("like"):
+    if like := options.like:
         return _import_like(repository, files, options, dry_run, like)
-    if options.get("select"):
+    if options.select:
         raise InputError("--select chooses the result for --like, so give that too")
     named = {
-        "BenchmarkProtocol": options.get("protocol"),
-        "ExecutionEnvironment": options.get("environment"),
+        "BenchmarkProtocol": options.protocol,
+        "ExecutionEnvironment": options.environment,
     }
     given = {kind: _manifest(repository, kind, name) for kind, name in named.items() if name}
     return import_readings(repository, read_files(files, options), options, given, dry_run)
@@ -67,8 +67,8 @@ def _import_like(
     refuse_rival_options(options)
     claim = repository.read(lambda view: claim_to_join(view, like))
     # The group has the direction, so the file need not.
-    readings = read_files(files, {**options, "better": "unknown"})
-    join(readings, claim, options.get("select"))
+    readings = read_files(files, options._replace(better="unknown"))
+    join(readings, claim, options.select)
     given = {"ExecutionEnvironment": claim.environment} if claim.environment else {}
     return import_readings(repository, readings, options, given, dry_run, claim.run["spec"])
 
@@ -85,7 +85,7 @@ def import_readings(
     batch = PendingImport(readings, options, given, like)
 
     def work(transaction: Transaction) -> Imported:
-        writer = RunWriter(transaction, options.get("keep_file", False))
+        writer = RunWriter(transaction, options.keep_file)
         writer.write(batch.runs())
         repeats, purged = writer.outcomes[Outcome.REPEATED], writer.outcomes[Outcome.PURGED]
         is_history = like is None and len(batch.revisions) > 1

@@ -6,9 +6,9 @@ from datetime import timedelta
 from os import PathLike
 from typing import NamedTuple
 
+from kstore.bench.formats.detection import format_named
 from kstore.bench.formats.options import ImportOptions
 from kstore.bench.importing.origin import DEFAULT_PROJECT
-from kstore.bench.importing.reading import format_named
 from kstore.bench.measuring.checkouts import REPOSITORY_VARIABLES, SourceRepository
 from kstore.bench.measuring.rounds import Criteria
 from kstore.bench.project import Workspace

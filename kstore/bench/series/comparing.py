@@ -28,7 +28,6 @@ from kstore.core.storage.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from kstore.bench.formats.files import ResultSource
-    from kstore.bench.formats.options import ImportOptions
 
 _NOT_TWO_FILES = (
     "compare takes two files that exist, or revisions; a lone file needs `import` first"
@@ -142,19 +141,20 @@ def _import_side(
 ) -> list[Note]:
     # Comparing stored revisions needs none of the formats, which are slow to load.
     from kstore.bench.formats.files import result_files
+    from kstore.bench.formats.options import ImportOptions
     from kstore.bench.importing.origin import holds_history
     from kstore.bench.importing.reading import read_files
     from kstore.bench.importing.storing import import_readings
 
-    own: ImportOptions = {
-        "revision": side,
-        "project": "files",
-        "testbed": options.testbed,
-        "better": options.better,
-        "format": options.format,
-        "unit": options.unit,
-        "checkout": workspace,
-    }
+    own = ImportOptions(
+        revision=side,
+        project="files",
+        testbed=options.testbed,
+        better=options.better,
+        format=options.format,
+        unit=options.unit,
+        checkout=workspace,
+    )
     readings = read_files(list(result_files(source)), own)
     for found in filter(holds_history, readings.files):
         raise InputError(

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import kstore
+from kstore.bench.formats.options import ImportOptions
 from kstore.bench.importing.reading import read_as
 from tests.support.importing import custom, data_js, go, values
 
@@ -200,7 +201,7 @@ def test_a_garbled_unit_is_reported_and_never_stored(store, unit):
 def test_a_format_with_fixed_units_reports_any_other():
     results = [kstore.Result(unit, kstore.Origin("t"), 1, unit, line=3) for unit in ("ms", "mz")]
     known = kstore.Format("t", lambda file: True, lambda file: results, units=("ns",))
-    reading = read_as(kstore.ResultFile(b"", "out"), known, {})
+    reading = read_as(kstore.ResultFile(b"", "out"), known, ImportOptions())
     assert [result.name for result in reading.results] == ["ms"]
     assert "out:3: 'mz' is left out" in str(reading.problems[0])
 

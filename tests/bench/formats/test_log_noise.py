@@ -8,12 +8,13 @@ import pytest
 
 import kstore
 from kstore.bench.formats.files import ResultFile
+from kstore.bench.formats.options import ImportOptions
 from kstore.bench.importing.reading import read_files
 from tests.support import REPOSITORY
 
 _HERE = Path(__file__).parent
 _TEXT_SUFFIXES = (".txt", ".csv", ".md", ".xml", ".js", ".jsonl")
-_OPTIONS = {"unit": "ms", "better": "lower"}
+_OPTIONS = ImportOptions(unit="ms", better="lower")
 _INSTANT = "2026-03-01T10:00:{0:02}"
 _PREFIXES = {
     "none": "",

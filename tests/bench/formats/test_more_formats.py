@@ -13,6 +13,7 @@ import pytest
 
 import kstore
 from kstore.bench.formats.files import ResultFile
+from kstore.bench.formats.options import ImportOptions
 from kstore.bench.importing.reading import read_files
 from tests.support.importing import commit, data_js
 
@@ -27,7 +28,7 @@ class Read:
         if isinstance(source, dict | list):
             source = json.dumps(source)
         data = source.read_bytes() if isinstance(source, Path) else source.encode()
-        readings = read_files([ResultFile(data, "out")], options).files
+        readings = read_files([ResultFile(data, "out")], ImportOptions(**options)).files
         self.formats = [reading.format.name for reading in readings]
         self.results = [result for reading in readings for result in reading.results]
         self.problem_lines = [problem.line for reading in readings for problem in reading.problems]

@@ -9,6 +9,7 @@ import pytest
 
 import kstore
 from kstore.bench.formats.files import ResultFile
+from kstore.bench.formats.options import ImportOptions
 from kstore.bench.importing.reading import read_files
 
 FOLDERS = (
@@ -70,7 +71,7 @@ def test_each_file_gives_its_benchmarks_and_its_value(folder, results):
         number, described, value, unit = re.match(
             r"n=(\d+); (.*?) = (\S+) ([^\s,]+)", expected
         ).groups()
-        (reading,) = read_files([ResultFile.open(path)], options).files
+        (reading,) = read_files([ResultFile.open(path)], ImportOptions(**options)).files
         wanted = pytest.approx(float(value) * FACTORS.get(unit, 1), rel=1e-8)
         # Of repetitions, the answer is the first, which is one of the samples.
         hits = [

@@ -264,17 +264,17 @@ def _manifests(
 ) -> list[JsonObject]:
     """Gives the run, its configuration, and then its other parts."""
     stated = {
-        "hardware": options.get("hardware") or "",
-        "model": options.get("model") or Home().hidden(result.model) or "",
-        "project": options.get("project") or result.stack or "",
+        "hardware": options.hardware or "",
+        "model": options.model or Home().hidden(result.model) or "",
+        "project": options.project or result.stack or "",
     }
     if missing := [_NEEDED[name] for name, value in stated.items() if not value]:
         raise InputError(
             f"to be imported, a serving run needs what its file does not say: {'; '.join(missing)}"
             ". `kstore rank` then compares serving runs, which `kstore compare` does not"
         )
-    version = options.get("revision") or result.stack_version
-    variant = options.get("variant") or result.label
+    version = options.revision or result.stack_version
+    variant = options.variant or result.label
     title = " ".join(filter(None, (stated["project"], version)))
     stack = manifest_of(
         "ServingStackRevision",
@@ -293,7 +293,7 @@ def _manifests(
         },
     )
     model = manifest_of("ModelRevision", metadata(stated["model"]), {"model": stated["model"]})
-    dataset = options.get("dataset")
+    dataset = options.dataset
     load = result.workload | present(dataset=dataset and {"name": dataset})
     workload = manifest_of("ServingWorkload", metadata(_workload_title(load)), load)
     parts = {"configuration": configuration, "model": model, "workload": workload}
@@ -313,7 +313,7 @@ def _manifests(
 
 
 def _observed_at(result: Result, options: ImportOptions) -> datetime:
-    given = options.get("observed_at")
+    given = options.observed_at
     moment = parse_moment(given) if isinstance(given, str) else given
     return moment or result.origin.observed_at or datetime.now(UTC)
 
