@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
-from kstore.core.model.errors import InputError, abridge, suggest
+from kstore.core.model.errors import InputError
 from kstore.core.model.progress import Progress
 from kstore.core.storage.repository import (
     STORE_FOLDER,
@@ -1246,11 +1246,6 @@ def _chooser(
 def flattened(arguments: Iterable[str | Iterable[str]]) -> list[str]:
     """Lets a method take `"a", "b"` and `["a", "b"]` alike."""
     return [text for given in arguments for text in ([given] if isinstance(given, str) else given)]
-
-
-def refuse_unknown(given: Iterable[str], known: Iterable[str]) -> None:
-    for name in set(given).difference(known):
-        raise InputError(f"unknown option {abridge(name)!r}{suggest(name, known)}")
 
 
 def _workspace(checkout: StrPath | Workspace | None) -> Workspace:
