@@ -31,7 +31,8 @@ from kstore.core.model.errors import (
     abridge,
     spell_path,
 )
-from kstore.core.model.json_values import line_of, parse_json, plain_json
+from kstore.core.model.json_places import line_of
+from kstore.core.model.json_values import parse_json, plain_json
 from kstore.core.model.limits import MIB
 from kstore.core.system.disk import reading
 

@@ -21,7 +21,8 @@ from kstore.core.model.errors import (
     spell_path,
     suggest,
 )
-from kstore.core.model.json_values import Json, JsonObject, line_of, parse_json, plain_json
+from kstore.core.model.json_places import line_of
+from kstore.core.model.json_values import Json, JsonObject, parse_json, plain_json
 from kstore.core.model.kinds import REVISION_KINDS, RUN_KINDS, WORKLOAD_KINDS, manifest_of
 from kstore.core.model.source_notes import source_note
 from kstore.core.storage.checking import manifest_entries, manifest_entry, statement_entry

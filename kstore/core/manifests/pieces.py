@@ -14,7 +14,7 @@ from kstore.core.manifests.files import (
     utf8_chunks,
 )
 from kstore.core.model.errors import InvalidInputError, Problem
-from kstore.core.model.json_values import value_end
+from kstore.core.model.json_places import value_end
 from kstore.core.model.limits import KIB, MAX_JSON_BYTES, MAX_YAML_BYTES, MIB
 
 PIECE_BYTES = 512 * KIB
