@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from kstore.bench.formats.equivalents import Stated, restated
 from kstore.bench.formats.home import without_path
+from kstore.bench.series.identities import Identity, join
 from kstore.bench.settings import Settings
 from kstore.core.model.digests import short
 from kstore.core.model.json_values import JsonObject
@@ -13,8 +14,6 @@ from kstore.core.model.revisions import (
     MIGRATED_FAMILY,
     UNSTATED_STATISTIC,
     UNSTATED_TOOL,
-    Identity,
-    join,
     renamed,
     stem,
 )
