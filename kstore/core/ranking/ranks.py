@@ -5,7 +5,8 @@ so that the index can apply them to a large group in SQL without knowing any rul
 """
 
 import heapq
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import chain, groupby, islice, takewhile
 from math import inf
 from operator import attrgetter, itemgetter
@@ -59,33 +60,12 @@ class Rules(NamedTuple):
 
     better: Better | None
     least_value: float
-    allowed: Mapping[str, Collection[str | int | None]]
-    """The values that each of these fields of a run may have."""
-
-    @classmethod
-    def of(
-        cls,
-        metric: str | None,
-        unit: str | None,
-        better: Better | None,
-        contender_kinds: Collection[int | None],
-        rank_from: Level,
-    ) -> "Rules":
-        """Makes a group's rules. `rank_from` is the lowest evidence level that ranks."""
-        least = _PICOSECOND_IN.get(unit or "", -inf)
-        if _SHARES.intersection((metric or "").split("_")):
-            least = min(least, 0)
-        allowed: dict[str, Collection[str | int | None]] = {
-            "status": PASSING_STATUSES,
-            **dict.fromkeys(("retracted", "superseded", "is_rerun"), (None, 0)),
-            "contender_kind": contender_kinds,
-            "strength": range(rank_from.strength, len(LEVELS)),
-        }
-        return cls(better, least, allowed)
+    allowed: tuple[tuple[str, tuple[str | int | None, ...]], ...]
+    """Fields of a run, each with the values that it may have."""
 
     def reasons(self, run: Run) -> tuple[str, ...]:
         """Gives the codes that keep a run out of ranks and records. An eligible run has none."""
-        unmet = [field for field, fine in self.allowed.items() if getattr(run, field) not in fine]
+        unmet = [field for field, fine in self.allowed if getattr(run, field) not in fine]
         applies = {
             f"STATUS_{run.status.upper()}": "status" in unmet,
             "MISSING_PRIMARY_METRIC": run.value is None,
@@ -97,7 +77,31 @@ class Rules(NamedTuple):
             "RERUN": "is_rerun" in unmet,
         }
         codes = tuple(filter(applies.get, applies))
-        return codes or (("BELOW_REQUIRED_EVIDENCE",) if "strength" in unmet else ())
+        # Weak evidence is named only where nothing else is wrong.
+        return ("BELOW_REQUIRED_EVIDENCE",) if unmet and not codes else codes
+
+
+@lru_cache(256)
+def rules_for(
+    metric: str | None,
+    unit: str | None,
+    better: Better | None,
+    contender_kinds: tuple[int | None, ...],
+    rank_from: Level,
+) -> Rules:
+    """Makes a group's rules. `rank_from` is the lowest evidence level that ranks."""
+    least = _PICOSECOND_IN.get(unit or "", -inf)
+    if _SHARES.intersection((metric or "").split("_")):
+        least = min(least, 0)
+    allowed = (
+        ("status", PASSING_STATUSES),
+        ("retracted", (None, 0)),
+        ("superseded", (None, 0)),
+        ("is_rerun", (None, 0)),
+        ("contender_kind", contender_kinds),
+        ("strength", tuple(range(rank_from.strength, len(LEVELS)))),
+    )
+    return Rules(better, least, allowed)
 
 
 def ranked(eligible: Iterable[R], better: Better) -> Iterator[tuple[int, R]]:

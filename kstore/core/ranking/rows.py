@@ -197,7 +197,7 @@ class RowMaker:
         rules = self._rules.get((group, unit))
         if rules is None:
             metric, better = group.basis.ranked_on[0], group.better(unit)
-            rules = self._rules[group, unit] = ranks.Rules.of(
+            rules = self._rules[group, unit] = ranks.rules_for(
                 metric, unit, better, group.contender_kinds, self._rank_from
             )
         return rules

@@ -2,8 +2,8 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
-from itertools import chain, groupby
+from functools import lru_cache
+from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -67,6 +67,9 @@ _COLUMNS = {
     **{flag: f"s.{flag}" for flag in ("retracted", "superseded", "is_rerun")},
 }
 """The SQL for each field of `IndexedRun` that the rules of ranking name."""
+_TIE_ORDER = ", ".join(
+    _COLUMNS[field] + " DESC" * (way == "descending") for field, way in TIE_ORDER
+)
 _CONTENDER_KINDS = {"BenchmarkRun": REVISION_KINDS, "ServingRun": ("ServingConfiguration",)}
 
 
@@ -303,23 +306,29 @@ class Runs:
         self, group: Group, unit: str | None, rules: Rules, source_native: bool
     ) -> Iterator[Result]:
         """Yields what meets the rules, best first, of the runs with or without `sourceNative`."""
-        shape = tuple((field, len(allowed)) for field, allowed in rules.allowed.items())
-        values = [group.id, source_native, unit, rules.least_value, *chain(*rules.allowed.values())]
-        return self._db.execute(_results_query(shape, rules.better), values)
+        query = _results_query(rules, source_native)
+        return self._db.execute(query, [group.id, unit, rules.least_value])
 
     def of_tie(self, tie: Iterable[Result]) -> Iterator[IndexedRun]:
         """Reads the whole runs of one rank, in the order in which a leaderboard lists them."""
-        order = ", ".join(f"{_COLUMNS[f]} {'DESC' * (way == 'descending')}" for f, way in TIE_ORDER)
-        clause = f"WHERE r.seq IN (SELECT value FROM json_each(?)) ORDER BY {order}"
+        clause = f"WHERE r.seq IN (SELECT value FROM json_each(?)) ORDER BY {_TIE_ORDER}"
         return self.select(clause, [str([seq for _, _, _, seq in tie])])
 
 
-@cache
-def _results_query(allowed: tuple[tuple[str, int], ...], better: Better | None) -> str:
-    """Spells `Rules` in SQL, given each field and the number of values that it may have."""
-    choices = (" OR ".join([f"{_COLUMNS[field]} IS ?"] * count) or "0" for field, count in allowed)
+@lru_cache(256)
+def _results_query(rules: Rules, source_native: bool) -> str:
+    """Spells the rules in SQL. The parameters are the group's id, the unit and the least value.
+
+    Both sorts of run are read at once, and one text for both would be compiled anew each time.
+    """
+    conditions = (
+        " OR ".join(f"{_COLUMNS[field]} IS {'NULL' if v is None else repr(v)}" for v in values)
+        or "0"
+        for field, values in rules.allowed
+    )
     return (
         f"SELECT r.value, r.low, r.high, r.seq FROM runs r {_STANDING}"
-        " WHERE r.grp = ? AND r.source_native = ? AND r.unit = ? AND r.value >= ?"
-        f" AND ({') AND ('.join(choices)}) ORDER BY r.value {'DESC' * (better == 'higher')}"
+        f" WHERE r.grp = ? AND r.source_native = {source_native:d} AND r.unit = ? AND r.value >= ?"
+        f" AND ({') AND ('.join(conditions)})"
+        f" ORDER BY r.value {'DESC' if rules.better == 'higher' else 'ASC'}"
     )
