@@ -81,6 +81,11 @@ def interval(value: float, percent: str) -> dict[str, float | None]:
     return {"ci95_low": value * (1 - margin / 100), "ci95_high": value * (1 + margin / 100)}
 
 
+def minor_version(version: str | None) -> str | None:
+    """Shortens `3.11.7` to `3.11`, since runner images take patch releases all the time."""
+    return version and ".".join(version.partition(" ")[0].split(".")[:2])
+
+
 def some_of(names: Sequence[str]) -> str:
     """Spells a list of names as `'a'`, or as `'a' and 3 more`."""
     return repr(abridge(names[0])) + (f" and {len(names) - 1:,} more" if names[1:] else "")

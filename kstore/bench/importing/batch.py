@@ -9,16 +9,9 @@ from attrs import evolve
 from kstore.bench.formats import manifests
 from kstore.bench.formats.format import Describer
 from kstore.bench.formats.home import Home
+from kstore.bench.formats.machines import environment_spec, testbed_spec
 from kstore.bench.formats.options import ImportOptions
-from kstore.bench.formats.results import (
-    PASSED,
-    Note,
-    Origin,
-    Result,
-    benchmark_of,
-    environment_spec,
-    testbed_spec,
-)
+from kstore.bench.formats.results import PASSED, Note, Origin, Result, benchmark_of
 from kstore.bench.importing.notices import Code, Notice
 from kstore.bench.importing.origin import UNVERSIONED, Provenance, holds_history
 from kstore.bench.importing.reading import Reading, Readings

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from kstore.bench.formats.format import some_of
+from kstore.bench.formats.machines import environment_spec
 from kstore.bench.formats.options import ImportOptions
-from kstore.bench.formats.results import Origin, Result, environment_spec
+from kstore.bench.formats.results import Origin, Result
 from kstore.bench.importing.matching import Claim, MismatchError, matching_result, names_operation
 from kstore.bench.importing.reading import Readings
 from kstore.core.model.errors import InputError, abridge

@@ -12,8 +12,9 @@ from attrs import evolve
 
 from kstore.bench.formats.equivalents import OCCURRENCE
 from kstore.bench.formats.home import Home
+from kstore.bench.formats.machines import UNKNOWN, is_same_hardware
 from kstore.bench.formats.manifests import slug
-from kstore.bench.formats.results import PASSED, UNKNOWN, Result, is_same_hardware
+from kstore.bench.formats.results import PASSED, Result
 from kstore.bench.importing.batch import HARDWARE_LABEL
 from kstore.bench.series.noise import mean, middle
 from kstore.bench.settings import matches

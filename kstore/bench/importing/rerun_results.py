@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from kstore.bench.formats import manifests
 from kstore.bench.formats.detection import detect, holds_manifests
 from kstore.bench.formats.files import ResultFile, result_files
+from kstore.bench.formats.machines import environment_spec
 from kstore.bench.formats.options import ImportOptions
-from kstore.bench.formats.results import Result, environment_spec
+from kstore.bench.formats.results import Result
 from kstore.bench.importing.matching import Claim, load_claim, matching_result
 from kstore.bench.importing.reading import read_files
 from kstore.core.evidence.reruns import NewRun, run_among_manifests

@@ -10,7 +10,8 @@ import attrs
 
 from kstore.bench.formats import manifests
 from kstore.bench.formats.home import Home
-from kstore.bench.formats.results import PASSED, Machine, environment_spec, testbed_spec
+from kstore.bench.formats.machines import environment_spec, testbed_spec
+from kstore.bench.formats.results import PASSED, Machine
 from kstore.bench.importing.batch import Part
 from kstore.bench.measuring.pairing import PairedComparison
 from kstore.bench.measuring.plan import Plan, SideCommand

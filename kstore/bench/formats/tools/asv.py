@@ -16,18 +16,18 @@ _MAX_COMBINATIONS = 100_000
 _UNITS_BY_PREFIX = {"time": "seconds", "timeraw": "seconds", "mem": "bytes", "peakmem": "bytes"}
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     return file.json.has("commit_hash", "results")
 
 
-def is_companion(file: ResultFile) -> bool:
+def _is_companion(file: ResultFile) -> bool:
     root = file.json
     if root.has("machine", "version"):
         return True
     return root.has() and any(member.has("param_names") for _, member in root.members())
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     root = file.json
     origin, definitions = _origin(root), _definitions(file)
     columns = [column.text() for column in root["result_columns"]]
@@ -115,4 +115,4 @@ def _origin(root: Node) -> Origin:
     )
 
 
-FORMATS = (Format("asv", recognises, read, is_companion=is_companion),)
+FORMATS = (Format("asv", _recognises, _read, is_companion=_is_companion),)

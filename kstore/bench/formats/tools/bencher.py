@@ -25,7 +25,7 @@ _BUILT_IN = {
 }
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     if not file.json.has():
         return False
     first = file.json.first()
@@ -35,7 +35,7 @@ def recognises(file: ResultFile) -> bool:
     return figures.has("value") and set(figures.value) <= {"value", *_BOUNDS}
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     for name, benchmark in file.json.members():
         if not isinstance(benchmark.value, list):
             yield from _measures(Result(name, _ORIGIN), benchmark)
@@ -62,4 +62,4 @@ def _measures(named: Result, measures: Node) -> Iterator[Result]:
             yield evolve(result, value=node.number(), statistic=token_of(statistic))
 
 
-FORMATS = (Format("bencher", recognises, read),)
+FORMATS = (Format("bencher", _recognises, _read),)

@@ -17,14 +17,14 @@ _LEFT_OUT = lazy_pattern(r"Allocated Memory|Gen[0-9]Collects")
 _SYSTEMS = ("Windows", "macOS", "Linux")
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     root = file.json
     return root.has("Benchmarks") and (
         root.has("HostEnvironmentInfo") or root["Benchmarks"].first().has("FullName", "Statistics")
     )
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     origin = _origin(file.json["HostEnvironmentInfo"])
     for benchmark in file.json["Benchmarks"]:
         job = _job(benchmark)
@@ -88,4 +88,4 @@ def _origin(host: Node) -> Origin:
     )
 
 
-FORMATS = (Format("benchmarkdotnet", recognises, read),)
+FORMATS = (Format("benchmarkdotnet", _recognises, _read),)

@@ -17,11 +17,11 @@ _RESEMBLES = lazy_pattern(r" x \S+ ops/sec\b")
 _ERROR = lazy_pattern(r": (\w*Error\b.*)")
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     return file.mentions("sampled)") and any(_RATE.search(line) for line in file.lines)
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     follows_result = False
     # The space after the colon is what tells a failure from a heading, and `lines` drops it.
     spaced = {n for n, raw in file.whole_lines if raw.rstrip().endswith(":") and raw[-1] != ":"}
@@ -79,4 +79,4 @@ def _failure(line: str, ends_spaced: bool) -> Result | None:
     return Result(name, _ORIGIN, status=CRASHED, message=message) if name else None
 
 
-FORMATS = (Format("benchmarkjs", recognises, read, syntax="log"),)
+FORMATS = (Format("benchmarkjs", _recognises, _read, syntax="log"),)

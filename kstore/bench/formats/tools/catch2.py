@@ -59,11 +59,11 @@ class Catch2Run:
                 yield self._file.problem(line, message)
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     return file.mentions("benchmark name") and any(_HEADER.match(line) for line in file.lines)
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     lines, run = file.lines, Catch2Run(file)
     path: list[str] = []
     last_table = 0
@@ -181,4 +181,4 @@ def _unwrapped(pieces: Sequence[str], width: int) -> str:
     return name
 
 
-FORMATS = (Format("catch2", recognises, read, syntax="log"),)
+FORMATS = (Format("catch2", _recognises, _read, syntax="log"),)

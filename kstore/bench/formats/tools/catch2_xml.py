@@ -13,11 +13,11 @@ _ROOT = lazy_pattern(r"<Catch(?:2TestRun)?(?![^\s>])")
 _SCOPES = ("TestCase", "Section")
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     return file.mentions("<Catch") and _ROOT.search(file.text) is not None
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     lines = file.text.split("\n")
     starts = [at for at, line in enumerate(lines) if _ROOT.search(line)]
     for start, end in pairwise([*starts, len(lines)]):
@@ -102,4 +102,4 @@ def _result(elements: dict[str, Node]) -> Result:
     )
 
 
-FORMATS = (Format("catch2-xml", recognises, read, syntax="log"),)
+FORMATS = (Format("catch2-xml", _recognises, _read, syntax="log"),)

@@ -28,7 +28,7 @@ def format_apart_from(others: Sequence[Format]) -> Format:
     def recognises(file: ResultFile) -> bool:
         return _has_timers(file) and not any(known.recognises(file) for known in logs)
 
-    return Format("console-time", recognises, read, syntax="log")
+    return Format("console-time", recognises, _read, syntax="log")
 
 
 def _has_timers(file: ResultFile) -> bool:
@@ -38,7 +38,7 @@ def _has_timers(file: ResultFile) -> bool:
     return any(is_all or _DISTINCTIVE.search(line) for line in timers)
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     for number, line in file.numbered_lines():
         timer = _TIMER.search(line)
         if timer and timer[4]:

@@ -14,11 +14,11 @@ _FLUTTER = lazy_pattern(r"^(?:I/flutter \( *[0-9]+\)|flutter): ")
 _COSTS = ("CpuCycles", "MajorPageFaults")
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     return file.mentions("(RunTime)") and any(_TIME.search(line) for line in file.lines)
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     for number, line in enumerate(file.lines, 1):
         score = _SCORE.search(line)
         value = parse_number(score[2]) if score else None
@@ -39,4 +39,4 @@ def read(file: ResultFile) -> Iterator[Finding]:
             yield file.incomplete(number, line)
 
 
-FORMATS = (Format("dart", recognises, read, syntax="log"),)
+FORMATS = (Format("dart", _recognises, _read, syntax="log"),)

@@ -23,11 +23,11 @@ _AMOUNT = lazy_pattern(rf"({NUMBER})(?: ((?:[KMGTP]i?)?B))?")
 _ALLOCATION = lazy_pattern(r"((?:max |de)?alloc|grow|shrink):")
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     return file.mentions("fastest") and any(_HEADER.search(line) for line in file.lines)
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     path: list[str] = []
     running: tuple[int, str] | None = None
     measured: Result | None = None
@@ -87,4 +87,4 @@ def _counter(measured: Result, section: str, median: str) -> Finding | None:
     return None
 
 
-FORMATS = (Format("divan", recognises, read, syntax="log"),)
+FORMATS = (Format("divan", _recognises, _read, syntax="log"),)

@@ -26,11 +26,11 @@ class _Cells(NamedTuple):
     ratio: str = ""
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     return file.mentions("Benchmark suite") and bool(_HEADER.search(file.text))
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     lines = file.lines
     headers = [(at, found) for at, line in enumerate(lines) if (found := _HEADER.search(line))]
     ends = [at for at, _ in headers[1:]] + [len(lines)]
@@ -130,4 +130,4 @@ def _with_one_direction(found: Iterable[Finding], stated: set[str | None]) -> It
         yield finding
 
 
-FORMATS = (Format("gab-comment", recognises, read, syntax="log"),)
+FORMATS = (Format("gab-comment", _recognises, _read, syntax="log"),)

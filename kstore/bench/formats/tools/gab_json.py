@@ -23,11 +23,11 @@ _CUSTOM_KEYS = (
 )
 
 
-def is_history(file: ResultFile) -> bool:
+def _is_history(file: ResultFile) -> bool:
     return file.json.has("entries") and file.json["entries"].has()
 
 
-def is_custom(file: ResultFile) -> bool:
+def _is_custom(file: ResultFile) -> bool:
     root = file.json
     if root.has():
         return root.has("name", "value", "unit")
@@ -36,7 +36,7 @@ def is_custom(file: ResultFile) -> bool:
     return has_only_known or first.has("name", "value") or first.has("name", "samples", "unit")
 
 
-def read_history(file: ResultFile) -> Iterator[Finding]:
+def _read_history(file: ResultFile) -> Iterator[Finding]:
     root = file.json
     # The rows are dropped as they are read, so the file must not keep this document.
     file.release()
@@ -62,7 +62,7 @@ def read_history(file: ResultFile) -> Iterator[Finding]:
             yield from restore(rows, entry["tool"].optional_text() or usual_tool, origin)
 
 
-def read_custom(file: ResultFile) -> Iterator[Finding]:
+def _read_custom(file: ResultFile) -> Iterator[Finding]:
     origin = Origin(UNSTATED_TOOL)
     found = [_custom(row, origin) for row in file.records]
     yield from found
@@ -127,6 +127,6 @@ def _row(row: Node, needs_unit: bool = True) -> Row:
 
 
 FORMATS = (
-    Format("gab-datajs", is_history, read_history),
-    Format("gab-custom", is_custom, read_custom, units_give_direction=False, is_untyped=True),
+    Format("gab-datajs", _is_history, _read_history),
+    Format("gab-custom", _is_custom, _read_custom, units_give_direction=False, is_untyped=True),
 )

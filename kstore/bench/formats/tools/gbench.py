@@ -41,26 +41,26 @@ class _Rows(NamedTuple):
     aggregates: dict[str, Node]
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     root = file.json
     return root.has("benchmarks") and (
         root.has("context") or root["benchmarks"].first().has("real_time")
     )
 
 
-def is_csv(file: ResultFile) -> bool:
+def _is_csv(file: ResultFile) -> bool:
     return csv_files.has_columns(file, _CSV_COLUMNS)
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     context = file.json["context"]
     path = (context["executable"].optional_text() or "").replace("\\", "/")
     executable = path.rpartition("/")[2].removesuffix(".exe") or None
-    for found in read_rows(list(file.json["benchmarks"]), origin_of(context)):
+    for found in read_rows(list(file.json["benchmarks"]), _origin_of(context)):
         yield evolve(found, executable=executable) if isinstance(found, Result) else found
 
 
-def read_csv(file: ResultFile) -> Iterator[Finding]:
+def _read_csv(file: ResultFile) -> Iterator[Finding]:
     return read_rows(
         [
             _typed(row)
@@ -179,7 +179,7 @@ def _value(row: Node, column: str) -> float:
     return scaled(row[column].number(), unit.factor)
 
 
-def origin_of(context: Node) -> Origin:
+def _origin_of(context: Node) -> Origin:
     return Origin(
         TOOL,
         Machine(
@@ -196,6 +196,6 @@ def origin_of(context: Node) -> Origin:
 
 
 FORMATS = (
-    Format("gbench", recognises, read),
-    Format("gbench-csv", is_csv, read_csv, syntax="text", lacks=csv_files.lacking(_CSV_COLUMNS)),
+    Format("gbench", _recognises, _read),
+    Format("gbench-csv", _is_csv, _read_csv, syntax="text", lacks=csv_files.lacking(_CSV_COLUMNS)),
 )

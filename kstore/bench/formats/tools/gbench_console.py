@@ -26,11 +26,11 @@ _FIGURE = lazy_pattern(rf"{_COUNTER.pattern}|-?(?:nan|inf)\S*")
 _PROCESSORS = lazy_pattern(r"Run on \(([0-9]{1,6}) X ")
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     return file.mentions("Iterations") and any(_HEADER.match(line) for line in file.lines)
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     tables: list[list[Node]] = [[]]
     titles: str | None = None
     processors = None
@@ -113,4 +113,4 @@ def _in_columns(text: str, titles: str) -> Iterator[tuple[str, str]]:
         start = end
 
 
-FORMATS = (Format("gbench-console", recognises, read, syntax="log"),)
+FORMATS = (Format("gbench-console", _recognises, _read, syntax="log"),)

@@ -37,22 +37,22 @@ _Benchmark = tuple[str, tuple[tuple[str, str], ...]]
 """A benchmark is a name, and the settings that were in force on its line."""
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     return file.mentions("goos: ", "Benchmark") and any(
         line.startswith("goos: ") or _OUTCOME.match(line) or _parse_line(line)
         for _, line in _rejoined(file.numbered_lines())
     )
 
 
-def is_event_stream(file: ResultFile) -> bool:
+def _is_event_stream(file: ResultFile) -> bool:
     return file.json.first().has("Action")
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     return _read_lines(file, file.numbered_lines())
 
 
-def read_events(file: ResultFile) -> Iterator[Finding]:
+def _read_events(file: ResultFile) -> Iterator[Finding]:
     """Packages interleave, and one line of output can be split over several events."""
     lines: dict[str, list[tuple[int, str]]] = {}
     unfinished: dict[str, str] = {}
@@ -293,6 +293,6 @@ def _describe(benchmark: _Benchmark) -> tuple[Origin, dict[str, str | float]]:
 
 
 FORMATS = (
-    Format("go-json", is_event_stream, read_events),
-    Format("go", recognises, read, syntax="log"),
+    Format("go-json", _is_event_stream, _read_events),
+    Format("go", _recognises, _read, syntax="log"),
 )

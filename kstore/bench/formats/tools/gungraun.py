@@ -39,7 +39,7 @@ _METRICS = {
 _UNITS = {"instructions": "instructions", "cycles": "cycles", "bytes": "B", "rate": "%"}
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     return file.mentions("|") and any(_is_count(line) for _, line in file.numbered_lines())
 
 
@@ -47,7 +47,7 @@ def _is_count(line: str) -> bool:
     return line.endswith((")", "]")) and _COUNT.match(line) is not None
 
 
-def is_iai(file: ResultFile) -> bool:
+def _is_iai(file: ResultFile) -> bool:
     if not file.mentions("Estimated Cycles"):
         return False
     labels = {count[1] for line in file.lines if (count := _IAI_COUNT.fullmatch(line))}
@@ -71,7 +71,7 @@ def counted(name: str, tool: str, label: str, value: float, unit: str | None = N
     )
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     name, tool = "", "callgrind"
     # With several threads or processes the total comes last, and replaces their own counts.
     counts: dict[tuple[str, str], Result] = {}
@@ -107,7 +107,7 @@ def read(file: ResultFile) -> Iterator[Finding]:
     yield from counts.values()
 
 
-def read_iai(file: ResultFile) -> Iterator[Finding]:
+def _read_iai(file: ResultFile) -> Iterator[Finding]:
     origin, name = Origin("iai"), ""
     for number, line in enumerate(file.lines, 1):
         count = _IAI_COUNT.fullmatch(line)
@@ -124,6 +124,6 @@ def read_iai(file: ResultFile) -> Iterator[Finding]:
 
 
 FORMATS = (
-    Format("gungraun", recognises, read, syntax="log"),
-    Format("iai", is_iai, read_iai, syntax="log"),
+    Format("gungraun", _recognises, _read, syntax="log"),
+    Format("iai", _is_iai, _read_iai, syntax="log"),
 )

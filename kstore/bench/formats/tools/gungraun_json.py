@@ -17,18 +17,18 @@ _PRINTED = lazy_pattern(r'\{\s*"baselines":\s*\[[^\]]{0,500}\],\s*"benchmark_exe
 _VERSIONS = ("6", "7")
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     try:
         return any(record.has("benchmark_exe", "module_path") for record in file.records[:1])
     except FaultyValueError:
-        return is_printed(file)
+        return _is_printed(file)
 
 
-def is_printed(file: ResultFile) -> bool:
+def _is_printed(file: ResultFile) -> bool:
     return _PRINTED.search(file.text) is not None
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     starts = [found.start() for found in _PRINTED.finditer(file.text)]
     if not starts:
         for record in file.records:
@@ -86,6 +86,6 @@ def _counts(profile: Node) -> Iterator[tuple[str, Node, str | None]]:
 
 
 FORMATS = (
-    Format("gungraun-json", recognises, read),
-    Format("gungraun-json", is_printed, read, syntax="log"),
+    Format("gungraun-json", _recognises, _read),
+    Format("gungraun-json", _is_printed, _read, syntax="log"),
 )

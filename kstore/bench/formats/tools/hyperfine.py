@@ -11,19 +11,19 @@ from kstore.bench.formats.results import CRASHED, Finding, Origin, Result
 _CSV_COLUMNS = ("command", "mean", "stddev")
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     return file.json.has("results") and file.json["results"].first().has("command")
 
 
-def is_csv(file: ResultFile) -> bool:
+def _is_csv(file: ResultFile) -> bool:
     return csv_files.has_columns(file, _CSV_COLUMNS)
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     return _results(file.json["results"])
 
 
-def read_csv(file: ResultFile) -> Iterator[Finding]:
+def _read_csv(file: ResultFile) -> Iterator[Finding]:
     return _results(
         Node(row.value | {"parameters": row.prefixed("parameter_")}, (), row.line)
         for row in csv_files.records(file, _CSV_COLUMNS)
@@ -60,6 +60,8 @@ def _results(rows: Iterable[Node]) -> Iterator[Finding]:
 
 
 FORMATS = (
-    Format("hyperfine", recognises, read),
-    Format("hyperfine-csv", is_csv, read_csv, syntax="text", lacks=csv_files.lacking(_CSV_COLUMNS)),
+    Format("hyperfine", _recognises, _read),
+    Format(
+        "hyperfine-csv", _is_csv, _read_csv, syntax="text", lacks=csv_files.lacking(_CSV_COLUMNS)
+    ),
 )

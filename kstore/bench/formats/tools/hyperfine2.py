@@ -27,16 +27,16 @@ _COUNTERS = ("cpu_cycles", "instructions", "cache_references", "cache_misses", "
 _MULTIPLES = {"": 1, "count": 1, "k": 10**3, "M": 10**6, "B": 10**9}
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     root = file.json
     return root.has("schema_version", "results") and root["results"].first().has("command")
 
 
-def is_csv(file: ResultFile) -> bool:
+def _is_csv(file: ResultFile) -> bool:
     return _csv_columns(file) is not None
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     if file.json["schema_version"].integer() != 2:
         raise file.json["schema_version"].fault("expected 2, the newest layout that kstore knows")
     metadata = file.json["metadata"]
@@ -62,7 +62,7 @@ def read(file: ResultFile) -> Iterator[Finding]:
             yield _measured(named, measure, summary, samples)
 
 
-def read_csv(file: ResultFile) -> Iterator[Finding]:
+def _read_csv(file: ResultFile) -> Iterator[Finding]:
     for row in csv_files.records(file, _csv_columns(file) or ("command", "time_wall_clock_mean")):
         named = Result(row["command"].text(), _ORIGIN, parameters=row.prefixed("parameter_"))
         for measure in (*_MEASURES, *_COUNTERS):
@@ -101,6 +101,6 @@ def _measured(named: Result, measure: str, summary: Node, samples: list[float]) 
 
 
 FORMATS = (
-    Format("hyperfine2", recognises, read),
-    Format("hyperfine2-csv", is_csv, read_csv, syntax="text"),
+    Format("hyperfine2", _recognises, _read),
+    Format("hyperfine2-csv", _is_csv, _read_csv, syntax="text"),
 )

@@ -20,19 +20,19 @@ _PERCENTILE = lazy_pattern(r"(?:^|[·:])p[01]\.[0-9]+$")
 _ALLOCATED = "gc.alloc.rate.norm"
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     return file.json.first().has("benchmark", "primaryMetric")
 
 
-def is_csv(file: ResultFile) -> bool:
+def _is_csv(file: ResultFile) -> bool:
     return csv_files.has_columns(file, _CSV_COLUMNS)
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     return _read_rows(file.records)
 
 
-def read_csv(file: ResultFile) -> Iterator[Finding]:
+def _read_csv(file: ResultFile) -> Iterator[Finding]:
     """A secondary metric is a row named `BENCHMARK:METRIC`, under that of its benchmark."""
     rows: list[Node] = []
     latest: dict[str, Node] = {}
@@ -135,6 +135,6 @@ def _origin(row: Node) -> Origin:
 
 
 FORMATS = (
-    Format("jmh", recognises, read),
-    Format("jmh-csv", is_csv, read_csv, syntax="text", lacks=csv_files.lacking(_CSV_COLUMNS)),
+    Format("jmh", _recognises, _read),
+    Format("jmh-csv", _is_csv, _read_csv, syntax="text", lacks=csv_files.lacking(_CSV_COLUMNS)),
 )

@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import Format
+from kstore.bench.formats.format import Format, minor_version
 from kstore.bench.formats.nodes import Node
-from kstore.bench.formats.results import Finding, Machine, Origin, Result, Skipped, minor_version
+from kstore.bench.formats.results import Finding, Machine, Origin, Result, Skipped
 
 TOOL = "julia"
 
 _TYPES = ("BenchmarkGroup", "Trial", "TrialEstimate")
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     first = file.json.first()
     return first.has("Julia") or any(_type(node) in _TYPES for node in (file.json, first))
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     root, version = file.json, None
     if root[0].has("Julia"):
         root, version = root[1], root[0]["Julia"].optional_text()
@@ -55,4 +55,4 @@ def _walk(node: Node, keys: tuple[str, ...], origin: Origin) -> Iterator[Finding
             yield Result(name, origin, fields[field].number(), unit)
 
 
-FORMATS = (Format("julia", recognises, read),)
+FORMATS = (Format("julia", _recognises, _read),)

@@ -13,7 +13,7 @@ from kstore.bench.formats.results import CRASHED, NOT_TIMED, Finding, Machine, N
 from kstore.bench.series.noise import Z_95
 from kstore.core.ranking.groups import level_in
 
-TOOL = "kernelbench"
+_TOOL = "kernelbench"
 
 _ERROR_FIELDS = (
     "compilation_error",
@@ -31,19 +31,19 @@ _NO_LEVEL = (
 )
 
 
-def is_baseline(file: ResultFile) -> bool:
+def _is_baseline(file: ResultFile) -> bool:
     if not file.json.has():
         return False
     levels = (level for _, level in file.json.members() if level.has())
     return any(stats.has("mean", "num_trials") for level in levels for _, stats in level.members())
 
 
-def is_evaluation(file: ResultFile) -> bool:
+def _is_evaluation(file: ResultFile) -> bool:
     first = file.json.first()
     return first.has("compiled", "correctness") or first.first().has("compiled", "correctness")
 
 
-def read_baselines(file: ResultFile) -> Iterator[Finding]:
+def _read_baselines(file: ResultFile) -> Iterator[Finding]:
     rows = [
         (f"{level}/{problem}", stats)
         for level, problems in file.json.members()
@@ -57,7 +57,7 @@ def read_baselines(file: ResultFile) -> Iterator[Finding]:
         yield _timed(name, origin, stats) if stats else Result(name, origin, status=CRASHED)
 
 
-def read_evaluations(file: ResultFile) -> Iterator[Finding]:
+def _read_evaluations(file: ResultFile) -> Iterator[Finding]:
     if file.json.has():
         rows = [
             (problem, sample)
@@ -138,10 +138,10 @@ def _usual_host(records: list[Node]) -> str | None:
 
 
 def _origin(hardware: str | None) -> Origin:
-    return Origin(TOOL, Machine(product=hardware), suite="KernelBench", timing_statistic="mean")
+    return Origin(_TOOL, Machine(product=hardware), suite="KernelBench", timing_statistic="mean")
 
 
 FORMATS = (
-    Format("kernelbench-eval", is_evaluation, read_evaluations),
-    Format("kernelbench-baseline", is_baseline, read_baselines),
+    Format("kernelbench-eval", _is_evaluation, _read_evaluations),
+    Format("kernelbench-baseline", _is_baseline, _read_baselines),
 )

@@ -41,28 +41,28 @@ _RATE = lazy_pattern(rf"({NUMBER}) +[^\s0-9]{{1,4}} +({NUMBER})")
 _ERROR = lazy_pattern(r"\berror: failed to (?:load model|create context|run)")
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     return any(record.has(*_FIELDS) for record in file.records[:1])
 
 
-def is_csv(file: ResultFile) -> bool:
+def _is_csv(file: ResultFile) -> bool:
     return file.mentions("avg_ts", "AVG_TS") and csv_files.has_columns(file, _FIELDS)
 
 
-def is_table(file: ResultFile) -> bool:
+def _is_table(file: ResultFile) -> bool:
     return file.mentions("t/s") and any(_is_header(_cells(line)) for line in file.lines)
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     return map(_record, file.records)
 
 
-def read_csv(file: ResultFile) -> Iterator[Finding]:
+def _read_csv(file: ResultFile) -> Iterator[Finding]:
     for row in csv_files.records(file, _FIELDS):
         yield _record(Node({key.lower(): cell.value for key, cell in row.members()}, (), row.line))
 
 
-def read_table(file: ResultFile) -> Iterator[Finding]:
+def _read_table(file: ResultFile) -> Iterator[Finding]:
     header: list[str] = []
     for number, line in enumerate(file.lines, 1):
         cells = _cells(line)
@@ -139,7 +139,7 @@ def _settings(fields: Iterable[tuple[str, object]]) -> Parameters:
 
 
 FORMATS = (
-    Format("llama-bench", recognises, read),
-    Format("llama-bench-csv", is_csv, read_csv, syntax="text"),
-    Format("llama-bench-md", is_table, read_table, syntax="log"),
+    Format("llama-bench", _recognises, _read),
+    Format("llama-bench-csv", _is_csv, _read_csv, syntax="text"),
+    Format("llama-bench-md", _is_table, _read_table, syntax="log"),
 )

@@ -15,13 +15,13 @@ _FAILED = lazy_pattern(r"FAILED:  '(.{1,1000}?)' on '(.+)'")
 _ROW = lazy_pattern(rf"([^|]+)\| +{NUMBER}ms +\| +({NUMBER})ms +\| +({NUMBER})% +\| ([^|]+)")
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     return file.mentions("% on ", "StdDev%") and any(
         _SUCCESS.search(line) or _ROW.match(line) for line in file.lines
     )
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     printed: Counter[tuple[str, float | None]] = Counter()
     for number, line in enumerate(file.lines, 1):
         if found := _SUCCESS.search(line):
@@ -59,4 +59,4 @@ def _last_part(path: str) -> str:
     return path.replace("\\", "/").rpartition("/")[2]
 
 
-FORMATS = (Format("benchmarkluau", recognises, read, syntax="log"),)
+FORMATS = (Format("benchmarkluau", _recognises, _read, syntax="log"),)

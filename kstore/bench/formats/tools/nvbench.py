@@ -19,11 +19,11 @@ _OLD_TAGS = {
 _METRICS = {_GPU_MEAN: "latency", _CPU_ONLY_MEAN: "latency", _BATCH_MEAN: "batch_latency"}
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     return file.json.has("devices", "benchmarks")
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     origins = {device["id"].integer(): _origin(device) for device in file.json["devices"]}
     for benchmark in file.json["benchmarks"]:
         for label, state in _keyed(benchmark["states"], "name"):
@@ -88,4 +88,4 @@ def _origin(device: Node) -> Origin:
     )
 
 
-FORMATS = (Format("nvbench", recognises, read),)
+FORMATS = (Format("nvbench", _recognises, _read),)

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import Format
+from kstore.bench.formats.format import Format, minor_version
 from kstore.bench.formats.nodes import Node
-from kstore.bench.formats.results import Finding, Machine, Origin, Result, minor_version
+from kstore.bench.formats.results import Finding, Machine, Origin, Result
 from kstore.bench.series.noise import mean
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     return file.json.has("benchmarks") and file.json["benchmarks"].first().has("runs")
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     for benchmark in file.json["benchmarks"]:
         runs = benchmark["runs"]
         # Metadata is stored at the highest level at which it is the same for all.
@@ -56,4 +56,4 @@ def _origin(metadata: Node) -> Origin:
     )
 
 
-FORMATS = (Format("pyperf", recognises, read),)
+FORMATS = (Format("pyperf", _recognises, _read),)

@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 
 from kstore.bench.formats.files import ResultFile
-from kstore.bench.formats.format import Format
+from kstore.bench.formats.format import Format, minor_version
 from kstore.bench.formats.nodes import Node
-from kstore.bench.formats.results import Finding, Machine, Origin, Result, minor_version
+from kstore.bench.formats.results import Finding, Machine, Origin, Result
 
 TOOL = "pytest-benchmark"
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     root = file.json
     return root.has("benchmarks") and (
         root.has("machine_info") or root["benchmarks"].first().has("stats")
     )
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     origin = _origin(file.json)
     for row in file.json["benchmarks"]:
         stats = row["stats"]
@@ -72,4 +72,4 @@ def _known(node: Node) -> str | None:
     return None if text in ("unversioned", "unknown", "(unknown)", "(detached head)") else text
 
 
-FORMATS = (Format(TOOL, recognises, read),)
+FORMATS = (Format(TOOL, _recognises, _read),)

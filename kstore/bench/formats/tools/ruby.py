@@ -15,11 +15,11 @@ _EXCEPTION = lazy_pattern(r"\.rb:[0-9]+:in .* \([A-Z][\w:]*\)$")
 _NO_LABEL = "(no label)"
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     return any(line.endswith(")") and _ROW.search(line) for _, line in file.numbered_lines())
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     is_rehearsal = has_header = was_interrupted = False
     for number, line in enumerate(file.lines, 1):
         row, is_header = _ROW.search(line), _HEADER.match(line) is not None
@@ -41,4 +41,4 @@ def read(file: ResultFile) -> Iterator[Finding]:
         was_interrupted = has_header and bool(line) and not (row or is_header)
 
 
-FORMATS = (Format("ruby", recognises, read, syntax="log"),)
+FORMATS = (Format("ruby", _recognises, _read, syntax="log"),)

@@ -10,11 +10,11 @@ from kstore.bench.formats.results import CRASHED, Finding, Origin, Result
 from kstore.core.model.conversions import parse_number, scaled, unit_of
 
 LIBTEST = "cargo-bench"
-CRITERION = "criterion"
+_CRITERION = "criterion"
 
 _BENCH = lazy_pattern(r" *(\S+) (\S+/iter) \(\+/- (\S+)\)(?: = (\S+) (\S+))?")
 # Cargo names each executable on standard error, with a hash that changes from build to build.
-TARGET = lazy_pattern(r" *Running .*[/\\]deps[/\\](\w+)-[0-9a-f]{16}")
+_TARGET = lazy_pattern(r" *Running .*[/\\]deps[/\\](\w+)-[0-9a-f]{16}")
 _TEST = lazy_pattern(r"test (.*) \.\.\.(?: (.*))?")
 _OUTCOME = lazy_pattern(r"bench: *[0-9][0-9,.]* \S+/iter")
 _OUTCOMES = ("bench:", "FAILED", "ok", "ignored")
@@ -29,20 +29,20 @@ _NAME_COLUMN = " " * 24
 _CRITERION_UNIT = lazy_pattern(r"[µμ]s|[A-Za-z][A-Za-z0-9/_-]*")
 
 
-def is_libtest(file: ResultFile) -> bool:
+def _is_libtest(file: ResultFile) -> bool:
     return file.mentions("bench:") and any(
         line.startswith("test ") and "... bench:" in line for _, line in _rejoined(file)
     )
 
 
-def is_criterion(file: ResultFile) -> bool:
+def _is_criterion(file: ResultFile) -> bool:
     return file.mentions("time:", ": Warming up") and any(
         _is_estimate(line, "time:") or _CRITERION_START.match(line)
         for _, line in file.numbered_lines()
     )
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     log = _CargoLog(file)
     for number, line in _rejoined(file):
         yield from log.read(number, line)
@@ -63,7 +63,7 @@ class _CargoLog:
 
     def read(self, number: int, line: str) -> Iterator[Finding]:
         results: list[Result] | None = []
-        if running := TARGET.match(line):
+        if running := _TARGET.match(line):
             self._executable, self.unfinished, self._has_stopped = running[1], None, False
             self._executables.append(running[0].strip())
         elif test := _TEST.fullmatch(line):
@@ -73,7 +73,7 @@ class _CargoLog:
                 None if outcome.startswith(_OUTCOMES) else _crash(name, LIBTEST, number)
             )
         elif started := _CRITERION_START.match(line):
-            self._announced, self.unfinished = started[1], _crash(started[1], CRITERION, number)
+            self._announced, self.unfinished = started[1], _crash(started[1], _CRITERION, number)
         elif line.startswith(_DEATH):
             yield from self.stop(number, line)
         elif _OUTCOME.search(line):
@@ -175,10 +175,10 @@ def _criterion(name: str, line: str) -> list[Result] | None:
         bounds.append(scaled(number, own_unit.factor / unit.factor))
     low, estimate, high = bounds
     spread = {"ci95_low": low, "ci95_high": high}
-    return [Result(name, Origin(CRITERION), estimate, fields[3], spread=spread)]
+    return [Result(name, Origin(_CRITERION), estimate, fields[3], spread=spread)]
 
 
 FORMATS = (
-    Format(CRITERION, is_criterion, read, syntax="log"),
-    Format(LIBTEST, is_libtest, read, syntax="log"),
+    Format(_CRITERION, _is_criterion, _read, syntax="log"),
+    Format(LIBTEST, _is_libtest, _read, syntax="log"),
 )

@@ -9,19 +9,11 @@ from attrs import field, frozen
 from kstore.bench.formats.files import ResultFile
 from kstore.bench.formats.format import Format, lazy_pattern
 from kstore.bench.formats.home import Home
+from kstore.bench.formats.machines import UNKNOWN, environment_spec
 from kstore.bench.formats.manifests import metadata, present
 from kstore.bench.formats.nodes import Node, moment_of
 from kstore.bench.formats.options import ImportOptions
-from kstore.bench.formats.results import (
-    CRASHED,
-    PASSED,
-    UNKNOWN,
-    Finding,
-    Machine,
-    Origin,
-    Result,
-    environment_spec,
-)
+from kstore.bench.formats.results import CRASHED, PASSED, Finding, Machine, Origin, Result
 from kstore.core.model.conversions import token_of
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.json_values import Json, JsonObject
@@ -93,19 +85,19 @@ class _ServingResult(Result):
         return _manifests(self, options, labels)
 
 
-def is_vllm(file: ResultFile) -> bool:
+def _is_vllm(file: ResultFile) -> bool:
     return any(r.has("model_id", "completed", "request_throughput") for r in file.records[:1])
 
 
-def is_sglang(file: ResultFile) -> bool:
+def _is_sglang(file: ResultFile) -> bool:
     return any(record.has(_SGLANG_ONLY, "completed") for record in file.records[:1])
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     return map(_result, file.records)
 
 
-def without_secrets(file: ResultFile) -> bytes:
+def _without_secrets(file: ResultFile) -> bytes:
     """Gives the file to keep. SGLang copies the server's arguments into it, with the API key."""
     import json
 
@@ -347,6 +339,6 @@ def _workload_title(load: JsonObject) -> str:
 
 
 FORMATS = (
-    Format("sglang", is_sglang, read, kept=without_secrets),
-    Format("vllm", is_vllm, read, kept=without_secrets),
+    Format("sglang", _is_sglang, _read, kept=_without_secrets),
+    Format("vllm", _is_vllm, _read, kept=_without_secrets),
 )

@@ -58,12 +58,12 @@ STATUS_WORDS = {
 }
 
 
-def is_long(file: ResultFile) -> bool:
+def _is_long(file: ResultFile) -> bool:
     keys = table_of(file).keys
     return "value" in keys and any(column in keys for column in _NAME_COLUMNS)
 
 
-def is_triton(file: ResultFile) -> bool:
+def _is_triton(file: ResultFile) -> bool:
     table = table_of(file)
     if _LIGER_COLUMNS.issubset(table.keys):
         return True
@@ -84,10 +84,10 @@ def _is_title(table: CsvTable, cell: str) -> bool:
     return not re.match(r"[0-9]{3}\b[^-_]", cell) and table.number(cell) is None
 
 
-def read_long(file: ResultFile) -> Iterator[Finding]:
+def _read_long(file: ResultFile) -> Iterator[Finding]:
     """Columns without a meaning of their own are parameters."""
     table = table_of(file)
-    if not is_long(file):
+    if not _is_long(file):
         raise file.error(_lacking(table), table.line)
     status_at = table.keys.index("status") if "status" in table.keys else 0
     words = {"".join(cells[status_at:][:1]).lower() for _, cells in table.rows()} - {""}
@@ -98,9 +98,11 @@ def read_long(file: ResultFile) -> Iterator[Finding]:
     yield from repetition_notes(found, "a further column")
 
 
-def lacks_for_long(file: ResultFile) -> str | None:
+def _lacks_for_long(file: ResultFile) -> str | None:
     table = table_of(file)
-    return _lacking(table) if not is_long(file) and _LONG_COLUMNS.intersection(table.keys) else None
+    return (
+        _lacking(table) if not _is_long(file) and _LONG_COLUMNS.intersection(table.keys) else None
+    )
 
 
 def _lacking(table: CsvTable) -> str:
@@ -169,7 +171,7 @@ def _long_rows(file: ResultFile, table: CsvTable, has_status: bool) -> Iterator[
         yield with_status(result, status)
 
 
-def read_triton(file: ResultFile) -> Iterator[Finding]:
+def _read_triton(file: ResultFile) -> Iterator[Finding]:
     table = table_of(file)
     return (_liger if _LIGER_COLUMNS.issubset(table.keys) else _wide)(file, table)
 
@@ -305,11 +307,11 @@ def repetition_notes(found: Iterable[Finding], remedy: str) -> Iterator[Note]:
 
 
 FORMATS = (
-    Format("csv", is_long, read_long, syntax="text", is_untyped=True, lacks=lacks_for_long),
+    Format("csv", _is_long, _read_long, syntax="text", is_untyped=True, lacks=_lacks_for_long),
     Format(
         "triton-csv",
-        is_triton,
-        read_triton,
+        _is_triton,
+        _read_triton,
         syntax="text",
         is_untyped=True,
         is_named_by_file=True,

@@ -39,30 +39,30 @@ _STATUSES = {
 }
 
 
-def is_trace(file: ResultFile) -> bool:
+def _is_trace(file: ResultFile) -> bool:
     return any(
         record.has("definition", "workload") and record["evaluation"] for record in file.records
     )
 
 
-def is_sol_execbench(file: ResultFile) -> bool:
+def _is_sol_execbench(file: ResultFile) -> bool:
     """Only its workloads carry a tolerance."""
-    return is_trace(file) and any(
+    return _is_trace(file) and any(
         record.has("workload") and record["workload"].has("tolerance") for record in file.records
     )
 
 
-def is_companion(file: ResultFile) -> bool:
+def _is_companion(file: ResultFile) -> bool:
     first = file.records[0] if file.records else Node(None)
     is_workload = first.has("axes", "inputs") or first.has("definition", "workload")
     return is_definition(first) or is_solution(first) or is_workload
 
 
-def read_sol_execbench(file: ResultFile) -> Iterator[Finding]:
+def _read_sol_execbench(file: ResultFile) -> Iterator[Finding]:
     return (_entry(record, "sol-execbench") for record in file.records)
 
 
-def read_flashinfer_bench(file: ResultFile) -> Iterator[Finding]:
+def _read_flashinfer_bench(file: ResultFile) -> Iterator[Finding]:
     return (_entry(record, "flashinfer-bench") for record in file.records)
 
 
@@ -121,12 +121,12 @@ def _origin(trace: Node, tool: str) -> Origin:
 
 
 FORMATS = (
-    Format("sol-execbench", is_sol_execbench, read_sol_execbench, describer=TraceSet),
+    Format("sol-execbench", _is_sol_execbench, _read_sol_execbench, describer=TraceSet),
     Format(
         "flashinfer-bench",
-        is_trace,
-        read_flashinfer_bench,
-        is_companion=is_companion,
+        _is_trace,
+        _read_flashinfer_bench,
+        is_companion=_is_companion,
         describer=TraceSet,
     ),
 )

@@ -36,21 +36,21 @@ _WINNER = lazy_pattern(r"(\|[^|]+\| )?\S.{0,500}? - (\S+\.\w+(?: > .*)?)")
 _UNMEASURED = lazy_pattern(r" +NaNx faster than (.+)")
 
 
-def recognises(file: ResultFile) -> bool:
+def _recognises(file: ResultFile) -> bool:
     return file.json.has("files") and file.json["files"].first().has("filepath", "groups")
 
 
-def is_test_report(file: ResultFile) -> bool:
+def _is_test_report(file: ResultFile) -> bool:
     return file.json.has("numTotalTests", "testResults") and any(
         test["benchmarks"] for own in file.json["testResults"] for test in own["assertionResults"]
     )
 
 
-def is_console(file: ResultFile) -> bool:
+def _is_console(file: ResultFile) -> bool:
     return file.mentions(" rme ") and any(_HEADER.match(line) for line in file.lines)
 
 
-def read(file: ResultFile) -> Iterator[Finding]:
+def _read(file: ResultFile) -> Iterator[Finding]:
     # A group's name starts with its file's relative path, and `filepath` differs between hosts.
     for source in file.json["files"]:
         for group in source["groups"]:
@@ -75,7 +75,7 @@ def _result(name: str, benchmark: Node) -> Result:
     )
 
 
-def read_test_report(file: ResultFile) -> Iterator[Finding]:
+def _read_test_report(file: ResultFile) -> Iterator[Finding]:
     sources = list(file.json["testResults"])
     # The paths are absolute, so a folder counts only where it tells two files apart.
     paths = [source["name"].text().replace("\\", "/") for source in sources]
@@ -108,7 +108,7 @@ def _failure(name: str) -> Result:
     return Result(name, _ORIGIN, status=CRASHED, message="its test failed")
 
 
-def read_console(file: ResultFile) -> Iterator[Finding]:
+def _read_console(file: ResultFile) -> Iterator[Finding]:
     lines = file.lines
     tables: dict[tuple[str, ...], int] = {}
     branches: list[re.Match[str]] = []
@@ -252,7 +252,7 @@ def _unmeasured(
 
 
 FORMATS = (
-    Format("vitest", recognises, read),
-    Format("vitest", is_test_report, read_test_report),
-    Format("vitest-console", is_console, read_console, syntax="log"),
+    Format("vitest", _recognises, _read),
+    Format("vitest", _is_test_report, _read_test_report),
+    Format("vitest-console", _is_console, _read_console, syntax="log"),
 )
