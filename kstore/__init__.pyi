@@ -70,7 +70,6 @@ from kstore.core.queries.best import BestRow as BestRow
 from kstore.core.queries.best import TermToDrop as TermToDrop
 from kstore.core.queries.diff import Diff as Diff
 from kstore.core.queries.diff import Difference as Difference
-from kstore.core.queries.diff import Placement as Placement
 from kstore.core.queries.dossier import Artifact as Artifact
 from kstore.core.queries.dossier import Dossier as Dossier
 from kstore.core.queries.dossier import StatementRow as StatementRow
@@ -81,6 +80,7 @@ from kstore.core.queries.provenance import CodeOrigin as CodeOrigin
 from kstore.core.queries.provenance import Link as Link
 from kstore.core.ranking.group_facts import GroupFacts as GroupFacts
 from kstore.core.ranking.groups import Quantity as Quantity
+from kstore.core.ranking.rows import Placement as Placement
 from kstore.core.ranking.rows import RunRow as RunRow
 from kstore.core.ranking.standings import Standing as Standing
 from kstore.core.sync.bundling import Bundled as Bundled

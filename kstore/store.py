@@ -135,8 +135,9 @@ class Store:
         Raises `InvalidInputError`, whose `problems` give the file, line and field of each fault.
         """
         from kstore.core.manifests.adding import add
+        from kstore.core.queries.diff import placements
 
-        return add(self._repository, sources, dry_run)
+        return add(self._repository, sources, placements, dry_run)
 
     def add_blob(self, *sources: BlobSources, dry_run: bool = False) -> Added:
         """Stores raw samples or logs as blobs, which `cat` gives back by their digests.

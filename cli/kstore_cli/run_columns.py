@@ -12,7 +12,7 @@ from kstore_cli.listing import Columns, Listing
 
 if TYPE_CHECKING:
     from kstore.core.queries.best import TermToDrop
-    from kstore.core.queries.diff import Placement
+    from kstore.core.ranking.rows import Placement
 
 _WIDEST_NAME = 60
 _MOST_DIFFERENCES = 8

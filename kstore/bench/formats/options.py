@@ -12,7 +12,7 @@ from kstore.bench.settings import Setting
 from kstore.core.model.errors import Problem
 
 if TYPE_CHECKING:
-    from kstore.core.queries.diff import Placement
+    from kstore.core.ranking.rows import Placement
 
 
 class ImportOptions(NamedTuple):

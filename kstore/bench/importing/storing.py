@@ -23,7 +23,7 @@ from kstore.core.storage.repository import Repository
 from kstore.core.storage.transaction import IdSet, Outcome, Transaction
 
 if TYPE_CHECKING:
-    from kstore.core.queries.diff import Placement
+    from kstore.core.ranking.rows import Placement
 
 
 _RUNS_A_BATCH = 1000

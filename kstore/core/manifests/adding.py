@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
 from pathlib import Path
@@ -27,11 +27,15 @@ from kstore.core.model.errors import FaultyValueError, InputError, InvalidInputE
 from kstore.core.model.json_values import JsonObject, as_json, parse_json
 from kstore.core.model.limits import MAX_JSON_BYTES, MIB
 from kstore.core.model.source_notes import parse_note_name
-from kstore.core.queries.diff import Placement, placements
+from kstore.core.ranking.rows import Placement
 from kstore.core.storage.entries import Blob, Entry, check_blob_size
 from kstore.core.storage.repository import Repository
+from kstore.core.storage.snapshot import Snapshot
 from kstore.core.storage.transaction import Outcome, Transaction
 from kstore.core.system.disk import reading
+
+_Place = Callable[[Snapshot, list[str], int], tuple[Placement, ...]]
+"""Says where runs stand, given their digests and the id of the last group that is not new."""
 
 _MOST_PLACED_RUNS = 20
 _MOST_ERRORS = 50_000
@@ -83,8 +87,12 @@ class Added:
         }
 
 
-def add(repository: Repository, sources: Iterable[Source], dry_run: bool) -> Added:
-    """Stores all that the sources hold, or nothing if any of it is invalid."""
+def add(repository: Repository, sources: Iterable[Source], place: _Place, dry_run: bool) -> Added:
+    """Stores all that the sources hold, or nothing if any of it is invalid.
+
+    `place` is asked once all is written, but inside the transaction, so that it also sees a dry
+    run.
+    """
 
     def write(transaction: Transaction) -> Added:
         tally = _Tally()
@@ -94,7 +102,7 @@ def add(repository: Repository, sources: Iterable[Source], dry_run: bool) -> Add
                 tally.count(entries, transaction.add_block(block, [stored], entries))
             else:
                 tally.count(entries, transaction.add(entries))
-        return tally.result(transaction)
+        return tally.result(transaction, place)
 
     with Inputs(sources) as inputs:
         return repository.write(write, dry_run=dry_run)
@@ -126,7 +134,7 @@ class _Tally:
                 if entry.run is not None and len(self._runs) <= _MOST_PLACED_RUNS:
                     self._runs[entry.digest] = None
 
-    def result(self, transaction: Transaction) -> Added:
+    def result(self, transaction: Transaction, place: _Place) -> Added:
         view = transaction.view()
         can_place = len(self._runs) <= _MOST_PLACED_RUNS and not view.damage()
         runs = list(map(digest_text, self._runs)) if can_place else []
@@ -138,7 +146,7 @@ class _Tally:
             purged=self._purged,
             ignored_retractions=tuple(self._corrected["retracted"]),
             ignored_supersessions=tuple(self._corrected["supersedes"]),
-            placements=placements(view, runs, transaction.last_older_group),
+            placements=place(view, runs, transaction.last_older_group),
             packed_digests=bytes(self._digests),
         )
 

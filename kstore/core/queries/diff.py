@@ -10,7 +10,7 @@ from kstore.core.model.digests import short
 from kstore.core.model.errors import FieldPath, InputError, abridge, spell_path
 from kstore.core.model.json_values import Json, JsonObject
 from kstore.core.ranking.groups import GroupBasis
-from kstore.core.ranking.rows import RowMaker, RunRow
+from kstore.core.ranking.rows import Placement, RowMaker, RunRow
 from kstore.core.storage.index.objects import StoredObject
 from kstore.core.storage.index.runs import Group
 from kstore.core.storage.snapshot import Snapshot
@@ -43,22 +43,6 @@ class Diff:
     differences: tuple[Difference, ...]
     left: RunRow
     right: RunRow
-
-
-@attrs.frozen(kw_only=True)
-class Placement:
-    """Where a newly added run landed in its group."""
-
-    run: RunRow
-    ranked: int
-    """How many runs of its group have a rank."""
-    leader: RunRow | None
-    opens_group: bool
-    """Whether the run's group is new to the store."""
-    nearest_group: str | None = None
-    """For a new group, the ref of the older group that is most like it."""
-    differences: tuple[str, ...] = ()
-    """The fields that keep the run out of that group."""
 
 
 def diff(view: Snapshot, left: StoredObject, right: StoredObject) -> Diff:

@@ -68,6 +68,22 @@ class RunRow:
         return short((self.group or "").rpartition("/")[2])
 
 
+@attrs.frozen(kw_only=True)
+class Placement:
+    """Where a newly added run landed in its group."""
+
+    run: RunRow
+    ranked: int
+    """How many runs of its group have a rank."""
+    leader: RunRow | None
+    opens_group: bool
+    """Whether the run's group is new to the store."""
+    nearest_group: str | None = None
+    """For a new group, the ref of the older group that is most like it."""
+    differences: tuple[str, ...] = ()
+    """The fields that keep the run out of that group."""
+
+
 class _RankTable(NamedTuple):
     """A group's ranks, in a tenth of the room that a dictionary takes."""
 
