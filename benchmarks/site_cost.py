@@ -25,7 +25,7 @@ import kstore
 from kstore.web.site import files as paths
 from kstore.web.site.files import read_data
 from kstore.web.site.projects.index import ProjectIndex
-from kstore.web.site.projects.series import RECENT_REVISIONS
+from kstore.web.site.projects.revisions import RECENT_REVISIONS
 
 FURTHER_REVISIONS = 3
 

@@ -1,14 +1,20 @@
 """Lean builds, and how they continue an earlier build from recent results."""
 
+from random import Random
+
 import pytest
 
 import kstore
 from kstore.bench.ci.job import publish_pages
+from kstore.bench.series.change_points import WINDOW
 from kstore.bench.settings import Settings
 from kstore.store import _page_changes
 from kstore.web.site import files as paths
 from kstore.web.site import publishing
-from kstore.web.site.projects.series import RECENT_REVISIONS
+from kstore.web.site.files import from_table, read_data
+from kstore.web.site.projects import series as series_data
+from kstore.web.site.projects.index import ChangeLine, ProjectIndex, SeriesLine
+from kstore.web.site.projects.revisions import RECENT_REVISIONS
 from tests.support import manifests
 from tests.support.importing import data_js, go
 from tests.web.helpers import chart_points, open_chart, pages_in, results, run_page, text_of
@@ -91,6 +97,69 @@ def test_a_rebuild_keeps_older_points_changes_and_files(
     front = text_of(folder / "index.html")
     assert long_history.compare("v55").summary.partition(": ")[2] in front
     assert "only recent results" not in front
+
+
+def published_changes(folder):
+    def data(path):
+        return read_data(path, (folder / path).read_bytes())
+
+    ((_, path),) = data(paths.HISTORY_STATE)["projects"]
+    index = ProjectIndex.of_data(data(path))
+    names = {line.keys[0]: line.name for line in from_table(SeriesLine, data(index.series))}
+    return {
+        (names[c.key], c.revision, c.place, c.verdict, f"{c.before:.5g}", f"{c.after:.5g}")
+        for c in from_table(ChangeLine, data(index.changes))
+    }
+
+
+def changes_in_history(store):
+    return {
+        (s.benchmark, c.revision, c.place, c.verdict.value, f"{c.before:.5g}", f"{c.after:.5g}")
+        for s in store.history()
+        for c in s.changes
+    }
+
+
+def test_jobs_publish_the_changes_of_the_whole_history_from_a_bounded_search(
+    store, project, folder, monkeypatch
+):
+    random, searched, find_changes = Random(1), [], series_data.find_changes
+
+    def counting(trace, values, *others):
+        searched.append(len(values))
+        return find_changes(trace, values, *others)
+
+    def add(number):
+        """The step of `Late` shows only long afterwards, once its noise has died down."""
+        times = {
+            f"Step{n}": round(1000 * random.gauss(1 + 0.07 * ((number + 9 * n) // 50 % 2), 0.05), 5)
+            for n in range(8)
+        }
+        times["Late"] = 1000 + 100 * (number >= 74) + (number < 88) * (number % 3 - 1) * 150
+        times["Late"] += number % 2
+        rare = {} if number % 3 else {"Rare": 1000 * (1 + number // 40) + number % 7}
+        store.import_results(go(**times, **rare), revision=commits[number], checkout=project.folder)
+
+    monkeypatch.setattr(series_data, "find_changes", counting)
+    for number in range(140):
+        project.git("commit", "--allow-empty", "-m", f"commit {number}")
+    commits = project.git("rev-list", "--reverse", "HEAD").split()[-140:]
+    for number in range(110):
+        add(number)
+    store.site(folder, lean=True)
+    assert "BenchmarkLate-4" not in {name for name, *_ in published_changes(folder)}
+    searched.clear()
+    # Of each five commits, one is never measured, and one is measured after a later one.
+    for start in range(110, 140, 5):
+        for numbers in ([start + 1], [start, start + 2, start + 4]):
+            for number in numbers:
+                add(number)
+            store.push(folder)
+            assert job(folder)
+            assert published_changes(folder) == changes_in_history(store)
+    assert "BenchmarkLate-4" in {name for name, *_ in published_changes(folder)}
+    assert any(".." in place for _, _, place, *_ in published_changes(folder))
+    assert max(searched) < 2 * WINDOW
 
 
 @pytest.mark.parametrize("lean", [True, False])

@@ -1,14 +1,15 @@
 """`history`: gives the series that a user's terms choose, as values over revisions."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import attrs
 
-from kstore.bench.series.change_points import change_points
+from kstore.bench.series.change_points import search_windows
 from kstore.bench.series.departures import LEAST_HISTORY
-from kstore.bench.series.lineage import time_order
+from kstore.bench.series.lineage import Lineage, time_order
 from kstore.bench.series.noise import Z_95, bounded_exp, step_noise
 from kstore.bench.series.revisions import Revision, lone_revision
 from kstore.bench.series.subjects import Subject, SubjectSettings, subjects
@@ -17,6 +18,7 @@ from kstore.bench.series.verdicts import DEFAULT_THRESHOLD, HISTORY_WINDOW, Verd
 from kstore.bench.settings import Setting
 from kstore.core.model.digests import digest_text
 from kstore.core.model.errors import NotFoundError, abridge
+from kstore.core.model.json_values import JsonObject
 from kstore.core.model.revisions import renamed, short_revision, stem
 from kstore.core.model.terms import parse_query
 from kstore.core.storage.index.observations import Observation
@@ -177,7 +179,7 @@ def _selected_series(
     threshold: Setting,
 ) -> Iterator[Series]:
     if selection.groups is None or not revisions:
-        return series_of(table, revisions, branch, threshold=threshold)
+        return _series_of(table, revisions, branch, threshold=threshold)
     placings = table.placings(revisions)
     wanted = {placings[group].benchmark for group in selection.groups & placings.keys()}
     related = (group for group, placing in placings.items() if placing.benchmark in wanted)
@@ -189,7 +191,7 @@ def _selected_series(
     def runs_of(revision: Revision) -> Iterator[Observation]:
         return (run for digest in revision.variants for run in by_contender.get(digest, ()))
 
-    return series_of(table, revisions, branch, runs_of, threshold, selection.has)
+    return _series_of(table, revisions, branch, runs_of, threshold, selection.has)
 
 
 def _none_there(place: str, known: Iterable[str]) -> NotFoundError:
@@ -207,15 +209,51 @@ def _next_step(table: SeriesTable, terms: list[str]) -> str:
     return f"did you mean {' or '.join(repr(abridge(name)) for name in close[:_MOST_HINTS])}?"
 
 
-def series_of(
+def _series_of(
     table: SeriesTable,
     revisions: Sequence[Revision],
-    branch: str | None = None,
+    branch: str | None,
     runs_of: Callable[[Revision], Iterable[Observation]] | None = None,
     threshold: Setting = None,
     keep: Callable[[SeriesRow], bool] | None = None,
 ) -> Iterator[Series]:
-    """Makes the series of one project's revisions, such as those that a lineage follows."""
+    positions = {revision.id: at for at, revision in enumerate(revisions)}
+    for trace in traces_of(table, revisions, runs_of, threshold, keep):
+        lineage = partial(table.lineage, trace.series.project)
+        stretches = find_changes(trace, trace.values, positions, lineage, trace.why_incomparable)
+        changes = tuple(change for stretch in stretches for change in stretch.changes)
+        yield attrs.evolve(trace.series, branch=branch, changes=changes)
+
+
+class Trace(NamedTuple):
+    """A series whose changes have not been searched for, with what that search needs."""
+
+    series: Series
+    threshold: float
+    runs: dict[str, Observation]
+    """The newest run of each point, by revision."""
+    table: SeriesTable
+
+    @property
+    def values(self) -> dict[str, float | None]:
+        return {point.revision: point.value for point in self.series.points}
+
+    def manifest(self, revision: str) -> JsonObject:
+        run = self.runs[revision]
+        return self.table.manifests([run])[run.seq][1]
+
+    def why_incomparable(self, previous: str, revision: str) -> str | None:
+        return why_incomparable(self.manifest(previous), self.manifest(revision))
+
+
+def traces_of(
+    table: SeriesTable,
+    revisions: Sequence[Revision],
+    runs_of: Callable[[Revision], Iterable[Observation]] | None = None,
+    threshold: Setting = None,
+    keep: Callable[[SeriesRow], bool] | None = None,
+) -> Iterator[Trace]:
+    """Reads the series of one project's revisions, such as those that a lineage follows."""
     if not revisions:
         return
     settings = SubjectSettings(table.workspace.settings, threshold)
@@ -229,46 +267,66 @@ def series_of(
             for at, c in row.cells.items()
         )
         groups = dict.fromkeys(run.group_id for cell in row.cells.values() for run in cell.runs)
-        yield Series(
+        series = Series(
             **attrs.asdict(subject, recurse=False),
             project=revisions[0].project,
             points=points,
-            changes=tuple(_changes(table, revisions, row, points, subject.better, least)),
-            branch=branch,
+            changes=(),
             groups=tuple(placings[number].setup.group.ref for number in groups),
             noise=_noise(points),
         )
+        runs = {revisions[at].id: cell.newest for at, cell in row.cells.items()}
+        yield Trace(series, least, runs, table)
 
 
-def _changes(
-    table: SeriesTable,
-    revisions: Sequence[Revision],
-    row: SeriesRow,
-    points: Sequence[Point],
-    better: str,
-    threshold: float,
-) -> Iterator[Change]:
-    values = {index: point.value for index, point in enumerate(points) if point.value is not None}
-    indexes, positions = list(values), list(row.cells)
-    lineage = table.lineage(revisions[0].project)
-    for change in change_points(list(values.values()), threshold):
-        last, first = (positions[at] for at in indexes[change.index - 1 : change.index + 1])
-        commits = lineage.commits_between(revisions[last], revisions[first])
-        runs = [row.cells[last].newest, row.cells[first].newest]
-        manifests = table.manifests(runs)
-        reason = why_incomparable(*(manifests[run.seq][1] for run in runs))
-        is_adjacent = first == last + 1 and not lineage.has_known_parent(revisions[first])
-        yield Change(
-            index=indexes[change.index],
-            revision=revisions[first].id,
-            before=change.before,
-            after=change.after,
-            verdict=_verdict(change.after > change.before, "unknown" if reason else better),
-            previous=revisions[last].id,
-            commits=commits,
-            is_range=commits != 1 and not is_adjacent,
-            reason=reason,
-        )
+class Stretch(NamedTuple):
+    """The changes of one window of a search. A search may begin again at the revision `start`."""
+
+    start: str
+    opened_by: str
+    """The newest revision on which `start` depends."""
+    changes: list[Change]
+
+
+def find_changes(
+    trace: Trace,
+    values: Mapping[str, float | None],
+    positions: Mapping[str, int],
+    lineage: Callable[[], Lineage],
+    reason_between: Callable[[str, str], str | None],
+    is_resumed: bool = False,
+) -> Iterator[Stretch]:
+    """Decides the change points of a series, for `history` and for the pages.
+
+    `values` are by revision, from the first or, if `is_resumed`, from an earlier `Stretch.start`.
+    `positions` numbers all the followed revisions, with or without a value.
+    """
+    measured = [(at, *point) for at, point in enumerate(values.items()) if point[1] is not None]
+    if not measured:
+        return
+    indexes, revisions, numbers = zip(*measured, strict=True)
+    for window in search_windows(numbers, trace.threshold, is_resumed):
+        changes = []
+        for point in window.changes:
+            previous, revision = revisions[point.index - 1 : point.index + 1]
+            commits = lineage().commits_between(previous, revision)
+            is_next = positions[revision] == positions[previous] + 1
+            is_adjacent = is_next and not lineage().has_known_parent(revision)
+            reason = reason_between(previous, revision)
+            better = "unknown" if reason else trace.series.better
+            change = Change(
+                index=indexes[point.index],
+                revision=revision,
+                before=point.before,
+                after=point.after,
+                verdict=_verdict(point.after > point.before, better),
+                previous=previous,
+                commits=commits,
+                is_range=commits != 1 and not is_adjacent,
+                reason=reason,
+            )
+            changes.append(change)
+        yield Stretch(revisions[window.start], revisions[window.opened_by], changes)
 
 
 def _noise(points: Sequence[Point]) -> float | None:

@@ -136,16 +136,16 @@ class Lineage:
             line = self._line(base.branches[0])
         end = self._positions.get(base.id, 0)
         before = (r for r in reversed(line) if self._positions[r.id] < end and r.id != head)
-        return [r for r in before if not r.is_future or self.has_known_parent(r)]
+        return [r for r in before if not r.is_future or self.has_known_parent(r.id)]
 
-    def commits_between(self, earlier: Revision, later: Revision) -> int | None:
+    def commits_between(self, earlier: str, later: str) -> int | None:
         """Counts the first-parent steps from one revision to another, if they are known."""
-        steps = enumerate(self._graph.first_parents(self._graph.node(later.id)), 1)
-        return next((n for n, node in steps if node == self._graph.node(earlier.id)), None)
+        steps = enumerate(self._graph.first_parents(self._graph.node(later)), 1)
+        return next((n for n, node in steps if node == self._graph.node(earlier)), None)
 
-    def has_known_parent(self, revision: Revision) -> bool:
+    def has_known_parent(self, revision: str) -> bool:
         """Tells whether git or a label gives the revision's first parent."""
-        return any(self._graph.first_parents(self._graph.node(revision.id)))
+        return any(self._graph.first_parents(self._graph.node(revision)))
 
     def _line(self, branch: str, given: str | None = None) -> list[Revision]:
         """Lists the revisions that name the branch or none, and the former's first parents."""
@@ -195,7 +195,7 @@ class Lineage:
             ancestors = self._graph.ancestors
             if distance := len(ancestors(fork) - ancestors(node)) * (node in ancestors(fork)):
                 return f"{count(distance, 'commit')} before {where}"
-        if self.commits_between(base, head) == 1:
+        if self.commits_between(base.id, head.id) == 1:
             return "its parent"
         return f"its nearest ancestor with results on {branch}"
 

@@ -38,6 +38,11 @@ def choose_recent(
     return partial(_RecentRevisions, revisions, project, workspace)
 
 
+def summarised_lineage(summaries: Sequence[Summary], project: str, workspace: Workspace) -> Lineage:
+    """Gives the lineage of all that a mirror has of a project, without pulling any of it."""
+    return Lineage(_RecentRevisions(1, None, workspace, summaries).projects[project], workspace)
+
+
 class _RecentRevisions:
     """The `RevisionChoice` of a recent pull."""
 
@@ -52,10 +57,10 @@ class _RecentRevisions:
             for (contender, environment), time in summary.first_observed.items():
                 own = self._first_observed.setdefault(contender, {})
                 own[environment] = min(time, own.get(environment, time))
-        self._projects = revisions_of(self._manifests, self._activity)
+        self.projects = revisions_of(self._manifests, self._activity)
         self.notes: list[str] = []
-        if project is not None and project not in self._projects:
-            known = abridge(", ".join(sorted(self._projects)) or "none")
+        if project is not None and project not in self.projects:
+            known = abridge(", ".join(sorted(self.projects)) or "none")
             self.notes = [f"The mirror has no project {abridge(project)!r}; it has: {known}."]
 
     def contenders(self) -> set[str]:
@@ -77,11 +82,11 @@ class _RecentRevisions:
             self._first_observed[contender] = {e: times[e] for e in times.keys() & standing}
             has_void = has_void or not times.keys() <= standing
         if has_void:
-            self._projects = revisions_of(self._manifests, self._activity)
+            self.projects = revisions_of(self._manifests, self._activity)
         return has_void
 
     def _wanted_projects(self) -> list[list[LabelledRevision]]:
-        return [own for name, own in self._projects.items() if self._project in (None, name)]
+        return [own for name, own in self.projects.items() if self._project in (None, name)]
 
     def _recent_of(self, lineage: Lineage) -> Iterator[Revision]:
         """Neither other branches nor other testbeds crowd out a testbed's own history."""

@@ -200,9 +200,15 @@ def _with_failures(
         yield row._replace(cells=dict(sorted(cells.items())))
 
 
+def benchmark_version(run: JsonObject) -> str | None:
+    """Gives the version of the benchmark's own code, which only some tools state."""
+    version: str | None = run["metadata"].get("labels", {}).get(_VERSION_LABEL)
+    return version
+
+
 def why_incomparable(base: JsonObject, head: JsonObject) -> str | None:
     """Says why two runs of one series measured different things, if they did."""
-    versions = {run["metadata"].get("labels", {}).get(_VERSION_LABEL) for run in (base, head)}
+    versions = {benchmark_version(base), benchmark_version(head)}
     if len(versions - {None}) > 1:
         return "not comparable: the benchmark's own code changed"
     return None

@@ -12,7 +12,7 @@ from kstore.core.system.workers import ordered_map
 from kstore.web.site import files as paths
 from kstore.web.site.files import Page, all_pagers
 from kstore.web.site.pages import Site, SiteOptions
-from kstore.web.site.projects.index import HistoryFiles
+from kstore.web.site.projects.published import HistoryFiles
 from kstore.web.site.projects.verdicts import JudgedPair, RevisionPair
 from kstore.web.site.routes import built_paths, page_at
 from kstore.web.site.search import GroupSummary, summarise

@@ -27,8 +27,10 @@ from kstore.web.site.board import Board, Contender, contender_of
 from kstore.web.site.chart import Bar, bars
 from kstore.web.site.files import Page, Pager
 from kstore.web.site.projects.histories import Histories, make_histories, source_revisions
-from kstore.web.site.projects.index import HistoryFiles
-from kstore.web.site.projects.project import Judging, ListedRevision, Project, listed_revisions
+from kstore.web.site.projects.index import Project
+from kstore.web.site.projects.project import Judging
+from kstore.web.site.projects.published import HistoryFiles
+from kstore.web.site.projects.revisions import ListedRevision, listed_revisions
 from kstore.web.site.projects.verdicts import JudgedPair, RevisionPair, judge_pair
 from kstore.web.site.rendering import render
 from kstore.web.site.search import GroupSummary, Overview, summarise

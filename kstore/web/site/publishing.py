@@ -19,7 +19,6 @@ from kstore.core.storage.repository import INDEX, STORE_FOLDER, Repository
 from kstore.core.storage.snapshot import Snapshot
 from kstore.core.sync.mirror import Mirror
 from kstore.core.sync.push import push, writable
-from kstore.core.sync.summaries import UnusableSummaryError, read_summaries
 from kstore.core.sync.transports import normal_url, open_transport
 from kstore.core.sync.transports.base import WritableTransport
 from kstore.core.system.disk import folder_lock
@@ -28,7 +27,8 @@ from kstore.web.site.build import SiteBuild
 from kstore.web.site.files import Page, first_line, is_ours, may_replace
 from kstore.web.site.pages import Site, SiteOptions
 from kstore.web.site.projects.histories import HistoryState
-from kstore.web.site.projects.index import LARGEST_FILE, HistoryFiles, StaleHistoryError
+from kstore.web.site.projects.index import StaleHistoryError
+from kstore.web.site.projects.published import LARGEST_FILE, HistoryFiles
 
 # Writes pages to a folder: only those that changed, and never over a user's file.
 
@@ -203,7 +203,7 @@ def page_changes(
 
     def changes(view: Snapshot) -> dict[str, bytes | None]:
         files = HistoryFiles(mirror)
-        absent = _absent_contenders(view, mirror) if is_partial else set()
+        absent = _absent_contenders(view, files) if is_partial else set()
         if not absent.issubset(HistoryState.read(files).revisions):
             raise StaleHistoryError("the mirror has results that neither pages nor store have")
         site = Site(view, options._replace(partial=bool(absent)))
@@ -238,14 +238,9 @@ def _differences(
     return {**{p: body for p, body in wanted.items() if old.get(p) != body}, **dict.fromkeys(stale)}
 
 
-def _absent_contenders(view: Snapshot, transport: WritableTransport) -> set[str]:
+def _absent_contenders(view: Snapshot, files: HistoryFiles) -> set[str]:
     """Finds the starts of the digests of what the mirror has results of, and the store has not."""
-    mirror = Mirror(transport)
-    try:
-        summaries = read_summaries(mirror, mirror.head.packs)
-    except UnusableSummaryError as error:
-        raise StaleHistoryError(f"{error} has no usable summary") from None
-    measured = {contender for summary in summaries for contender, _ in summary.first_observed}
+    measured = {contender for summary in files.summaries for contender, _ in summary.first_observed}
     return set(map(short, measured - held_contenders(view)))
 
 
@@ -257,7 +252,7 @@ def _lacking(
     if sum(pack.objects for pack in mirror.head.packs) <= view.objects.count():
         return []
     with suppress(StaleHistoryError):
-        if is_partial and _absent_contenders(view, transport) <= set(
+        if is_partial and _absent_contenders(view, files) <= set(
             HistoryState.read(files).revisions
         ):
             return []

@@ -13,7 +13,7 @@ from kstore.web.site import files as paths
 from kstore.web.site.board import is_large
 from kstore.web.site.files import Page, all_pagers, data_script
 from kstore.web.site.pages import Site, SiteOptions, Surveys
-from kstore.web.site.projects.project import Project
+from kstore.web.site.projects.index import Project
 from kstore.web.site.projects.verdicts import RevisionPair
 from kstore.web.site.rendering import asset
 

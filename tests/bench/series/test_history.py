@@ -5,7 +5,7 @@ import random
 import pytest
 
 import kstore
-from kstore.bench.series.change_points import change_points
+from kstore.bench.series.change_points import search_windows
 from tests.support.importing import commit, data_js, go
 
 SAME = {"project": "p", "testbed": "ci"}
@@ -90,6 +90,16 @@ def test_a_chart_marks_where_the_level_changed(store, cli):
     rows = list(csv.DictReader(io.StringIO(cli("history", "--format", "csv").stdout)))
     assert [row["change"] for row in rows] == [""] * 10 + ["regressed"] + [""] * 9
     assert store.history(threshold="80%")[0].changes == ()
+
+
+def change_points(values):
+    return [change for window in search_windows(values) for change in window.changes]
+
+
+def test_a_step_is_found_once_wherever_the_windows_meet():
+    for at in range(3, 198):
+        values = [(100 if number < at else 130) + number % 3 for number in range(200)]
+        assert [change.index for change in change_points(values)] == [at]
 
 
 def test_noise_and_spikes_are_no_change_points():

@@ -12,8 +12,9 @@ from kstore.core.model.times import microseconds
 from kstore.core.storage.snapshot import Snapshot
 from kstore.web.site import files as paths
 from kstore.web.site.files import Page, data_script, read_data
-from kstore.web.site.projects.index import HistoryFiles, StaleHistoryError, short_hash
-from kstore.web.site.projects.project import Judging, Project, ProjectMaker
+from kstore.web.site.projects.index import Project, StaleHistoryError, short_hash
+from kstore.web.site.projects.project import Judging, ProjectMaker
+from kstore.web.site.projects.published import HistoryFiles
 from kstore.web.site.projects.verdicts import JudgedPair, RevisionPair
 
 _WITHOUT_EFFECT = {
@@ -28,14 +29,14 @@ _WITHOUT_EFFECT = {
 
 
 class HistoryState(NamedTuple):
-    """This is what the next build needs to know of this one. No page loads it."""
+    """What the next build needs to know of this one. No page loads it."""
 
     basis: str = ""
-    """This is a hash of all that the data rests on, besides the runs."""
+    """A hash of all that the data rests on, besides the runs."""
     projects: Sequence[Sequence[str]] = ()
-    """Each is a project's name and the path of its index."""
+    """Each project's name and the path of its index."""
     revisions: Sequence[str] = ()
-    """These are the starts of the digests of all revisions' manifests."""
+    """The starts of the digests of all revisions' manifests."""
     is_complete: bool = True
 
     @classmethod
@@ -46,12 +47,12 @@ class HistoryState(NamedTuple):
 
 
 class Histories(NamedTuple):
-    """This holds no snapshot, so it can outlive the read that made it."""
+    """The data of all projects. Having no snapshot, it can outlive the read that made it."""
 
     projects: list[Project]
     """The project with the newest results comes first."""
     files: dict[str, Page]
-    """These were made by this build. The others of `paths` stay as an earlier one left them."""
+    """The files that this build made. The others of `paths` stay as an earlier one left them."""
     is_complete: bool
 
     @property
@@ -78,7 +79,10 @@ def make_histories(
     judge: Callable[[Sequence[RevisionPair]], Iterable[JudgedPair]],
     is_partial: bool,
 ) -> Histories:
-    """Raises StaleHistoryError only if a partial store would have to drop older points."""
+    """Makes the data of all projects, and continues that in `files` where it still holds.
+
+    Raises StaleHistoryError only if a partial store would have to drop older points.
+    """
     state, basis = HistoryState.read(files), _basis(table, judging)
     held = set(map(short, source_revisions(table.view)))
     is_whole = not is_partial or held.issuperset(state.revisions)
@@ -89,7 +93,7 @@ def make_histories(
     earlier = {name: path for name, path in state.projects if may_continue}
     files.prefetch(earlier.values())
     names = table.projects.keys() | (() if is_whole else earlier.keys())
-    projects = [_project(maker, name, earlier.get(name)) for name in sorted(names)]
+    projects = [maker.make(name, earlier.get(name)) for name in sorted(names)]
     projects.sort(key=lambda own: -microseconds(own.index.revisions[-1].time))
     is_continued = not is_whole and state.is_complete and not held.isdisjoint(state.revisions)
     state = HistoryState(
@@ -103,17 +107,6 @@ def make_histories(
     if projects:
         made.files[paths.HISTORY_STATE] = Page.of(paths.HISTORY_STATE, data_script(state._asdict()))
     return made
-
-
-def _project(maker: ProjectMaker, name: str, earlier_path: str | None) -> Project:
-    try:
-        earlier = Project.read(maker.files, earlier_path) if earlier_path else None
-        is_absent = name not in maker.table.projects
-        return earlier if earlier and is_absent else maker.make(name, earlier)
-    except StaleHistoryError:
-        if not maker.is_whole:
-            raise
-        return maker.make(name, None)
 
 
 def _basis(table: SeriesTable, judging: Judging) -> str:

@@ -1,22 +1,20 @@
-"""Holds a project's index, and the lines of the files that it names."""
+"""The data that a project's pages draw: its index, and the lines of the files that it names.
+
+Every file is named by its content, so a new revision leaves the older files as they are.
+"""
 
 import hashlib
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cache
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import attrs
 
+from kstore.bench.series.change_points import rounded
 from kstore.core.model.units import format_change
-from kstore.core.sync.transports.base import WritableTransport
-from kstore.web.site import files as paths
-from kstore.web.site.files import Page, as_table, data_file, from_table, read_data
+from kstore.web.site.files import as_table, from_table
 
 Value = float | str | None
 """A value is a number, the status of a failure, or None where nothing was measured."""
-
-_SIGNIFICANT_DIGITS = 7
 
 
 class RevisionLine(NamedTuple):
@@ -27,18 +25,18 @@ class RevisionLine(NamedTuple):
     branches: str
     runs: int
     followed: bool
-    """This is true of the revisions that charts show."""
+    """Whether the charts show the revision."""
     stamp: str
-    """This changes whenever the revision's results do."""
+    """A hash that changes whenever the revision's results do."""
     base: str | None = None
     choice: str = ""
-    """This says how the base was chosen."""
+    """How the base was chosen."""
     chunk: int = 0
 
 
 class SeriesLine(NamedTuple):
     keys: list[str]
-    """There is one for each of its groups, and any is its address. Values are under the first."""
+    """One key for each of its groups. Any is its address, and its values are under the first."""
     name: str
     suite: str
     testbed: str
@@ -48,20 +46,22 @@ class SeriesLine(NamedTuple):
     unit: str
     better: str
     kin: str
-    """This is equal for series that differ only in their testbed or variant."""
+    """A hash that is equal for series that differ only in their testbed or variant."""
     began: str | None = None
-    """This is a hash of its first revision's id, or None if only other branches have it."""
+    """A hash of its first revision's id, or None if only other branches have it."""
 
 
 class ChangeLine(NamedTuple):
     key: str
     revision: str
     place: str
-    """This names the revision, or the range of commits that has the change."""
+    """The revision, or the range of commits that has the change."""
     before: Value
     after: Value
     verdict: str
     note: str = ""
+    is_comparable: bool = True
+    """Whether the two levels can be compared. If not, `note` says why."""
 
     @property
     def size(self) -> float:
@@ -88,7 +88,7 @@ class VerdictLine(NamedTuple):
     path: str
     summary: str
     tone: str
-    """This is `bad`, `doubtful` or `good`."""
+    """One of `bad`, `doubtful` or `good`."""
 
 
 @attrs.frozen(kw_only=True)
@@ -96,19 +96,22 @@ class ProjectIndex:
     name: str
     branch: str
     commit_url: str
-    """A commit's id completes this address. It is empty if the repository is unknown."""
+    """The address that a commit's id completes, or nothing if the repository is unknown."""
     is_source: bool
-    """This is true if the revisions are those of a source tree, and not a catalog's kernels."""
+    """Whether the revisions are those of a source tree, and not a catalog's kernels."""
     revisions: list[RevisionLine]
-    """These are oldest first."""
+    """The revisions of all branches, oldest first."""
     verdicts: list[VerdictLine]
     recent: list[ChangeLine]
-    """These are the largest of the recent changes, largest first."""
+    """The largest of the recent changes, largest first."""
     noise: list[float | None]
-    """These are in the order of the series."""
+    """The noise of each series, in their order."""
     series: str
     changes: str
     chunks: list[str]
+    """The paths of the files of values. Each revision has the number of its own."""
+    bookmarks: str
+    """The path of the file that says where each search for changes can go on. No page loads it."""
 
     @property
     def followed(self) -> list[RevisionLine]:
@@ -120,7 +123,8 @@ class ProjectIndex:
 
     @property
     def paths(self) -> list[str]:
-        return [self.series, self.changes, *self.chunks, *(line.path for line in self.verdicts)]
+        verdicts = (line.path for line in self.verdicts)
+        return [self.series, self.changes, self.bookmarks, *self.chunks, *verdicts]
 
     def as_data(self) -> dict[str, Any]:
         tables = {name: as_table(kind, getattr(self, name)) for name, kind in _TABLES.items()}
@@ -135,6 +139,19 @@ class ProjectIndex:
 _TABLES = {"revisions": RevisionLine, "verdicts": VerdictLine, "recent": ChangeLine}
 
 
+@attrs.frozen
+class Project:
+    """A project's index, with its path and the series that it names."""
+
+    path: str
+    index: ProjectIndex
+    series: list[SeriesLine]
+
+    @property
+    def by_key(self) -> dict[str, SeriesLine]:
+        return {key: line for line in self.series for key in line.keys}
+
+
 def series_key(group_ref: str, variant: str | None = None) -> str:
     """A key rests on one group, so it is the same however much of the history a store holds."""
     return short_hash(group_ref, variant)
@@ -145,108 +162,9 @@ def short_hash(*parts: object) -> str:
 
 
 def shown_value(value: float | None, status: str | None = None) -> Value:
-    """Whole numbers stay exact, since they may be counts. Others keep digits to spare."""
-    if value is None:
-        return status
-    if float(value).is_integer() and abs(value) < 2**53:
-        return int(value)
-    return float(f"{value:.{_SIGNIFICANT_DIGITS}g}")
-
-
-# Reads the data files that an earlier build left in a mirror, and collects the new ones.
-
-
-LARGEST_FILE = 1 << 28
-
-T = TypeVar("T")
+    """Keeps every digit that the search for changes looks at, so that a search can go on."""
+    return status if value is None else rounded(value)
 
 
 class StaleHistoryError(Exception):
     """What an earlier build left cannot be continued, so the whole history must be read."""
-
-
-class HistoryFiles:
-    def __init__(self, mirror: WritableTransport | None = None) -> None:
-        self._mirror, folder = mirror, paths.HISTORY_DATA
-        listed = mirror.list_files(folder) if mirror else []
-        self.present = {f"{folder}/{file.name}" for file in listed}
-        self.made: dict[str, Page] = {}
-
-    def add(self, value: object) -> str:
-        page = data_file(paths.HISTORY_DATA, value)
-        self.made[page.path] = page
-        return page.path
-
-    def prefetch(self, wanted: Iterable[str]) -> None:
-        if self._mirror:
-            self._mirror.prefetch(sorted(self.present.intersection(wanted)))
-
-    def read(self, path: str, meaning: Callable[[Any], T]) -> T:
-        body = self.made[path].body if path in self.made else None
-        if body is None and self._mirror and path in self.present:
-            body = self._mirror.read_file(path, LARGEST_FILE)
-        try:
-            return meaning(read_data(path, body or b""))
-        except (ValueError, TypeError, LookupError, RecursionError):
-            raise StaleHistoryError(f"{path} is missing or damaged") from None
-
-
-# Keeps the values in chunks of revisions, so that a new revision changes only the last chunk.
-
-
-REVISIONS_A_CHUNK = 16
-
-_Values = Mapping[str, Mapping[str, Value]]
-
-
-def write_chunks(
-    files: HistoryFiles,
-    lines: Sequence[RevisionLine],
-    values: _Values,
-    keys: Collection[str],
-    earlier: ProjectIndex | None,
-) -> tuple[list[RevisionLine], list[str]]:
-    """Gives the lines with the numbers of their chunks, and the chunks' paths.
-
-    `values` are laid over those of the earlier build. Other branches have chunks of their own,
-    which charts never load.
-    """
-    old_path = (
-        {line.id: earlier.chunks[line.chunk] for line in earlier.revisions} if earlier else {}
-    )
-    old_members: dict[str, list[str]] = {}
-    for name, path in old_path.items():
-        old_members.setdefault(path, []).append(name)
-    files.prefetch(old_path[name] for name in values if name in old_path)
-    read = cache(lambda path: files.read(path, _rows_of))
-
-    def chunk(names: list[str]) -> str:
-        path = old_path.get(names[0], "")
-        if old_members.get(path) == names and values.keys().isdisjoint(names):
-            return path
-        rows = [
-            {**(read(old_path[name])[name] if name in old_path else {}), **values.get(name, {})}
-            for name in names
-        ]
-        used = sorted(key for key in set().union(*rows) if key in keys)
-        table = [list(map(row.get, used)) for row in rows]
-        return files.add({"keys": used, "revisions": names, "values": table})
-
-    paths: list[str] = []
-    numbers: dict[str, int] = {}
-    for followed in (True, False):
-        names = [line.id for line in lines if line.followed == followed]
-        for start in range(0, len(names), REVISIONS_A_CHUNK):
-            members = names[start : start + REVISIONS_A_CHUNK]
-            numbers.update(dict.fromkeys(members, len(paths)))
-            paths.append(chunk(members))
-    return [line._replace(chunk=numbers[line.id]) for line in lines], paths
-
-
-def _rows_of(chunk: dict[str, Any]) -> _Values:
-    return {
-        name: {
-            key: value for key, value in zip(chunk["keys"], row, strict=True) if value is not None
-        }
-        for name, row in zip(chunk["revisions"], chunk["values"], strict=True)
-    }

@@ -2,34 +2,32 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
-from functools import partial
-from heapq import merge
+from functools import cache, partial
 from typing import NamedTuple
 
-import attrs
-
+from kstore.bench.series.lineage import Lineage
+from kstore.bench.series.recent import summarised_lineage
 from kstore.bench.series.revisions import Revision
 from kstore.bench.series.table import SeriesTable
 from kstore.bench.series.verdicts import Verdict
-from kstore.core.model.times import microseconds
-from kstore.web.site import files as paths
 from kstore.web.site.files import as_table, from_table
 from kstore.web.site.projects.index import (
     ChangeLine,
-    HistoryFiles,
+    Project,
     ProjectIndex,
     RevisionLine,
     SeriesLine,
     StaleHistoryError,
     VerdictLine,
-    write_chunks,
 )
-from kstore.web.site.projects.series import RECENT_REVISIONS, RevisionList, SeriesList
+from kstore.web.site.projects.published import HistoryFiles
+from kstore.web.site.projects.revisions import RECENT_REVISIONS, RevisionList
+from kstore.web.site.projects.series import SeriesList
 from kstore.web.site.projects.verdicts import JudgedPair, RevisionPair, VerdictRow
 from kstore.web.site.rendering import is_web_address
 
 _MOST_RUNS_READ_AGAIN = 50_000
-"""A history of up to this many runs is searched for changes anew at every build."""
+"""A whole store's history of up to this many runs is read anew at every build."""
 _JUDGED_RUNS = 5_000
 """A lean build judges the newest revisions until they hold this many runs."""
 _BASES_OF_THE_NEWEST = 8
@@ -40,42 +38,45 @@ _MOST_RECENT_CHANGES = 300
 
 
 class Judging(Enum):
-    """This says which revisions are judged against their bases ahead of a visit."""
+    """Which revisions are judged against their bases ahead of a visit."""
 
     ALL = auto()
     RECENT = auto()
     NEWEST = auto()
 
 
-@attrs.frozen
-class Project:
-    path: str
-    index: ProjectIndex
-    series: list[SeriesLine]
-
-    @classmethod
-    def read(cls, files: HistoryFiles, path: str) -> "Project":
-        index = files.read(path, ProjectIndex.of_data)
-        if not files.present.issuperset(index.paths):
-            raise StaleHistoryError("some of the charts' files are missing")
-        files.prefetch([index.series, index.changes])
-        return cls(path, index, files.read(index.series, partial(from_table, SeriesLine)))
-
-    @property
-    def by_key(self) -> dict[str, SeriesLine]:
-        return {key: line for line in self.series for key in line.keys}
-
-
 class ProjectMaker(NamedTuple):
+    """What the projects of one build are made from."""
+
     table: SeriesTable
     files: HistoryFiles
     judging: Judging
     judge: Callable[[Sequence[RevisionPair]], Iterable[JudgedPair]]
     is_whole: bool
-    """This is false if the store lacks revisions that the earlier build had."""
+    """Whether the store has all the revisions that the earlier build had."""
 
-    def make(self, name: str, earlier: Project | None) -> Project:
-        """Raises StaleHistoryError if the earlier project cannot be continued."""
+    def make(self, name: str, earlier_path: str | None) -> Project:
+        """Continues the project whose index is at `earlier_path`, or else makes it anew.
+
+        Raises StaleHistoryError if that would drop revisions that the store does not hold.
+        """
+        try:
+            earlier = self._read(earlier_path) if earlier_path else None
+            is_absent = name not in self.table.projects
+            return earlier if earlier and is_absent else self._continue(name, earlier)
+        except StaleHistoryError:
+            if not self.is_whole:
+                raise
+            return self._continue(name, None)
+
+    def _read(self, path: str) -> Project:
+        index = self.files.read(path, ProjectIndex.of_data)
+        if not self.files.present.issuperset(index.paths):
+            raise StaleHistoryError("some of the charts' files are missing")
+        self.files.prefetch([index.series, index.changes, index.bookmarks])
+        return Project(path, index, self.files.read(index.series, partial(from_table, SeriesLine)))
+
+    def _continue(self, name: str, earlier: Project | None) -> Project:
         old = earlier.index if earlier else None
         revisions = RevisionList(self.table, name, old.revisions if old else (), self.is_whole)
         if earlier and not revisions.changed:
@@ -83,10 +84,8 @@ class ProjectMaker(NamedTuple):
         lines = revisions.lines()
         if self.is_whole and sum(line.runs for line in lines) <= _MOST_RUNS_READ_AGAIN:
             earlier = None
-        series = self._series(revisions, lines, earlier)
-        lines, chunks = write_chunks(
-            self.files, lines, series.values, series.lines, old if earlier else None
-        )
+        series = self._series(name, revisions, lines, earlier)
+        lines, chunks = series.values.write(lines, series.lines)
         listed = sorted(series.lines.values(), key=lambda line: (line[1:8], line.keys))
         changes = [change for line in listed for change in series.changes.get(line.keys[0], ())]
         verdicts = self._verdicts(name, revisions, lines, old, series)
@@ -103,24 +102,27 @@ class ProjectMaker(NamedTuple):
             series=self.files.add(as_table(SeriesLine, listed)),
             changes=self.files.add(as_table(ChangeLine, changes)),
             chunks=chunks,
+            bookmarks=self.files.add(
+                {key: own for key, own in sorted(series.bookmarks.items()) if own}
+            ),
         )
         return Project(self.files.add(index.as_data()), index, listed)
 
     def _series(
-        self, revisions: RevisionList, lines: list[RevisionLine], earlier: Project | None
+        self, name: str, revisions: RevisionList, lines: list[RevisionLine], earlier: Project | None
     ) -> SeriesList:
-        positions = {line.id: at for at, line in enumerate(own for own in lines if own.followed)}
-        series, followed = SeriesList(self.table, positions), revisions.lineage.followed()
-        if earlier:
-            changes = self.files.read(earlier.index.changes, partial(from_table, ChangeLine))
-            series.start_from(earlier.series, earlier.index.noise, changes)
+        @cache
+        def lineage() -> Lineage:
+            if self.is_whole:
+                return revisions.lineage
+            return summarised_lineage(self.files.summaries, name, self.table.workspace)
+
+        followed = revisions.lineage.followed()
+        charted = [line.id for line in lines if line.followed]
+        series = SeriesList(self.table, self.files, earlier, charted, lineage)
         series.read_followed(followed, revisions.changed if earlier else None)
-        others = [
-            revision
-            for name, revision in revisions.held.items()
-            if name not in positions and (name in revisions.changed or not earlier)
-        ]
-        series.read_others(others, followed[-1:])
+        unread = (revisions.changed if earlier else set(revisions.held)).difference(charted)
+        series.read_others([r for r in revisions.held.values() if r.id in unread], followed[-1:])
         return series
 
     def _verdicts(
@@ -189,45 +191,3 @@ def _commit_url(revisions: Sequence[Revision]) -> str:
     stated = (revision.repository or "" for revision in reversed(revisions))
     url = next(filter(is_web_address, stated), "").rstrip("/").removesuffix(".git")
     return url and f"{url}/{'commits' if '//bitbucket.org/' in url else 'commit'}/"
-
-
-# Makes the rows of the list of revisions.
-
-
-class ListedRevision(NamedTuple):
-    """It is all text that is ready to show. The list's script makes the same of what it finds."""
-
-    short: str = ""
-    subject: str = ""
-    place: str = ""
-    href: str = ""
-    comparison: str = ""
-    choice: str = ""
-    outcome: str = ""
-    tone: str = ""
-    date: str = ""
-
-
-def listed_revisions(indexes: Iterable[ProjectIndex]) -> list[ListedRevision]:
-    """Lists the newest first. Each project keeps its own order, whatever its dates say."""
-    merged = merge(*map(_rows, indexes), key=lambda found: found[0], reverse=True)
-    return [row for _, row in merged]
-
-
-def _rows(index: ProjectIndex) -> Iterator[tuple[int, ListedRevision]]:
-    shorts, verdicts = index.short_names, {(own.base, own.head): own for own in index.verdicts}
-    for line in reversed(index.revisions):
-        base = {"base": line.base} if line.base else {}
-        verdict = verdicts.get((line.base or "", line.id))
-        row = ListedRevision(
-            short=line.short,
-            subject=line.subject,
-            place=" · ".join(filter(None, (index.name, line.branches))),
-            href=paths.comparison(index.name, **base, head=line.id),
-            comparison=f"{shorts[line.base]} → {line.short}" if line.base else "Choose a base",
-            choice=line.choice,
-            outcome=verdict.summary.partition(":")[0] if verdict else "",
-            tone=verdict.tone if verdict else "",
-            date=line.time[:10],
-        )
-        yield microseconds(line.time), row

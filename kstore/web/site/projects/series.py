@@ -1,63 +1,82 @@
-"""Reads a project's series from the table, and continues those that an earlier build listed."""
+"""Lists a project's series with their values and changes, or continues those of an earlier build.
+
+`history` decides the changes. Its search of a series is taken up again at a bookmark that the
+earlier build left, so the changes are those of the whole series, however little the store holds.
+"""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
-from itertools import dropwhile
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
+from functools import partial
 
-from kstore.bench.series.history import Change, Series, series_of
+from kstore.bench.series.change_points import WINDOW
+from kstore.bench.series.history import Change, Series, Trace, find_changes, traces_of
+from kstore.bench.series.lineage import Lineage
 from kstore.bench.series.revisions import Revision
 from kstore.bench.series.subjects import Subject, SubjectSettings, subjects
-from kstore.bench.series.table import SeriesTable
-from kstore.bench.series.verdicts import HISTORY_WINDOW
-from kstore.core.model.errors import NoBaseError
+from kstore.bench.series.table import SeriesTable, benchmark_version
 from kstore.core.model.revisions import without_count
 from kstore.core.model.text import count, terminal_text
 from kstore.core.storage.index.observations import Observation
+from kstore.web.site.files import from_table
 from kstore.web.site.projects.index import (
     ChangeLine,
-    RevisionLine,
+    Project,
     SeriesLine,
     StaleHistoryError,
-    Value,
     series_key,
     short_hash,
     shown_value,
 )
+from kstore.web.site.projects.published import ChartValues, HistoryFiles
+from kstore.web.site.projects.revisions import RECENT_REVISIONS
 
-_SETTLED_POINTS = 8
-"""A change among the first points of a window was judged better when more came before it."""
-_SAME_CHANGE = 3
-"""Changes that are fewer revisions apart than this are one."""
+_BOOKMARKS = 2
+"""A late result can spoil the newest bookmark, but is too recent to spoil the one before."""
 
 
 class SeriesList:
-    """Lines, noise and changes are by each series' first key."""
+    """A project's series. Their lines, noise, changes and bookmarks are by each one's first key."""
 
-    def __init__(self, table: SeriesTable, positions: Mapping[str, int]) -> None:
-        """`positions` has the place of each followed revision, also of those that are not held."""
-        self._table, self._positions = table, positions
+    def __init__(
+        self,
+        table: SeriesTable,
+        files: HistoryFiles,
+        earlier: Project | None,
+        followed: Sequence[str],
+        lineage: Callable[[], Lineage],
+    ) -> None:
+        """`followed` and `lineage` have all revisions, also those that the store does not hold."""
+        self._table, self._followed, self._lineage = table, followed, lineage
+        self._positions = {name: at for at, name in enumerate(followed)}
+        self._claimed: set[str] = set()
+        self.values = ChartValues(files, earlier.index if earlier else None)
         self.lines: dict[str, SeriesLine] = {}
+        self.first_keys: dict[str, str] = {}
         self.noise: dict[str, float | None] = {}
         self.changes: dict[str, list[ChangeLine]] = {}
-        self.values: dict[str, dict[str, Value]] = {}
-        """These are the values that were read from the table, by revision and key."""
-        self.first_keys: dict[str, str] = {}
-        self._claimed: set[str] = set()
+        self.bookmarks: dict[str, list[tuple[int, int]]] = {}
+        """The `start` and `opened_by` of the newest stretches, as positions in `followed`."""
+        if earlier:
+            self._start_from(files, earlier)
 
-    def start_from(
-        self,
-        lines: Sequence[SeriesLine],
-        noise: Sequence[float | None],
-        changes: Sequence[ChangeLine],
-    ) -> None:
-        for line, own_noise in zip(lines, noise, strict=True):
+    def _start_from(self, files: HistoryFiles, earlier: Project) -> None:
+        index = earlier.index
+        moved = [self._positions.get(line.id, -1) for line in index.followed]
+        if -1 in moved or moved != sorted(moved):
+            raise StaleHistoryError("the order of the revisions has changed")
+        for line, noise in zip(earlier.series, index.noise, strict=True):
             self._keep(line)
-            self.noise[line.keys[0]] = own_noise
-        for change in changes:
+            self.noise[line.keys[0]] = noise
+        for change in files.read(index.changes, partial(from_table, ChangeLine)):
             self.changes.setdefault(change.key, []).append(change)
+        self.bookmarks = files.read(
+            index.bookmarks,
+            lambda data: {key: [(moved[a], moved[b]) for a, b in data[key]] for key in data},
+        )
+        self.values.prefetch(self._followed[-WINDOW:])
 
     def read_followed(self, revisions: Sequence[Revision], changed: Set[str] | None) -> None:
-        """Given the revisions that `changed` since an earlier build, it reads only recent ones."""
+        """Reads only recent revisions, if told which have `changed` since an earlier build."""
         table, only_recent = self._table, changed is not None
         window = _recent_groups(table, revisions) if only_recent else {}
 
@@ -67,7 +86,8 @@ class SeriesList:
         wanted = [r for r in revisions if r.id in window or not only_recent]
         placings = table.placings(wanted).values() if wanted else ()
         failing = {placing.setup.group.ref for placing in placings if placing.measure is None}
-        for series in series_of(table, wanted, runs_of=runs_of if only_recent else None):
+        for trace in traces_of(table, wanted, runs_of if only_recent else None):
+            series = trace.series
             refs = [ref for ref in series.groups if ref not in failing or not series.metric]
             failed = {series_key(ref, series.variant) for ref in series.groups if ref not in refs}
             keys = [series_key(ref, series.variant) for ref in refs]
@@ -75,10 +95,13 @@ class SeriesList:
             for key in failed:
                 self._forget(key)
             key = self._add_followed(series, keys)
-            for point in series.points:
-                if changed is None or not is_known or point.revision in changed:
-                    own = self.values.setdefault(point.revision, {})
-                    own[key] = shown_value(point.value, point.status)
+            is_read_anew = changed is None or not is_known
+            new = [p for p in series.points if is_read_anew or p.revision in (changed or ())]
+            for point in new:
+                own = self.values.new.setdefault(point.revision, {})
+                own[key] = shown_value(point.value, point.status)
+            if new:
+                self._search(key, trace, new[0].revision if only_recent else None)
 
     def read_others(self, revisions: Sequence[Revision], newest: Sequence[Revision]) -> None:
         """Reads revisions of other branches. The `newest` followed one lends failures a metric."""
@@ -98,7 +121,7 @@ class SeriesList:
             self._keep(line._replace(keys=[*line.keys, *more]))
             for position, cell in row.cells.items():
                 if position >= len(newest):
-                    own = self.values.setdefault(together[position].id, {})
+                    own = self.values.new.setdefault(together[position].id, {})
                     own[line.keys[0]] = shown_value(cell.value, cell.newest.status)
 
     def _add_followed(self, series: Series, keys: list[str]) -> str:
@@ -113,17 +136,26 @@ class SeriesList:
         key = line.keys[0]
         self._claimed.add(key)
         self.noise[key] = series.noise and round(series.noise, 4)
-        found = [_change_line(key, change) for change in series.changes]
-        is_all = self.lines[key].began == first
-        self.changes[key] = found if is_all else self._with_older(key, series, found)
         return key
 
-    def _with_older(self, key: str, series: Series, found: list[ChangeLine]) -> list[ChangeLine]:
-        at = self._positions
-        boundary = at[series.points[:_SETTLED_POINTS][-1].revision]
-        kept = [change for change in self.changes.get(key, ()) if at[change.revision] < boundary]
-        start = max([boundary - _SAME_CHANGE, *(at[c.revision] + _SAME_CHANGE for c in kept)])
-        return kept + [change for change in found if at[change.revision] >= start]
+    def _search(self, key: str, trace: Trace, first_new: str | None) -> None:
+        """Searches from the last bookmark that does not depend on a new value, or else from 0."""
+        at, values = self._positions, trace.values
+        old = self.changes.get(key, [])
+        bookmarks = [b for b in self.bookmarks.get(key, ()) if first_new and b[1] < at[first_new]]
+        start = bookmarks[-1][0] if bookmarks else 0
+        if first_new:
+            values = {
+                name: None if isinstance(value, str) else value
+                for name in self._followed[start:]
+                if (value := values.get(name, self.values.published(name).get(key))) is not None
+            }
+        reason_between = partial(_reason_between, trace, old)
+        stretches = list(find_changes(trace, values, at, self._lineage, reason_between, start > 0))
+        self.changes[key] = [line for line in old if at[line.revision] <= start]
+        self.changes[key] += (_change_line(key, c) for own in stretches for c in own.changes)
+        bookmarks += ((at[own.start], at[own.opened_by]) for own in stretches[1:])
+        self.bookmarks[key] = bookmarks[-_BOOKMARKS:]
 
     def _keep(self, line: SeriesLine) -> None:
         self.lines[line.keys[0]] = line
@@ -155,6 +187,20 @@ def _recent_groups(table: SeriesTable, revisions: Sequence[Revision]) -> dict[st
     return found
 
 
+def _reason_between(
+    trace: Trace, published: Sequence[ChangeLine], previous: str, revision: str
+) -> str | None:
+    """Says why two runs cannot be compared, also where they are older than those that were read."""
+    if previous in trace.runs and revision in trace.runs:
+        return trace.why_incomparable(previous, revision)
+    for line in published:
+        if line.revision == revision:
+            return None if line.is_comparable else line.note
+    if benchmark_version(trace.manifest(trace.series.points[0].revision)):
+        raise StaleHistoryError("an older change may be one of the benchmark's own code")
+    return None
+
+
 def _line(subject: Subject, keys: list[str]) -> SeriesLine:
     """The pages show the suite, the testbed and the variant apart from the name."""
     name, parameters = subject.label, subject.parameters
@@ -181,87 +227,5 @@ def _change_line(key: str, change: Change) -> ChangeLine:
         after=shown_value(change.after),
         verdict=change.verdict.value,
         note=terminal_text(change.reason or (commits if change.is_range else "")),
-    )
-
-
-# Lists a project's revisions with their bases, as its lineage orders and chooses them.
-
-
-RECENT_REVISIONS = HISTORY_WINDOW + 2
-"""A CI job pulls this many revisions of each testbed."""
-
-
-class RevisionList:
-    """This joins the store's revisions with those that an earlier build listed."""
-
-    def __init__(
-        self, table: SeriesTable, project: str, earlier: Sequence[RevisionLine], is_whole: bool
-    ) -> None:
-        """A store that is not whole lacks older revisions, whose lines then stay as they are."""
-        self._table, self._is_whole = table, is_whole
-        self.lineage = table.lineage(project)
-        self.held = {revision.id: revision for revision in self.lineage.revisions}
-        self._earlier = {line.id: line for line in earlier}
-        followed = {revision.id for revision in self.lineage.followed()}
-        self._own = {name: _revision_line(r, name in followed) for name, r in self.held.items()}
-        self.changed = {
-            name
-            for name, line in self._own.items()
-            if name not in self._earlier or self._earlier[name].stamp != line.stamp
-        }
-        """These revisions are new, or have other results than the earlier build saw."""
-        if earlier:
-            self._require_only_recent_changes()
-        later = dropwhile(lambda name: not (name in self.changed and name in followed), self._own)
-        self.affected = self.changed.union(later) if is_whole else self.changed
-        """The verdicts of these revisions may have changed."""
-
-    def lines(self) -> list[RevisionLine]:
-        order = list(self._own) if self._is_whole else self._merged_order()
-        return [
-            self._with_base(name) if name in self._own else self._earlier[name] for name in order
-        ]
-
-    def _require_only_recent_changes(self) -> None:
-        recent = {revision.id for revision in self.lineage.followed()[-RECENT_REVISIONS:]}
-        for name in self.changed - recent:
-            if self._own[name].followed or self._earlier.get(name, self._own[name]).followed:
-                raise StaleHistoryError(f"the older revision {self._own[name].short} has changed")
-        if self._is_whole and not self._earlier.keys() <= self._own.keys():
-            raise StaleHistoryError("the pages have revisions that the store lacks")
-
-    def _merged_order(self) -> list[str]:
-        """The store knows the order of the recent revisions, and the earlier build of the rest."""
-        order, following = list(self._earlier), None
-        for name in reversed(self._own):
-            if name not in self._earlier:
-                order.insert(len(order) if following is None else order.index(following), name)
-            following = name
-        return order
-
-    def _with_base(self, name: str) -> RevisionLine:
-        line, old, head = self._own[name], self._earlier.get(name), self.held[name]
-        kept = old and line._replace(base=old.base, choice=old.choice)
-        if kept and self._is_whole and line.followed and name not in self.affected:
-            return kept
-        try:
-            base = self._table.base_for(head)
-        except NoBaseError:
-            return line if self._is_whole else kept or line
-        # A store that lacks an older revision's base would choose another.
-        if kept and not self._is_whole and self.changed.isdisjoint((name, base.revision.id)):
-            return kept
-        return line._replace(base=base.revision.id, choice=terminal_text(base.choice))
-
-
-def _revision_line(revision: Revision, followed: bool) -> RevisionLine:
-    return RevisionLine(
-        id=revision.id,
-        short=terminal_text(revision.short_id),
-        subject=terminal_text(revision.subject or ""),
-        time=revision.time,
-        branches=terminal_text(", ".join(revision.branches)),
-        runs=revision.runs,
-        followed=followed,
-        stamp=short_hash(sorted(revision.variants), revision.runs, revision.time, followed),
+        is_comparable=not change.reason,
     )

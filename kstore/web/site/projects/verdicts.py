@@ -19,7 +19,7 @@ class RevisionPair(NamedTuple):
     base: str
     head: str
     is_chosen: bool
-    """This is true if the base is the one that `compare` chooses for the head."""
+    """Whether the base is the one that `compare` chooses for the head."""
 
 
 class VerdictRow(NamedTuple):
@@ -30,9 +30,9 @@ class VerdictRow(NamedTuple):
     verdict: str
     evidence: str
     runs: list[str | None] | None
-    """These are the pages of each side's newest run, if the site has them."""
+    """The pages of each side's newest run, if the site has them."""
     subject: dict[str, str] | None
-    """This stands in for the series' line, where no series has the key."""
+    """What stands in for the series' line, where no series has the key."""
 
 
 class JudgedPair(NamedTuple):
