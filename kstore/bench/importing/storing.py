@@ -206,7 +206,7 @@ class RunWriter:
             older = (own for own in stored if own.seq <= self._last_older)
             self._sightings[contender.digest] = {_sighting(view.parsed(own)) for own in older}
         sightings = self._sightings.get(contender.digest)
-        if (self._was_known[contender.digest] and view.objects.shown_variant(run.digest)) or (
+        if (self._was_known[contender.digest] and view.objects.shown_edition(run.digest)) or (
             sightings and _sighting(run.value) in sightings
         ):
             return Outcome.EXISTING

@@ -116,7 +116,7 @@ def relabel(repository: Repository, source: Source, key: PrivateKeySource) -> Si
     def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
         for entry in editions:
             digest = digest_text(entry.digest)
-            if view.objects.shown_variant(digest) is None:
+            if view.objects.shown_edition(digest) is None:
                 raise NotFoundError(
                     f"{entry.name} has the digest {short(digest)}, which is not in this store; "
                     "relabel changes only metadata, so leave the spec as it is"

@@ -31,7 +31,7 @@ from kstore.core.storage.entries import Entry
 from kstore.core.storage.folder import PackFolder
 from kstore.core.storage.index.objects import StoredObject
 from kstore.core.storage.local import partial_mirrors
-from kstore.core.storage.purged import EVERY_VARIANT, ONE_VARIANT, is_permanent
+from kstore.core.storage.purged import EVERY_EDITION, ONE_EDITION, is_permanent
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
 
@@ -161,7 +161,7 @@ def _plan(view: Snapshot, folder: PackFolder, request: PurgeRequest) -> _Plan:
         elif request.keep_files or _why_permanent(view, stored):
             kept[stored] = "a file that only purged objects came with"
         else:
-            taken[stored] = ONE_VARIANT
+            taken[stored] = ONE_EDITION
     gone = _gone_digests(view, taken)
     about = [found for digest in sorted(gone) for found in view.statements.mentioning(digest)]
     for digest in sorted({statement.digest for statement in about}):
@@ -181,8 +181,8 @@ def _requested(
     view: Snapshot, request: PurgeRequest, search: "_TextSearch | None"
 ) -> tuple[dict[StoredObject, str], dict[StoredObject, str]]:
     """Returns what goes, and what holds the text but can never go."""
-    found = [(_variant(view, given), ONE_VARIANT) for given in request.variants]
-    found += ((stored, EVERY_VARIANT) for stored in _named_objects(view, request))
+    found = [(_variant(view, given), ONE_EDITION) for given in request.variants]
+    found += ((stored, EVERY_EDITION) for stored in _named_objects(view, request))
     taken: dict[StoredObject, str] = {}
     kept: dict[StoredObject, str] = {}
     for stored, scope in search.in_store(view) if search else ():
@@ -193,10 +193,10 @@ def _requested(
     for stored, scope in found:
         # A blob can hold the very bytes that a manifest's digest covers. It then goes with the
         # manifest, but the manifest does not go with it.
-        if scope == EVERY_VARIANT and stored.type == ObjectType.MANIFEST:
-            taken |= dict.fromkeys(view.objects.all_with_digest(stored.digest), EVERY_VARIANT)
+        if scope == EVERY_EDITION and stored.type == ObjectType.MANIFEST:
+            taken |= dict.fromkeys(view.objects.all_with_digest(stored.digest), EVERY_EDITION)
         else:
-            taken.setdefault(stored, ONE_VARIANT)
+            taken.setdefault(stored, ONE_EDITION)
     for stored in taken:
         if why := _why_permanent(view, stored):
             raise InputError(f"{short(stored.digest)} is {why}, and cannot be purged")
@@ -224,7 +224,7 @@ def _named_objects(view: Snapshot, request: PurgeRequest) -> Iterator[StoredObje
                 raise
     if request.terms:
         runs = matching_runs(view, request.terms)
-        yield from filter(None, (view.objects.shown_variant(run.digest) for run in runs))
+        yield from filter(None, (view.objects.shown_edition(run.digest) for run in runs))
 
 
 def _variant(view: Snapshot, given: str) -> StoredObject:
@@ -320,7 +320,7 @@ def _taken(plan: _Plan) -> dict[PurgeItem, str]:
 
 def _statements(plan: _Plan, reason: str) -> Iterator[UnsignedStatement]:
     taken = _taken(plan)
-    for scope in (EVERY_VARIANT, ONE_VARIANT):
+    for scope in (EVERY_EDITION, ONE_EDITION):
         items = [item for item, own_scope in taken.items() if own_scope == scope]
         for start in range(0, len(items), _OBJECTS_A_STATEMENT):
             part = items[start : start + _OBJECTS_A_STATEMENT]
@@ -374,13 +374,13 @@ class _TextSearch:
 
     def _scope(self, object_type: ObjectType, chunks: Iterable[bytes]) -> str | None:
         if object_type == ObjectType.BLOB:
-            return ONE_VARIANT if self._is_in(chunks) else None
+            return ONE_EDITION if self._is_in(chunks) else None
         (data,) = chunks
         if object_type == ObjectType.STATEMENT:
-            return ONE_VARIANT if self._in_utf8(b64decode(parse_json(data)["payload"])) else None
+            return ONE_EDITION if self._in_utf8(b64decode(parse_json(data)["payload"])) else None
         if not self._in_utf8(data):
             return None
-        return EVERY_VARIANT if self._in_utf8(identity_bytes(data)) else ONE_VARIANT
+        return EVERY_EDITION if self._in_utf8(identity_bytes(data)) else ONE_EDITION
 
     def _is_in(self, chunks: Iterable[bytes]) -> bool:
         window = b""

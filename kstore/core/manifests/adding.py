@@ -141,7 +141,7 @@ class _Tally:
         return Added(
             added=self._added,
             existing=len(self._digests) // HASH_BYTES - self._added,
-            variants=transaction.variants,
+            variants=transaction.editions,
             sources=self._sources,
             purged=self._purged,
             ignored_retractions=tuple(self._corrected["retracted"]),

@@ -184,7 +184,7 @@ def _group_dossier(view: Snapshot, group: Group, maker: RowMaker, reader: FactsR
 
 
 def _manifest_dossier(view: Snapshot, stored: StoredObject) -> Dossier:
-    shown = view.objects.shown_variant(stored.digest) or stored
+    shown = view.objects.shown_edition(stored.digest) or stored
     manifest = view.parsed(shown)
     others = (o for o in view.objects.with_digest(stored.digest, stored.kind) if o.seq != shown.seq)
     related = dict(related_manifests(view, manifest))

@@ -74,7 +74,7 @@ def with_references(view: Snapshot, digests: Iterable[str]) -> list[StoredObject
     wanted, seen = set(digests), set()
     while wanted:
         seen |= wanted
-        present = filter(None, (view.objects.shown_variant(digest) for digest in wanted))
+        present = filter(None, (view.objects.shown_edition(digest) for digest in wanted))
         wanted = set()
         # In order of arrival, so that each block is expanded once.
         for stored in sorted(present):

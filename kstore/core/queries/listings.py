@@ -105,7 +105,7 @@ def matching_rows(view: Snapshot, terms: Iterable[str], limit: int | None) -> li
     if wants_runs(query):
         return list(map(RowMaker(view).row, view.search.matching_runs(query, sql_limit(limit))))
     found = view.search.matching_manifests(query, sql_limit(limit))
-    shown = (view.objects.shown_variant(stored.digest) or stored for stored in found)
+    shown = (view.objects.shown_edition(stored.digest) or stored for stored in found)
     return [RunRow(digest=o.digest, kind=o.kind, name=o.name or "") for o in shown]
 
 

@@ -121,7 +121,7 @@ def _by_name(view: Snapshot, rev: str) -> list[StoredObject]:
 
 
 def _is_shown_by_that_name(view: Snapshot, stored: StoredObject) -> bool:
-    return (view.objects.shown_variant(stored.digest) or stored).name == stored.name
+    return (view.objects.shown_edition(stored.digest) or stored).name == stored.name
 
 
 def _is_run(view: Snapshot, stored: StoredObject) -> bool:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from kstore.core.storage.snapshot import Snapshot
 
 
-EVERY_VARIANT, ONE_VARIANT = "digest", "variant"
+EVERY_EDITION, ONE_EDITION = "digest", "variant"
 """The values of a purge's `scope`."""
 
 _PERMANENT_TYPES = (
@@ -49,7 +49,7 @@ class Purged(NamedTuple):
         return cls(
             frozenset(bytes.fromhex(i) for predicate in predicates for i in predicate["objects"]),
             frozenset(
-                digest_bytes(p.subject) for p in purges if p.predicate["scope"] == EVERY_VARIANT
+                digest_bytes(p.subject) for p in purges if p.predicate["scope"] == EVERY_EDITION
             ),
             frozenset(authority.roots),
         )

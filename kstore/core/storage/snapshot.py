@@ -140,7 +140,7 @@ class Snapshot:
 
     def manifest(self, digest: str, *kinds: str) -> JsonObject | None:
         """Returns a manifest's shown edition, if it is present and of one of any `kinds`."""
-        stored = self.objects.shown_variant(digest)
+        stored = self.objects.shown_edition(digest)
         if stored is None or (kinds and stored.kind not in kinds):
             return None
         return self.parsed(stored)

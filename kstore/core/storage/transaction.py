@@ -42,7 +42,7 @@ class Transaction:
         self.writer = (folder or _stage_in_memory(view)).writer(self._loader.next_block_number())
         self.last_older_group = view.groups.last_id()
         """Groups with a higher id were opened by this transaction."""
-        self.variants = 0
+        self.editions = 0
         """The number of new editions of known digests, as of the last `view()`."""
 
     def add(self, entries: Sequence[Entry]) -> list[Outcome]:
@@ -83,7 +83,7 @@ class Transaction:
         """Returns the store as it will be. Each call after more adding starts another pack."""
         self.writer.finish()
         self._loader.register_blocks(self.writer.blocks)
-        self.variants += self._loader.settle()
+        self.editions += self._loader.settle()
         return self._view
 
     def _decide(self, entries: Sequence[Entry]) -> tuple[dict[bytes, StoredObject], list[Outcome]]:

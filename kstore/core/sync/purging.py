@@ -142,7 +142,7 @@ class MirrorPurges:
         """A run repeats the names of its workload and contender, so it stays here with them."""
         purged = purged_by_list(view, self._list.entries)
         ids = held_and_purged(view, purged)
-        for digest in filter(view.objects.shown_variant, map(digest_text, purged.digests)):
+        for digest in filter(view.objects.shown_edition, map(digest_text, purged.digests)):
             groups = (view.runs.in_group(group.id) for group in view.groups.with_workload(digest))
             for run in chain(view.runs.of_contender(digest), *groups):
                 ids.update(variant.id for variant in view.objects.all_with_digest(run.digest))

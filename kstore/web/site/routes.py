@@ -44,7 +44,7 @@ def built_paths(site: Site) -> Iterator[str]:
 
 
 def _run(site: Site, digest: str) -> Page | None:
-    stored = site.view.objects.shown_variant(DIGEST_PREFIX + digest)
+    stored = site.view.objects.shown_edition(DIGEST_PREFIX + digest)
     return site.run(stored) if stored and stored.kind in RUN_KINDS else None
 
 

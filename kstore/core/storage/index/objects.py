@@ -57,7 +57,7 @@ class Objects:
             )
         ]
 
-    def shown_variant(self, digest: str) -> StoredObject | None:
+    def shown_edition(self, digest: str) -> StoredObject | None:
         """Returns a manifest's edition that a maintainer prefers, or else its first."""
         found = self.select(
             "WHERE o.seq = (SELECT coalesce(p.variant, f.seq) FROM objects f"
