@@ -1190,18 +1190,24 @@ class Store:
         return run_job(Workspace.at(), sources, options, _page_changes)
 
     def site(
-        self, directory: StrPath, *, title: str | None = None, lean: bool = False
+        self,
+        directory: StrPath,
+        *,
+        title: str | None = None,
+        lean: bool = False,
+        checkout: StrPath | None = None,
     ) -> SiteSummary:
         """Writes the store as static pages, and makes `directory` a mirror too.
 
-        Only files that changed are written. Files that kstore did not write are left alone.
-        `lean` writes no page for each imported run, and continues the charts of an earlier build.
+        Only files that changed are written, and files that kstore did not write are left alone.
+        `title` heads every page. `lean` writes no page for each imported run, and continues the
+        charts of an earlier build. With `checkout`, a folder of the project, the pages follow its
+        `kstore.toml`.
         """
-        from kstore.bench.project import Workspace
         from kstore.web.site.pages import SiteOptions
         from kstore.web.site.publishing import write_site
 
-        options = SiteOptions(title, Workspace.at().settings, lean)
+        options = SiteOptions(title, _settings(checkout), lean)
         return write_site(self._repository, directory, options)
 
     def serve(
@@ -1213,13 +1219,14 @@ class Store:
         max_pack_bytes: int | None = None,
         requests_a_second: float = 200,
         title: str | None = None,
+        checkout: StrPath | None = None,
     ) -> Server:
         """Starts serving the store and its pages in a thread, until the `Server` is closed.
 
         Port 0 picks a free one. Only `tokens` may push; each is a token, or `sha256:` and its hash.
-        `title` heads the pages.
+        A pushed pack of more than `max_pack_bytes` is refused, as is a client that makes more than
+        `requests_a_second`. `title` and `checkout` are as in `site`.
         """
-        from kstore.bench.project import Workspace
         from kstore.web.server.running import start_server
 
         return start_server(
@@ -1229,7 +1236,7 @@ class Store:
             max_pack_bytes,
             requests_a_second,
             title,
-            Workspace.at().settings,
+            _settings(checkout),
         )
 
 
@@ -1256,15 +1263,17 @@ def _workspace(checkout: StrPath | Workspace | None) -> Workspace:
     return NOWHERE if checkout is None else Workspace.at(checkout)
 
 
+def _settings(checkout: StrPath | None) -> Settings:
+    from kstore.bench.project import Workspace
+    from kstore.bench.settings import Settings
+
+    return Settings() if checkout is None else Workspace.at(checkout).settings
+
+
 def _page_changes(
     repository: Repository, mirror: WritableTransport, settings: Settings
 ) -> dict[str, bytes | None] | None:
     """The `PageBuilder` of a CI job. Most jobs publish no pages, and so never load this code."""
-    from kstore.web.site.pages import SiteOptions
-    from kstore.web.site.projects.index import StaleHistoryError
     from kstore.web.site.publishing import page_changes
 
-    try:
-        return page_changes(repository, mirror, SiteOptions(settings=settings, lean=True))
-    except StaleHistoryError:
-        return None
+    return page_changes(repository, mirror, settings)

@@ -186,3 +186,14 @@ def test_an_add_during_a_shared_build_neither_blocks_it_nor_shows_in_it(store, c
     assert adding[0].result().code == 0
     assert "1,100 runs" in (folder / "index.html").read_text(encoding="utf-8")
     assert store.status().runs == 1101
+
+
+def test_only_a_given_checkout_has_its_settings_read(contest, project, folder, cli):
+    (project.folder / "kstore.toml").write_text("no = such", encoding="utf-8")
+    assert contest.site(folder).written
+    contest.serve(port=0).close()
+    with pytest.raises(kstore.InputError, match=r"kstore\.toml"):
+        contest.site(folder, checkout=".")
+    with pytest.raises(kstore.InputError, match=r"kstore\.toml"):
+        contest.serve(port=0, checkout=".")
+    assert "kstore.toml" in cli("site", folder, code=2).stderr

@@ -152,7 +152,7 @@ def test_the_real_default_branch_is_charted(store, project, folder, visit):
     (project.folder / "kstore.toml").write_text('default-branch = "next"', encoding="utf-8")
     for number, branch in enumerate(["next", "main", "next"]):
         store.import_results(go(A=1), revision=f"v{number}", branch=branch, checkout=".")
-    store.site(folder, lean=True)
+    store.site(folder, lean=True, checkout=".")
     assert [name for name, _ in chart_points(open_chart(visit, "BenchmarkA"))] == ["v0", "v2"]
 
 

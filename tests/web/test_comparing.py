@@ -40,7 +40,7 @@ def test_a_server_judges_any_pair_with_the_projects_settings(doubling, project, 
     (project.folder / "kstore.toml").write_text(settings, encoding="utf-8")
     (row,) = doubling.compare("v2", "v5", project="demo", checkout=".").rows
     assert row.basis == "budget"
-    with doubling.serve(port=0) as server:
+    with doubling.serve(port=0, checkout=".") as server:
         page = visit(paths.comparison("demo", base="v2", head="v5"), server.url)
         assert table_cells(page, "verdict", "basis") == [("regressed", row.reason)]
 

@@ -27,7 +27,7 @@ def site_command(directory: str, title: str | None, lean: bool, as_json: bool) -
     Example:
       kstore site public --title "Kernel leaderboard"
     """
-    built = store().site(directory, title=title, lean=lean)
+    built = store().site(directory, title=title, lean=lean, checkout=".")
     for warning in built.warnings:
         output.note(f"Warning: {warning}.")
     if as_json:
@@ -95,7 +95,13 @@ def serve_command(
     tokens = [token for line in lines if (token := line.partition("#")[0].strip())]
     limit = max_pack_mib and max_pack_mib * MIB
     with store().serve(
-        host, port, tokens=tokens, max_pack_bytes=limit, requests_a_second=rate, title=title
+        host,
+        port,
+        tokens=tokens,
+        max_pack_bytes=limit,
+        requests_a_second=rate,
+        title=title,
+        checkout=".",
     ) as server:
         stop_when_told(server.stop, _LONGEST_STOP_SECONDS)
         if as_json:

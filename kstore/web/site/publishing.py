@@ -8,6 +8,7 @@ from typing import Self
 
 import attrs
 
+from kstore.bench.settings import Settings
 from kstore.core.model.digests import short
 from kstore.core.model.errors import InputError, RemoteError
 from kstore.core.model.text import count, shell_line
@@ -193,12 +194,13 @@ def write_site(
 
 
 def page_changes(
-    repository: Repository, mirror: WritableTransport, options: SiteOptions
-) -> dict[str, bytes | None]:
-    """Gives the files to write beside the mirror, and None for each to delete.
+    repository: Repository, mirror: WritableTransport, settings: Settings
+) -> dict[str, bytes | None] | None:
+    """Gives the files of lean pages to write beside the mirror, with None for each to delete.
 
-    Raises StaleHistoryError if the store has to pull all of the mirror first.
+    The result is None if the store has to pull all of the mirror first.
     """
+    options = SiteOptions(settings=settings, lean=True)
     is_partial = bool(partial_mirrors(repository))
 
     def changes(view: Snapshot) -> dict[str, bytes | None]:
@@ -214,7 +216,10 @@ def page_changes(
         site.options = options
         return _differences(mirror, build.pages(), build.kept)
 
-    return repository.read(changes)
+    try:
+        return repository.read(changes)
+    except StaleHistoryError:
+        return None
 
 
 def _differences(
