@@ -26,7 +26,7 @@ from typing import NamedTuple
 import kstore
 from kstore.bench.formats.results import Origin, Result
 from kstore.bench.measuring.rounds import LAST_LOOK_RISK, Criteria, Pair, PairedRounds
-from kstore.bench.series.noise import robust_deviation, t_quantile
+from kstore.bench.noise import robust_deviation, t_quantile
 from kstore.bench.series.subjects import SubjectSettings
 from kstore.bench.series.verdicts import DEFAULT_THRESHOLD
 from kstore.bench.settings import Settings

@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 from attrs import evolve
 
 from kstore import Store
-from kstore.bench.series.noise import step_noise
+from kstore.bench.noise import step_noise
 from kstore.bench.series.verdicts import HISTORY_WINDOW, Estimate, MetricValues, Verdict, judge
 
 LEAST_EARLIER = 8

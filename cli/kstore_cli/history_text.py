@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from kstore.bench.noise import middle
 from kstore.bench.series.history import Change, Point, Series
-from kstore.bench.series.noise import middle
 from kstore.core.model.revisions import short_revision
 from kstore.core.model.text import count, terminal_text
 from kstore.core.model.units import format_change, format_quantity

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from kstore.bench.formats.results import PASSED, Origin, Result
-from kstore.bench.series.noise import deviation
+from kstore.bench.noise import deviation
 from kstore.core.model.digests import digest_of
 from kstore.core.model.errors import abridge
 from kstore.core.model.json_values import JsonObject

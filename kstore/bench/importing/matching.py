@@ -16,7 +16,7 @@ from kstore.bench.formats.machines import UNKNOWN, is_same_hardware
 from kstore.bench.formats.manifests import slug
 from kstore.bench.formats.results import PASSED, Result
 from kstore.bench.importing.batch import HARDWARE_LABEL
-from kstore.bench.series.noise import mean, middle
+from kstore.bench.noise import mean, middle
 from kstore.bench.settings import matches
 from kstore.core.model.conversions import token_of, unit_of
 from kstore.core.model.errors import AmbiguousError, InputError, abridge

@@ -7,7 +7,7 @@ from attrs import evolve
 
 from kstore.bench.formats.equivalents import OCCURRENCE
 from kstore.bench.formats.results import PASSED, Origin, Result, benchmark_of, repeated_as
-from kstore.bench.series.noise import middle
+from kstore.bench.noise import middle
 from kstore.core.model.conversions import unit_of
 
 

@@ -16,8 +16,7 @@ from typing import NamedTuple
 import attrs
 
 from kstore.bench.formats.results import PASSED, Result
-from kstore.bench.series.comparison import ComparisonRow, ratio_of, row_order
-from kstore.bench.series.noise import (
+from kstore.bench.noise import (
     bounded_exp,
     deviation,
     mean,
@@ -25,6 +24,7 @@ from kstore.bench.series.noise import (
     robust_deviation,
     t_quantile,
 )
+from kstore.bench.series.comparison import ComparisonRow, ratio_of, row_order
 from kstore.bench.series.subjects import SubjectSettings, distinct_labels, pattern_names
 from kstore.bench.series.verdicts import DEFAULT_THRESHOLD, Basis, Verdict
 from kstore.bench.settings import matches

@@ -2,5 +2,5 @@
 
 The entry points are `comparing`, `history` and `flat_rows`. All read one `table` of series, which
 takes its revisions from `revisions`, their order from `lineage`, and its benchmarks from `setups`.
-`verdicts`, `departures`, `change_points` and `noise` are statistics, and know nothing of a store.
+`verdicts`, `departures` and `change_points` are statistics, and know nothing of a store.
 """

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from attrs import evolve, frozen
 
-from kstore.bench.series.noise import middle, step_noise, t_quantile
+from kstore.bench.noise import middle, step_noise, t_quantile
 from kstore.bench.series.verdicts import DEFAULT_THRESHOLD
 
 WINDOW = 64

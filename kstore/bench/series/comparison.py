@@ -10,7 +10,7 @@ from typing import Self
 
 import attrs
 
-from kstore.bench.series.noise import bounded_exp, mean
+from kstore.bench.noise import bounded_exp, mean
 from kstore.bench.series.notes import Note, NoteCode
 from kstore.bench.series.revisions import Revision
 from kstore.bench.series.subjects import Subject, SubjectSettings, pattern_names

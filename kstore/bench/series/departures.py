@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
-from kstore.bench.series.noise import (
+from kstore.bench.noise import (
     far_quantile,
     medians_of_others,
     moderated,

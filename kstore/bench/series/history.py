@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import attrs
 
+from kstore.bench.noise import Z_95, bounded_exp, step_noise
 from kstore.bench.series.change_points import search_windows
 from kstore.bench.series.departures import LEAST_HISTORY
 from kstore.bench.series.lineage import Lineage, time_order
-from kstore.bench.series.noise import Z_95, bounded_exp, step_noise
 from kstore.bench.series.revisions import Revision, lone_revision
 from kstore.bench.series.subjects import Subject, SubjectSettings, subjects
 from kstore.bench.series.table import SeriesRow, SeriesTable, why_incomparable

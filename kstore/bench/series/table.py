@@ -9,9 +9,9 @@ from heapq import merge
 from itertools import chain
 from typing import NamedTuple
 
+from kstore.bench.noise import middle
 from kstore.bench.project import Workspace
 from kstore.bench.series.lineage import Base, Lineage, time_order
-from kstore.bench.series.noise import middle
 from kstore.bench.series.revisions import Revision, stored_revisions
 from kstore.bench.series.setups import Measure, Placing, Setup, SetupReader
 from kstore.core.model.digests import digest_bytes

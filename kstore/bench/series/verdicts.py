@@ -7,8 +7,7 @@ from statistics import median
 
 from attrs import frozen
 
-from kstore.bench.series.departures import LARGE_SUITE, Costs, Departure, departures, host_departure
-from kstore.bench.series.noise import (
+from kstore.bench.noise import (
     LEAST_PEERS,
     MAD_TO_DEVIATION,
     Z_95,
@@ -19,6 +18,7 @@ from kstore.bench.series.noise import (
     robust_deviation,
     t_quantile,
 )
+from kstore.bench.series.departures import LARGE_SUITE, Costs, Departure, departures, host_departure
 from kstore.core.model.json_values import JsonObject
 
 DEFAULT_THRESHOLD = 0.05

@@ -3,7 +3,7 @@ import random
 import pytest
 
 import kstore
-from kstore.bench.series.noise import t_quantile
+from kstore.bench.noise import t_quantile
 from kstore.bench.series.verdicts import Estimate, MetricValues, judge
 from tests.support.importing import commit, custom, data_js, go
 

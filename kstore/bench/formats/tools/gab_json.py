@@ -12,7 +12,7 @@ from kstore.bench.formats.nodes import Node
 from kstore.bench.formats.results import Finding, Note, Origin, Parameters
 from kstore.bench.formats.tools.gab_rows import Row, plain_result, restore
 from kstore.bench.formats.tools.tables import STATUS_WORDS, repetition_notes, with_status
-from kstore.bench.series.noise import middle
+from kstore.bench.noise import middle
 from kstore.core.model.conversions import token_of
 from kstore.core.model.errors import abridge, suggest
 from kstore.core.model.revisions import UNSTATED_STATISTIC, UNSTATED_TOOL

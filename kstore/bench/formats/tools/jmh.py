@@ -9,7 +9,7 @@ from kstore.bench.formats.files import ResultFile
 from kstore.bench.formats.format import Format, lazy_pattern
 from kstore.bench.formats.nodes import Node
 from kstore.bench.formats.results import Finding, Machine, Origin, Result, Skipped, Spread
-from kstore.bench.series.noise import t_quantile
+from kstore.bench.noise import t_quantile
 from kstore.core.model.conversions import token_of, unit_of
 
 TOOL = "jmh"

@@ -10,7 +10,7 @@ from kstore.bench.formats.files import ResultFile
 from kstore.bench.formats.format import Format
 from kstore.bench.formats.nodes import Node
 from kstore.bench.formats.results import CRASHED, NOT_TIMED, Finding, Machine, Note, Origin, Result
-from kstore.bench.series.noise import Z_95
+from kstore.bench.noise import Z_95
 from kstore.core.ranking.groups import level_in
 
 _TOOL = "kernelbench"

@@ -6,7 +6,7 @@ from kstore.bench.formats.files import ResultFile
 from kstore.bench.formats.format import Format, minor_version
 from kstore.bench.formats.nodes import Node
 from kstore.bench.formats.results import Finding, Machine, Origin, Result
-from kstore.bench.series.noise import mean
+from kstore.bench.noise import mean
 
 
 def _recognises(file: ResultFile) -> bool:
