@@ -27,7 +27,15 @@ _REF_NAME = matching(
 
 _PREDICATES: dict[StatementType, JsonObject] = {
     StatementType.EXECUTION: {},
-    StatementType.RERUN: {"claim": DIGEST, "observedEnvironment?": {"type": "object"}},
+    StatementType.RERUN: {
+        "claim": DIGEST,
+        "isolation?": text(100),
+        "hardware?": text(200),
+        "driver?": text(100),
+        "sourceDigest?": DIGEST,
+        "commandDigest?": DIGEST,
+        "observedEnvironment?": {"type": "object"},
+    },
     StatementType.ATTESTATION: {"type": one_of(*ATTESTATION_TYPES), "note": text(2000)},
     StatementType.GRANT: {"key": _KEY, "operator": {**text(200), "minLength": 1}},
     StatementType.REVOCATION: {"key": _KEY, "reason?": text(2000)},
