@@ -22,7 +22,7 @@ from ci_cost import commit, git
 from manifests import made_up, rivals
 
 import kstore
-from kstore.web.site import files as paths
+from kstore.web.site import paths
 from kstore.web.site.files import read_data
 from kstore.web.site.projects.index import ProjectIndex
 from kstore.web.site.projects.revisions import RECENT_REVISIONS

@@ -1207,7 +1207,7 @@ class Store:
         from kstore.web.site.pages import SiteOptions
         from kstore.web.site.publishing import write_site
 
-        options = SiteOptions(title, _settings(checkout), lean)
+        options = SiteOptions(title, _workspace(checkout).settings, lean)
         return write_site(self._repository, directory, options)
 
     def serve(
@@ -1236,7 +1236,7 @@ class Store:
             max_pack_bytes,
             requests_a_second,
             title,
-            _settings(checkout),
+            _workspace(checkout).settings,
         )
 
 
@@ -1261,13 +1261,6 @@ def _workspace(checkout: StrPath | Workspace | None) -> Workspace:
     from kstore.bench.project import NOWHERE, Workspace
 
     return NOWHERE if checkout is None else Workspace.at(checkout)
-
-
-def _settings(checkout: StrPath | None) -> Settings:
-    from kstore.bench.project import Workspace
-    from kstore.bench.settings import Settings
-
-    return Settings() if checkout is None else Workspace.at(checkout).settings
 
 
 def _page_changes(

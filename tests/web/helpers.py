@@ -7,7 +7,7 @@ import re
 from playwright.sync_api import expect
 
 from kstore import manifest_digest
-from kstore.web.site import files as paths
+from kstore.web.site import paths
 from kstore.web.site.routes import LiveSite
 from tests.support import manifests
 

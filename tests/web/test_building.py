@@ -9,7 +9,7 @@ import pytest
 
 import kstore
 from kstore.core.system import disk
-from kstore.web.site import files as paths
+from kstore.web.site import paths
 from tests.support import manifests
 from tests.web.helpers import group_page, pages_in, reachable, results, run_page, stamps
 

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 import kstore
-from kstore.web.site import files as paths
+from kstore.web.site import paths
 from tests.support import manifests
 from tests.support.importing import go
 from tests.support.serving import serving_run

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from kstore.core.model.units import format_change, format_quantity, format_ratio
-from kstore.web.site import files as paths
+from kstore.web.site import paths
 from tests.bench.series.random_histories import NAMES, random_history
 from tests.support.effort import EFFORT
 from tests.support.importing import commit, data_js, go

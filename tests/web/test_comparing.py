@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from kstore.web.site import files as paths
+from kstore.web.site import paths
 from tests.support.importing import commit, data_js, go
 from tests.web.helpers import results, table_cells
 

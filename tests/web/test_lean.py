@@ -9,8 +9,7 @@ from kstore.bench.ci.job import publish_pages
 from kstore.bench.series.change_points import WINDOW
 from kstore.bench.settings import Settings
 from kstore.store import _page_changes
-from kstore.web.site import files as paths
-from kstore.web.site import publishing
+from kstore.web.site import paths, publishing
 from kstore.web.site.files import from_table, read_data
 from kstore.web.site.projects import series as series_data
 from kstore.web.site.projects.index import ChangeLine, ProjectIndex, SeriesLine

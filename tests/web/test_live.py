@@ -1,12 +1,13 @@
 """The pages that a server asks for one at a time."""
 
 import re
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kstore.web.site import board
-from kstore.web.site import files as paths
+from kstore.web.site import board, paths
 from kstore.web.site.routes import LiveSite
 from tests.support import manifests
 from tests.web.helpers import group_page, live_page, pages_in, results
@@ -81,3 +82,10 @@ def test_a_large_group_shows_its_leaders_without_reading_the_rest(store, monkeyp
     whole = live_page(store, re.search(r'"\.\./(groups/\w+\.all\.html)"', leaders)[1]).body.decode()
     assert re.findall(r">run-(\d+)<", leaders) == list(map(str, range(20)))
     assert re.findall(r">run-(\d+)<", whole) == list(map(str, range(40)))
+
+
+def test_serving_without_the_extra_says_what_to_install():
+    script = "import sys; sys.modules['uvicorn'] = None\n"
+    script += "import kstore; kstore.Store.memory().serve(port=0)"
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
+    assert b"InputError: serving needs the `serve` extra" in ran.stderr

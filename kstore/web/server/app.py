@@ -13,7 +13,7 @@ from io import BytesIO
 from itertools import chain
 from tempfile import TemporaryFile
 from threading import Event
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, TypeVar
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -24,7 +24,6 @@ from starlette.responses import PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from kstore.bench.settings import Settings
 from kstore.core.model.digests import DIGEST_PREFIX, digest_bytes
 from kstore.core.model.errors import DamagedError, InputError, KstoreError
 from kstore.core.model.limits import MAX_BLOB_BYTES, MIB
@@ -48,83 +47,33 @@ from kstore.core.sync.transports.base import (
 from kstore.core.sync.transports.folder import FolderTransport
 from kstore.core.system.disk import read_stream
 from kstore.web.server.receiving import receive_head, receive_pack
+from kstore.web.site.paths import NOT_FOUND
 from kstore.web.site.routes import LiveSite
-
-# Decides who may push, and how often anyone may ask.
-
-
-_SHORTEST_TOKEN = 16
-_BURST_SECONDS = 5
-_MOST_CLIENTS = 10_000
-
-
-class Tokens:
-    """Keeps only hashes. A token is long and random, so a plain hash protects it."""
-
-    def __init__(self, tokens: Iterable[str]) -> None:
-        self._hashes = [_hash_of(token, number) for number, token in enumerate(tokens, 1)]
-
-    def __bool__(self) -> bool:
-        return bool(self._hashes)
-
-    def accept(self, authorization: str) -> bool:
-        scheme, _, token = authorization.partition(" ")
-        given = sha256(token.encode(errors="replace")).digest()
-        return scheme.lower() == "bearer" and any(compare_digest(given, h) for h in self._hashes)
-
-
-def _hash_of(token: str, number: int) -> bytes:
-    if re.fullmatch(DIGEST_PREFIX + "[0-9a-f]{64}", token):
-        return digest_bytes(token)
-    if token.startswith(DIGEST_PREFIX) or not re.fullmatch(
-        f"[!-+.-~-]{{{_SHORTEST_TOKEN},}}", token
-    ):
-        raise InputError(
-            f"token {number} is neither sha256: and 64 hex digits, nor {_SHORTEST_TOKEN} or more "
-            "ASCII characters without spaces or commas; `openssl rand -hex 32` makes one"
-        )
-    return sha256(token.encode()).digest()
-
-
-class Rates:
-    """Limits each client's rate of requests, and allows a burst of a few seconds' worth."""
-
-    def __init__(self, a_second: float) -> None:
-        self._a_second, self._burst = a_second, max(a_second * _BURST_SECONDS, 1)
-        self._buckets: dict[str, tuple[float, float]] = {}
-
-    def allow(self, client: str) -> bool:
-        now = time.monotonic()
-        left, then = self._buckets.pop(client, (self._burst, now))
-        left = min(left + (now - then) * self._a_second, self._burst)
-        if len(self._buckets) >= _MOST_CLIENTS:
-            del self._buckets[next(iter(self._buckets))]
-        self._buckets[client] = (left - 1 if left >= 1 else left), now
-        return left >= 1
-
 
 _LARGEST_PACK_BYTES = compressed_bound(MAX_BLOB_BYTES) + MIB
 _MOST_PAGES_AT_ONCE = 2
 _MOST_CHECKS_AT_ONCE = 8
 _MOST_KEPT_SUMMARIES = 256
 _FOR_EVER = "max-age=31536000, immutable"
-_NOT_FOUND_PAGE = "404.html"
 _BINARY = "application/octet-stream"
 _LOG = logging.getLogger("kstore.serve")
+_SHORTEST_TOKEN = 16
+_BURST_SECONDS = 5
+_MOST_CLIENTS = 10_000
+
+T = TypeVar("T")
 
 
-class ServerSettings(NamedTuple):
-    tokens: Tokens
-    rates: Rates
-    max_pack_bytes: int | None
-    timeout: float
-    title: str | None
-    project: Settings
-    """These are the settings of `kstore.toml`, which the pages follow."""
-
-
-def make_app(repository: Repository, settings: ServerSettings) -> ASGIApp:
-    views = _Views(repository, settings)
+def make_app(
+    repository: Repository,
+    site: LiveSite,
+    tokens: Iterable[str],
+    max_pack_bytes: int | None,
+    requests_a_second: float,
+    timeout: float,
+) -> ASGIApp:
+    """Makes the application that serves the store as a mirror, and `site` at every other path."""
+    views = _Views(repository, site, Tokens(tokens), max_pack_bytes or _LARGEST_PACK_BYTES, timeout)
     app = Starlette(
         routes=[
             Route(f"/{HEAD}", views.get_head),
@@ -138,11 +87,11 @@ def make_app(repository: Repository, settings: ServerSettings) -> ASGIApp:
         ],
         exception_handlers=dict.fromkeys((KstoreError, OSError, ClientDisconnect), _failure),
     )
-    return partial(_front_door, app, settings.rates)
+    return partial(_front_door, app, _Rates(requests_a_second))
 
 
 async def _front_door(
-    app: ASGIApp, rates: Rates, scope: Scope, receive: Receive, send: Send
+    app: ASGIApp, rates: "_Rates", scope: Scope, receive: Receive, send: Send
 ) -> None:
     async def send_marked(message: Message) -> None:
         if message["type"] == "http.response.start":
@@ -169,11 +118,16 @@ class _Views:
     Each kind of slow work takes turns with its like, so that it holds up no other kind.
     """
 
-    def __init__(self, repository: Repository, settings: ServerSettings) -> None:
-        self._repository, self._folder = repository, repository.folder
-        self._tokens, self._timeout = settings.tokens, settings.timeout
-        self._max_pack_bytes = settings.max_pack_bytes or _LARGEST_PACK_BYTES
-        self._site = LiveSite(settings.title, settings.project)
+    def __init__(
+        self,
+        repository: Repository,
+        site: LiveSite,
+        tokens: "Tokens",
+        max_pack_bytes: int,
+        timeout: float,
+    ) -> None:
+        self._repository, self._folder, self._site = repository, repository.folder, site
+        self._tokens, self._max_pack_bytes, self._timeout = tokens, max_pack_bytes, timeout
         self._summary_of = lru_cache(_MOST_KEPT_SUMMARIES)(partial(summary_of, self._folder.reader))
         self._summarising = asyncio.Semaphore()
         self._drawing = asyncio.Semaphore(_MOST_PAGES_AT_ONCE)
@@ -197,7 +151,7 @@ class _Views:
         read = partial(self._repository.files.read, f"{PACKS}/{name}")
         try:
             size = self._repository.files.stat(f"{PACKS}/{name}")[0]
-            wanted = range_of(request, size)
+            wanted = _range_of(request, size)
             start, end = wanted or (0, size)
             first = read(start, min(MIB, end - start))
         except FileNotFoundError:
@@ -219,7 +173,7 @@ class _Views:
                         return Response(data, 200, {"Cache-Control": _FOR_EVER}, _BINARY)
             raise HTTPException(404)
 
-        return await while_wanted(request, self._summarising, summary)
+        return await _while_wanted(request, self._summarising, summary)
 
     def get_purge_list(self, request: Request) -> Response:
         data = self._repository.read(encode_purge_list, whole=False)
@@ -227,14 +181,14 @@ class _Views:
 
     async def get_page(self, request: Request) -> Response:
         draw = partial(self._page, request.path_params["path"])
-        return await while_wanted(request, self._drawing, draw)
+        return await _while_wanted(request, self._drawing, draw)
 
     def _page(self, path: str, abandoned: Event) -> Response:
         is_partial, headers = bool(partial_mirrors(self._repository)), {"Cache-Control": "no-cache"}
 
         def draw(view: Snapshot) -> Response:
             with stopping_when(abandoned, view):
-                for wanted, status in ((path, 200), (_NOT_FOUND_PAGE, 404)):
+                for wanted, status in ((path, 200), (NOT_FOUND, 404)):
                     if page := self._site.page(view, wanted, is_partial):
                         return Response(page.body, status, headers, page.content_type)
             raise HTTPException(404)
@@ -251,9 +205,9 @@ class _Views:
         self._require_token(request)
         name = _pack_name(request)
         with TemporaryFile() as upload:
-            await read_body(request, upload, self._max_pack_bytes, self._timeout)
+            await _read_body(request, upload, self._max_pack_bytes, self._timeout)
             receive = partial(receive_pack, self._repository, name, upload)
-            await while_wanted(request, self._checking, receive)
+            await _while_wanted(request, self._checking, receive)
         return Response(status_code=204)
 
     async def put_head(self, request: Request) -> Response:
@@ -261,9 +215,9 @@ class _Views:
         tag, body = request.headers.get("If-Match"), BytesIO()
         if tag is None:
             raise HTTPException(428, "a head is replaced only with If-Match")
-        await read_body(request, body, MAX_HEAD_BYTES, self._timeout)
+        await _read_body(request, body, MAX_HEAD_BYTES, self._timeout)
         receive = partial(receive_head, self._repository, tag, body.getvalue())
-        if not await while_wanted(request, self._swapping, receive):
+        if not await _while_wanted(request, self._swapping, receive):
             raise HTTPException(412, "the head has changed")
         return Response(status_code=204)
 
@@ -285,13 +239,7 @@ def _pack_name(request: Request) -> str:
     return name
 
 
-# Reads a request's body and its range, and works on it only while its client waits.
-
-
-T = TypeVar("T")
-
-
-async def read_body(request: Request, target: IO[bytes], limit: int, timeout: float) -> None:
+async def _read_body(request: Request, target: IO[bytes], limit: int, timeout: float) -> None:
     """Gives up on a body that is silent for `timeout` seconds, or is too slow on the whole."""
     length = request.headers.get("Content-Length")
     if length is None or "Transfer-Encoding" in request.headers:
@@ -311,7 +259,9 @@ async def read_body(request: Request, target: IO[bytes], limit: int, timeout: fl
     target.flush()
 
 
-async def while_wanted(request: Request, turns: asyncio.Semaphore, work: Callable[[Event], T]) -> T:
+async def _while_wanted(
+    request: Request, turns: asyncio.Semaphore, work: Callable[[Event], T]
+) -> T:
     """Runs `work` in a thread when its turn comes, with an event that is set if the client goes."""
     abandoned = Event()
 
@@ -330,7 +280,7 @@ async def while_wanted(request: Request, turns: asyncio.Semaphore, work: Callabl
         abandoned.set()
 
 
-def range_of(request: Request, size: int) -> tuple[int, int] | None:
+def _range_of(request: Request, size: int) -> tuple[int, int] | None:
     """Reads one `first-last` or `first-` range. HTTP lets a server ignore any other."""
     parts = re.fullmatch("bytes=([0-9]{1,18})-([0-9]{0,18})", request.headers.get("Range", ""))
     if parts is None:
@@ -339,3 +289,48 @@ def range_of(request: Request, size: int) -> tuple[int, int] | None:
     if start >= end:
         raise HTTPException(416, headers={"Content-Range": f"bytes */{size}"})
     return start, end
+
+
+class Tokens:
+    """Who may push. Only hashes are kept, and a plain one protects a long, random token."""
+
+    def __init__(self, tokens: Iterable[str]) -> None:
+        self._hashes = [_hash_of(token, number) for number, token in enumerate(tokens, 1)]
+
+    def __bool__(self) -> bool:
+        return bool(self._hashes)
+
+    def accept(self, authorization: str) -> bool:
+        scheme, _, token = authorization.partition(" ")
+        given = sha256(token.encode(errors="replace")).digest()
+        return scheme.lower() == "bearer" and any(compare_digest(given, h) for h in self._hashes)
+
+
+def _hash_of(token: str, number: int) -> bytes:
+    if re.fullmatch(DIGEST_PREFIX + "[0-9a-f]{64}", token):
+        return digest_bytes(token)
+    if token.startswith(DIGEST_PREFIX) or not re.fullmatch(
+        f"[!-+.-~-]{{{_SHORTEST_TOKEN},}}", token
+    ):
+        raise InputError(
+            f"token {number} is neither sha256: and 64 hex digits, nor {_SHORTEST_TOKEN} or more "
+            "ASCII characters without spaces or commas; `openssl rand -hex 32` makes one"
+        )
+    return sha256(token.encode()).digest()
+
+
+class _Rates:
+    """Limits each client's rate of requests, and allows a burst of a few seconds' worth."""
+
+    def __init__(self, a_second: float) -> None:
+        self._a_second, self._burst = a_second, max(a_second * _BURST_SECONDS, 1)
+        self._buckets: dict[str, tuple[float, float]] = {}
+
+    def allow(self, client: str) -> bool:
+        now = time.monotonic()
+        left, then = self._buckets.pop(client, (self._burst, now))
+        left = min(left + (now - then) * self._a_second, self._burst)
+        if len(self._buckets) >= _MOST_CLIENTS:
+            del self._buckets[next(iter(self._buckets))]
+        self._buckets[client] = (left - 1 if left >= 1 else left), now
+        return left >= 1

@@ -18,26 +18,26 @@ from kstore.core.ranking.leaderboard import leaderboard, ranks_at_least, record_
 from kstore.core.ranking.rows import RunRow
 from kstore.core.storage.index.runs import Group
 from kstore.core.storage.snapshot import Snapshot
-from kstore.web.site import files as paths
+from kstore.web.site import paths
 from kstore.web.site.chart import Bar, Chart, ServingPlot, bars, chart, serving_plot
-from kstore.web.site.files import Pager
+from kstore.web.site.paths import Pager
 from kstore.web.site.projects.index import series_key
 
-# Says what the pages call a group and a contender.
-
-
+ROWS_A_PAGE = 300
+_LEADERS = 20
+_LARGE_FROM = 500
 _MOST_WORDS_OF_A_SUITE = 10
 
 
 class GroupCaption(NamedTuple):
     facts: GroupFacts
     detail: str
-    """This tells it from other groups of its title, as the sizes do."""
+    """What tells it from other groups of its title, such as the sizes."""
     description: str
     source: str
     credit: str
     suite: tuple[str, str] | None
-    """These are the query term that finds its suite's runs, and the suite's name."""
+    """The query term that finds its suite's runs, and the suite's name."""
 
 
 class Contender(NamedTuple):
@@ -47,7 +47,7 @@ class Contender(NamedTuple):
 
     @property
     def who(self) -> str:
-        """This is for places that name the benchmark already, which a title often repeats."""
+        """A name for places that show the benchmark already, which a title often repeats."""
         return self.authors or self.title
 
     @property
@@ -56,48 +56,6 @@ class Contender(NamedTuple):
         kind, spec, metadata = (self.manifest[name] for name in ("kind", "spec", "metadata"))
         is_revision = kind == "SourceRevision" and PAIRED_LABEL not in metadata.get("labels", {})
         return (spec["project"], spec.get("variant")) if is_revision else None
-
-
-def group_caption(view: Snapshot, reader: FactsReader, group: Group) -> GroupCaption:
-    """Any member will do: all of them share the workload, the protocol and the environment."""
-    run, facts = view.manifest(view.runs.any_in_group(group.id).digest), reader.facts(group)
-    assert run is not None
-    related = dict(related_manifests(view, run))
-    slug = run["spec"].get("sourceNative", {}).get("source", "")
-    notice, workload = (related.get(role, {}).get("spec", {}) for role in ("source", "workload"))
-    described = related.get("operation") or related.get("workload") or {"metadata": {}}
-    details = (workload.get("suite"), facts.sizes, " ".join(facts.dtypes))
-    source = notice.get("name") or slug
-    return GroupCaption(
-        facts=facts,
-        detail=" · ".join(filter(None, details))
-        if workload
-        else "the workload is not in this store",
-        description=described["metadata"].get("description", ""),
-        source=source,
-        credit=" · ".join(filter(None, map(notice.get, ("attribution", "license")))),
-        suite=_suite("op", workload["suite"], workload["suite"])
-        if "suite" in workload
-        else _suite("source", slug, source),
-    )
-
-
-def contender_of(view: Snapshot, row: RunRow) -> Contender:
-    run = view.manifest(row.digest)
-    assert run is not None
-    named = view.manifest(run["spec"].get("implementationDigest", row.digest)) or run
-    return Contender(title_of(named), authors_of(named), named)
-
-
-def _suite(filter_name: str, value: str, name: str) -> tuple[str, str] | None:
-    """Only the words are taken, since a name may look like further terms."""
-    words = words_in(value)[:_MOST_WORDS_OF_A_SUITE]
-    return (f"{filter_name}:{'-'.join(words)}", name) if words else None
-
-
-ROWS_A_PAGE = 300
-LEADERS = 20
-_LARGE_FROM = 500
 
 
 class RankedRun(NamedTuple):
@@ -112,26 +70,23 @@ class Record(NamedTuple):
     row: RunRow
     contender: Contender
     gain: str
-    """This is measured against the record that it broke."""
-
-
-def is_large(view: Snapshot, group: Group) -> bool:
-    """Tells whether the group ranks many runs, in a time that does not grow with it."""
-    return ranks_at_least(view, group, _LARGE_FROM)
+    """The change from the record that it broke."""
 
 
 class Board:
+    """A group's leaderboard, or with `only_leaders` its first rows, for its page and for search."""
+
     def __init__(
         self, view: Snapshot, reader: FactsReader, group: Group, only_leaders: bool = False
     ) -> None:
         self.view, self.reader, self.group, self.only_leaders = view, reader, group, only_leaders
         # One more row tells whether the last of the leaders is in a tie.
-        rows = leaderboard(view, group, limit=LEADERS + 1 if only_leaders else None)
-        self.rows = rows[:LEADERS] if only_leaders else rows
+        rows = leaderboard(view, group, limit=_LEADERS + 1 if only_leaders else None)
+        self.rows = rows[:_LEADERS] if only_leaders else rows
         self.members = [row for row in self.rows if row.group == group.ref]
-        """These are the group's own runs, without the failed ones that are listed beside them."""
+        """The group's own runs, without the failed ones that are listed beside them."""
         self.ranked = [row for row in self.rows if row.rank is not None]
-        self.caption = group_caption(view, reader, group)
+        self.caption = _group_caption(view, reader, group)
         self._sharing = Counter((row.unit, row.rank) for row in rows)
         self._leaders = {row.unit: row for row in reversed(self.ranked)}
 
@@ -171,7 +126,7 @@ class Board:
 
     @cached_property
     def record_rows(self) -> list[RunRow]:
-        """These are oldest first."""
+        """The runs that set a record, oldest first."""
         holders = {run.digest for run in record_holders(self.view, self.group)}
         return [row for row in self.history if row.digest in holders]
 
@@ -186,7 +141,7 @@ class Board:
     def series_paths(self) -> dict[str, str]:
         """Gives the charts of a group of revisions, by project and variant."""
         found = {}
-        for row in self.members[:LEADERS]:
+        for row in self.members[:_LEADERS]:
             if revision := self.contender(row).revision:
                 project, variant = revision
                 name = " ".join(filter(None, revision))
@@ -201,6 +156,48 @@ class Board:
 
     def plot(self) -> ServingPlot | None:
         return None if self.only_leaders else serving_plot(self.ranked)
+
+
+def is_large(view: Snapshot, group: Group) -> bool:
+    """Tells whether the group ranks many runs, in a time that does not grow with it."""
+    return ranks_at_least(view, group, _LARGE_FROM)
+
+
+def _group_caption(view: Snapshot, reader: FactsReader, group: Group) -> GroupCaption:
+    """Any member will do: all of them share the workload, the protocol and the environment."""
+    run, facts = view.manifest(view.runs.any_in_group(group.id).digest), reader.facts(group)
+    assert run is not None
+    related = dict(related_manifests(view, run))
+    slug = run["spec"].get("sourceNative", {}).get("source", "")
+    notice, workload = (related.get(role, {}).get("spec", {}) for role in ("source", "workload"))
+    described = related.get("operation") or related.get("workload") or {"metadata": {}}
+    details = (workload.get("suite"), facts.sizes, " ".join(facts.dtypes))
+    source = notice.get("name") or slug
+    return GroupCaption(
+        facts=facts,
+        detail=" · ".join(filter(None, details))
+        if workload
+        else "the workload is not in this store",
+        description=described["metadata"].get("description", ""),
+        source=source,
+        credit=" · ".join(filter(None, map(notice.get, ("attribution", "license")))),
+        suite=_suite("op", workload["suite"], workload["suite"])
+        if "suite" in workload
+        else _suite("source", slug, source),
+    )
+
+
+def contender_of(view: Snapshot, row: RunRow) -> Contender:
+    run = view.manifest(row.digest)
+    assert run is not None
+    named = view.manifest(run["spec"].get("implementationDigest", row.digest)) or run
+    return Contender(title_of(named), authors_of(named), named)
+
+
+def _suite(filter_name: str, value: str, name: str) -> tuple[str, str] | None:
+    """Takes only the words, so that the term is one term and no shell needs it quoted."""
+    words = words_in(value)[:_MOST_WORDS_OF_A_SUITE]
+    return (f"{filter_name}:{'-'.join(words)}", name) if words else None
 
 
 def _gain(records: Sequence[RunRow]) -> str:

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TypeVar
 
 from kstore.core.model.digests import digest_text
 from kstore.core.storage.page_views import SharedView
 from kstore.core.storage.repository import Repository
 from kstore.core.system.workers import ordered_map
-from kstore.web.site import files as paths
-from kstore.web.site.files import Page, all_pagers
+from kstore.web.site import paths
+from kstore.web.site.files import Page
 from kstore.web.site.pages import Site, SiteOptions
+from kstore.web.site.paths import all_pagers
 from kstore.web.site.projects.published import HistoryFiles
 from kstore.web.site.projects.verdicts import JudgedPair, RevisionPair
 from kstore.web.site.routes import built_paths, page_at
@@ -26,17 +26,17 @@ Outcome = TypeVar("Outcome")
 
 
 class SiteBuild:
-    def __init__(
-        self, site: Site, files: HistoryFiles, repository: Repository, store: Path | None
-    ) -> None:
+    """One build of a site, which continues the charts in `files` where it can."""
+
+    def __init__(self, site: Site, files: HistoryFiles, repository: Repository) -> None:
         """Raises StaleHistoryError, before there is any page to write."""
-        self._site, self._repository, self._store = site, repository, store
+        self._site, self._repository = site, repository
         if site.group_ids:
             # The first search builds the index of words and starts the read again, so do it now.
             site.view.search  # noqa: B018
         histories = site.histories(files, self._judge)
         self.kept = histories.paths - histories.files.keys()
-        """These files of the earlier build are still in use."""
+        """The files of the earlier build that are still in use."""
 
     def pages(self) -> Iterator[Page]:
         site, subjects = self._site, list(self._subjects())
@@ -73,7 +73,7 @@ class SiteBuild:
 
     @cached_property
     def _shared(self) -> SharedView | None:
-        return SharedView.of(self._site.view, self._store)
+        return SharedView.of(self._site.view, self._repository.path)
 
 
 def _run_and_group_pages(

@@ -16,6 +16,11 @@ _CELL = (1.5, 5.0)
 """Beyond that, one dot stands for all that fall in a cell of this width and height."""
 _INSET = 1.5
 _LABEL_STEPS = 4
+_LONGEST_BAR = 6
+"""No bar is longer than this many medians, so that one very slow run cannot flatten the others."""
+_LOGARITHMIC_FROM = 12
+_MARGIN = 0.06
+_TICKS = 7
 
 
 class Dot(NamedTuple):
@@ -28,7 +33,7 @@ class Chart(NamedTuple):
     dots: list[Dot]
     records: list[Dot]
     record_line: str
-    """This is an SVG path."""
+    """The SVG path that joins the records."""
     values: list[tuple[float, str]]
     times: list[tuple[float, str]]
     evenly_spaced: bool
@@ -39,7 +44,7 @@ class Chart(NamedTuple):
 class ServingPlot(NamedTuple):
     dots: list[Dot]
     frontier: list[Dot]
-    """These are the runs that no other beats on both metrics, from left to right."""
+    """The runs that no other beats on both metrics, from left to right."""
     frontier_line: str
     throughput: str
     unit: str
@@ -62,7 +67,7 @@ def serving_plot(ranked: Sequence[RunRow]) -> ServingPlot | None:
         r for r in ranked if r.metrics[up].unit == unit and r.metrics[across].unit in NANOSECONDS_IN
     ]
     xs = [row.metrics[across].value * NANOSECONDS_IN[row.metrics[across].unit] for row in rows]
-    x_axis, y_axis = Axis(xs), Axis([row.metrics[up].value for row in rows])
+    x_axis, y_axis = _Axis(xs), _Axis([row.metrics[up].value for row in rows])
     dots = [
         Dot(round(100 - x_axis.place(x), 1), y_axis.place(row.metrics[up].value), row)
         for x, row in zip(xs, rows, strict=True)
@@ -86,7 +91,7 @@ def serving_plot(ranked: Sequence[RunRow]) -> ServingPlot | None:
 
 def chart(history: Sequence[RunRow], records: Sequence[RunRow]) -> Chart:
     """`history` is oldest first, has one unit, and holds the records."""
-    axis, unit = Axis([row.value or 0.0 for row in history]), history[0].unit or ""
+    axis, unit = _Axis([row.value or 0.0 for row in history]), history[0].unit or ""
     moments = [datetime.fromisoformat(row.observed_at or "") for row in history]
     evenly_spaced = moments[0] == moments[-1]
     shares, labels = _in_order(moments) if evenly_spaced else _in_time(moments)
@@ -139,16 +144,6 @@ def _stairs(records: Sequence[Dot]) -> str:
     return f"M{first.x} {first.y}" + "".join(f"H{dot.x}V{dot.y}" for dot in later) + "H100"
 
 
-# Turns values into places on a bar or an axis, in percent.
-
-
-_LONGEST_BAR = 6
-"""No bar is longer than this many medians, so that one very slow run cannot flatten the others."""
-_LOGARITHMIC_FROM = 12
-_MARGIN = 0.06
-_TICKS = 7
-
-
 class Bar(NamedTuple):
     start: float
     length: float
@@ -180,7 +175,7 @@ def bars(rows: Sequence[RunRow]) -> list[Bar]:
     ]
 
 
-class Axis:
+class _Axis:
     """An axis spans the values. The largest is at 0, which is the top."""
 
     def __init__(self, values: Sequence[float]) -> None:

@@ -1,4 +1,4 @@
-"""Makes each kind of page."""
+"""Makes each kind of page, by giving its template what `core` and `bench` say of the store."""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -22,10 +22,11 @@ from kstore.core.storage.index.objects import StoredObject
 from kstore.core.storage.index.runs import Group
 from kstore.core.storage.page_views import CachedView
 from kstore.core.storage.snapshot import Snapshot
-from kstore.web.site import files as paths
+from kstore.web.site import paths
 from kstore.web.site.board import Board, Contender, contender_of
 from kstore.web.site.chart import Bar, bars
-from kstore.web.site.files import Page, Pager
+from kstore.web.site.files import Page
+from kstore.web.site.paths import Pager
 from kstore.web.site.projects.histories import Histories, make_histories, source_revisions
 from kstore.web.site.projects.index import Project
 from kstore.web.site.projects.project import Judging
@@ -38,6 +39,7 @@ from kstore.web.site.search import GroupSummary, Overview, summarise
 _DEFAULT_TITLE = "Benchmark results"
 _REVISIONS_A_PAGE = 200
 _REVISIONS_WHEN_LEAN = 50
+_CORRECTIONS = {StatementType.RETRACTION: "Retracted", StatementType.SUPERSESSION: "Superseded"}
 
 
 class SiteOptions(NamedTuple):
@@ -46,12 +48,13 @@ class SiteOptions(NamedTuple):
     lean: bool = False
     """A lean site has no pages for the runs and groups of a project's revisions."""
     partial: bool = False
-    """This is true if the store holds only recent results."""
+    """Whether the store holds only recent results."""
     live: bool = False
+    """Whether a server makes the pages, one at a time."""
 
 
 class Surveys:
-    """These take a reading of the whole store, so a server keeps them until the store changes."""
+    """What takes a reading of the whole store. A server keeps it until the store changes."""
 
     overview: Overview | None = None
     histories: Histories | None = None
@@ -59,7 +62,7 @@ class Surveys:
 
 
 class Site:
-    """A page depends on the objects, the roots and the options alone: never on the time."""
+    """The pages of one snapshot. They depend on the objects, roots and options, never the time."""
 
     def __init__(
         self, view: Snapshot, options: SiteOptions, surveys: Surveys | None = None
@@ -71,7 +74,7 @@ class Site:
 
     @cached_property
     def group_ids(self) -> list[int]:
-        """These groups have pages."""
+        """The groups that have pages."""
         every, observations = (
             [number for number, _ in self.view.groups.names()],
             self.view.observations,
@@ -129,7 +132,7 @@ class Site:
         return self._surveys.has_revisions
 
     def front(self) -> Page:
-        """This is a dashboard where the store holds a project's history, and else the search."""
+        """Makes a dashboard where the store holds a project's history, and else the search."""
         least = 1 if self.options.lean and not self.group_ids else 2
         projects = self.histories().projects if self.has_revisions else []
         tracked = [p for p in projects if p.index.is_source and len(p.index.revisions) >= least]
@@ -179,9 +182,9 @@ class Site:
             dossier=found,
             row=found.row,
             text=RunText(found),
-            alerts=alerts(self.view, found),
-            sides=beside_leader(self.view, found),
-            record=record_json(found),
+            alerts=_alerts(self.view, found),
+            sides=_beside_leader(self.view, found),
+            record=_record_json(found),
         )
 
     def keys(self) -> Page:
@@ -210,26 +213,20 @@ class Site:
         return Page.of(path, render(template, values))
 
 
-# Works out what a run's page shows beyond its dossier and the dossier's text.
-
-
-_CORRECTIONS = {StatementType.RETRACTION: "Retracted", StatementType.SUPERSESSION: "Superseded"}
-
-
-class RunBar(NamedTuple):
+class _RunBar(NamedTuple):
     row: RunRow
     contender: Contender
     bar: Bar
 
 
-class Alert(NamedTuple):
+class _Alert(NamedTuple):
     word: str
     text: str
     run: str | None = None
-    """This is the digest of the run to look at, if the store has it."""
+    """The digest of the run to look at, if the store has it."""
 
 
-def alerts(view: Snapshot, dossier: Dossier) -> list[Alert]:
+def _alerts(view: Snapshot, dossier: Dossier) -> list[_Alert]:
     """Lists what a reader must know before relying on the run."""
     found = []
     for statement in dossier.statements:
@@ -238,24 +235,24 @@ def alerts(view: Snapshot, dossier: Dossier) -> list[Alert]:
             reason = statement.predicate.get("reason") or "no reason was given"
             successor = statement.predicate.get("by")
             run = successor if successor and view.runs.with_digest(successor) else None
-            found.append(Alert(_CORRECTIONS[statement.type], reason, run))
+            found.append(_Alert(_CORRECTIONS[statement.type], reason, run))
     if dossier.retracted_by_source:
-        found.append(Alert("Retracted", "its source has withdrawn this run"))
+        found.append(_Alert("Retracted", "its source has withdrawn this run"))
     if dossier.disputed:
-        found.append(Alert("Disputed", "a granted runner's rerun contradicts this run"))
+        found.append(_Alert("Disputed", "a granted runner's rerun contradicts this run"))
     return found
 
 
-def beside_leader(view: Snapshot, dossier: Dossier) -> list[RunBar]:
+def _beside_leader(view: Snapshot, dossier: Dossier) -> list[_RunBar]:
     """Gives the leader and then this run, unless this run leads or has no rank."""
     row, leader = dossier.row, dossier.leader
     if row is None or row.rank is None or leader is None or leader.digest == row.digest:
         return []
     rows = [leader, row]
-    return [RunBar(r, contender_of(view, r), bar) for r, bar in zip(rows, bars(rows), strict=True)]
+    return [_RunBar(r, contender_of(view, r), bar) for r, bar in zip(rows, bars(rows), strict=True)]
 
 
-def record_json(dossier: Dossier) -> str:
+def _record_json(dossier: Dossier) -> str:
     """Spells the run with its protocol and environment, in a shape that `kstore add` reads."""
     setup = {role: dossier.related.get(role) for role in ("protocol", "environment")}
     record = {"run": dossier.manifest, **setup} if all(setup.values()) else dossier.manifest

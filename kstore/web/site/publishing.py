@@ -1,4 +1,7 @@
-"""Writes a store's pages into a folder, or beside a mirror on any writable transport."""
+"""Writes a store's pages into a folder, or beside a mirror on any writable transport.
+
+Only the files that changed are written, and never one that kstore did not make.
+"""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -23,7 +26,7 @@ from kstore.core.sync.push import push, writable
 from kstore.core.sync.transports import normal_url, open_transport
 from kstore.core.sync.transports.base import WritableTransport
 from kstore.core.system.disk import folder_lock
-from kstore.web.site import files as paths
+from kstore.web.site import paths
 from kstore.web.site.build import SiteBuild
 from kstore.web.site.files import Page, first_line, is_ours, may_replace
 from kstore.web.site.pages import Site, SiteOptions
@@ -31,27 +34,148 @@ from kstore.web.site.projects.histories import HistoryState
 from kstore.web.site.projects.index import StaleHistoryError
 from kstore.web.site.projects.published import LARGEST_FILE, HistoryFiles
 
-# Writes pages to a folder: only those that changed, and never over a user's file.
-
-
 _UNFINISHED = ".kstore-unfinished-"
+_GITHUB_PAGES_LIMIT = 10**9
+_WARN_FROM = 0.8
 
 
 @attrs.frozen(kw_only=True)
 class SiteSummary:
+    """What `Store.site` wrote."""
+
     directory: str
     front_page: str
+    """The path of the page to open in a browser."""
     files: int
-    """This counts the pages and what they load, without the mirror."""
+    """The number of pages and of the files that they load, without the mirror's."""
     written: int
+    """How many of those files were new or had changed."""
     removed: int
+    """How many files of an earlier build were no longer needed."""
     bytes: int = 0
-    """This is the size of the pages and the mirror's packs together."""
+    """The size of the pages and the mirror's packs together."""
     warnings: tuple[str, ...] = ()
+    """Reasons why the site may be incomplete, or too large for its host."""
 
 
-class SiteFolder:
-    """Pages are not synced to disk, which would take minutes: the next build mends any loss."""
+def write_site(
+    repository: Repository, directory: str | os.PathLike[str], options: SiteOptions
+) -> SiteSummary:
+    """Pushes the store to a folder, and writes its pages beside the mirror."""
+    options = options._replace(partial=bool(partial_mirrors(repository)))
+
+    def write(view: Snapshot) -> SiteSummary:
+        files = HistoryFiles(mirror)
+        try:
+            build = SiteBuild(Site(view, options), files, repository)
+        except StaleHistoryError as error:
+            raise InputError(
+                f"this store holds only recent results, and the charts in {folder.path} must be "
+                f"made again from all of them ({error}); run a plain `kstore pull` first"
+            ) from None
+        summary = folder.write(build.pages(), build.kept)
+        lacking = _lacking(view, mirror, files, options.partial)
+        return attrs.evolve(summary, warnings=(*lacking, *_too_large(summary.bytes, options.lean)))
+
+    with repository.guarded():
+        folder = _SiteFolder.at(directory, store=repository.path)
+        with folder.claimed(), open_transport(normal_url(folder.path)) as transport:
+            mirror = writable(transport)
+            push(repository, mirror)
+            return repository.read(write)
+
+
+def _lacking(
+    view: Snapshot, transport: WritableTransport, files: HistoryFiles, is_partial: bool
+) -> list[str]:
+    mirror = Mirror(transport)
+    advice = f"`kstore pull {shell_line([transport.url])}` and build again"
+    if sum(pack.objects for pack in mirror.head.packs) <= view.objects.count():
+        return []
+    with suppress(StaleHistoryError):
+        if is_partial and _absent_contenders(view, files) <= set(
+            HistoryState.read(files).revisions
+        ):
+            return []
+    listed = {
+        i for pack in mirror.head.packs for block in mirror.table(pack).blocks for i in block.ids
+    }
+    if lacking := len(listed - view.objects.all_ids()):
+        return [
+            f"the folder's mirror holds {count(lacking, 'object')} that this store lacks, so "
+            f"the pages may say less than a clone does; run {advice}"
+        ]
+    return []
+
+
+def _too_large(size: int, lean: bool) -> list[str]:
+    if size < _WARN_FROM * _GITHUB_PAGES_LIMIT:
+        return []
+    advice = "" if lean else "; --lean writes no page for each imported run"
+    return [
+        f"the site and its mirror take {format_number(size / 10**6)} MB, and GitHub Pages "
+        f"publishes at most 1 GB{advice}"
+    ]
+
+
+def page_changes(
+    repository: Repository, mirror: WritableTransport, settings: Settings
+) -> dict[str, bytes | None] | None:
+    """Gives the files of lean pages to write beside the mirror, with None for each to delete.
+
+    The result is None if the store has to pull all of the mirror first.
+    """
+    options = SiteOptions(settings=settings, lean=True)
+    is_partial = bool(partial_mirrors(repository))
+
+    def changes(view: Snapshot) -> dict[str, bytes | None]:
+        files = HistoryFiles(mirror)
+        absent = _absent_contenders(view, files) if is_partial else set()
+        if not absent.issubset(HistoryState.read(files).revisions):
+            raise StaleHistoryError("the mirror has results that neither pages nor store have")
+        site = Site(view, options._replace(partial=bool(absent)))
+        build = SiteBuild(site, files, repository)
+        if not site.histories().is_complete:
+            raise StaleHistoryError("the pages lack older revisions")
+        # What the store lacks are revisions, and a lean site ranks none of those.
+        site.options = options
+        return _differences(mirror, build.pages(), build.kept)
+
+    try:
+        return repository.read(changes)
+    except StaleHistoryError:
+        return None
+
+
+def _differences(
+    mirror: WritableTransport, pages: Iterable[Page], kept: set[str]
+) -> dict[str, bytes | None]:
+    wanted = dict(pages)
+    # A mirror has a head, so an empty list comes from a bucket that may not be listed.
+    names = [file.name for file in mirror.list_files("")] or wanted
+    present = [name for name in names if name in wanted]
+    present += (f"{name}/{file.name}" for name in paths.FOLDERS for file in mirror.list_files(name))
+    present = [path for path in present if path not in kept]
+    mirror.prefetch(present)
+    old = {path: mirror.read_file(path, LARGEST_FILE) or b"" for path in present}
+    for path in wanted:
+        if not may_replace(path, old.get(path)):
+            raise RemoteError(
+                f"{mirror.url}: {path} was not written by kstore, and the pages need that name; "
+                "move the file, or give the mirror a folder of its own"
+            )
+    stale = (path for path in old if path not in wanted and is_ours(path, old[path]))
+    return {**{p: body for p, body in wanted.items() if old.get(p) != body}, **dict.fromkeys(stale)}
+
+
+def _absent_contenders(view: Snapshot, files: HistoryFiles) -> set[str]:
+    """Finds the starts of the digests of what the mirror has results of, and the store has not."""
+    measured = {contender for summary in files.summaries for contender, _ in summary.first_observed}
+    return set(map(short, measured - held_contenders(view)))
+
+
+class _SiteFolder:
+    """A site's folder. Syncing its pages would take minutes, so the next build mends any loss."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._files = path, LocalFiles(path)
@@ -161,122 +285,3 @@ class SiteFolder:
         with suppress(OSError):
             return is_ours(path, self._read(path, len(first_line(path))))
         return False
-
-
-_GITHUB_PAGES_LIMIT = 10**9
-_WARN_FROM = 0.8
-
-
-def write_site(
-    repository: Repository, directory: str | os.PathLike[str], options: SiteOptions
-) -> SiteSummary:
-    options = options._replace(partial=bool(partial_mirrors(repository)))
-
-    def write(view: Snapshot) -> SiteSummary:
-        files = HistoryFiles(mirror)
-        try:
-            build = SiteBuild(Site(view, options), files, repository, repository.path)
-        except StaleHistoryError as error:
-            raise InputError(
-                f"this store holds only recent results, and the charts in {folder.path} must be "
-                f"made again from all of them ({error}); run a plain `kstore pull` first"
-            ) from None
-        summary = folder.write(build.pages(), build.kept)
-        lacking = _lacking(view, mirror, files, options.partial)
-        return attrs.evolve(summary, warnings=(*lacking, *_too_large(summary.bytes, options.lean)))
-
-    with repository.guarded():
-        folder = SiteFolder.at(directory, store=repository.path)
-        with folder.claimed(), open_transport(normal_url(folder.path)) as transport:
-            mirror = writable(transport)
-            push(repository, mirror)
-            return repository.read(write)
-
-
-def page_changes(
-    repository: Repository, mirror: WritableTransport, settings: Settings
-) -> dict[str, bytes | None] | None:
-    """Gives the files of lean pages to write beside the mirror, with None for each to delete.
-
-    The result is None if the store has to pull all of the mirror first.
-    """
-    options = SiteOptions(settings=settings, lean=True)
-    is_partial = bool(partial_mirrors(repository))
-
-    def changes(view: Snapshot) -> dict[str, bytes | None]:
-        files = HistoryFiles(mirror)
-        absent = _absent_contenders(view, files) if is_partial else set()
-        if not absent.issubset(HistoryState.read(files).revisions):
-            raise StaleHistoryError("the mirror has results that neither pages nor store have")
-        site = Site(view, options._replace(partial=bool(absent)))
-        build = SiteBuild(site, files, repository, repository.path)
-        if not site.histories().is_complete:
-            raise StaleHistoryError("the pages lack older revisions")
-        # What the store lacks are revisions, and a lean site ranks none of those.
-        site.options = options
-        return _differences(mirror, build.pages(), build.kept)
-
-    try:
-        return repository.read(changes)
-    except StaleHistoryError:
-        return None
-
-
-def _differences(
-    mirror: WritableTransport, pages: Iterable[Page], kept: set[str]
-) -> dict[str, bytes | None]:
-    wanted = dict(pages)
-    # A mirror has a head, so an empty list comes from a bucket that may not be listed.
-    names = [file.name for file in mirror.list_files("")] or wanted
-    present = [name for name in names if name in wanted]
-    present += (f"{name}/{file.name}" for name in paths.FOLDERS for file in mirror.list_files(name))
-    present = [path for path in present if path not in kept]
-    mirror.prefetch(present)
-    old = {path: mirror.read_file(path, LARGEST_FILE) or b"" for path in present}
-    for path in wanted:
-        if not may_replace(path, old.get(path)):
-            raise RemoteError(
-                f"{mirror.url}: {path} was not written by kstore, and the pages need that name; "
-                "move the file, or give the mirror a folder of its own"
-            )
-    stale = (path for path in old if path not in wanted and is_ours(path, old[path]))
-    return {**{p: body for p, body in wanted.items() if old.get(p) != body}, **dict.fromkeys(stale)}
-
-
-def _absent_contenders(view: Snapshot, files: HistoryFiles) -> set[str]:
-    """Finds the starts of the digests of what the mirror has results of, and the store has not."""
-    measured = {contender for summary in files.summaries for contender, _ in summary.first_observed}
-    return set(map(short, measured - held_contenders(view)))
-
-
-def _lacking(
-    view: Snapshot, transport: WritableTransport, files: HistoryFiles, is_partial: bool
-) -> list[str]:
-    mirror = Mirror(transport)
-    advice = f"`kstore pull {shell_line([transport.url])}` and build again"
-    if sum(pack.objects for pack in mirror.head.packs) <= view.objects.count():
-        return []
-    with suppress(StaleHistoryError):
-        if is_partial and _absent_contenders(view, files) <= set(
-            HistoryState.read(files).revisions
-        ):
-            return []
-    listed = {
-        i for pack in mirror.head.packs for block in mirror.table(pack).blocks for i in block.ids
-    }
-    if lacking := len(listed - view.objects.all_ids()):
-        return [
-            f"the folder's mirror holds {count(lacking, 'object')} that this store lacks, so "
-            f"the pages may say less than a clone does; run {advice}"
-        ]
-    return []
-
-
-def _too_large(size: int, lean: bool) -> list[str]:
-    if size < _WARN_FROM * _GITHUB_PAGES_LIMIT:
-        return []
-    advice = "" if lean else "; --lean writes no page for each imported run"
-    return [
-        f"the site and its mirror take {format_number(size / 10**6)} MB, and GitHub Pages "
-        f"publishes at most 1 GB{advice}"
-    ]

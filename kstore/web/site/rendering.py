@@ -2,7 +2,6 @@
 
 import html
 import re
-import shlex
 from collections.abc import Callable
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -20,7 +19,7 @@ from kstore.core.model.units import (
     format_share,
 )
 from kstore.core.queries.dossier_text import Section, reason_text
-from kstore.web.site import files as paths
+from kstore.web.site import paths
 from kstore.web.site.files import content_hash
 
 _WEB_ADDRESS = re.compile(r"https?://[^\s<>\"'`\\]+")
@@ -66,7 +65,6 @@ def _environment() -> jinja2.Environment:
         share=format_share,
         short=short,
         sort_key=sort_key,
-        shell_word=shlex.quote,
         thousands="{:,}".format,
         verbatim=_verbatim,
     )
@@ -107,5 +105,5 @@ def sort_key(value: float | None, unit: str | None = None) -> str:
 
 
 def _verbatim(text: str) -> Markup:
-    """This is for an element's content, never an attribute, where every character must survive."""
+    """Escapes an element's content, never an attribute, so that every character survives."""
     return Markup(html.escape(text, quote=False))

@@ -9,10 +9,11 @@ from kstore.bench.settings import Settings
 from kstore.core.model.digests import DIGEST_PREFIX
 from kstore.core.model.kinds import RUN_KINDS
 from kstore.core.storage.snapshot import Snapshot
-from kstore.web.site import files as paths
+from kstore.web.site import paths
 from kstore.web.site.board import is_large
-from kstore.web.site.files import Page, all_pagers, data_script
+from kstore.web.site.files import Page, data_script
 from kstore.web.site.pages import Site, SiteOptions, Surveys
+from kstore.web.site.paths import all_pagers
 from kstore.web.site.projects.index import Project
 from kstore.web.site.projects.verdicts import RevisionPair
 from kstore.web.site.rendering import asset
@@ -22,12 +23,22 @@ _NAME = "([0-9a-f]{32})"
 _IN_HEX = "((?:[0-9a-f]{2})+)"
 
 
-class Route(NamedTuple):
-    pattern: str
-    find: Callable[..., Page | None]
-    """This takes the site and the pattern's groups."""
-    built: Callable[[Site], Iterable[str]] = lambda site: ()
-    """This lists the paths that a build writes, unless its workers do or only a server has them."""
+class LiveSite:
+    """Makes one page on request, for a server.
+
+    Threads may share it, because a survey is kept only once it is whole, and never changes.
+    """
+
+    def __init__(self, title: str | None = None, settings: Settings | None = None) -> None:
+        self._options = SiteOptions(title, settings or Settings(), live=True)
+        self._kept: tuple[object, Surveys] = None, Surveys()
+
+    def page(self, view: Snapshot, path: str, is_partial: bool = False) -> Page | None:
+        state, kept = (view.head, view.roots, is_partial), self._kept
+        if kept[0] != state:
+            self._kept = kept = state, Surveys()
+        site = Site(view, self._options._replace(partial=is_partial), kept[1])
+        return page_at(site, path if path.rpartition("/")[2] else path + paths.FRONT)
 
 
 def page_at(site: Site, path: str) -> Page | None:
@@ -41,6 +52,14 @@ def page_at(site: Site, path: str) -> Page | None:
 def built_paths(site: Site) -> Iterator[str]:
     """What a page loads comes before the page, so that a visitor during a build finds it."""
     return (path for route in _ROUTES for path in route.built(site))
+
+
+class _Route(NamedTuple):
+    pattern: str
+    find: Callable[..., Page | None]
+    """Makes the page from the site and the pattern's groups."""
+    built: Callable[[Site], Iterable[str]] = lambda site: ()
+    """Lists the paths that a build writes, unless its workers do or only a server has them."""
 
 
 def _run(site: Site, digest: str) -> Page | None:
@@ -84,7 +103,7 @@ def _project(site: Site, name: str) -> Project | None:
     return next((p for p in site.histories().projects if paths.name_of(p.index.name) == name), None)
 
 
-def _project_route(ending: str, template: str, path_of: Callable[[str], str]) -> Route:
+def _project_route(ending: str, template: str, path_of: Callable[[str], str]) -> _Route:
     def find(site: Site, name: str) -> Page | None:
         project = _project(site, name)
         if project is None:
@@ -94,7 +113,7 @@ def _project_route(ending: str, template: str, path_of: Callable[[str], str]) ->
     def built(site: Site) -> Iterable[str]:
         return (path_of(project.index.name) for project in site.histories().projects)
 
-    return Route(rf"projects/{_NAME}{ending}\.html", find, built)
+    return _Route(rf"projects/{_NAME}{ending}\.html", find, built)
 
 
 def _pair_in(
@@ -128,60 +147,42 @@ def _live_verdicts(site: Site, name: str, base: str, head: str) -> Page | None:
     return Page.of(f"{paths.HISTORY_DATA}/{name}-{base}-{head}.js", script)
 
 
-def _one(path: str, make: Callable[[Site], Page]) -> Route:
-    return Route(re.escape(path), make, lambda site: [path])
+def _one(path: str, make: Callable[[Site], Page]) -> _Route:
+    return _Route(re.escape(path), make, lambda site: [path])
 
 
 _ROUTES = (
-    Route(
+    _Route(
         f"({'|'.join(map(re.escape, paths.ASSETS))})",
         lambda site, path: Page.of(path, asset(path)),
         lambda site: paths.ASSETS,
     ),
-    Route(r"runs/([0-9a-f]{64})\.html", _run),
-    Route(rf"groups/(pending-)?([0-9a-f]{{64}})(\.all)?{_ENDING}", _group),
-    Route(rf"{paths.HISTORY_DATA}/{_NAME}-{_IN_HEX}-{_IN_HEX}\.js", _live_verdicts),
-    Route(
+    _Route(r"runs/([0-9a-f]{64})\.html", _run),
+    _Route(rf"groups/(pending-)?([0-9a-f]{{64}})(\.all)?{_ENDING}", _group),
+    _Route(rf"{paths.HISTORY_DATA}/{_NAME}-{_IN_HEX}-{_IN_HEX}\.js", _live_verdicts),
+    _Route(
         rf"({paths.HISTORY_DATA}/\w+\.js)",
         lambda site, path: site.histories().files.get(path),
         lambda site: site.histories().files,
     ),
-    Route(
+    _Route(
         rf"({paths.SEARCH_DATA}/\w+\.js)",
         lambda site, path: site.overview().search_index.files.get(path),
         lambda site: site.overview().search_index.files,
     ),
-    Route(rf"suites/{_NAME}\.html", _suite, lambda site: map(paths.suite, site.overview().suites)),
-    Route(rf"revisions/{_NAME}-{_NAME}\.html", _pair_page, _pair_pages),
+    _Route(rf"suites/{_NAME}\.html", _suite, lambda site: map(paths.suite, site.overview().suites)),
+    _Route(rf"revisions/{_NAME}-{_NAME}\.html", _pair_page, _pair_pages),
     _project_route("-series", "series", paths.series),
     _project_route("-compare", "comparison", paths.comparison),
     _project_route("", "dashboard", paths.dashboard),
-    Route(f"revisions/index{_ENDING}", _revision_list, _revision_lists),
-    Route(
+    _Route(f"revisions/index{_ENDING}", _revision_list, _revision_lists),
+    _Route(
         f"groups/index{_ENDING}",
         _group_list,
         lambda site: (pager.path for pager in all_pagers(site.overview().pager)),
     ),
-    Route(re.escape(paths.NOT_FOUND), Site.not_found),
+    _Route(re.escape(paths.NOT_FOUND), Site.not_found),
     _one(paths.KEYS, Site.keys),
     _one(paths.SEARCH, Site.search),
     _one(paths.FRONT, Site.front),
 )
-
-
-# Makes one page on request, for a server.
-
-
-class LiveSite:
-    """Threads may share it: a survey is kept only once it is whole, and never changes."""
-
-    def __init__(self, title: str | None = None, settings: Settings | None = None) -> None:
-        self._options = SiteOptions(title, settings or Settings(), live=True)
-        self._kept: tuple[object, Surveys] = None, Surveys()
-
-    def page(self, view: Snapshot, path: str, is_partial: bool = False) -> Page | None:
-        state, kept = (view.head, view.roots, is_partial), self._kept
-        if kept[0] != state:
-            self._kept = kept = state, Surveys()
-        site = Site(view, self._options._replace(partial=is_partial), kept[1])
-        return page_at(site, path if path.rpartition("/")[2] else path + paths.FRONT)

@@ -1,4 +1,7 @@
-"""Makes the lines that listings show of a group and its records, and what search finds them by."""
+"""Makes the listings of groups and records, and the index that the search page loads.
+
+`summarise` turns one group into lines of text, and an `Overview` gathers those of the whole store.
+"""
 
 import heapq
 from collections import Counter
@@ -21,20 +24,25 @@ from kstore.core.model.workloads import (
     revision_fields,
     spell_shape,
 )
-from kstore.web.site import files as paths
+from kstore.web.site import paths
 from kstore.web.site.board import Board, Contender
-from kstore.web.site.files import Page, Pager, data_file
+from kstore.web.site.files import Page, data_file
+from kstore.web.site.paths import Pager
 from kstore.web.site.rendering import sort_key
 
-MOST_RECORDS = 12
+_MOST_RECORDS = 12
 _SEARCHABLE_RUNS = 300
 _MOST_WORDS = 1000
 _MOST_SIZES = 200
 _LONGEST_TEXT = 160
+_PART_BYTES = 700_000
+_GROUPS_A_PAGE = 500
+_MOST_CHOICES = 150
+_FACETS = {"product": "Hardware", "operation": "Operation", "source": "Source"}
 
 
 class GroupLine(NamedTuple):
-    """It is all text that is ready to show: the template and the script copy it into one row."""
+    """A group as text that is ready to show. The template and the script copy it into one row."""
 
     href: str = ""
     title: str = ""
@@ -48,21 +56,21 @@ class GroupLine(NamedTuple):
     disputed: str = ""
     runs: str = ""
     value: str = ""
-    """This is the best result as a number to sort by."""
+    """The best result as a number to sort by."""
     operation: str = ""
     product: str = ""
-    """This and `operation` are the filters' choices, in which one thing has one name."""
+    """Like `operation`, a choice of the filters, in which one thing has one name."""
     reached: str = ""
-    """These are the levels that some ranked run reaches."""
+    """The levels that some ranked run reaches."""
     dtypes: str = ""
     architectures: str = ""
     axes: str = ""
-    """This has each axis with all its values, as in `m=1,2 n=8`."""
+    """Each axis with all its values, as in `m=1,2 n=8`."""
     shapes: str = ""
     languages: str = ""
     licenses: str = ""
     words: str = ""
-    """These are further words to find it by."""
+    """Further words to find it by."""
 
 
 class RecordLine(NamedTuple):
@@ -83,7 +91,7 @@ class GroupSummary(NamedTuple):
     suite: tuple[str, str] | None
     runs: list[str]
     referred: set[str]
-    """These are the digests of the group, and of the manifests that its runs refer to."""
+    """The digests of the group, and of the manifests that its runs refer to."""
 
 
 def summarise(board: Board) -> GroupSummary:
@@ -129,7 +137,7 @@ def summarise(board: Board) -> GroupSummary:
             gain,
             *(row.observed_at or "").split("T"),
         )
-        for row, contender, gain in board.latest_records(MOST_RECORDS)
+        for row, contender, gain in board.latest_records(_MOST_RECORDS)
     ]
     referred = {group.key, group.basis.workload, *(digest_text(run.contender) for run in members)}
     return GroupSummary(
@@ -180,18 +188,10 @@ def _brief(text: str) -> str:
     return abridge(terminal_text(text), _LONGEST_TEXT)
 
 
-# Surveys a store for the search page: its groups in order, the filters and the latest records.
-
-
-_GROUPS_A_PAGE = 500
-_MOST_CHOICES = 150
-_FACETS = {"product": "Hardware", "operation": "Operation", "source": "Source"}
-
-
 class Overview:
-    """It holds no snapshot, so it can outlive the read that made it."""
+    """All groups in order, with the filters and latest records. No snapshot is kept alive."""
 
-    most_groups, most_records = 20, MOST_RECORDS
+    most_groups, most_records = 20, _MOST_RECORDS
     blank_group, blank_record = GroupLine(), RecordLine()
 
     def __init__(self, summaries: Iterable[GroupSummary], distinctions: Mapping[str, str]) -> None:
@@ -212,13 +212,13 @@ class Overview:
         self.run_count = sum(len(summary.runs) for summary in found)
         self.record_count = sum(summary.record_count for summary in found)
         self.suites = dict(sorted(summary.suite for summary in found if summary.suite))
-        """These are the suites' names, by the terms that find their runs."""
+        """The suites' names, by the terms that find their runs."""
         self.latest_records = heapq.nlargest(
-            MOST_RECORDS,
+            _MOST_RECORDS,
             (record for summary in found for record in summary.records),
             lambda record: microseconds(f"{record.date}T{record.time}"),
         )
-        self.search_index = SearchIndex(found)
+        self.search_index = _SearchIndex(found)
 
     def facets(self) -> list[tuple[str, str, list[str]]]:
         """Gives each filter's field, label and choices. The search box finds the rarest values."""
@@ -247,19 +247,15 @@ def _operation_names(stated: Collection[str]) -> dict[str, str]:
     return {name: key if key in usual.values() else shortest[key] for name, key in keys.items()}
 
 
-# Makes the files that the search page loads: the groups in parts, and the digests.
+class _SearchIndex:
+    """The files that the search page loads: the groups in parts, and the digests."""
 
-
-_PART_BYTES = 700_000
-
-
-class SearchIndex:
     def __init__(self, summaries: Sequence[GroupSummary]) -> None:
         self.files: dict[str, Page] = {}
         parts = [self._add(part) for part in _parts(summaries)]
         digests = {start: self._add(own) for start, own in _digests(summaries).items()}
         self.path = self._add({"parts": parts, "digests": digests, **_spellings()})
-        """This file names the others, and has the spellings that `best` knows."""
+        """The file that names the others, and has the spellings that `best` knows."""
 
     def _add(self, value: object) -> str:
         page = data_file(paths.SEARCH_DATA, value)

@@ -10,7 +10,7 @@ from kstore.core.model.digests import short
 from kstore.core.model.statement import StatementType
 from kstore.core.model.times import microseconds
 from kstore.core.storage.snapshot import Snapshot
-from kstore.web.site import files as paths
+from kstore.web.site import paths
 from kstore.web.site.files import Page, data_script, read_data
 from kstore.web.site.projects.index import Project, StaleHistoryError, short_hash
 from kstore.web.site.projects.project import Judging, ProjectMaker

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from kstore.core.sync.mirror import Mirror
 from kstore.core.sync.summaries import Summary, UnusableSummaryError, read_summaries
 from kstore.core.sync.transports.base import WritableTransport
-from kstore.web.site import files as paths
+from kstore.web.site import paths
 from kstore.web.site.files import Page, data_file, read_data
 from kstore.web.site.projects.index import ProjectIndex, RevisionLine, StaleHistoryError, Value
 

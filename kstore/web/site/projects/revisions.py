@@ -11,7 +11,7 @@ from kstore.bench.series.verdicts import HISTORY_WINDOW
 from kstore.core.model.errors import NoBaseError
 from kstore.core.model.text import terminal_text
 from kstore.core.model.times import microseconds
-from kstore.web.site import files as paths
+from kstore.web.site import paths
 from kstore.web.site.projects.index import ProjectIndex, RevisionLine, StaleHistoryError, short_hash
 
 RECENT_REVISIONS = HISTORY_WINDOW + 2

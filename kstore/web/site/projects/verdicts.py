@@ -9,7 +9,7 @@ from kstore.bench.series.table import SeriesTable
 from kstore.bench.series.wording import evidence_of, noise_lines, remark_lines
 from kstore.core.model.errors import InputError
 from kstore.core.model.text import terminal_text
-from kstore.web.site import files as paths
+from kstore.web.site import paths
 from kstore.web.site.files import as_table
 from kstore.web.site.projects.index import Value, series_key, shown_value
 
