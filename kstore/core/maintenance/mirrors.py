@@ -243,9 +243,9 @@ class _MirrorRepair:
     def _replace(self, ref: PackRef) -> list[str]:
         with self._salvaging(ref) as (pack, recovery):
             is_unknown = pack.ids is None and recovery.lost(pack) > 0
-            self._repository.read(partial(self._gather, pack, recovery))
+            gave_all = self._repository.read(partial(self._gather, pack, recovery))
             # If this store once took all of the pack, it has now given back all that was in it.
-            is_certain = not is_unknown or ref.name in self._state.seen
+            is_certain = not is_unknown or (gave_all and ref.name in self._state.seen)
             lost = 0 if is_unknown and is_certain else recovery.lost(pack)
             if lost and not self._accept_loss:
                 self.losses.add(
@@ -276,16 +276,20 @@ class _MirrorRepair:
             recovery.salvage(pack, reader, lambda: bytes(data))
             yield pack, recovery
 
-    def _gather(self, pack: KnownPack, recovery: Recovery, view: Snapshot) -> None:
-        """Where nothing says which objects are gone, the mirror gets all that it lacks."""
+    def _gather(self, pack: KnownPack, recovery: Recovery, view: Snapshot) -> bool:
+        """Takes what the pack lacks from the store. False means that a copy there is damaged too.
+
+        Where nothing says which objects are gone, the mirror gets all that it lacks.
+        """
         if not recovery.lost(pack):
-            return
+            return True
         if pack.ids is None:
             wanted = view.objects.all_ids() - listed_ids(self._mirror, self._mirror.head.packs)
         else:
             wanted = set(view.objects.with_ids(set(filter(recovery.lacks, pack.ids))))
         blocks = (block for own in view.head.packs for block in view.reader.table(own))
         recovery.gather(blocks, view.reader, wanted)
+        return not any(map(recovery.lacks, wanted))
 
     def _note_held(self, packs: Iterable[PackRef]) -> None:
         """Records that the objects of sound packs need no other place, if these are listed."""

@@ -96,6 +96,16 @@ def test_a_repair_of_two_packs_keeps_the_objects_that_they_share(source, folder,
     assert run_names(clone(folder)) == run_names(source) | {"shared", "one", "two"}
 
 
+def test_a_store_whose_own_copy_is_damaged_gives_nothing_up_unasked(source, folder):
+    source.push(folder)
+    before = head_of(folder)
+    (folder / before.packs[0].path).unlink()
+    damage_block(source.path, head_of(source.path).packs[0], 0)
+    found = source.verify_remote(folder, repair=True)
+    assert (found.ok, head_of(folder)) == (False, before)
+    assert "could not be recovered" in found.notes[0]
+
+
 def test_an_invalid_object_can_be_given_up(store, folder, clone):
     store.push(folder)
     list_pack(folder, lambda writer: add_unchecked(writer, b"{}", manifests.run("good")))
