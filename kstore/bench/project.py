@@ -17,7 +17,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kstore.bench.settings import Settings, read_settings
+from kstore.bench.settings import Settings, matches, read_settings
 from kstore.core.model.revisions import short_revision
 from kstore.core.system.git import GitError, run_git
 
@@ -79,9 +79,27 @@ class Workspace:
         usual = filter(self.checkout.branch_tip, USUAL_DEFAULT_BRANCHES)
         return self.default_branch or next(usual, None)
 
+    def with_settings(self, settings: Settings) -> Workspace:
+        made = Workspace(self.folder, self.checkout, self.job)
+        made.settings = settings
+        return made
+
+    def keeps(self, branch: str | None) -> bool:
+        """Tells whether CI jobs keep a branch's results: the default's, and those of `branches`."""
+        if branch in (None, _DETACHED):
+            return False
+        is_listed = any(matches(pattern, branch or "") for pattern in self.settings.branches)
+        return is_listed or branch == self.likely_default_branch
+
     def target_branch(self, commit: str) -> str | None:
-        """Finds the branch that the commit is proposed for, if this job is its pull request's."""
-        return self.job.target_branch if self.job.is_change(commit) else None
+        """Finds the branch that a commit is judged against, where that need not be the default.
+
+        A pull request names one. A commit of one of the settings' `branches` has its own.
+        """
+        if self.job.target_branch and self.job.is_change(commit):
+            return self.job.target_branch
+        own = self.branch_of(commit) if self.settings.branches else None
+        return own if self.keeps(own) and own != self.likely_default_branch else None
 
     def branch_of(self, commit: str) -> str | None:
         """Finds the branch that a commit is on. CI's variables count only for their own commit."""
@@ -109,9 +127,19 @@ class Workspace:
 
     def base_of(self, commit: str, branch: str | None) -> str | None:
         """Finds where the commit left the branch: by git, or else as the CI event says."""
-        tip = branch and not self.checkout.is_shallow and self.checkout.branch_tip(branch)
-        named = self.job.base if self.job.is_change(commit) else None
-        return (tip and self.checkout.merge_base(commit, tip)) or named
+        checkout, job = self.checkout, self.job
+        named = job.base if job.is_change(commit) else None
+        if named and commit == job.reported != checkout.head:
+            # Another job measured this commit, as it was merged into that one.
+            return named
+        if commit in job.change[1:] and len(parents := checkout.read_commit(commit).parents) > 1:
+            return parents[0]
+        tip = branch and checkout.has_history and checkout.branch_tip(branch)
+        fork = tip and checkout.merge_base(commit, tip)
+        if named and fork == commit:
+            # The pull request has been merged since the event.
+            fork = checkout.merge_base(commit, named)
+        return fork or named
 
 
 def uncommitted_revision(commit: str, changes: str | None) -> str:
@@ -133,6 +161,7 @@ class Checkout:
 
     def __init__(self, folder: str | PathLike[str] | None = None) -> None:
         self._folder = folder
+        self._environment: Mapping[str, str] | None = None
         self._answers: dict[tuple[str, ...], bytes] = {}
 
     @cached_property
@@ -156,12 +185,12 @@ class Checkout:
 
     @property
     def repository(self) -> str | None:
-        return repository_url(self._text("config", "--get", "remote.origin.url") or "")
+        return repository_url(self.origin or "")
 
     @property
     def project(self) -> str | None:
         """The last name in the remote's path, or else the folder's. It never holds a host."""
-        remote = self.head and self._text("config", "--get", "remote.origin.url")
+        remote = self.head and self.origin
         path = re.sub(r"^(?:[a-z+]+://[^/]*|[^/]*:)", "", (remote or "").replace("\\", "/"))
         places = (path, self.top.as_posix() if self.top else "")
         names = (p.rstrip("/").removesuffix(".git").rstrip("/").rpartition("/")[2] for p in places)
@@ -170,6 +199,16 @@ class Checkout:
     @property
     def is_shallow(self) -> bool:
         return self._text("rev-parse", "--is-shallow-repository") == "true"
+
+    @property
+    def has_history(self) -> bool:
+        """Tells whether git knows enough commits to say where a branch left another."""
+        return not self.is_shallow
+
+    @property
+    def origin(self) -> str | None:
+        """The address of the remote `origin`, which may hold credentials."""
+        return self._text("config", "--get", "remote.origin.url")
 
     def commit(self, name: str) -> str | None:
         if self.head is None or name.startswith("-"):
@@ -251,7 +290,13 @@ class Checkout:
 
     def _run(self, *arguments: str, stdin: bytes = b"") -> bytes:
         try:
-            done = run_git(*arguments, folder=self._folder, stdin=stdin, timeout=_TIMEOUT_SECONDS)
+            done = run_git(
+                *arguments,
+                folder=self._folder,
+                stdin=stdin,
+                environment=self._environment,
+                timeout=_TIMEOUT_SECONDS,
+            )
         except GitError:
             return b""
         return done.stdout
@@ -289,13 +334,17 @@ class CiJob(NamedTuple):
     change: tuple[str, ...] = ()
     """The commits of the pull request: its head, and the merge commit if there is one."""
     base: str | None = None
-    """The pull request is based on this commit."""
+    """The event says that the pull request is based on this commit, which is often out of date."""
     before: str | None = None
     """The branch was at this commit before the push."""
     reported: str | None = None
     """The event is about this commit, though by default the job checks out another."""
     is_own: bool = True
     """The event shows that the job is about the repository's own commit."""
+    upstream: str | None = None
+    """The address of the repository that a pull request aims at, if the job runs in a fork."""
+    attempt: str | None = None
+    """The label with which `kstore ci` marks the runs that it stores."""
 
     @classmethod
     def read(cls, environment: Mapping[str, str]) -> CiJob:
@@ -374,6 +423,7 @@ def _gitlab(variables: Mapping[str, str]) -> CiJob:
     if target:
         is_fork = request("SOURCE_PROJECT_ID") not in (None, request("PROJECT_ID"))
         branch = _proposed(request("SOURCE_BRANCH_NAME") or branch, is_fork, target, default)
+    runs_in = variables.get("CI_PROJECT_ID") or request("SOURCE_PROJECT_ID")
     commits = tuple(filter(None, (request("SOURCE_BRANCH_SHA"), variables.get("CI_COMMIT_SHA"))))
     return CiJob(
         branches=dict.fromkeys(commits, branch),
@@ -384,6 +434,7 @@ def _gitlab(variables: Mapping[str, str]) -> CiJob:
         base=request("DIFF_BASE_SHA"),
         before=None if target else _real(variables.get("CI_COMMIT_BEFORE_SHA")),
         is_own=variables.get("CI_PIPELINE_SOURCE") in _OWN_GITLAB_EVENTS,
+        upstream=None if runs_in == request("PROJECT_ID") else request("PROJECT_URL"),
     )
 
 

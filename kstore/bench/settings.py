@@ -25,7 +25,8 @@ from kstore.core.model.limits import MIB
 from kstore.core.system.disk import reading
 
 GATES = ("regression", "failure", "removal", "shift")
-
+SETTINGS_FILES: Mapping[str, FieldPath] = {"kstore.toml": (), "pyproject.toml": ("tool", "kstore")}
+"""The files that may hold the settings, with their place in each. The first that has any wins."""
 
 DIRECTIONS = ("lower", "higher", "unknown")
 T = TypeVar("T")
@@ -68,6 +69,8 @@ class Settings(NamedTuple):
 
     project: str | None = None
     default_branch: str | None = None
+    branches: tuple[str, ...] = ()
+    """Patterns of further branches whose results CI jobs push."""
     mirror: str | None = None
     site: bool = False
     build: str | None = None
@@ -152,7 +155,7 @@ def _pairs(setting: Setting) -> Iterable[tuple[str, str | float]]:
 
 def read_settings(folder: Path) -> Settings:
     """Reads the settings in a folder. A fault is an error that names its file and line."""
-    for name, place in (("kstore.toml", ()), ("pyproject.toml", ("tool", "kstore"))):
+    for name, place in SETTINGS_FILES.items():
         path = folder / name
         with reading(str(path)), suppress(FileNotFoundError, NotADirectoryError):
             with path.open("rb") as file:
@@ -247,6 +250,10 @@ def _text_as(parse_text: Callable[[str], object]) -> _Parser:
     return parse
 
 
+def _texts(items: Any, path: FieldPath) -> tuple[str, ...]:
+    return tuple(_text(item, (*path, at)) for at, item in enumerate(_list(items, path)))
+
+
 def _gates(value: Any, path: FieldPath) -> tuple[str, ...]:
     gates = [value] if isinstance(value, str) else _list(value, path)
     for gate in (str(gate) for gate in gates if gate not in GATES):
@@ -301,6 +308,7 @@ _BENCHMARK = {
 _ACCEPTANCE = {"benchmark": _text, "up-to": _text_as(_bound), "reason": _text, "testbed": _text}
 _TOP: dict[str, _Parser] = {
     **dict.fromkeys(("project", "default-branch", "mirror", "build", "command"), _text),
+    "branches": _texts,
     "site": _flag,
     "fail-on": _gates,
     "threshold": _text_as(parse_threshold),

@@ -67,6 +67,8 @@ class Provenance:
             origin = evolve(origin, revision=self._revision, branch=None, committed_at=None)
         if self._observed_at and not (is_history and origin.observed_at):
             origin = evolve(origin, observed_at=self._observed_at, committed_at=self._observed_at)
+        if (attempt := self._workspace.job.attempt) and not is_history:
+            origin = evolve(origin, labels={**origin.labels, commits.ATTEMPT_LABEL: attempt})
         # A file's own variants tell its results apart, so the option adds to them.
         variant = " ".join(filter(None, (options.variant, origin.variant)))
         return evolve(

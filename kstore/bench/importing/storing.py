@@ -15,7 +15,7 @@ from kstore.bench.importing.reading import Readings, read_files
 from kstore.core.model.canonical import canonical_bytes
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.json_values import JsonObject, parse_json
-from kstore.core.model.revisions import BRANCH_LABEL
+from kstore.core.model.revisions import ATTEMPT_LABEL, BRANCH_LABEL
 from kstore.core.model.text import count
 from kstore.core.ranking.groups import PASSING_STATUSES
 from kstore.core.storage.entries import Blob, Entry, blob_entry
@@ -256,13 +256,13 @@ class RunWriter:
 
 
 def _sighting(run: JsonObject) -> bytes:
-    """Makes a hash of the file that a run came from, and of all that it says but the time.
+    """Makes a hash of the file and the job that a run came from, and of all it says but the time.
 
     A file without a time gets the clock's, so its digests differ from one import to the next.
     """
     file = _labels(run).get(SOURCE_FILE_LABEL)
     spec = {**run["spec"], "observedAt": None} if file else run["spec"]
-    return sha256(canonical_bytes([file, spec])).digest()
+    return sha256(canonical_bytes([file, _labels(run).get(ATTEMPT_LABEL), spec])).digest()
 
 
 def _labels(manifest: JsonObject) -> dict[str, str]:

@@ -98,7 +98,7 @@ class Lineage:
         merged = (before_fork & ancestors).difference(graph.node(r.id) for r in line)
         yield from ((r, True) for r in reversed(self.revisions) if graph.node(r.id) in merged)
         end = self._end_of_past(head, branch, fork)
-        has_whole_past = graph.is_in_git(head) and not self._checkout.is_shallow
+        has_whole_past = graph.is_in_git(head) and self._checkout.has_history
         # Migrated results can be older than the repository, or of commits that were rewritten.
         unrelated = (
             revision

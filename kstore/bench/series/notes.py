@@ -50,6 +50,12 @@ class NoteCode(Enum):
     BOUND_IN_OTHER_UNIT = "the {kind} of {pattern:quoted} is in a unit that none of its results has"
     BOUNDS_NOT_APPLIED = "with --together, budgets and accepted slowdowns are not applied to times"
 
+    # A change to the settings.
+    GATE_NOT_YET_CHANGED = (
+        "the base's {keys} in {file} still counts; what loosens the gate takes effect once merged"
+    )
+    GATE_NOT_READ = "the change's own settings judged it, since the base's are unreadable: {cause}"
+
     # Measuring in pairs.
     SAME_COMMIT = "both sides are the same commit, so this measures only the noise"
     CHANGES_LEFT_OUT = "uncommitted changes are measured only when no HEAD is given"

@@ -24,18 +24,22 @@ from kstore.core.sync.summaries import Summary, UnusableSummaryError, is_revisio
 
 
 def choose_recent(
-    revisions: int | None, project: str | None, checkout: Workspace | str | PathLike[str] | None
+    revisions: int | None,
+    project: str | None,
+    checkout: Workspace | str | PathLike[str] | None,
+    commit: str | None = None,
 ) -> Chooser:
     """Returns what makes a pull take that many revisions of each testbed, of a project or of all.
 
-    They are counted back from the newest, and with a `checkout` also from its commit's base.
+    They are counted back from the newest, and with a `checkout` also from the base of `commit`,
+    which by default is the one that is checked out.
     """
     if revisions is None:
         raise InputError("--project chooses among recent revisions, so it needs --recent N")
     if type(revisions) is not int or revisions < 1:
         raise InputError("--recent takes a whole number of revisions, 1 or more")
     workspace = Workspace.of_settings(Settings()) if checkout is None else Workspace.at(checkout)
-    return partial(_RecentRevisions, revisions, project, workspace)
+    return partial(_RecentRevisions, revisions, project, workspace, commit=commit)
 
 
 def summarised_lineage(summaries: Sequence[Summary], project: str, workspace: Workspace) -> Lineage:
@@ -47,8 +51,14 @@ class _RecentRevisions:
     """The `RevisionChoice` of a recent pull."""
 
     def __init__(
-        self, most: int, project: str | None, workspace: Workspace, summaries: Sequence[Summary]
+        self,
+        most: int,
+        project: str | None,
+        workspace: Workspace,
+        summaries: Sequence[Summary],
+        commit: str | None = None,
     ) -> None:
+        self._commit = commit
         self._most, self._project, self._workspace = most, project, workspace
         self._manifests = [found for summary in summaries for found in _revisions_in(summary)]
         self._first_observed: dict[str, dict[str, int]] = {}
@@ -90,7 +100,7 @@ class _RecentRevisions:
 
     def _recent_of(self, lineage: Lineage) -> Iterator[Revision]:
         """Neither other branches nor other testbeds crowd out a testbed's own history."""
-        most, head = self._most, self._workspace.checkout.head
+        most, head = self._most, self._commit or self._workspace.checkout.head
         yield from lineage.revisions[-most:]
         yield from (revision for revision in lineage.revisions if revision.id == head)
         yield from self._first_of_each_testbed(reversed(lineage.followed()), most)

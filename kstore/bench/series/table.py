@@ -17,7 +17,7 @@ from kstore.bench.series.setups import Measure, Placing, Setup, SetupReader
 from kstore.core.model.digests import digest_bytes
 from kstore.core.model.errors import NoBaseError, abridge
 from kstore.core.model.json_values import JsonObject
-from kstore.core.model.revisions import future_from
+from kstore.core.model.revisions import ATTEMPT_LABEL, future_from
 from kstore.core.storage.index.observations import Observation
 from kstore.core.storage.snapshot import Snapshot
 
@@ -167,7 +167,7 @@ class SeriesTable:
 
         for position, revision in enumerate(revisions):
             variants = {digest_bytes(digest): name for digest, name in revision.variants.items()}
-            for run in sorted((runs_of or self.runs_of)(revision), key=age):
+            for run in self._of_last_attempts(sorted((runs_of or self.runs_of)(revision), key=age)):
                 placing = placings.get(run.group_id)
                 if placing and testbed in (None, placing.setup.testbed):
                     setup, benchmark, measure = placing
@@ -178,6 +178,24 @@ class SeriesTable:
         for key, own in cells.items():
             by_benchmark.setdefault(key[0], []).append(SeriesRow(last_setups[key], *key, own))
         return [row for rows in by_benchmark.values() for row in _with_failures(rows, age)]
+
+    def _of_last_attempts(self, runs: list[Observation]) -> list[Observation]:
+        """Leaves out what a CI job has measured again. The runs are one revision's, oldest first.
+
+        A job that is run again replaces its results, where other imports add to them.
+        """
+        newest = {(run.contender, run.group_id): run for run in runs}
+        if len(newest) == len(runs):
+            return runs
+        # The runs of one file share their time, so few manifests need to be read.
+        samples = {(run.contender, run.observed): run for run in runs}
+        read = self.manifests(samples.values())
+
+        def attempt(run: Observation) -> object:
+            _, manifest = read[samples[run.contender, run.observed].seq]
+            return manifest["metadata"].get("labels", {}).get(ATTEMPT_LABEL)
+
+        return [r for r in runs if attempt(newest[r.contender, r.group_id]) in (None, attempt(r))]
 
 
 def _with_failures(

@@ -22,6 +22,8 @@ FOLLOWS_LABEL = "follows"
 """Names a revision that came earlier, although it may not be the parent."""
 PAIRED_LABEL = "paired"
 """Marks two revisions that `bench` measured in pairs, which are in no series."""
+ATTEMPT_LABEL = "attempt"
+"""Names the execution of `kstore ci` that stored a run."""
 
 UNCOMMITTED_BRANCH = "uncommitted"
 """Results from a working tree with changes are on this branch, and so in no other's series."""

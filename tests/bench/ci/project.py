@@ -1,7 +1,7 @@
 """A repository with a bare origin, whose jobs each start from a fresh checkout of depth 1."""
 
 import json
-from contextlib import chdir
+from contextlib import chdir, contextmanager
 from itertools import count
 from typing import NamedTuple
 
@@ -18,6 +18,13 @@ class Job(NamedTuple):
     head: str | None = None
     """A pull request has this head, and `commit` is its merge with the base."""
     is_fork: bool = False
+    target: str = "main"
+    attempt: int = 1
+
+
+def verdicts(outcome):
+    """Gives each benchmark's verdict, from a job that ran with `--json`."""
+    return {row["benchmark"]: row["verdict"] for row in outcome.json["rows"]}
 
 
 def results(values):
@@ -31,31 +38,56 @@ class Project:
         self.folder, self.host, self._numbers = folder, host, count()
         self.origin, self.work = bare_repository(folder / "codec.git"), folder / "work"
         git(folder, "init", "--quiet", "--initial-branch=main", self.work)
-        self.main = "0" * 40
+        git(self.origin, "config", "uploadpack.allowFilter", "true")
+        self.tips = {"main": "0" * 40}
         self.url, self.token = self.origin.as_uri(), None
         """Jobs reach the origin here, with this token."""
 
-    def commit(self, values=USUAL, **files):
-        files = {"bench.json": results(values), **{f"{k}.toml": v for k, v in files.items()}}
+    def commit(self, values=USUAL, files=(), **toml):
+        """Commits `files` by their paths, and each keyword as a TOML file of that name."""
+        files = {"bench.json": results(values), **dict(files)}
+        files |= {f"{name}.toml": text for name, text in toml.items()}
         for name, text in files.items():
+            (self.work / name).parent.mkdir(parents=True, exist_ok=True)
             (self.work / name).write_text(text, encoding="utf-8")
         git(self.work, "add", ".")
         git(self.work, "commit", "--quiet", "--allow-empty", "-m", f"Change {next(self._numbers)}")
         return git(self.work, "rev-parse", "HEAD")
 
-    def push(self, values=USUAL, **files):
-        before, self.main = self.main, self.commit(values, **files)
-        git(self.work, "push", "--quiet", self.origin, "main")
-        return Job(self.main, "main", before)
+    def branch(self, name, start="main"):
+        git(self.work, "branch", name, start)
+        git(self.work, "push", "--quiet", self.origin, name)
+        self.tips[name] = git(self.work, "rev-parse", name)
 
-    def propose(self, values, is_fork=False, **files):
-        git(self.work, "checkout", "--quiet", "--detach", "main")
-        head = self.commit(values, **files)
-        tree = f"{head}^{{tree}}"
-        merge = git(self.work, "commit-tree", tree, "-p", self.main, "-p", head, "-m", "Merge")
+    def push(self, values=USUAL, branch="main", **files):
+        with self._on(branch):
+            before, self.tips[branch] = self.tips[branch], self.commit(values, **files)
+        git(self.work, "push", "--quiet", self.origin, branch)
+        return Job(self.tips[branch], branch, before)
+
+    def history(self, pushes=6, values=USUAL, *arguments, **files):
+        """Pushes commits whose results vary by 1%, and runs the job of each."""
+        for step in range(pushes):
+            noisy = {name: value * (1 + (step * 2 % 5 - 2) / 200) for name, value in values.items()}
+            self.run(job := self.push(noisy, **files), *arguments)
+        return job
+
+    def propose(self, values, is_fork=False, target="main", start=None, **files):
+        """Opens a pull request of one commit on `start`. Its merge commit has that one's files."""
+        with self._on("--detach", start or target):
+            head = self.commit(values, **files)
+        tree, tip = f"{head}^{{tree}}", self.tips[target]
+        merge = git(self.work, "commit-tree", tree, "-p", tip, "-p", head, "-m", "Merge")
         git(self.work, "push", "--quiet", "--force", self.origin, f"{merge}:refs/pull/7/merge")
-        git(self.work, "checkout", "--quiet", "main")
-        return Job(merge, "main" if is_fork else "change", self.main, head, is_fork)
+        return Job(merge, "main" if is_fork else "change", start or tip, head, is_fork, target)
+
+    @contextmanager
+    def _on(self, *place):
+        if place != ("main",):
+            git(self.work, "checkout", "--quiet", *place)
+        yield
+        if place != ("main",):
+            git(self.work, "checkout", "--quiet", "main")
 
     def check_out(self, job):
         """Gives the checkout and the job's variables."""

@@ -84,14 +84,17 @@ class GitHub(CommentHost):
             event["pull_request"] = {
                 "number": 7,
                 "head": {"sha": job.head, "ref": job.branch, "repo": source},
-                "base": {"sha": job.base, "ref": "main"},
+                "base": {"sha": job.base, "ref": job.target},
             }
             found = {"GITHUB_EVENT_NAME": "pull_request", "GITHUB_REF_NAME": "7/merge"}
-            found |= {"GITHUB_HEAD_REF": job.branch, "GITHUB_BASE_REF": "main"}
+            found |= {"GITHUB_HEAD_REF": job.branch, "GITHUB_BASE_REF": job.target}
         (folder / "event.json").write_text(json.dumps(event), encoding="utf-8")
         return found | {
             "GITHUB_ACTIONS": "true",
             "GITHUB_SHA": job.commit,
+            "GITHUB_RUN_ID": str(int(job.commit[:8], 16)),
+            "GITHUB_RUN_ATTEMPT": str(job.attempt),
+            "GITHUB_JOB": "benchmark",
             "GITHUB_REPOSITORY": "acme/codec",
             "GITHUB_API_URL": self.server.url,
             "GITHUB_EVENT_PATH": str(folder / "event.json"),
@@ -120,7 +123,7 @@ class GitLab(CommentHost):
             "SOURCE_PROJECT_ID": "5",
             "SOURCE_BRANCH_NAME": job.branch,
             "SOURCE_BRANCH_SHA": job.head,
-            "TARGET_BRANCH_NAME": "main",
+            "TARGET_BRANCH_NAME": job.target,
             "DIFF_BASE_SHA": job.base,
         }
         return {
@@ -130,6 +133,9 @@ class GitLab(CommentHost):
             "CI_PROJECT_ID": "5",
             "CI_DEFAULT_BRANCH": "main",
             "CI_COMMIT_SHA": job.commit,
+            "CI_PIPELINE_ID": str(int(job.commit[:8], 16)),
+            "CI_JOB_ID": str(int(job.commit[:8], 16) + job.attempt),
+            "CI_JOB_NAME": "benchmark",
             "CI_COMMIT_REF_NAME": job.branch,
             "CI_RUNNER_EXECUTABLE_ARCH": "linux/amd64",
             "GITLAB_TOKEN": WRITES,
