@@ -31,6 +31,7 @@ _NAMES_BY_MODULE = {
     "core.evidence.key_files": "load_private_key load_public_key",
     "core.evidence.levels": "Reason",
     "core.evidence.policy": "Level",
+    "bench.measuring.rerunning": "Attempt",
     "core.evidence.reruns": "Rerun",
     "core.evidence.run_verification": "Incomplete RunVerification",
     "core.evidence.signing": "Signed",

@@ -13,6 +13,7 @@ from kstore.bench.measuring.bench import BenchInterrupted as BenchInterrupted
 from kstore.bench.measuring.bisecting import BisectInterrupted as BisectInterrupted
 from kstore.bench.measuring.bisecting import Bisection as Bisection
 from kstore.bench.measuring.bisecting import SkippedCommit as SkippedCommit
+from kstore.bench.measuring.rerunning import Attempt as Attempt
 from kstore.bench.measuring.sides import SideError as SideError
 from kstore.bench.series.comparison import Comparison as Comparison
 from kstore.bench.series.comparison import ComparisonRow as ComparisonRow

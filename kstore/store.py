@@ -6,7 +6,7 @@ Importing costs more than most commands do, so each method imports what it uses.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from kstore.bench.formats.options import Imported
     from kstore.bench.importing.recording import Measured
     from kstore.bench.measuring.bisecting import Bisection
+    from kstore.bench.measuring.rerunning import Attempt
     from kstore.bench.project import Workspace
     from kstore.bench.series.comparison import Comparison
     from kstore.bench.series.history import Series
@@ -458,6 +459,7 @@ class Store:
 
         return delete_ref(self._repository, name, key)
 
+    @overload
     def rerun(
         self,
         run: str,
@@ -466,28 +468,84 @@ class Store:
         result: Source | None = None,
         command: Sequence[StrPath] | None = None,
         timeout: float | None = None,
+        mount: Sequence[StrPath] = (),
+        env: Sequence[str] = (),
+        network: bool = False,
+        sandbox: bool = True,
         select: str | None = None,
         format: str | None = None,
         unit: str | None = None,
-    ) -> Rerun:
+        keep_file: bool = False,
+    ) -> Rerun: ...
+
+    @overload
+    def rerun(
+        self,
+        run: str | Iterable[str] = (),
+        *,
+        key: PrivateKeySource,
+        pending: Literal[True],
+        limit: int | None = None,
+        report: Callable[[Attempt], None] | None = None,
+        command: Sequence[StrPath] | None = None,
+        timeout: float | None = None,
+        mount: Sequence[StrPath] = (),
+        env: Sequence[str] = (),
+        network: bool = False,
+        sandbox: bool = True,
+        select: str | None = None,
+        format: str | None = None,
+        unit: str | None = None,
+        keep_file: bool = False,
+    ) -> list[Attempt]: ...
+
+    def rerun(
+        self,
+        run: str | Iterable[str] = (),
+        *,
+        key: PrivateKeySource,
+        pending: bool = False,
+        limit: int | None = None,
+        report: Callable[[Attempt], None] | None = None,
+        result: Source | None = None,
+        command: Sequence[StrPath] | None = None,
+        timeout: float | None = None,
+        mount: Sequence[StrPath] = (),
+        env: Sequence[str] = (),
+        network: bool = False,
+        sandbox: bool = True,
+        select: str | None = None,
+        format: str | None = None,
+        unit: str | None = None,
+        keep_file: bool = False,
+    ) -> Rerun | list[Attempt]:
         """Adds a new run and signs it as a rerun of the claim `run`, whether or not it agrees.
 
         The new run is `result`, or what `command` prints within `timeout` seconds: a manifest, or
-        a benchmark tool's output. `command` is a list of arguments, and finds the claim's digest in
-        the variable KSTORE_CLAIM. `select` picks one of several results, and `format` and `unit`
-        are those of `import_results`.
-        """
-        from kstore.bench.importing.rerun_results import read_rerun
-        from kstore.core.evidence.key_files import load_private_key
-        from kstore.core.evidence.reruns import result_of, sign_rerun
-        from kstore.core.queries.names import resolve_run
+        a benchmark tool's output. A result of anything but the claim is refused. `select` picks one
+        of several, and `format`, `unit` and `keep_file` are those of `import_results`.
 
-        # The key and the claim are checked first, so that a long command is not run in vain.
-        private = load_private_key(key)
-        claim = self._repository.read(lambda view: resolve_run(view, run).digest)
-        measured = result_of(claim, result, command, timeout)
-        new = read_rerun(self._repository, claim, measured, select, format, unit)
-        return sign_rerun(self._repository, claim, new, private)
+        `command` is a list of arguments, and finds the claim in the variables KSTORE_CLAIM,
+        KSTORE_MANIFESTS and KSTORE_SOURCE. It runs in a sandbox, unless `sandbox` is false. The
+        paths in `mount`, the variables named in `env`, and `network` widen what it sees.
+
+        With `pending`, `run` holds query terms, and `command` measures up to `limit` of the pending
+        runs that match, in random order. `timeout` is then 600 by default. A run that cannot be
+        measured stays pending, and raises nothing. `report` is called with each `Attempt`.
+        """
+        from kstore.bench.importing.rerun_results import ResultOptions
+        from kstore.bench.measuring import rerunning
+        from kstore.core.system.sandbox import Access
+
+        words, options = flattened([run]), ResultOptions(select, format, unit, keep_file)
+        harness = rerunning.HarnessOptions(command, timeout, Access(mount, env, network, sandbox))
+        if pending and result is None:
+            return rerunning.rerun_pending(
+                self._repository, words, key, harness, options, limit, report
+            )
+        if pending or limit is not None or len(words) != 1:
+            raise InputError("give one run to rerun, or `pending` and a command")
+        return rerunning.rerun(self._repository, words[0], key, result, harness, options)
 
     @staticmethod
     def key_create(path: StrPath) -> PrivateKey:

@@ -1,5 +1,7 @@
 """Commands that sign statements about runs."""
 
+from typing import Any
+
 import click
 
 import kstore
@@ -30,55 +32,79 @@ def sign_command(runs: tuple[str, ...], key: "kstore.PrivateKey", as_json: bool)
     report_signed(signed, f"Signed {count(len(signed.subjects), 'run')}", as_json)
 
 
-@click.command("rerun")
-@options.rev_argument("run")
-@click.argument("arguments", metavar="[-- COMMAND...]", nargs=-1)
+class _WithCommand(click.Command):
+    """Passes the words after `--` as `command`, since Click would mix them with the arguments."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:end])
+        ctx.params["command"] = tuple(args[end + 1 :])
+        return rest
+
+
+@click.command("rerun", cls=_WithCommand)
+@options.rev_argument("words", metavar="RUN|TERM... [-- COMMAND...]", nargs=-1)
+@click.option("--pending", is_flag=True, help="Measure all pending runs that match the terms.")
+@click.option("-n", "--limit", type=click.IntRange(min=0), metavar="N", help="At most N of them.")
 @click.option("--result", metavar="FILE", type=options.PATH, help="The new run, or - to read it.")
 @click.option("--select", metavar="NAME", help="Which result: a name, a pattern or KEY=VALUE.")
 @click.option("--from", "format", metavar="FORMAT", help="A tool's format, if it is not detected.")
 @click.option("--unit", metavar="UNIT", help="For a tool's values that have none.")
+@click.option("--keep-file", is_flag=True, help="Keep the output too, which a push then publishes.")
 @click.option(
     "--timeout",
     metavar="SECONDS",
     type=click.FloatRange(min=0, min_open=True),
-    help="Stop COMMAND after this long.",
+    help="Stop COMMAND after this long. With --pending the default is 600.",
 )
+@click.option(
+    "--mount", metavar="PATH", multiple=True, type=options.LOCATION, help="Let COMMAND read this."
+)
+@click.option("--env", metavar="NAME", multiple=True, help="Pass this variable to COMMAND.")
+@click.option("--network", is_flag=True, help="Let COMMAND use this machine's network.")
+@click.option("--no-sandbox", is_flag=True, help="For a COMMAND that isolates itself.")
 @options.key_option
 @options.json_flag
 def rerun_command(
-    run: str,
-    arguments: tuple[str, ...],
+    words: tuple[str, ...],
+    command: tuple[str, ...],
+    pending: bool,
     result: str | None,
-    select: str | None,
-    format: str | None,
-    unit: str | None,
-    timeout: float | None,
-    key: "kstore.PrivateKey",
+    no_sandbox: bool,
     as_json: bool,
+    **settings: Any,
 ) -> None:
-    """Add a new run, and sign it as a rerun of RUN.
+    """Measure a claim again, and sign the result.
 
-    The new run comes from --result, or is what COMMAND prints: a manifest, or any tool's output
-    that `import` reads. COMMAND gets RUN's digest in KSTORE_CLAIM; if it fails, nothing is signed.
-    A rerun that does not agree is stored all the same, and the exit code is 1.
+    The result is in --result, or is what COMMAND prints: a manifest, or any tool's output that
+    `import` reads. It is stored even if it does not agree with RUN, and the exit code is then 1.
+
+    COMMAND runs in a sandbox, where it sees the system's folders, its own interpreter and the paths
+    on its command line. It gets the claim in KSTORE_CLAIM, KSTORE_MANIFESTS and KSTORE_SOURCE. If
+    it fails, nothing is signed.
+
+    --pending works through the runs that `query pending:true` lists. One that fails stays pending,
+    and changes neither the others nor the exit code.
 
     \b
     Example:
       kstore rerun rmsnorm-triton --key keys/runner --result fixtures/reruns/agrees.yaml
     """
-    if (result is None) == (not arguments):
+    settings |= {"sandbox": not no_sandbox, "result": result and options.source(result)}
+    if pending:
+        if result or not command:
+            raise click.UsageError("--pending needs -- COMMAND, and takes no --result")
+        _rerun_pending(words, command, settings, as_json)
+        return
+    if not words and not command:
+        raise click.UsageError("give RUN or --pending")
+    run, *harness = *words, *command
+    if (result is None) == (not harness):
         raise click.UsageError("give either --result FILE or -- COMMAND")
     with unwinding_when_ended():
-        done = store().rerun(
-            run,
-            key=key,
-            result=None if result is None else options.source(result),
-            command=arguments or None,
-            timeout=timeout,
-            select=select,
-            format=format,
-            unit=unit,
-        )
+        done = store().rerun(run, command=harness or None, **settings)
+    if done.log:
+        output.note(done.log)
     if as_json:
         output.print_json(done)
     else:
@@ -98,6 +124,26 @@ def rerun_command(
     warn_about(done.statement)
     if not done.agrees:
         output.check_said_no()
+
+
+def _rerun_pending(
+    terms: tuple[str, ...], command: tuple[str, ...], settings: dict[str, Any], as_json: bool
+) -> None:
+    def report(attempt: "kstore.Attempt") -> None:
+        line = f"{short(attempt.claim)}  {attempt.name}  {attempt.status}: {attempt.why}"
+        (output.note if as_json else output.say)(line)
+        if attempt.log and not attempt.agrees:
+            output.note("\n".join(f"    {line}" for line in attempt.log.split("\n")))
+
+    with unwinding_when_ended():
+        attempts = store().rerun(terms, pending=True, command=command, report=report, **settings)
+    signed = sum(attempt.run is not None for attempt in attempts)
+    if as_json:
+        output.print_json(attempts)
+    elif attempts:
+        output.say(f"Signed {count(signed, 'rerun')}, and left {len(attempts) - signed:,} pending.")
+    else:
+        output.say("Nothing is pending.")
 
 
 @click.command("attest")

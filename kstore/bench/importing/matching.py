@@ -14,7 +14,7 @@ from kstore.bench.formats.equivalents import OCCURRENCE
 from kstore.bench.formats.home import Home
 from kstore.bench.formats.machines import UNKNOWN, is_same_hardware
 from kstore.bench.formats.manifests import slug
-from kstore.bench.formats.results import PASSED, Result
+from kstore.bench.formats.results import PASSED, Origin, Result
 from kstore.bench.importing.batch import HARDWARE_LABEL
 from kstore.bench.noise import mean, middle
 from kstore.bench.settings import matches
@@ -22,8 +22,9 @@ from kstore.core.model.conversions import token_of, unit_of
 from kstore.core.model.errors import AmbiguousError, InputError, abridge
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.kinds import REFERENCES
-from kstore.core.model.revisions import UNSTATED_STATISTIC, without_count
+from kstore.core.model.revisions import UNSTATED_STATISTIC, UNSTATED_TOOL, without_count
 from kstore.core.model.units import format_unit
+from kstore.core.model.workloads import is_revision
 from kstore.core.queries.names import resolve_run
 from kstore.core.ranking.groups import NO_METRIC, run_facts
 from kstore.core.storage.snapshot import Snapshot
@@ -117,9 +118,11 @@ def matching_result(claim: Claim, results: Sequence[Result], select: str | None)
             f"no result matches {abridge(select or '')!r}; there are:", _list(results)
         )
     kind, spec = (claim.workload["kind"], claim.workload["spec"]) if claim.workload else ("", {})
+    chosen = _likeliest(claim, chosen)
+    if not claim.is_joined:
+        chosen = _of_claimed_subject(claim, chosen, is_selected=select is not None)
     # A suite's statistic is that of its aggregation, and says nothing about each case's.
-    checks_statistic = claim.is_joined and kind != "WorkloadSuite"
-    chosen = _in_claimed_terms(claim, _likeliest(claim, chosen), checks_statistic)
+    chosen = _in_claimed_terms(claim, chosen, checks_statistic=kind != "WorkloadSuite")
     if kind == "WorkloadSuite":
         return _combined(_cases(claim, spec["cases"], _on_claimed_hardware(claim, chosen)), spec)
     if kind == "WorkloadCase":
@@ -127,9 +130,70 @@ def matching_result(claim: Claim, results: Sequence[Result], select: str | None)
     elif kind == "NamedWorkload":
         chosen = _of_named(claim, spec, chosen, may_differ=select is not None)
     result = _only(_on_claimed_hardware(claim, chosen))
-    if claim.is_joined:
-        _refuse_other_parameters(claim, spec.get("axes") or spec.get("parameters", {}), result)
+    _refuse_other_parameters(claim, spec.get("axes") or spec.get("parameters", {}), result)
     return result
+
+
+def _of_claimed_subject(claim: Claim, results: list[Result], is_selected: bool) -> list[Result]:
+    """Keeps the results that name no other tool, code or benchmark than the claim's.
+
+    People spell one benchmark or solution in many ways, so a runner can overrule those names by
+    selecting the result.
+    """
+    whys = [
+        _other_origin(claim, result.origin) or (not is_selected and _other_name(claim, result))
+        for result in results
+    ]
+    if all(whys):
+        raise claim.refusal(str(whys[0]))
+    return [result for result, why in zip(results, whys, strict=True) if not why]
+
+
+def _other_origin(claim: Claim, origin: Origin) -> str | None:
+    contender, protocol = claim.implementation, claim.protocol
+    if contender is None or contender["kind"] != "SourceRevision":
+        return None
+    # An imported claim's protocol names its tool. Any other may name a harness that wraps one.
+    tool = protocol["spec"]["harness"]["name"] if protocol else UNSTATED_TOOL
+    if UNSTATED_TOOL not in (origin.tool, tool) and origin.tool != tool:
+        return f"the result is from {origin.tool}, and the claim from {abridge(tool)}"
+    commit = contender["spec"].get("commit")
+    if commit and origin.revision and not is_revision(contender, origin.revision[: len(commit)]):
+        return f"the result is of the commit {abridge(origin.revision)}, and the claim of {commit}"
+    return None
+
+
+def _other_name(claim: Claim, result: Result) -> str | None:
+    advice = "(if they are the same, --select it)"
+    solution = result.origin.variant
+    if solution and claim.implementation and slug(solution) not in _solution_names(claim):
+        name = claim.implementation["metadata"]["name"]
+        return f"the result is of {abridge(solution)!r}, and the claim of {name!r} {advice}"
+    # A named workload has rules of its own, and a suite's results may be named after its cases.
+    workload = claim.workload or {}
+    cases = workload.get("spec", {}).get("cases", ())
+    if workload.get("kind") == "NamedWorkload" or any(
+        result.name == case["externalId"] for case in cases
+    ):
+        return None
+    manifests = filter(None, (claim.operation, claim.workload, claim.implementation, claim.run))
+    names = [manifest["metadata"]["name"] for manifest in manifests]
+    names += [claim.operation["spec"]["family"]] if claim.operation else []
+    if names_operation(claim, result) or _letters(result.name) in map(_letters, names):
+        return None
+    return f"the result is named {abridge(result.name)!r}, and the claim {names[0]!r} {advice}"
+
+
+def _letters(name: str) -> str:
+    return slug(name).replace("-", "")
+
+
+def _solution_names(claim: Claim) -> set[str]:
+    if claim.implementation is None:
+        return set()
+    metadata, spec = claim.implementation["metadata"], claim.implementation["spec"]
+    stated = (metadata["name"], metadata.get("title"), spec.get("variant"))
+    return set(map(slug, filter(None, stated)))
 
 
 def names_operation(claim: Claim, result: Result) -> bool:
@@ -151,6 +215,8 @@ def stated_result(claim: Claim, result: Result) -> Result:
 
 
 def _refuse_other_parameters(claim: Claim, wanted: JsonObject, result: Result) -> None:
+    axes = claim.operation["spec"]["axes"] if claim.operation else {}
+    wanted = {name: axis["value"] for name, axis in axes.items() if "value" in axis} | wanted
     theirs = {token_of(name.lower()): value for name, value in wanted.items() if name != "procs"}
     hidden = Home().hidden
     for name, value in result.parameters.items():
@@ -174,10 +240,17 @@ def _in_claimed_terms(claim: Claim, results: list[Result], checks_statistic: boo
             f"{claim.called} is in {format_unit(unit)}, and no result is in such a unit"
         )
     measured = _prefer(measured, lambda result: result.metric == metric)
-    for result in measured if checks_statistic else ():
-        if not _has_statistic(result, statistic):
+    for result in measured:
+        # A metric that only follows from the unit was not stated, and contradicts nothing.
+        if result.metric not in (metric, unit_of(result.unit).metric):
             raise claim.refusal(
-                f"the result is a {result.statistic}, and {claim.called} a {statistic}, for which "
+                f"the result's metric is {result.metric}, and that of {claim.called} {metric}"
+            )
+    if checks_statistic and measured:
+        stated, measured = measured[0], [r for r in measured if _has_statistic(r, statistic)]
+        if not measured:
+            raise claim.refusal(
+                f"the result is a {stated.statistic}, and {claim.called} a {statistic}, for which "
                 "it has no samples"
             )
     return [_restated(result, metric, statistic, unit) for result in measured] + failed
@@ -234,11 +307,9 @@ def _is_selected(result: Result, select: str) -> bool:
 
 
 def _likeliest(claim: Claim, results: list[Result]) -> list[Result]:
-    """Names are no proof, so they only choose between several solutions or definitions."""
-    if claim.implementation and not claim.is_joined:
-        metadata, spec = claim.implementation["metadata"], claim.implementation["spec"]
-        stated = (metadata["name"], metadata.get("title"), spec.get("variant"))
-        names = set(map(slug, filter(None, stated)))
+    """Chooses by their names between several solutions or definitions."""
+    if not claim.is_joined:
+        names = _solution_names(claim)
         results = _prefer(results, lambda r: slug(r.origin.variant or "") in names)
     if claim.operation:
         results = _prefer(results, lambda result: names_operation(claim, result))

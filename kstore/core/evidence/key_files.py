@@ -15,6 +15,7 @@ from kstore.core.system.disk import create_file
 PrivateKeySource: TypeAlias = "PrivateKey | str | os.PathLike[str] | bytes"
 PublicKeySource: TypeAlias = "PublicKey | PrivateKey | str | os.PathLike[str] | bytes"
 
+_GIVEN_AS_TEXT = "the key"
 _KEY_TEXT_STARTS = ("-----BEGIN", "ssh-", "ecdsa-", "sk-")
 _PUBLIC_KEY_START = r"(?m)^\s*(?:-----BEGIN PUBLIC|(?:ssh|ecdsa|sk)-\S+\s+AAAA)"
 
@@ -29,9 +30,19 @@ def load_private_key(source: PrivateKeySource, passphrase: str | None = None) ->
     label, text = _key_text(source)
     try:
         # Secrets in CI often arrive with their line ends spelled as \n.
-        return PrivateKey.parse(text.replace("\\n", "\n").encode() + b"\n", passphrase)
+        key = PrivateKey.parse(text.replace("\\n", "\n").encode() + b"\n", passphrase)
     except InputError as error:
         raise type(error)(f"{label}: {error}") from None
+    key.file = None if label == _GIVEN_AS_TEXT else str(Path(label).absolute())
+    return key
+
+
+def key_files_beside(key: PrivateKey) -> list[Path]:
+    """Lists a key's file, and the private halves of the pairs in its folder, such as a root's."""
+    if key.file is None:
+        return []
+    halves = (public.with_suffix("") for public in Path(key.file).parent.glob("*.pub"))
+    return [path for path in (Path(key.file), *halves) if path.is_file()]
 
 
 def load_public_key(source: PublicKeySource) -> PublicKey:
@@ -69,18 +80,19 @@ def create_key(path: str | os.PathLike[str]) -> PrivateKey:
             file.unlink()
         advice = "; choose another path" if isinstance(error, FileExistsError) else ""
         raise InputError(f"{error.filename or private}: {error.strerror}{advice}") from None
+    key.file = str(private.absolute())
     return key
 
 
 def _key_text(source: str | os.PathLike[str] | bytes) -> tuple[str, str]:
     """Gives a name for messages, which never repeats a possible secret, and the key's text."""
     if isinstance(source, bytes):
-        return "the key", read_text(io.BytesIO(source), "the key", MIB).strip()
+        return _GIVEN_AS_TEXT, read_text(io.BytesIO(source), _GIVEN_AS_TEXT, MIB).strip()
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a {type(source).__name__} is not the key that is needed here")
     name = os.fspath(source)
     if name.lstrip().startswith(_KEY_TEXT_STARTS) and len(name.split()) > 1:
-        return "the key", name.encode(errors="replace").decode().strip()
+        return _GIVEN_AS_TEXT, name.encode(errors="replace").decode().strip()
     try:
         with Path(name).open("rb") as file:
             return name, read_text(file, name, MIB).strip()

@@ -1,34 +1,30 @@
 """Signs a new run as a rerun of a claim, and says whether the two agree.
 
-A rerun has three steps, which `Store.rerun` joins. `result_of` gets what was measured. That
-becomes a `NewRun`, by `run_among_manifests` unless it is a benchmark tool's output. Then
-`sign_rerun` stores, signs and judges it. Only the last step sees the key.
+What was measured arrives as a `NewRun`. `sign_rerun` refuses one that is not of the claim, and
+stores and signs any other. `judge_rerun` then says what it does to the claim.
 """
 
-import io
-import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import attrs
 
-from kstore.core.evidence.levels import rerun_outcome
+from kstore.core.evidence.levels import Agreement, rerun_outcome
 from kstore.core.evidence.signing import Signed, UnsignedStatement, sign_and_store
 from kstore.core.manifests.checks import UNKNOWN_SHAPE
 from kstore.core.manifests.sources import Source, read_entries
 from kstore.core.model.digests import DIGEST_PREFIX, digest_text, short
 from kstore.core.model.errors import AmbiguousError, InputError, InvalidInputError, abridge
-from kstore.core.model.json_values import JsonObject
 from kstore.core.model.keys import PrivateKey
 from kstore.core.model.statement import StatementType
 from kstore.core.queries.names import resolve_run
+from kstore.core.ranking.groups import NO_METRIC, PASSING_STATUSES, RunFacts
 from kstore.core.ranking.rows import RowMaker, RunRow
 from kstore.core.storage.entries import Blob, Entry
 from kstore.core.storage.index.standing import load_case
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
-from kstore.core.system.processes import command_output
 
 _UNKNOWN_RESULT = (
     "this is neither a manifest nor a known tool's output, so nothing was signed; "
@@ -41,17 +37,19 @@ class Rerun:
     """A signed rerun, and how it compares with its claim."""
 
     agrees: bool
-    """Whether the rerun passed with the claim's set-up, within the policy's tolerance."""
+    """Whether the rerun passed, within the policy's tolerance."""
     disputes: bool
-    """Whether the rerun has the claim's set-up, and failed or missed the tolerance."""
+    """Whether the rerun failed, or missed the tolerance."""
     why: str
-    """The reason in words. A rerun with another set-up neither agrees nor disputes."""
+    """The reason in words."""
     claim: RunRow
     """The run that was checked, as it stands after the rerun."""
     run: RunRow
     """The new run."""
     statement: Signed
     """The statement that says that the new run repeats the claim."""
+    log: str = ""
+    """The last lines that the command wrote to standard error. They are not stored."""
 
 
 class NewRun(NamedTuple):
@@ -61,28 +59,9 @@ class NewRun(NamedTuple):
     beside: Sequence[Entry] = ()
     """The other manifests of the result, such as the run's environment."""
     output: Blob | None = None
-    """The tool's output, which the run names as its log."""
-    observed_environment: JsonObject | None = None
-    """What the tool said about the host."""
-
-
-def result_of(
-    claim: str,
-    result: "Source | None",
-    command: Sequence[str | os.PathLike[str]] | None,
-    timeout: float | None,
-) -> Source:
-    """Returns the given result, or else runs the command and returns what it prints."""
-    if (result is None) == (command is None):
-        raise InputError("give either a result or a command")
-    if isinstance(command, str):
-        raise InputError("give the command as a list of its arguments")
-    if result is not None:
-        return result
-    arguments = [os.fspath(argument) for argument in command or ()]
-    output = io.BytesIO(command_output(arguments, timeout, {"KSTORE_CLAIM": claim}))
-    output.name = "the command's output"
-    return output
+    """The tool's output, which the run names as its log, if it is to be stored."""
+    conditions: Mapping[str, object] = {}
+    """The statement's fields that say how the run was measured. None stands for unknown."""
 
 
 def run_among_manifests(result: Source, select: str | None) -> NewRun:
@@ -113,29 +92,63 @@ def _is_named(entry: Entry, select: str) -> bool:
     return is_prefix or fnmatchcase(entry.name or "", select)
 
 
-def sign_rerun(repository: Repository, claim: str, new: NewRun, key: PrivateKey) -> Rerun:
+def sign_rerun(repository: Repository, claim: str, new: NewRun, key: PrivateKey) -> Signed:
     """Stores the new run, and signs it as a rerun of the claim, whether or not it agrees."""
-    digest = digest_text(new.run.digest)
-    if digest == claim:
+    repository.read(lambda view: refuse_other_run(view, claim, new.run))
+    # The output is stored first, so that no signed run ever lacks the log that it names.
+    if (output := new.output) is not None:
+        repository.write(lambda transaction: transaction.add_blob(output))
+    known = {name: value for name, value in new.conditions.items() if value is not None}
+    draft = UnsignedStatement([digest_text(new.run.digest)], {"claim": claim, **known})
+    return sign_and_store(
+        repository, key, StatementType.RERUN, lambda view: [draft], [new.run, *new.beside]
+    )
+
+
+def refuse_other_run(view: Snapshot, claim: str, run: Entry) -> None:
+    """Refuses a run that is not a new measurement of what the claim measured."""
+    if digest_text(run.digest) == claim:
         raise InputError(
             f"the result is the claim {short(claim)} itself; a rerun has its own time and "
             "measurement, and `kstore sign` vouches for a run that you executed"
         )
-    # The output is stored first, so that no signed run ever lacks the log that it names.
-    if (output := new.output) is not None:
-        repository.write(lambda transaction: transaction.add_blob(output))
-    fields: JsonObject = {"claim": claim}
-    if new.observed_environment is not None:
-        fields["observedEnvironment"] = new.observed_environment
-    draft = UnsignedStatement([digest], fields)
-    signed = sign_and_store(
-        repository, key, StatementType.RERUN, lambda view: [draft], [new.run, *new.beside]
+    assert run.run is not None
+    claimed = resolve_run(view, claim)
+    wanted = claimed.facts(view.groups.with_id(claimed.group_id).basis)
+    if differing := _differences(wanted, run.run):
+        raise InputError(
+            f"the result has another {' and '.join(differing)} than the claim; nothing was "
+            "signed. `kstore add` keeps it as a run of its own"
+        )
+
+
+def _differences(claim: RunFacts, rerun: RunFacts) -> list[str]:
+    mine = {"implementation": claim.contender, **claim.basis._asdict()}
+    theirs = {"implementation": rerun.contender, **rerun.basis._asdict()}
+    # A run that failed need not have a value.
+    if claim.basis.measure == NO_METRIC or (
+        rerun.basis.measure == NO_METRIC and rerun.status not in PASSING_STATUSES
+    ):
+        del mine["measure"]
+    names = (name for name in mine if mine[name] != theirs[name])
+    return ["metric or statistic" if n == "measure" else n.replace("_", " ") for n in names]
+
+
+def judge_rerun(view: Snapshot, claim: str, signed: Signed, log: str) -> Rerun:
+    """Says how a signed rerun and its claim now stand."""
+    rows, (run,) = RowMaker(view), signed.subjects
+    outcome = outcome_of(view, claim, run)
+    return Rerun(
+        agrees=outcome.agrees,
+        disputes=outcome.disputes,
+        why=outcome.why,
+        claim=rows.row(resolve_run(view, claim)),
+        run=rows.row(resolve_run(view, run)),
+        statement=signed,
+        log=log,
     )
-    return repository.read(lambda view: _judged(view, claim, signed))
 
 
-def _judged(view: Snapshot, claim: str, signed: Signed) -> Rerun:
-    claimed, new = resolve_run(view, claim), resolve_run(view, signed.subjects[0])
-    outcome = rerun_outcome(claim, new.digest, load_case(view, claimed), view.authority)
-    rows = RowMaker(view)
-    return Rerun(**outcome._asdict(), claim=rows.row(claimed), run=rows.row(new), statement=signed)
+def outcome_of(view: Snapshot, claim: str, rerun: str) -> Agreement:
+    """Tells whether a stored rerun confirms its claim."""
+    return rerun_outcome(claim, rerun, load_case(view, resolve_run(view, claim)), view.authority)

@@ -98,12 +98,13 @@ class PublicKey:
 class PrivateKey:
     """An Ed25519 key that signs statements, and never enters a store.
 
-    `public` is its `PublicKey`.
+    `public` is its `PublicKey`. `file` is the path that it was read from or written to, if any.
     """
 
     def __init__(self, key: "Ed25519PrivateKey") -> None:
         self._key = key
         self.public = PublicKey(key.public_key().public_bytes_raw())
+        self.file: str | None = None
 
     @classmethod
     def generate(cls) -> Self:

@@ -182,6 +182,7 @@ _FILTERS: dict[str, Callable[[str, str], Term]] = {
     "status": _status,
     "evidence": _evidence,
     "disputed": lambda name, value: _choice(name, value, ("true", "false")),
+    "pending": lambda name, value: _choice(name, value, ("true", "false")),
     "since": _time,
     "until": _time,
     "latency": _latency,

@@ -10,14 +10,14 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
-from kstore.core.model.errors import InputError, abridge
+from kstore.core.model.errors import InputError
 from kstore.core.model.limits import KIB, MAX_JSON_BYTES, MIB
 from kstore.core.model.text import shell_line
 from kstore.core.system.disk import reading
@@ -30,7 +30,7 @@ _BUSY_LOOP = "while kill -0 $PPID; do :; done"
 """A shell line that keeps a core busy, and ends by itself if its parent is killed."""
 _WATCH = 'echo; read group && { read nothing; kill -s KILL -- "-$group"; }'
 
-_SECRET_PREFIXES = ("KSTORE_KEY", "KSTORE_TOKEN", "KSTORE_SERVE_TOKENS")
+SECRET_PREFIXES = ("KSTORE_KEY", "KSTORE_TOKEN", "KSTORE_SERVE_TOKENS")
 _POLL_SECONDS = 0.05
 _STDERR_KEPT = 16 * KIB
 
@@ -48,6 +48,8 @@ class Launch(NamedTuple):
     """Changes to the environment. None removes a variable."""
     shows_stderr: bool = False
     """Whether standard error passes through. If it does not, its end is kept."""
+    check: Callable[[int], str | None] | None = None
+    """Is called with the process's id while it runs. A failure that it returns ends it."""
 
 
 class Finished(NamedTuple):
@@ -92,17 +94,6 @@ def run_commands(
             if core is not None and last in every and len(unfinished) > 1:
                 start(Launch(_BUSY_LOOP))
         return [running.finished() for running in every]
-
-
-def command_output(
-    command: Sequence[str], timeout: float | None, variables: Mapping[str, str]
-) -> bytes:
-    """Gives what the successful command of a rerun prints. Its standard error passes through."""
-    (finished,) = run_commands([Launch(command, None, variables, shows_stderr=True)], timeout)
-    if finished.failure or not finished.stdout.strip():
-        cause = finished.failure or "printed no result"
-        raise CommandError(f"`{abridge(spell_command(command))}` {cause}; nothing was signed")
-    return finished.stdout
 
 
 def spell_command(command: Command) -> str:
@@ -172,7 +163,10 @@ class _Running:
     def enforce_limits(self, timeout: float | None) -> None:
         if timeout is not None and time.perf_counter() - self._started > timeout:
             self._failure, self._timed_out = f"timed out after {timeout:g} s", True
-        if self._timed_out or self._printed_too_much():
+        check = self._launch.check
+        if check and self._tree and (failure := check(self._tree.process_id)):
+            self._failure = failure
+        if self._failure or self._printed_too_much():
             self.end()
 
     def finished(self) -> Finished:
@@ -203,7 +197,7 @@ class _Running:
 
 def _environment_with(variables: Mapping[str, str | None]) -> dict[str, str]:
     """Returns a command's environment, which lacks the keys that vouch for the code it runs."""
-    own = {k: v for k, v in os.environ.items() if not k.startswith(_SECRET_PREFIXES)}
+    own = {k: v for k, v in os.environ.items() if not k.startswith(SECRET_PREFIXES)}
     return {name: value for name, value in {**own, **variables}.items() if value is not None}
 
 
@@ -296,6 +290,7 @@ class _ProcessTree:
             start_new_session=True,
             creationflags=flags,
         )
+        self.process_id = self._process.pid
         watchdog.watch(self._process.pid)
         if sys.platform == "win32":
             self._job = _WindowsJob(self._process.pid)

@@ -59,13 +59,15 @@ def suite_claim(store, traces, statistic, nanoseconds):
     )
     run = make.run("claim", round(nanoseconds), workloadDigest=kstore.manifest_digest(suite))
     store.add(make.setup(), suite, run)
+    for trace in traces:
+        trace |= {"definition": "softmax", "solution": "kernel-1"}
     return on("NVIDIA H100 80GB HBM3", traces)
 
 
 def test_a_real_trace_verifies_its_case_and_the_statement_says_what_it_saw(
     store, runner, claim, trace_file
 ):
-    done = store.rerun(claim.digest, key=runner, result=trace_file)
+    done = store.rerun(claim.digest, key=runner, result=trace_file, keep_file=True)
     assert (done.agrees, done.claim.evidence, done.run.ineligible) == (True, "verified", ("RERUN",))
     old, new = (store.show(row.digest).manifest["spec"] for row in (claim, done.run))
     assert [new[field] for field in DIGESTS] == [old[field] for field in DIGESTS]
@@ -100,6 +102,8 @@ def test_a_published_claim_takes_its_own_gpu_and_no_namesake(catalog, traces):
     key = kstore.PrivateKey.generate()
     rows = catalog.query("op:rmsnorm_h4096 gpu:B200 source:sol-execbench")
     claim = next(row for row in rows if row.benchmark.startswith("025"))
+    solution = catalog.show(catalog.show(claim.digest).manifest["spec"][DIGESTS[0]]).manifest
+    traces = [{**trace, "solution": solution["metadata"]["name"]} for trace in traces]
     with pytest.raises(kstore.InputError, match="other hardware"):
         catalog.rerun(claim.digest, key=key, result=on("NVIDIA GB200", traces))
     done = catalog.rerun(claim.digest, key=key, result=on("NVIDIA B200", traces))
@@ -126,7 +130,7 @@ def test_an_aggregation_that_is_not_known_is_not_guessed(store, runner, traces):
 
 def test_select_picks_one_of_several_solutions(store, runner, claim, traces):
     rivals = [{**traces[0], "solution": name} for name in ("one", "two")]
-    with pytest.raises(kstore.AmbiguousError, match="--select"):
+    with pytest.raises(kstore.InputError, match=r"is of 'one'.*--select"):
         store.rerun(claim.digest, key=runner, result=rivals)
     assert store.rerun(claim.digest, key=runner, result=rivals, select="two").agrees
 
@@ -143,9 +147,10 @@ def test_a_named_benchmark_is_found_with_its_metric_on_any_number_of_processors(
 def test_a_command_may_print_a_tools_output_in_another_unit_and_statistic(store, cli, tmp_path):
     store.add(make.setup(), make.run("claim", 2_000_000))
     cli("key", "create", tmp_path / "key")
-    output = {"results": [{"command": "x", "mean": 0.004, "times": [0.002, 0.002, 0.008]}]}
+    output = {"results": [{"command": "softmax", "mean": 0.004, "times": [0.002, 0.002, 0.008]}]}
     command = [sys.executable, "-c", f"print({json.dumps(output)!r})"]
-    done = cli("rerun", "claim", "--key", tmp_path / "key", "--json", "--", *command).json
+    options = ["--key", tmp_path / "key", "--json", "--no-sandbox"]
+    done = cli("rerun", "claim", *options, "--", *command).json
     assert (done["agrees"], done["run"]["value"]) == (True, 2_000_000)
 
 

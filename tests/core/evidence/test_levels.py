@@ -6,6 +6,7 @@ import pytest
 import kstore
 from kstore import Store, manifest_digest
 from tests.support import manifests as make
+from tests.support import statements
 from tests.support.statements import envelope, grant, revocation
 
 _OTHER = "sha256:" + "1" * 64
@@ -130,17 +131,34 @@ def test_a_statement_about_another_run_or_a_label_raises_nothing(board, keys):
         (_again(949), "reported, disputed"),
         (_again(status="incorrect_numerical"), "reported, disputed"),
         (_again(None, status="timeout"), "reported, disputed"),
-        (_again(timing={"primaryStatistic": "mean", "latencyNs": {"mean": 1000}}), "reported"),
-        *(
-            (_again(**{f"{part}Digest": _OTHER}), "reported")
-            for part in ("implementation", "workload", "protocol", "environment")
-        ),
     ],
 )
 def test_only_a_rerun_that_agrees_verifies(board, keys, again, standing):
     done = board.rerun("claim", key=keys.runner, result=again)
     assert (_standing(board), done.agrees) == (standing, standing == "verified")
     assert ("RERUN" in board.show("again-9").ineligible) == done.agrees
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        _again(None),
+        _again(timing={"primaryStatistic": "mean", "latencyNs": {"mean": 1000}}),
+        *(
+            _again(**{f"{part}Digest": _OTHER})
+            for part in ("implementation", "workload", "protocol", "environment")
+        ),
+    ],
+)
+def test_a_run_of_something_else_is_not_signed_and_would_say_nothing(board, keys, again):
+    before = board.status()
+    with pytest.raises(kstore.InputError, match=r"has another .* than the claim"):
+        board.rerun("claim", key=keys.runner, result=again)
+    assert board.status() == before
+    claim = board.show("claim").digest
+    signed = statements.envelope(keys.runner, "rerun", kstore.manifest_digest(again), claim=claim)
+    board.add(again, signed)
+    assert _standing(board) == "reported"
 
 
 @pytest.mark.parametrize("nanoseconds", [1010, 2000])

@@ -43,7 +43,7 @@ def test_a_rerun_that_disagrees_exits_1_and_is_stored(board, rerun):
     ("command", "cause"),
     [
         (["sh", "-c", f"echo '{_AGREES}'; exit 3"], "failed with exit code 3"),
-        (["sh", "-c", f"echo '{_AGREES}'; kill -9 $$"], "killed by signal 9"),
+        (["sh", "-c", f"echo '{_AGREES}'; kill -9 $$"], "exit code 137"),
         (["true"], "printed no result"),
         (["echo", "all done"], "the command's output"),
         (["echo", json.dumps(make.protocol())], "holds no run"),
@@ -101,18 +101,22 @@ def test_the_command_gets_no_other_secret_either(rerun, monkeypatch, name):
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
-def test_the_command_ends_with_a_rerun_that_is_ended(board, keys, name):
-    number = getattr(signal, name)
-    arguments = ["--store", board.path, "rerun", "claim", "--", "sh", "-c"]
-    with subprocess.Popen(
-        [*KSTORE, *arguments, "sleep 0.2; echo started >&2; sleep 10; echo survived >&2"],
-        env={**os.environ, "KSTORE_KEY": keys.runner.openssh().decode()},
-        stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
-    ) as process:
-        assert process.stderr.readline() == b"started\n"
+def test_the_command_ends_with_a_rerun_that_is_ended(board, keys, name, tmp_path):
+    number, pipe = getattr(signal, name), tmp_path / "pipes" / "pipe"
+    pipe.parent.mkdir()
+    os.mkfifo(pipe)
+    arguments = ["--store", board.path, "rerun", "claim", "--mount", pipe.parent, "--", "sh", "-c"]
+    with (
+        subprocess.Popen(
+            [*KSTORE, *arguments, f"exec >{pipe}; echo started; sleep 10; echo survived"],
+            env={**os.environ, "KSTORE_KEY": keys.runner.openssh().decode()},
+            preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+        ) as process,
+        pipe.open("rb") as printed,
+    ):
+        assert printed.readline() == b"started\n"
         process.send_signal(number)
-        assert (process.stderr.read(), process.wait()) == (b"", 128 + number)
+        assert (printed.read(), process.wait()) == (b"", 128 + number)
 
 
 def test_a_pattern_selects_among_manifests(board, keys):

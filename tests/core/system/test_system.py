@@ -16,7 +16,7 @@ from kstore.core.storage.files import LocalFiles, write_file
 from kstore.core.storage.repository import INDEX
 from kstore.core.system import disk as locks
 from kstore.core.system.disk import read_at
-from kstore.core.system.processes import CommandError, command_output
+from kstore.core.system.processes import Launch, run_commands
 from kstore.core.system.workers import ordered_map
 from tests.support import manifests
 
@@ -74,9 +74,10 @@ def test_workers_pass_any_bytes_in_order():
 
 
 def test_a_command_gives_its_output_or_its_exit_code():
-    assert command_output([sys.executable, "-c", "print(7)"], None, {}).strip() == b"7"
-    with pytest.raises(CommandError, match="exit code 3"):
-        command_output([sys.executable, "-c", "raise SystemExit(3)"], None, {})
+    codes = ("print(7)", "raise SystemExit(3)")
+    printed, failed = run_commands([Launch([sys.executable, "-c", code]) for code in codes])
+    assert (printed.stdout.strip(), printed.failure) == (b"7", None)
+    assert failed.failure == "failed with exit code 3"
 
 
 def test_what_a_command_has_started_ends_with_it():
@@ -90,7 +91,7 @@ def test_what_a_command_has_started_ends_with_it():
             f"import subprocess, sys; child = subprocess.Popen([sys.executable, '-c', {child!r}],"
             "stdout=subprocess.PIPE); child.stdout.readline(); print('started')"
         )
-        command_output([sys.executable, "-c", parent], None, {})
+        run_commands([Launch([sys.executable, "-c", parent])])
         with listener.accept()[0] as connection, suppress(ConnectionResetError):
             connection.settimeout(60)
             assert connection.recv(1) == b""

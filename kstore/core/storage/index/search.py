@@ -32,6 +32,7 @@ from kstore.core.model.workloads import (
 from kstore.core.ranking.groups import PASSING_STATUSES
 from kstore.core.storage.index import runs
 from kstore.core.storage.index.objects import StoredObject
+from kstore.core.storage.index.queue import pending_runs
 from kstore.core.storage.index.schema import KIND_CODES, finds, finds_manifest, kind_codes, start_of
 from kstore.core.storage.index.words import match_expression, tag_expression
 
@@ -234,6 +235,9 @@ class _Query:
             return f"o.kind = {KIND_CODES[str(term.value)]}"
         if term.filter == "disputed":
             return f"coalesce(s.disputed, 0) = {int(term.value == 'true')}"
+        if term.filter == "pending":
+            listed = f"(SELECT value FROM json_each({self.bind(str(pending_runs(self._view)))}))"
+            return f"(r.seq IN {listed}) = {int(term.value == 'true')}"
         if term.filter == "status" and term.value == "failed":
             return f"r.status NOT IN ({', '.join(map(self.bind, PASSING_STATUSES))})"
         value = self.bind(term.value)
