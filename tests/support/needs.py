@@ -15,3 +15,9 @@ def lacking(reason):
 
 def program(name):
     return shutil.which(name) or lacking(f"{name} is not installed")
+
+
+sandboxing = pytest.mark.skipif(
+    sys.platform != "linux" or not (shutil.which("bwrap") or os.environ.get("KSTORE_TEST_STRICT")),
+    reason="it needs bubblewrap",
+)

@@ -19,14 +19,6 @@ _LEFT_OUT = {
         "test_convergence.py",
         "test_interruptions.py",
     ),
-    "it runs a POSIX shell or its tools": (
-        "test_the_commands_output_is_the_new_run",
-        "test_a_command_without_a_result_signs_nothing",
-        "test_a_command_that_times_out",
-        "test_the_command_gets_no_other_secret",
-        "test_the_command_ends_with_a_rerun",
-        "test_output_that_is_no_result",
-    ),
     "it expects POSIX's permissions or wording of errors": (
         "test_a_created_pair_suits_openssh",
         "test_a_file_in_the_way_is_named",

@@ -165,3 +165,18 @@ def test_a_go_rerun_tells_a_names_own_number_from_the_processors(store, runner, 
     with pytest.raises(kstore.AmbiguousError, match="no result is the claim's"):
         store.rerun(claim.digest, key=runner, result=output(1024))
     assert store.rerun(claim.digest, key=runner, result=output(64, 1024)).agrees
+
+
+def _pytest_benchmark(commit):
+    benchmark = {"name": "A", "fullname": "A", "stats": {"median": 1e-7, "mean": 1e-7}}
+    return {"machine_info": {}, "commit_info": {"id": commit}, "benchmarks": [benchmark]}
+
+
+def test_an_imported_claim_takes_no_result_of_another_commit_or_tool(store, runner):
+    store.import_results(_pytest_benchmark("a" * 40))
+    (claim,) = store.query()
+    with pytest.raises(kstore.InputError, match="of the commit bbbb"):
+        store.rerun(claim.digest, key=runner, result=_pytest_benchmark("b" * 40))
+    with pytest.raises(kstore.InputError, match="the claim from pytest-benchmark"):
+        store.rerun(claim.digest, key=runner, result=go(A=100), select="*")
+    assert store.rerun(claim.digest, key=runner, result=_pytest_benchmark("a" * 40)).agrees
