@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Protocol
@@ -24,6 +25,8 @@ _LOCK_FILES = {"lock": b"", ".gitignore": b"*\n"}
 MARK = b"KST"
 """Every head, pack and summary starts with these bytes."""
 _TEMPORARY_PREFIX = "tmp-"
+_MOST_READ_BLINDLY = 64 * 1024
+"""A read allocates all that it asks for, so a longer one first asks how long the file is."""
 
 
 class Files(Protocol):
@@ -72,14 +75,18 @@ class LocalFiles:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.location = str(root)
+        # Making a path takes longer than reading a small file, and a few names keep coming back.
+        self._path = lru_cache(64)(root.joinpath)
 
     def read(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
-        with disk.when_free(lambda: (self.root / name).open("rb")) as file:
+        with disk.when_free(lambda: self._path(name).open("rb")) as file:
+            if length is not None and length > _MOST_READ_BLINDLY:
+                length = max(min(length, os.fstat(file.fileno()).st_size - offset), 0)
             file.seek(offset)
             return file.read(length)
 
     def stat(self, name: str) -> tuple[int, float]:
-        status = disk.when_free((self.root / name).stat)
+        status = disk.when_free(self._path(name).stat)
         return status.st_size, status.st_mtime
 
     def names(self, folder: str) -> list[str]:
@@ -91,7 +98,7 @@ class LocalFiles:
         return all(map(disk.may_write, needed))
 
     def create(self, name: str) -> int:
-        return disk.create_file(self.root / name)
+        return disk.create_file(self._path(name))
 
     def append(self, handle: int, data: bytes) -> None:
         remaining = memoryview(data)
@@ -105,13 +112,15 @@ class LocalFiles:
         os.close(handle)
 
     def rename(self, source: str, target: str) -> None:
-        disk.when_free(lambda: (self.root / source).replace(self.root / target))
+        disk.when_free(lambda: os.replace(self._path(source), self._path(target)))  # noqa: PTH105
 
     def remove(self, name: str) -> None:
-        disk.when_free((self.root / name).unlink)
+        disk.when_free(self._path(name).unlink)
 
     def make_folder(self, folder: str) -> None:
-        path = self.root / folder
+        path = self._path(folder)
+        if path.exists():
+            return
         for missing in reversed([step for step in (path, *path.parents) if not step.exists()]):
             if self.root in missing.parents:
                 disk.create_subfolder(missing)
@@ -120,18 +129,18 @@ class LocalFiles:
             disk.flush_folder(missing.parent)
 
     def sync_folder(self, folder: str) -> None:
-        disk.flush_folder(self.root / folder)
+        disk.flush_folder(self._path(folder))
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        disk.create_subfolder(self.root / LOCAL)
-        with disk.file_lock(self.root / LOCAL / "lock", self.location):
+        disk.create_subfolder(self._path(LOCAL))
+        with disk.file_lock(self._path(f"{LOCAL}/lock"), self.location):
             self._ignore_local()
             yield
 
     def _ignore_local(self) -> None:
         """Keeps the lock, the index and the roots out of any git repository around the folder."""
-        path = self.root / LOCAL / ".gitignore"
+        path = self._path(f"{LOCAL}/.gitignore")
         with suppress(OSError):
             if not path.exists():
                 with os.fdopen(disk.create_file(path), "wb") as file:

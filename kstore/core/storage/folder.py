@@ -38,7 +38,9 @@ _STORE_ID_BYTES = 16
 SET_ASIDE = f"{LOCAL}/damaged"
 """The folder in which a repair keeps the damaged packs that may hold more than it recovered."""
 
-_FEWEST_TO_MERGE = 4
+FEWEST_TO_MERGE = 4
+_MOST_MERGED_BLOCKS = 8192
+"""Limits the pause and the memory of a merge after a write, as each blob is a block of its own."""
 _MOST_MERGED_BYTES = MAX_PACK_BYTES - MIB
 
 
@@ -126,6 +128,7 @@ class PackFolder:
     def __init__(self, files: Files) -> None:
         self.files = files
         self.reader = _FolderReader(self)
+        self._decoded: tuple[bytes, Head] | None = None
 
     def exists(self) -> bool:
         """Tells whether there is a head or a pack. Packs alone are a damaged store."""
@@ -169,13 +172,21 @@ class PackFolder:
             raise DamagedError(f"{self.files.location}/{HEAD} is missing") from None
 
     def decode(self, head_bytes: bytes) -> Head:
-        return decode_head(head_bytes, f"{self.files.location}/{HEAD}")
+        """Checks and parses a head, unless it is the last one that was read or written."""
+        decoded = self._decoded
+        if decoded is None or decoded[0] != head_bytes:
+            head = decode_head(head_bytes, f"{self.files.location}/{HEAD}")
+            decoded = self._decoded = head_bytes, head
+        return decoded[1]
 
     def head(self) -> Head:
         return self.decode(self.head_bytes())
 
-    def write_head(self, head: Head) -> None:
-        write_file(self.files, HEAD, encode_head(head))
+    def write_head(self, head: Head) -> bytes:
+        head_bytes = encode_head(head)
+        write_file(self.files, HEAD, head_bytes)
+        self._decoded = head_bytes, head
+        return head_bytes
 
     def read_range(self, name: str, offset: int, length: int) -> bytes:
         try:
@@ -188,14 +199,15 @@ class PackFolder:
         self.files.make_folder(PACKS)
         return PackWriter(self.files, first_number)
 
-    def publish(self, writer: PackWriter) -> None:
-        """Lists a writer's packs in the head."""
+    def publish(self, writer: PackWriter) -> bytes:
+        """Lists a writer's packs in the head, and returns the bytes of the new head."""
         try:
-            self.write_head(self.head().extended(writer.finish()))
+            head_bytes = self.write_head(self.head().extended(writer.finish()))
         except BaseException:
             self._withdraw(writer)
             raise
         unmark(self.files, (pack.name for pack in writer.packs))
+        return head_bytes
 
     def rewrite(
         self, head: Head, replacements: Iterable[Replacement], keep: Collection[PackRef] = ()
@@ -224,19 +236,30 @@ class PackFolder:
     def merge(self, *stretches: Sequence[PackRef], without: Collection[bytes] = ()) -> None:
         """Makes one pack of each stretch of neighbours, leaving out the ids in `without`."""
         if stretches:
-            copy = partial(copy_packs, without=without)
-            self.rewrite(self.head(), [(s, partial(copy, s, self.reader)) for s in stretches])
+            copy, reader = partial(copy_packs, without=without), self.reader.reading_ahead()
+            self.rewrite(self.head(), [(s, partial(copy, s, reader)) for s in stretches])
 
-    def merge_if_due(self) -> None:
-        """Merges the newest packs if they are many, but none from a damaged one back."""
-        packs = due_merge(self.head().packs)
+    def merge_if_due(self, fewest: int = FEWEST_TO_MERGE) -> bool:
+        """Merges the newest packs if they are many, but none from a damaged one back.
+
+        Fewer than `fewest` are merged only if they have many blocks. Tells whether any were merged.
+        """
+        head = self.head()
+        newest, blocks = len(head.packs), 0
+        while newest and blocks + head.packs[newest - 1].blocks <= _MOST_MERGED_BLOCKS:
+            newest -= 1
+            blocks += head.packs[newest].blocks
+        packs = due_merge(head.packs[newest:])
+        if len(packs) < fewest and sum(p.blocks for p in packs) < _MOST_MERGED_BLOCKS // 2:
+            return False
         while packs:
             try:
                 self.merge(packs)
             except DamagedError:
                 packs = due_merge(packs[1:])
             else:
-                return
+                return True
+        return False
 
     def _withdraw(self, writer: PackWriter) -> None:
         """Removes a failed writer's packs, unless the head got as far as listing them."""
@@ -288,7 +311,7 @@ def due_merge(packs: Sequence[PackRef]) -> Sequence[PackRef]:
         if size <= total:
             start = position
         total += size
-    return packs[start:] if len(packs) - start >= _FEWEST_TO_MERGE else ()
+    return packs[start:] if len(packs) - start >= FEWEST_TO_MERGE else ()
 
 
 def all_merges(packs: Sequence[PackRef]) -> list[list[PackRef]]:

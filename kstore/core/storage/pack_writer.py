@@ -107,6 +107,10 @@ class PackWriter:
             raise
 
     def _compressed_blob(self, size: int, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        if size <= TARGET_BLOCK_BYTES:
+            # Making a compressor takes longer than compressing so little.
+            yield ObjectType.BLOB.tag + _own_compressor().compress(b"".join(chunks))
+            return
         frame = _new_compressor().compressobj(size)
         yield ObjectType.BLOB.tag
         yield from map(frame.compress, chunks)
@@ -192,11 +196,17 @@ def compressed_block(
     object_type: ObjectType, ids: list[bytes], objects: list[bytes]
 ) -> tuple[Block, bytes]:
     """Compresses manifests or statements into a block, which has no place or checksum yet."""
+    raw = b"\n".join([*objects, b""])
+    stored = object_type.tag + _own_compressor().compress(raw)
+    return Block("", object_type, 0, len(stored), len(raw), b"", b"".join(ids)), stored
+
+
+def _own_compressor() -> zstandard.ZstdCompressor:
+    """Returns the thread's compressor, for whole frames."""
     if not hasattr(_compressors, "own"):
         _compressors.own = _new_compressor()
-    raw = b"\n".join([*objects, b""])
-    stored = object_type.tag + _compressors.own.compress(raw)
-    return Block("", object_type, 0, len(stored), len(raw), b"", b"".join(ids)), stored
+    own: zstandard.ZstdCompressor = _compressors.own
+    return own
 
 
 def _new_compressor() -> zstandard.ZstdCompressor:

@@ -31,6 +31,7 @@ MAX_PACK_BYTES = 64 * MIB
 ReadRange = Callable[[str, int, int], bytes]
 """Gives up to `length` bytes from `offset` of the pack with a name."""
 
+_USUAL_ROW_BYTES = 44
 _STEP_BYTES = 4 * MIB
 _WINDOW_BYTES = MIB
 _MAX_ZSTD_WINDOW_BYTES = 8 * MIB
@@ -51,6 +52,11 @@ class PackRef(NamedTuple):
     @property
     def path(self) -> str:
         return f"{PACKS}/{self.name}"
+
+    @property
+    def blocks(self) -> int:
+        """About how many blocks the pack has, going by the size of its table."""
+        return (self.table_size - self.objects * HASH_BYTES) // _USUAL_ROW_BYTES
 
     def is_plausible(self) -> bool:
         """Tells whether a pack could have these sizes, which a stranger may have written."""

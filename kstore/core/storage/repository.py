@@ -22,7 +22,7 @@ from kstore.core.storage.files import (
     require_own_local,
     system_errors,
 )
-from kstore.core.storage.folder import HEAD, PackFolder
+from kstore.core.storage.folder import FEWEST_TO_MERGE, HEAD, PackFolder
 from kstore.core.storage.index.database import (
     Database,
     beside_readers,
@@ -45,6 +45,9 @@ T = TypeVar("T")
 
 STORE_FOLDER = ".kstore"
 INDEX = f"{LOCAL}/index.sqlite"
+
+_MANY_WRITES = 32
+"""A program that has written this often will write again, so it merges no fewer packs at once."""
 
 
 class _ThreadState(threading.local):
@@ -75,6 +78,7 @@ class Repository:
         self._thread = _ThreadState()
         self._locked = False
         self._closed = False
+        self._writes = 0
 
     def close(self) -> None:
         with self._mutex:
@@ -238,14 +242,20 @@ class Repository:
                 # "Existing" also promises durability, and an earlier write may have failed here.
                 self.files.sync_folder("")
                 return result
-            self.folder.publish(transaction.writer)
+            head_bytes = self.folder.publish(transaction.writer)
+            is_settled = False
             # The objects are durable now. What follows is upkeep, which the next command redoes.
             with suppress(OSError, sqlite3.Error, StoreError):
-                stamp(view, self.folder.head_bytes())
+                stamp(view, head_bytes)
+                has_purges = view.purges.work()
                 commit(view.db)
+                is_settled = not has_purges
+        self._writes += 1
+        fewest = _MANY_WRITES if self._writes > _MANY_WRITES else FEWEST_TO_MERGE
         with suppress(OSError, sqlite3.Error, StoreError):
-            self.folder.merge_if_due()
-            self._caught_up()
+            if self.folder.merge_if_due(fewest) or not is_settled:
+                # Emptied now and then, the cache does not grow with the index.
+                self._caught_up().db.execute("PRAGMA shrink_memory")
         return result
 
     def _caught_up(self, must_erase: bool = False) -> Snapshot:

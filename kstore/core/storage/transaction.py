@@ -1,7 +1,7 @@
 """Adds objects to a store so that all of them become visible at once, or none does."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from itertools import compress, count, repeat
 
@@ -39,6 +39,7 @@ class Transaction:
         self._loader = Loader(view)
         self._seen = IdSet()
         self._intact: dict[int, bool] = {}
+        self._is_settled = not self._loader.is_first_load
         self.writer = (folder or _stage_in_memory(view)).writer(self._loader.next_block_number())
         self.last_older_group = view.groups.last_id()
         """Groups with a higher id were opened by this transaction."""
@@ -69,25 +70,32 @@ class Transaction:
 
     def add_blob(self, blob: Blob) -> Outcome:
         """Adds a blob, whose content is read only if the store lacks it."""
-        entry = blob_entry(blob.id, blob.raw_digest)
-        held, (outcome,) = self._decide([entry])
-        if outcome is Outcome.ADDED:
-            block = self.writer.add_blob(blob.id, blob.size, blob.chunks())
-            if held:
-                self._loader.move(held[blob.id], block, 0)
-            else:
-                self._loader.insert([(entry, block, 0)])
-        return outcome
+        return self.add_blobs([blob])[0]
+
+    def add_blobs(self, blobs: Sequence[Blob]) -> list[Outcome]:
+        """Adds many blobs faster than one at a time."""
+        entries = [blob_entry(blob.id, blob.raw_digest) for blob in blobs]
+        held, outcomes = self._decide(entries)
+        places = (
+            (self.writer.add_blob(blob.id, blob.size, blob.chunks()), 0)
+            for blob, outcome in zip(blobs, outcomes, strict=True)
+            if outcome is Outcome.ADDED
+        )
+        self._place(entries, held, outcomes, lambda entry: next(places))
+        return outcomes
 
     def view(self) -> Snapshot:
         """Returns the store as it will be. Each call after more adding starts another pack."""
         self.writer.finish()
-        self._loader.register_blocks(self.writer.blocks)
-        self.editions += self._loader.settle()
+        if not self._is_settled:
+            self._loader.register_blocks(self.writer.blocks)
+            self.editions += self._loader.settle()
+            self._is_settled = True
         return self._view
 
     def _decide(self, entries: Sequence[Entry]) -> tuple[dict[bytes, StoredObject], list[Outcome]]:
         """Returns the store's copies of the entries, by id, and the outcome for each entry."""
+        self._is_settled = False
         ids = [entry.id for entry in entries]
         is_new = self._seen.add_all(ids)
         is_empty = self._loader.is_first_load
@@ -111,10 +119,21 @@ class Transaction:
     def _write(
         self, entries: Sequence[Entry], held: dict[bytes, StoredObject], outcomes: list[Outcome]
     ) -> None:
+        add = self.writer.add
+        self._place(entries, held, outcomes, lambda entry: add(entry.type, entry.id, entry.data))
+
+    def _place(
+        self,
+        entries: Sequence[Entry],
+        held: dict[bytes, StoredObject],
+        outcomes: list[Outcome],
+        write: Callable[[Entry], tuple[int, int]],
+    ) -> None:
+        """Writes and indexes the entries that are to be added. `write` gives a block and a slot."""
         placed: list[Placed] = []
         for entry, outcome in zip(entries, outcomes, strict=True):
             if outcome is Outcome.ADDED:
-                block, slot = self.writer.add(entry.type, entry.id, entry.data)
+                block, slot = write(entry)
                 if entry.id in held:
                     self._loader.move(held[entry.id], block, slot)
                 else:

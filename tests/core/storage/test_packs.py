@@ -10,17 +10,31 @@ from kstore import Store
 from tests.support import manifests as make
 
 
-def test_small_packs_merge_by_themselves_and_keep_the_order_of_arrival(store):
+@pytest.mark.parametrize(("writes_a_program", "limit"), [(10, 12), (200, 36)])
+def test_small_packs_merge_by_themselves_and_keep_the_order_of_arrival(
+    store, writes_a_program, limit
+):
     runs = make.runs(200)
     most_packs = 0
-    for run in runs:
-        store.add(run)
-        most_packs = max(most_packs, len(list((store.path / "packs").iterdir())))
-    assert most_packs <= 12
+    for start in range(0, len(runs), writes_a_program):
+        with Store.open(store.path) as program:
+            for run in runs[start : start + writes_a_program]:
+                program.add(run)
+                most_packs = max(most_packs, len(list((store.path / "packs").iterdir())))
+    assert most_packs <= limit
     assert store.gc().packs_after == 1
     assert list(store.export()) == [kstore.canonical_json(run) + b"\n" for run in runs]
     verification = store.verify()
     assert (verification.ok, verification.index_rebuilt) == (True, False)
+
+
+def test_a_write_merges_only_so_many_blobs_at_once(store, monkeypatch):
+    monkeypatch.setattr("kstore.core.storage.folder._MOST_MERGED_BLOCKS", 100)
+    for turn in range(60):
+        store.add_blob(b"%d %d" % (turn, number) for number in range(10))
+    sizes = [pack.objects for pack in store._repository.folder.head().packs]
+    assert (sum(sizes), max(sizes) <= 110, len(sizes) <= 16) == (600, True, True)
+    assert store.gc().packs_after == 1
 
 
 def test_gc_removes_an_unlisted_pack_only_if_it_is_old_and_redundant(store, tmp_path):
