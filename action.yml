@@ -87,6 +87,7 @@ runs:
       env:
         KSTORE_ACTION_PYTHON: ${{ steps.install.outputs.python }}
         KSTORE_ACTION_LIBRARIES: ${{ steps.install.outputs.libraries }}
+        KSTORE_ACTION_JOB: ${{ strategy.job-index }}
         KSTORE_COMMENT_TOKEN: ${{ inputs.token }}
         INPUT_FILES: ${{ inputs.files }}
         INPUT_TESTBED: ${{ inputs.testbed }}

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 import kstore
-from kstore.bench.ci.job import publish_pages
+from kstore.bench.ci.mirror import publish_pages
 from kstore.bench.series.change_points import WINDOW
 from kstore.bench.settings import Settings
 from kstore.store import _page_changes

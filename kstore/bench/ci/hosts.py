@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from functools import cached_property
@@ -14,6 +15,7 @@ from urllib.parse import quote, urlencode
 import attrs
 
 from kstore.bench.project import github_event, text_at
+from kstore.core.model.digests import hash_json, short
 from kstore.core.model.errors import RemoteError
 from kstore.core.model.limits import MIB
 from kstore.core.sync.results import UnreachableError
@@ -32,9 +34,34 @@ _LONGEST_WAIT_SECONDS = 60
 _Result = TypeVar("_Result")
 
 
+class Attempt(NamedTuple):
+    """One execution of `kstore ci`. The runs that it stores have its words as a label."""
+
+    pipeline: str
+    job: str
+    number: str
+    own: str
+
+    @classmethod
+    def of(cls, variables: Mapping[str, str], pipeline: str, number: str, *job: str) -> Attempt:
+        """Makes a new attempt, given the names of the variables that describe it."""
+        names = short(hash_json([variables.get(name) for name in job]))
+        run, attempt = (variables.get(name, "-") for name in (pipeline, number))
+        return cls(run, names, attempt, os.urandom(4).hex())
+
+    def is_rival(self, label: str) -> bool:
+        """Tells whether a label is that of another job of this pipeline."""
+        match label.split():
+            case [self.pipeline, job, number, own] if self.pipeline != "-" and own != self.own:
+                # GitHub's variables are the same for all the jobs of a matrix.
+                return job != self.job or number == self.number
+        return False
+
+
 class CiHost(NamedTuple):
     """What the service that runs a job offers it. Outside GitHub and GitLab, that is nothing."""
 
+    attempt: Attempt
     testbed: str | None = None
     """The runner's system and architecture."""
     summary_file: Path | None = None
@@ -84,6 +111,9 @@ def _github(variables: Mapping[str, str]) -> CiHost:
         )
     runner = (variables.get(name) for name in ("RUNNER_OS", "RUNNER_ARCH"))
     return CiHost(
+        attempt=Attempt.of(
+            variables, "GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT", "GITHUB_JOB", "KSTORE_ACTION_JOB"
+        ),
         testbed="-".join(filter(None, runner)).lower() or None,
         summary_file=Path(summary) if summary else None,
         api=api,
@@ -126,6 +156,7 @@ def _gitlab(variables: Mapping[str, str]) -> CiHost:
             advice="it takes an access token with the scope `api` in GITLAB_TOKEN",
         )
     return CiHost(
+        attempt=Attempt.of(variables, "CI_PIPELINE_ID", "CI_JOB_ID", "CI_JOB_NAME"),
         testbed=variables.get("CI_RUNNER_EXECUTABLE_ARCH", "").replace("/", "-") or None,
         api=api,
         pull_request=number and quote(number, safe=""),

@@ -1,65 +1,54 @@
 """Takes the steps of `kstore ci`.
 
-1. Take the result files, or run the project's command.
-2. Pull the recent history into a temporary store, and import the results.
-3. Compare them with their base. Without one, only budgets and failures are judged.
-4. Push them, whatever the verdict, if the event shows that they are the default branch's own.
-5. Measure any suspected regression again.
-6. Write the step summary and the comment.
-7. After a push, publish the pages if the project wants them.
+1. Find the change's base in git, and the settings that were merged there.
+2. Take the result files, or run the project's command.
+3. Import them into a temporary store, beside as much history as bears on the verdict.
+4. Compare them with their base. Without one, only budgets and failures are judged.
+5. Push them, whatever the verdict, if the event shows that they are a kept branch's own.
+6. Measure any suspected regression again.
+7. Write the step summary and the comment.
+8. After a push, publish the pages if the project wants them.
 """
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
 import attrs
 
+from kstore.bench.ci.commits import DeepenedCheckout, base_of_change, settings_at
 from kstore.bench.ci.hosts import read_host
 from kstore.bench.ci.judging import compare_own_results, remeasured
+from kstore.bench.ci.mirror import JobMirror, JobStore, PageBuilder
 from kstore.bench.ci.report import CiReport, PublishingError, deliver
 from kstore.bench.formats.files import ResultFile, ResultSource, result_files
 from kstore.bench.formats.options import Imported, ImportOptions
 from kstore.bench.importing.storing import import_files
-from kstore.bench.measuring.plan import OUT, Plan, make_plan
+from kstore.bench.measuring.bench import bench
+from kstore.bench.measuring.plan import EVERY_BENCHMARK, OUT, Plan, filled_in, make_plan
 from kstore.bench.measuring.sides import last_lines
 from kstore.bench.project import Workspace, text_at
 from kstore.bench.series.comparison import Comparison
 from kstore.bench.series.notes import Note, NoteCode
-from kstore.bench.series.recent import choose_recent
-from kstore.bench.series.verdicts import HISTORY_WINDOW
 from kstore.bench.settings import Setting, Settings
 from kstore.core.evidence.key_files import PublicKeySource
 from kstore.core.evidence.trust import pin_root
 from kstore.core.model.errors import InputError, RemoteError, abridge
 from kstore.core.model.progress import Progress
 from kstore.core.model.revisions import abbreviates, short_revision
-from kstore.core.model.text import shell_line
 from kstore.core.storage.repository import Repository, create_store
-from kstore.core.sync.pull import pull
-from kstore.core.sync.push import push
-from kstore.core.sync.results import NoMirrorError
-from kstore.core.sync.transports import normal_url, open_transport
-from kstore.core.sync.transports.base import ReadOnlyError, WritableTransport
-from kstore.core.sync.transports.git_address import parse_address
-from kstore.core.system.processes import CommandError, Launch, run_commands
+from kstore.core.sync.transports.base import ReadOnlyError
+from kstore.core.system.git import GitError
+from kstore.core.system.processes import Command, CommandError, Launch, run_commands, spell_command
 
-FileChanges = dict[str, bytes | None]
-"""The files to write beside a mirror, and None for each to delete."""
-
-PageBuilder = Callable[[Repository, WritableTransport, Settings], FileChanges | None]
-"""A function that works out how a store changes the pages beside its mirror.
-
-The function gives None if the store must first pull the whole history.
-"""
-
-_DEFAULT_MIRROR = "git+origin"
-_RECENT_REVISIONS = HISTORY_WINDOW + 2
+_CHANGE_AT_ONCE = ("accepted", "renamed", "renamed_testbeds", "build", "command", "branches")
+"""The settings that describe a change itself. Any other is a part of the gate."""
+_NO_PART_OF_THE_GATE = ("mirror", "project", "site", "file")
 _MOST_PROBLEMS = 20
-_PUBLISHING_ATTEMPTS = 5
 _MOST_ROUNDS = 30
 """On a noisy host, proving that nothing changed takes far longer than refuting a suspicion."""
 
@@ -112,62 +101,53 @@ class _Job:
         self._workspace, self._options, self._scratch = workspace, options, scratch
         self._top, self._commit, self._settings = top, commit, workspace.settings
         self._host = read_host(os.environ)
-        self._gates = tuple(options.fail_on or ()) or self._settings.fail_on
         self._testbed = options.testbed or self._host.testbed
-        self._mirror_name = os.fspath(options.mirror or self._settings.mirror or _DEFAULT_MIRROR)
-        self._mirror = self._mirror_url()
         self._warnings: list[str] = []
+        self._notes: list[Note] = []
+        self._base: str | None = None
+        """The commit that the checked-out change is based on."""
 
     def run(self, sources: Sequence[ResultSource], build_pages: PageBuilder) -> CiReport:
         options = self._options
-        with self._new_store() as repository:
-            # 1. Take the results.
-            self._follow_the_event(has_files=bool(sources))
-            sources = sources or self._run_benchmarks()
-            # 2. Pull and import.
-            self._pull(repository)
-            imported = self._import(repository, sources)
-            # 3. Compare.
-            comparison = compare_own_results(
-                repository,
-                self._workspace,
-                imported,
-                self._commit,
-                options.threshold,
-                options.better,
-            )
-            # 4. Push. A failure is raised only once the report is out.
-            should_push = self._should_push(comparison)
-            failure = self._push(repository) if should_push else None
-        # 5. Measure again.
-        if self._should_remeasure(comparison):
-            comparison = remeasured(comparison, self._workspace, self._plan_for)
-        # 6. Report.
-        report = self._report(comparison, imported, pushed=should_push and not failure)
+        # 1. Find the base.
+        self._follow_the_event(has_files=bool(sources))
+        self._deepen()
+        self._base = base_of_change(self._workspace) if self._is_checked_out else None
+        merged = self._merged_settings()
+        mirror = JobMirror(self._workspace, options.mirror, merged, self._new_store, self._warnings)
+        # 2. Take the results.
+        files = [
+            file for source in sources or self._run_benchmarks() for file in result_files(source)
+        ]
+        # 3. Pull and import.
+        gates = self._gates(merged)
+        importing = partial(self._import, files, gates[0])
+        project = options.project or merged.project
+        with mirror.gathered(gates[0], self._commit, project, importing) as store:
+            store.refuse_rivals(self._host.attempt)
+            imported = store.own.imported
+            self._warnings += [*map(str, imported.problems[:_MOST_PROBLEMS]), *imported.notes]
+            # 4. Compare.
+            compared = [(gate, self._compare(store, gate)) for gate in gates]
+            # 5. Push. A failure is raised only once the report is out.
+            should_push = self._should_push(store.own.revision)
+            failure = self._push(mirror, store) if should_push else None
+        # 6. Measure again.
+        reports = (self._verdict(gate, found, store) for gate, found in compared)
+        report = next(reports)
+        report = next((other for other in reports if not other.ok), report) if report.ok else report
+        # 7. Report.
+        pushed, warnings = should_push and not failure, tuple(self._warnings)
+        report = attrs.evolve(report, pushed=pushed, warnings=warnings)
         report = deliver(
             report, self._host, options.suite, options.variant, comment=options.comment
         )
         if failure:
             raise PublishingError(failure, report)
-        # 7. Publish the pages.
+        # 8. Publish the pages.
         if report.pushed and self._settings.site:
-            report = self._publish(report, build_pages)
+            report = self._publish(report, mirror, build_pages)
         return report
-
-    def _mirror_url(self) -> str:
-        name = self._mirror_name
-        # A folder in the settings is relative to their file, wherever the job runs.
-        is_filed_folder = not (self._options.mirror or name.startswith("git+") or ":" in name)
-        url = normal_url(self._top / name if is_filed_folder else self._options.mirror or name)
-        if name.startswith(f"{_DEFAULT_MIRROR}#"):
-            address = parse_address(url)
-            if address.branch == self._workspace.likely_default_branch and not address.folder:
-                raise InputError(
-                    "this mirror would be written among the sources at the top of "
-                    f"{address.branch}; give it another branch, or a folder, as in "
-                    f"{name.rstrip(':')}:bench"
-                )
-        return url
 
     @contextmanager
     def _new_store(self) -> Iterator[Repository]:
@@ -210,6 +190,46 @@ class _Job:
     def _is_checked_out(self) -> bool:
         return self._commit == self._workspace.checkout.head
 
+    def _deepen(self) -> None:
+        """Goes on with a checkout that has the commits which place the job's own."""
+        workspace, number = self._workspace, self._host.pull_request
+        checkout, job = workspace.checkout, workspace.job
+        if checkout.origin and (checkout.is_shallow or job.branches):
+            try:
+                checkout = deepened = DeepenedCheckout(workspace, self._scratch / "commits")
+                if number and not self._is_checked_out:
+                    job = job._replace(base=deepened.merged_into(number, self._commit) or job.base)
+            except GitError as error:
+                self._warnings.append(f"the base may be wrong, as git could not fetch it: {error}")
+        job = job._replace(attempt=" ".join(self._host.attempt))
+        self._workspace = Workspace(workspace.folder, checkout, job).with_settings(self._settings)
+
+    def _merged_settings(self) -> Settings:
+        """Reads the settings of a change's base. Those of a kept branch are merged already."""
+        if self._base is None:
+            return self._settings
+        try:
+            folder = Path(mkdtemp(dir=self._scratch))
+            return settings_at(self._workspace.checkout, self._base, folder)
+        except (GitError, InputError) as error:
+            self._notes.append(Note(NoteCode.GATE_NOT_READ, cause=str(error).partition("\n")[0]))
+            return self._settings
+
+    def _gates(self, merged: Settings) -> list[Workspace]:
+        """Lists the settings that the results must pass: the base's, and then the change's own.
+
+        A change can thus tighten its gate at once, but not loosen it.
+        """
+        own = self._settings
+        held = merged._replace(**{key: getattr(own, key) for key in _CHANGE_AT_ONCE})
+        keys = (key for key in own._fields if key not in _NO_PART_OF_THE_GATE)
+        changed = [key.replace("_", "-") for key in keys if getattr(held, key) != getattr(own, key)]
+        if changed:
+            keys_note = Note(NoteCode.GATE_NOT_YET_CHANGED, keys=", ".join(changed), file=own.file)
+            self._notes.append(keys_note)
+        first = self._workspace.with_settings(held._replace(file=own.file))
+        return [first, self._workspace] if changed else [first]
+
     def _run_benchmarks(self) -> list[Path]:
         """Runs the settings' `build` and `command`, and gives the files that hold the results."""
         command, out = self._settings.command, self._scratch / "results.json"
@@ -219,7 +239,7 @@ class _Job:
             )
         if self._settings.build:
             self._run_command(self._settings.build)
-        printed = self._run_command(command.replace(OUT, shell_line([str(out)])))
+        printed = self._run_command(filled_in(command, str(out)))
         if OUT in command:
             outputs = list(result_files(out)) if out.exists() else []
         else:
@@ -232,33 +252,24 @@ class _Job:
             path.write_bytes(output.data.replace(os.fsencode(self._top), b"."))
         return paths
 
-    def _run_command(self, command: str) -> bytes:
+    def _run_command(self, command: Command) -> bytes:
         hidden = dict.fromkeys(self._host.secret_variables)
         (finished,) = run_commands([Launch(command, self._top, hidden, shows_stderr=True)])
         if finished.failure:
-            heading = f"`{abridge(command, 200)}` {finished.failure}"
+            heading = f"`{abridge(spell_command(command), 200)}` {finished.failure}"
             raise CommandError("\n".join([heading, *last_lines(finished.stdout)]))
         return finished.stdout
 
-    def _pull(self, repository: Repository, *, whole: bool = False) -> None:
-        project = self._options.project or self._settings.project
-        choose = None if whole else choose_recent(_RECENT_REVISIONS, project, self._workspace)
-        try:
-            with open_transport(self._mirror) as transport:
-                self._warnings += pull(repository, transport, choose=choose).notes
-        except NoMirrorError:
-            self._warnings.append(
-                f"there is no mirror at {self._mirror} yet; a job on the default branch makes it"
-            )
-
-    def _import(self, repository: Repository, sources: Sequence[ResultSource]) -> Imported:
+    def _import(
+        self, files: list[ResultFile], gate: Workspace, repository: Repository, project: str | None
+    ) -> Imported:
         options = self._options
         # Empty text, as from a shell variable that is not set, counts as not given.
         importing = ImportOptions(
-            checkout=self._workspace,
+            checkout=gate,
             revision=None if self._is_checked_out else self._commit,
             testbed=self._testbed,
-            project=options.project or None,
+            project=project,
             suite=options.suite or None,
             variant=options.variant or None,
             format=options.format or None,
@@ -266,14 +277,26 @@ class _Job:
             better=options.better or None,
             keep_file=options.keep_file,
         )
-        files = (file for source in sources for file in result_files(source))
-        imported = import_files(repository, files, importing, dry_run=False)
-        self._warnings += [*map(str, imported.problems[:_MOST_PROBLEMS]), *imported.notes]
+        try:
+            imported = import_files(repository, files, importing, dry_run=False)
+        except InputError:
+            if gate.settings.benchmarks == self._settings.benchmarks:
+                raise
+            # The change may give the direction without which its new results cannot be read.
+            own = gate.with_settings(gate.settings._replace(benchmarks=self._settings.benchmarks))
+            return self._import(files, own, repository, project)
         if not imported.added + imported.existing:
             raise InputError("there are no results: every benchmark was skipped")
         return imported
 
-    def _should_push(self, comparison: Comparison) -> bool:
+    def _compare(self, store: JobStore, gate: Workspace) -> Comparison:
+        own, base, options = store.own, store.past.base, self._options
+        return store.read(
+            lambda table: compare_own_results(table, own, base, options.threshold, options.better),
+            gate,
+        )
+
+    def _should_push(self, revision: str) -> bool:
         workspace, job = self._workspace, self._workspace.job
         if not self._options.push or job.target_branch:
             return False
@@ -283,37 +306,66 @@ class _Job:
                 "the results are of the default branch's checked-out commit"
             )
             return False
-        if (default := workspace.likely_default_branch) is None:
+        if workspace.likely_default_branch is None:
             self._warnings.append(
                 "nothing is pushed, since the default branch is unknown; "
                 f"set `default-branch` in {self._settings.file}"
             )
             return False
-        is_on_default = workspace.branch_of(self._commit) == default
-        return is_on_default and abbreviates(comparison.head.id, self._commit)
+        is_kept = workspace.keeps(workspace.branch_of(self._commit))
+        return is_kept and abbreviates(revision, self._commit)
 
-    def _push(self, repository: Repository) -> str | None:
+    def _push(self, mirror: JobMirror, store: JobStore) -> str | None:
         """Pushes the results, and gives the reason if that failed."""
         try:
-            with open_transport(self._mirror) as transport:
-                self._warnings += push(repository, transport).warnings
+            mirror.push(store, self._host.attempt)
         except RemoteError as error:
             advice = self._host.push_advice if isinstance(error, ReadOnlyError) else ""
             return f"the results were not pushed: {error}{advice and '; '}{advice}"
         return None
 
-    def _should_remeasure(self, comparison: Comparison) -> bool:
-        if not self._is_checked_out:
-            # Measuring would fetch a stranger's code, and run it beside a token that can write.
-            return False
-        is_gated = self._gates is None or "regression" in self._gates or "shift" in self._gates
-        return is_gated and bool(self._settings.command) and not comparison.is_of_one_revision
+    def _verdict(self, gate: Workspace, comparison: Comparison, store: JobStore) -> CiReport:
+        """Measures in pairs what history suspects or cannot judge, and applies the gates."""
+        fail_on = tuple(self._options.fail_on or ()) or gate.settings.fail_on
+        is_gated = fail_on is None or "regression" in fail_on or "shift" in fail_on
+        # Measuring what is not checked out would run a stranger's code beside a token that writes.
+        may_measure = self._is_checked_out and self._settings.command
+        plan_for = partial(self._plan_for, gate)
+        if is_gated and not comparison.is_of_one_revision and may_measure:
+            base = self._base or comparison.base.id
+            comparison = remeasured(comparison, base, gate.settings, plan_for)
+        elif is_gated and store.past.has_results and not store.past.base:
+            if may_measure and self._base:
+                paired = bench(plan_for([], EVERY_BENCHMARK), self._base, self._commit)
+                comparison = paired.noting(*comparison.notes)
+            else:
+                self._require_new_history()
+        comparison = self._as_reported(comparison, store.own.imported)
+        return CiReport(
+            **attrs.asdict(comparison, recurse=False),
+            ok=fail_on == () or not comparison.fails(*fail_on or ()),
+            results=store.own.imported.added + store.own.imported.existing,
+            testbeds=store.own.imported.testbeds,
+        )
 
-    def _plan_for(self, benchmarks: list[str]) -> Plan:
+    def _require_new_history(self) -> None:
+        """Refuses to pass a change without a base, unless its branch's history is yet to start."""
+        workspace = self._workspace
+        target = workspace.target_branch(self._commit) or workspace.likely_default_branch
+        is_listed = workspace.keeps(target) and target != workspace.likely_default_branch
+        if not is_listed and not workspace.keeps(workspace.branch_of(self._commit)):
+            raise InputError(
+                "the mirror has results of these benchmarks, but none of a known ancestor of this "
+                f"commit; rebase it, or in {self._settings.file} add its target to `branches`, or "
+                "set `command` so that both sides are measured"
+            )
+
+    def _plan_for(self, gate: Workspace, benchmarks: list[str], filter: str) -> Plan:
         options = self._options
         return make_plan(
-            self._workspace,
+            gate,
             benchmark=benchmarks,
+            filter=filter,
             rounds=_MOST_ROUNDS,
             max_time=options.max_time or None,
             together=options.together,
@@ -326,7 +378,7 @@ class _Job:
             hidden_variables=self._host.secret_variables,
         )
 
-    def _report(self, comparison: Comparison, imported: Imported, pushed: bool) -> CiReport:
+    def _as_reported(self, comparison: Comparison, imported: Imported) -> Comparison:
         change = self._workspace.job.change
         if comparison.head.id in change[1:]:
             # People know a pull request by its head. The merge commit is on none of its pages.
@@ -334,52 +386,21 @@ class _Job:
         if imported.problems:
             problem = str(imported.problems[0])
             comparison = comparison.noting(Note(NoteCode.UNREAD_RESULTS, problem=problem))
-        return CiReport(
-            **attrs.asdict(comparison, recurse=False),
-            ok=self._gates == () or not comparison.fails(*self._gates or ()),
-            results=imported.added + imported.existing,
-            testbeds=imported.testbeds,
-            pushed=pushed,
-            warnings=tuple(self._warnings),
-        )
+        return comparison.noting(*self._notes)
 
-    def _publish(self, report: CiReport, build_pages: PageBuilder) -> CiReport:
-        def changes(transport: WritableTransport, whole: bool) -> FileChanges | None:
-            # In a new store, the pages show only what the mirror has accepted.
-            with self._new_store() as repository:
-                self._pull(repository, whole=whole)
-                return build_pages(repository, transport, self._settings)
-
+    def _publish(self, report: CiReport, mirror: JobMirror, build_pages: PageBuilder) -> CiReport:
         try:
-            publish_pages(self._mirror, changes)
+            is_published = mirror.publish(build_pages)
         except RemoteError as error:
             message = f"the results were pushed, but not the pages: {error}"
             raise PublishingError(message, report) from None
-        warnings, api = report.warnings, self._host.api
-        is_on_origin = self._mirror_name.partition("#")[0] == _DEFAULT_MIRROR
-        if api and is_on_origin and self._host.builds_pages:
+        api = self._host.api
+        if not is_published:
+            self._warnings.append("other jobs kept pushing, so the last of them builds the pages")
+        elif api and mirror.is_on_origin and self._host.builds_pages:
             try:
                 api.request_pages_build()
             except RemoteError as error:
-                warnings += (f"GitHub Pages may not show the new pages: {error}",)
-        return attrs.evolve(report, pages_published=True, warnings=warnings)
-
-
-def publish_pages(
-    url: str, changes: Callable[[WritableTransport, bool], FileChanges | None]
-) -> None:
-    """Writes pages beside a mirror, and builds them again if another job pushes meanwhile.
-
-    `changes` is told whether to build from the whole history, which it asks for by giving None.
-    """
-    whole = False
-    with open_transport(url) as transport:
-        if not isinstance(transport, WritableTransport) or transport.merges_itself:
-            raise RemoteError(f"{url} takes no pages; `kstore serve` shows its own")
-        for _ in range(_PUBLISHING_ATTEMPTS):
-            head = transport.read_head()
-            if (found := changes(transport, whole)) is None:
-                whole = transport.read_head() == head
-            elif head is not None and transport.change_files(found, head):
-                return
-    raise RemoteError(f"{url} changed {_PUBLISHING_ATTEMPTS} times while the pages were built")
+                self._warnings.append(f"GitHub Pages may not show the new pages: {error}")
+        warnings = tuple(dict.fromkeys((*report.warnings, *self._warnings)))
+        return attrs.evolve(report, pages_published=is_published, warnings=warnings)

@@ -3,15 +3,15 @@
 The second step takes only what the first one suspects, and measures it in pairs on this host.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
+from kstore.bench.ci.past import OwnResults
 from kstore.bench.formats.options import Imported
 from kstore.bench.measuring.bench import bench
-from kstore.bench.measuring.plan import Plan
-from kstore.bench.project import Workspace, uncommitted_revision
-from kstore.bench.series.comparing import CompareOptions, compare
+from kstore.bench.measuring.plan import Plan, filter_for
+from kstore.bench.series.comparing import CompareOptions, compare_revisions
 from kstore.bench.series.comparison import (
     Comparison,
     ComparisonRow,
@@ -19,14 +19,20 @@ from kstore.bench.series.comparison import (
     reassemble,
 )
 from kstore.bench.series.history import Series, history
+from kstore.bench.series.lineage import Base
 from kstore.bench.series.notes import Note, NoteCode
+from kstore.bench.series.revisions import Revision
 from kstore.bench.series.subjects import Subject
 from kstore.bench.series.table import SeriesTable
 from kstore.bench.series.verdicts import Basis, Verdict, moves_together
 from kstore.bench.settings import Setting, Settings
-from kstore.core.model.errors import InputError, NoBaseError, NothingInCommonError, abridge
-from kstore.core.model.revisions import abbreviates, is_commit, short_revision, without_count
-from kstore.core.storage.repository import Repository
+from kstore.core.model.errors import InputError, NoBaseError, NothingInCommonError
+from kstore.core.model.revisions import (
+    is_commit,
+    renamed,
+    short_revision,
+    without_count,
+)
 
 _LEAST_SUSPECTED = 0.1
 """A slowdown that history cannot judge is measured again from this size on."""
@@ -41,57 +47,38 @@ _ONLY_FOR_BENCH = (
 
 
 def compare_own_results(
-    repository: Repository,
-    workspace: Workspace,
-    imported: Imported,
-    commit: str,
-    threshold: Setting,
-    better: Setting,
+    table: SeriesTable, own: OwnResults, base: Base | None, threshold: Setting, better: Setting
 ) -> Comparison:
-    """Compares the results that a job has imported for `commit` with their base.
+    """Compares a job's results with `base`, or without one, with whatever `compare` would choose.
 
-    Without a base, the head is on both sides, and the rows are its budgets and failures.
+    If nothing can be compared, the head is on both sides, and the rows are budgets and failures.
     """
-    head = _checked_out(imported.revisions, commit)
-    settings, testbeds = workspace.settings, imported.testbeds
-    project = imported.projects[0] if len(imported.projects) == 1 else None
-    testbed = testbeds[0] if len(testbeds) == 1 else None
+    imported, head, settings = own.imported, own.head(table), table.workspace.settings
+    testbed = imported.testbeds[0] if len(imported.testbeds) == 1 else None
     testbed = testbed and settings.renamed_testbeds.get(testbed, testbed)
-    options = CompareOptions(threshold=threshold, better=better, project=project, testbed=testbed)
+    options = CompareOptions(threshold=threshold, better=better, testbed=testbed)
 
-    def compared_with(base: str | None) -> Comparison:
-        found = compare(repository, workspace, base, head, options)
+    def compared_with(revision: Revision | None, notes: Sequence[Note] = ()) -> Comparison:
+        found = compare_revisions(table, revision, head, options, notes)
         return _without_other_jobs(found, imported, settings)
 
     removed: list[ComparisonRow] = []
-    why = Note(NoteCode.NO_BASE, testbed=testbeds[0])
+    why = Note(NoteCode.NO_BASE, testbed=imported.testbeds[0])
     try:
-        found = compared_with(None)
+        found = compared_with(base.revision, base.doubts) if base else compared_with(None)
         if any(row.base_run and row.head_run for row in found.rows):
+            found = attrs.evolve(found, base_choice=base.choice) if base else found
             return _failing_what_is_missing(found, imported, settings)
     except NoBaseError:
         pass
     except NothingInCommonError as error:
-        every = repository.read(lambda view: history(SeriesTable(view, workspace), project=project))
-        if removed := _all_removed(every, head, testbed, imported):
+        if removed := _all_removed(history(table, project=own.project), head.id, testbed, imported):
             why = Note(NoteCode.NOTHING_IN_COMMON, why=str(error))
     alone = compared_with(head)
     faults = (r for r in alone.rows if r.basis is Basis.BUDGET or r.verdict is Verdict.FAILED)
     rows = [attrs.evolve(r, base=None, ratio=None, base_status=None, base_run=None) for r in faults]
     alone = attrs.evolve(reassemble(alone, [*rows, *removed], settings, notes=[why]), earlier=0)
     return _failing_what_is_missing(alone, imported, settings)
-
-
-def _checked_out(revisions: Sequence[str], commit: str) -> str:
-    """Finds the checkout's revision. A file of history may have come with its results."""
-    with_changes = uncommitted_revision(commit, None)
-    for revision in revisions:
-        if abbreviates(revision, commit) or revision.startswith(with_changes):
-            return revision
-    raise InputError(
-        f"there are no results of the checked-out commit {short_revision(commit)}: the files say "
-        f"that they are of {abridge(', '.join(revisions[-3:]))}; measure this commit"
-    )
 
 
 def _without_other_jobs(found: Comparison, imported: Imported, settings: Settings) -> Comparison:
@@ -148,9 +135,12 @@ def _all_removed(
 
 
 def remeasured(
-    comparison: Comparison, workspace: Workspace, plan_for: Callable[[list[str]], Plan]
+    comparison: Comparison,
+    base: str,
+    settings: Settings,
+    plan_for: Callable[[list[str], str], Plan],
 ) -> Comparison:
-    """Measures the suspects in pairs, by the plan that `plan_for` makes of their names.
+    """Measures the suspects in pairs with `base`, by a plan made of their patterns and filter.
 
     A row that the pairs cannot settle keeps the verdict that history gave it.
     """
@@ -158,16 +148,16 @@ def remeasured(
     suspects = [row for row in comparison.rows if _is_suspect(row, slowed)]
     if not suspects:
         return comparison
-    base = _own_base(workspace) or comparison.base.id
     head = comparison.head.id
     names = {f"{without_count(row.benchmark, row.parameters)}:{row.metric}" for row in suspects}
     try:
         if not is_commit(base):
             raise InputError("the base is not a commit")
-        paired = bench(plan_for(sorted(names)), base, head if is_commit(head) else None)
+        plan = plan_for(sorted(names), filter_for(_names_in_tool(suspects, settings.renamed)))
+        paired = bench(plan, base, head if is_commit(head) else None)
     except InputError as error:
         note = Note(NoteCode.NOT_REMEASURED, cause=str(error).partition("\n")[0])
-        return reassemble(comparison, comparison.rows, workspace.settings, notes=[note])
+        return reassemble(comparison, comparison.rows, settings, notes=[note])
 
     settled = {row: found for row in suspects if (found := _settled(row, paired.rows))}
     rows = [settled.get(row, row) for row in comparison.rows]
@@ -180,7 +170,7 @@ def remeasured(
     code = NoteCode.PARTLY_REMEASURED if left else NoteCode.REMEASURED
     notes = [Note(code, suspects=len(suspects), base=short_revision(base), left=len(left))]
     notes += (note for note in paired.notes if note.code not in _ONLY_FOR_BENCH)
-    return reassemble(comparison, rows, workspace.settings, shifts=shifts, notes=notes)
+    return reassemble(comparison, rows, settings, shifts=shifts, notes=notes)
 
 
 def _is_suspect(row: ComparisonRow, slowed: Sequence[SuiteShift]) -> bool:
@@ -193,17 +183,12 @@ def _is_suspect(row: ComparisonRow, slowed: Sequence[SuiteShift]) -> bool:
     return is_in_slowed_suite or slowdown > max(row.threshold or 0, _LEAST_SUSPECTED)
 
 
-def _own_base(workspace: Workspace) -> str | None:
-    """Finds the commit that a change is based on, which need not have results yet.
-
-    Pairs with an older commit would blame the change for what the base branch did meanwhile.
-    """
-    commit, default = workspace.checkout.head or "", workspace.likely_default_branch
-    parents = workspace.checkout.read_commit(commit).parents
-    if commit in workspace.job.change[1:] and len(parents) > 1:
-        return parents[0]
-    branch = workspace.target_branch(commit) or default
-    return None if workspace.branch_of(commit) == branch else workspace.base_of(commit, branch)
+def _names_in_tool(rows: Iterable[ComparisonRow], renames: Mapping[str, str]) -> Iterator[str]:
+    """Yields each name by which the tool may know these benchmarks, on either side."""
+    for row in rows:
+        for name in {row.benchmark, without_count(row.benchmark, row.parameters)}:
+            yield name
+            yield from (renamed(name, {new: old}) for old, new in renames.items())
 
 
 def _settled(suspect: ComparisonRow, paired: Sequence[ComparisonRow]) -> ComparisonRow | None:

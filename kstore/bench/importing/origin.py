@@ -68,7 +68,9 @@ class Provenance:
         if self._observed_at and not (is_history and origin.observed_at):
             origin = evolve(origin, observed_at=self._observed_at, committed_at=self._observed_at)
         if (attempt := self._workspace.job.attempt) and not is_history:
-            origin = evolve(origin, labels={**origin.labels, commits.ATTEMPT_LABEL: attempt})
+            # The commit's time would not tell a job from its earlier attempt.
+            labels = {**origin.labels, commits.ATTEMPT_LABEL: attempt}
+            origin = evolve(origin, labels=labels, observed_at=origin.observed_at or self._now)
         # A file's own variants tell its results apart, so the option adds to them.
         variant = " ".join(filter(None, (options.variant, origin.variant)))
         return evolve(

@@ -55,6 +55,7 @@ def bench(
         with SideRunner(plan, progress) as runner:
             pairing = Pairing(runner, runner.build(old), runner.build(new), plan.criteria)
             pairing.measure(plan.most_rounds)
+            pairing.settle_true_times(plan.workspace.settings)
     except KeyboardInterrupt:
         if pairing is None or not pairing.rounds.head_first:
             raise

@@ -21,6 +21,7 @@ from kstore.core.system.processes import pinnable_cores
 
 _SEVERAL_CORES = 1.25
 _NAMES_SHOWN = 5
+_FURTHER_RUNS_ALONE = 2
 
 
 class PairedComparison(NamedTuple):
@@ -54,26 +55,31 @@ class Pairing:
         self._most_rounds = most_rounds
         try:
             self._runner.warm_up(self._base)
-            for warning in self._runner.warm_up(self._head):
-                # The report comes only after minutes of measuring that may be in vain.
-                self._runner.progress(f"Warning: {warning}", 0, None)
+            self._runner.warm_up(self._head)
             self._deadline = time.monotonic() + self._runner.plan.seconds
             self.rounds.run(self._run_pair, most_rounds, self._random)
         except KeyboardInterrupt:
             self._interrupted = True
             raise
 
+    def settle_true_times(self, settings: Settings) -> None:
+        """Runs the head alone again, if it shared a core and a bound may apply to its times."""
+        has_budgets = any(own.budget for own in settings.benchmarks.values())
+        is_slower = any(one.row.verdict is Verdict.REGRESSED for one in self.rounds.judged())
+        if self._core is not None and (has_budgets or is_slower):
+            for _ in range(_FURTHER_RUNS_ALONE):
+                self._runner.run_alone(self._head)
+
     def report(self, settings: Settings | None = None) -> PairedComparison:
         """Gives what the pairs show, with the budgets and acceptances of `settings` applied."""
         base, head, together = self._base.target, self._head.target, self._core is not None
-        judged = self.rounds.judged()
+        judged = self.rounds.judged(self._head.alone if together else ())
         comparison = assemble(
             _revision(base, self._runner.plan),
             _revision(head, self._runner.plan),
             [one.row for one in judged],
             settings,
             notes=self._notes(judged),
-            times_are_inflated=together,
         )
         return PairedComparison(comparison, judged, self.rounds.head_first, together, base, head)
 

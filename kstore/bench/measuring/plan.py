@@ -1,7 +1,9 @@
 """Makes the plan of a measurement from a caller's options and the project's settings."""
 
 import os
-from collections.abc import Mapping, Sequence
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from os import PathLike
 from typing import NamedTuple
@@ -16,13 +18,19 @@ from kstore.bench.series.subjects import SubjectSettings
 from kstore.bench.settings import Setting, Settings
 from kstore.core.model.errors import InputError, NotFoundError, abridge
 from kstore.core.model.revisions import is_whole_commit
+from kstore.core.model.text import shell_line
 from kstore.core.model.times import parse_duration
 from kstore.core.system.processes import Command
 
 OUT = "{out}"
 """A command may write its results to a file, whose path takes the place of this word."""
+FILTER = "{filter}"
+"""A regular expression for the benchmarks to run takes the place of this word."""
+EVERY_BENCHMARK = "."
 
 _DEFAULT_MAX_TIME = "10m"
+_LONGEST_FILTER = 6000 if sys.platform == "win32" else 100_000
+"""The system limits the length of a command."""
 
 
 class SideCommand(NamedTuple):
@@ -32,6 +40,7 @@ class SideCommand(NamedTuple):
     subfolder: str
     """The folder in which it runs, as a path from the top of a checkout."""
     hidden_variables: Sequence[str]
+    filter: str = EVERY_BENCHMARK
 
 
 class Plan(NamedTuple):
@@ -81,6 +90,7 @@ def make_plan(
     project: str | None = None,
     testbed: str | None = None,
     hidden_variables: Sequence[str] = (),
+    filter: str = EVERY_BENCHMARK,
 ) -> Plan:
     """Checks the options of `Store.bench`, so that a wrong one is refused before any build.
 
@@ -91,7 +101,7 @@ def make_plan(
 
     def side_command(given: Command | None, filed: str | None) -> SideCommand | None:
         chosen, folder = (filed, "") if given is None else (given, subfolder)
-        return SideCommand(chosen, folder, hidden) if chosen else None
+        return SideCommand(chosen, folder, hidden, filter) if chosen else None
 
     words = command if isinstance(command, str) else [os.fspath(word) for word in command or ()]
     run = side_command(words or None, settings.command)
@@ -123,6 +133,26 @@ def make_plan(
             testbed or "local",
         ),
     )
+
+
+def filled_in(command: Command, out: str, filter: str = EVERY_BENCHMARK) -> Command:
+    """Replaces `OUT` and `FILTER`. In a shell line they are quoted, whether they were or not."""
+    if not isinstance(command, str):
+        return [word.replace(OUT, out).replace(FILTER, filter) for word in command]
+    # Windows' shell takes `|` and `^` for its own, except in quotes.
+    quoted = f'"{filter}"' if sys.platform == "win32" else shell_line([filter])
+    line = command.replace(OUT, shell_line([out]))
+    return re.sub(f"(['\"]?){re.escape(FILTER)}\\1", lambda _: quoted, line)
+
+
+def filter_for(names: Iterable[str]) -> str:
+    """Writes a regular expression for these names, which all the usual dialects read alike.
+
+    It has no group, since Go cuts an expression at each `|` and `/` that is outside one.
+    """
+    escaped = (re.sub(r"[][\\.+*?(){}|^$]", r"\\\g<0>", name) for name in sorted(set(names)))
+    found = re.sub(r'["%\x00-\x1f]', ".", "|".join(f"^{name}$" for name in escaped))
+    return found if len(found.encode(errors="replace")) <= _LONGEST_FILTER else EVERY_BENCHMARK
 
 
 def _directions(better: Setting, settings: Settings) -> list[str]:

@@ -98,9 +98,14 @@ class PairedRounds:
                 self._risk = risk
                 return
 
-    def judged(self) -> list[JudgedRow]:
-        """Gives the rows in a report's order, with the intervals of the last look."""
-        return sorted(self._judged(self._risk), key=lambda judged: row_order(judged.row))
+    def judged(self, head_alone: Sequence[Result] = ()) -> list[JudgedRow]:
+        """Gives the rows in a report's order, with the intervals of the last look.
+
+        A shared core inflates times, so `head_alone` may give results to scale them to.
+        """
+        alone = _SideResults(self._criteria.renames)
+        alone.add(0, head_alone)
+        return sorted(self._judged(self._risk, alone), key=lambda judged: row_order(judged.row))
 
     def labels(self) -> list[str]:
         """Lists the labels of all benchmarks, including those that no pattern chose."""
@@ -112,17 +117,18 @@ class PairedRounds:
         failed = (m for side in sides for m in side.values if m.benchmark in side.failures)
         return sorted({metric.benchmark.name for metric in failed})
 
-    def _judged(self, risk: float) -> Iterator[JudgedRow]:
+    def _judged(self, risk: float, alone: _SideResults | None = None) -> Iterator[JudgedRow]:
         rows = {m: row for m, row in self._blank_rows().items() if self._is_chosen(row)}
         pairs = {metric: found for metric in rows if (found := self._pairs(metric))}
         changes = dict(zip(pairs, paired_changes(list(pairs.values()), risk), strict=True))
         for metric, row in rows.items():
+            true_time = alone.typical(metric) if alone and row.is_timing else None
             if metric not in changes:
-                yield JudgedRow(self._unpaired(metric, row), [], True)
+                yield JudgedRow(_scaled(self._unpaired(metric, row), true_time), [], True)
                 continue
             change, judged = changes[metric], _paired(row, changes[metric], len(pairs[metric]))
             is_decided = row.better == "unknown" or change.is_decided(row.threshold)
-            yield JudgedRow(judged, pairs[metric], is_decided)
+            yield JudgedRow(_scaled(judged, true_time), pairs[metric], is_decided)
 
     def _pairs(self, metric: _Metric) -> list[Pair]:
         """A benchmark that failed on the head alone, even once, is broken and has no pairs."""
@@ -264,6 +270,13 @@ def _paired(row: ComparisonRow, change: PairedChange, rounds: int) -> Comparison
         base_status=PASSED,
         head_status=PASSED,
     )
+
+
+def _scaled(row: ComparisonRow, head: float | None) -> ComparisonRow:
+    """Gives the head this value, and the base the one that keeps their ratio."""
+    if not (head and row.head):
+        return row
+    return attrs.evolve(row, base=row.base and row.base * (head / row.head), head=head)
 
 
 def early_look_risk(rounds: int) -> float | None:

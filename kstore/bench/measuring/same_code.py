@@ -1,4 +1,4 @@
-"""Warns where both sides of a measurement may run the same code, which would hide every change."""
+"""Sees to it that each side runs its own code, since two that share theirs hide every change."""
 
 import os
 import re
@@ -6,8 +6,9 @@ import shlex
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from kstore.core.model.errors import abridge
+from kstore.core.model.errors import InputError, abridge
 from kstore.core.system.processes import (
     Command,
     Launch,
@@ -19,6 +20,7 @@ _ASSIGNMENT = re.compile(r"(\w+)=(.*)")
 _PROBE_SECONDS = 30
 _INSTALLED_IN = ("bin", ".bin", "Scripts")
 _OWN_FOLDER = re.compile(r"\$PWD|\$\{PWD\}|\$\(pwd\)")
+_INHERITED = re.compile(r"\$PYTHONPATH|\$\{PYTHONPATH[^}]*\}")
 # It runs in the user's interpreter, which may be old, and it imports none of the user's code.
 _PROBE = """
 import os, sys
@@ -26,51 +28,87 @@ top, theirs, first = sys.argv[1:]
 sys.path[:] = [entry for entry in sys.path if entry]
 from importlib.util import find_spec
 from pkgutil import iter_modules
+def say(*words):
+    sys.stdout.buffer.write(os.fsencode(chr(0).join(words) + chr(10)))
+def is_in(path, folder):
+    return (path + os.sep).startswith(folder + os.sep)
+finders = [module for name, module in sys.modules.items() if name.startswith("__editable__")]
+mapped = [os.path.dirname(p) for finder in finders for p in getattr(finder, "MAPPING", {}).values()]
 folders = [top, os.getcwd()] + [os.path.join(top, name) for name in ("src", "lib", "python")]
-folders += [top + p[len(theirs):] for p in map(os.path.realpath, sys.path) if p.startswith(theirs)]
-names = {module.name for module in iter_modules(folders)}
-names -= {"test", "tests", "docs", "examples", "setup", "conftest", "benchmarks", "scripts"}
-names -= set(sys.modules) | set(getattr(sys, "stdlib_module_names", ()))
+paths = list(map(os.path.realpath, sys.path))
+for path in paths + list(map(os.path.realpath, mapped)):
+    own = top + path[len(theirs):]
+    is_installed = is_in(path, os.path.realpath(sys.prefix)) and "-packages" in path
+    if is_in(path, theirs) and not is_in(path, top) and not is_installed and os.path.isdir(own):
+        folders.append(own)
+        if path in paths and own not in paths[:paths.index(path)]:
+            say(own, "its modules", path)
+others = {"test", "tests", "docs", "examples", "setup", "conftest", "benchmarks", "scripts"}
+others |= set(sys.modules) | set(getattr(sys, "stdlib_module_names", ()))
 sys.path[:0] = [first] if first else []
-for name in sorted(names):
-    spec = find_spec(name)
+for finder, name, _ in iter_modules(folders):
+    spec = name not in others and find_spec(name)
     origin = os.path.realpath(spec.origin) if spec and spec.has_location else top
-    if not origin.startswith(os.path.dirname(top)):
-        sys.stdout.buffer.write(os.fsencode(name + " from " + origin + chr(10)))
+    if not is_in(origin, os.path.dirname(top)):
+        say(finder.path, name, origin)
 """
 
 
-def same_code_warnings(launch: Launch, top: Path, users_top: Path) -> Iterator[str]:
-    """Gives a warning for each way in which a launch may take code from outside its checkout."""
+class _Foreign(NamedTuple):
+    """A module of a side's `folder` that Python would import from `origin` instead."""
+
+    folder: str
+    name: str
+    origin: str
+
+
+def own_code_variables(launch: Launch, top: Path, users_top: Path) -> dict[str, str]:
+    """Gives the variables with which a launch imports from its checkout, which is at `top`.
+
+    Raises `InputError` if it would still take code from the user's tree or from an installed copy.
+    """
     words = _words(launch.command)
+    for path in _in_users_tree(words, top, users_top):
+        raise InputError(
+            f"both sides would run the same code: {abridge(str(path), 200)} is in your own tree; "
+            "name each side's copy by a relative path, or move what they share out of the tree"
+        )
+    folders = dict.fromkeys(found.folder for found in _foreign(launch, top, words, users_top))
+    if not folders:
+        return {}
+    variables = {"PYTHONPATH": os.pathsep.join(filter(None, [*folders, os.getenv("PYTHONPATH")]))}
+    launch = launch._replace(variables={**launch.variables, **variables})
+    for _, name, origin in _foreign(launch, top, words, users_top):
+        raise InputError(
+            f"both sides would run the same code: Python imports {abridge(name)} from "
+            f"{abridge(origin, 200)}, even with each side's checkout in PYTHONPATH; have the "
+            "build make an environment in each checkout, and run the command in that"
+        )
+    return variables
+
+
+def _in_users_tree(words: list[str], top: Path, users_top: Path) -> Iterator[Path]:
     for position, word in enumerate(words):
         path = Path(word.rpartition("=")[2])
-        if path.is_absolute() and path.is_relative_to(users_top):
-            inside = path.relative_to(users_top)
+        if path.is_relative_to(users_top) and not path.is_relative_to(top.parent):
             # An ignored program is a product of the user's own build, unless it was installed.
             is_built = position == 0 and path.parent.name not in _INSTALLED_IN
-            if is_built or os.path.lexists(top / inside):
-                yield (
-                    f"both sides may run the same code: {abridge(str(path), 200)} is in your own "
-                    "tree; a relative path would name each side's copy"
-                )
-    for module in _installed_modules(launch, top, words, users_top)[:1]:
-        yield (
-            f"both sides may run the same code: Python imports {abridge(module, 200)}, and not "
-            "from each side's checkout, as happens with an editable install. Put the checkout "
-            "first (`env PYTHONPATH=src …`), or have --build make an environment for each"
-        )
+            if is_built or os.path.lexists(top / path.relative_to(users_top)):
+                yield path
 
 
-def _installed_modules(launch: Launch, top: Path, words: list[str], users_top: Path) -> list[str]:
+def _foreign(launch: Launch, top: Path, words: list[str], users_top: Path) -> list[_Foreign]:
     """Lists the checkout's modules that the command's Python would find somewhere else."""
     folder = Path(launch.folder or top)
-    if not any(
-        next(place.glob(p), None) for place in {top, folder} for p in ("*.py", "*/*.py", "*/*/*.py")
-    ):
+    if not any(top.rglob("*.py")):
         return []
     assigned = [found for found in map(_ASSIGNMENT.fullmatch, words) if found]
-    variables = {f[1]: _OWN_FOLDER.sub(".", f[2]) for f in assigned if f[1] == "PYTHONPATH"}
+    inherited = launch.variables.get("PYTHONPATH") or os.getenv("PYTHONPATH", "")
+    variables = {
+        name: _INHERITED.sub(lambda _: inherited, _OWN_FOLDER.sub(".", value))
+        for name, value in (found.groups() for found in assigned)
+        if name == "PYTHONPATH"
+    }
     program, *arguments = [w for w in words if w != "env" and not _ASSIGNMENT.fullmatch(w)] or [""]
     python = _interpreter(str(folder / program) if os.sep in program else program)
     if python is None:
@@ -85,7 +123,8 @@ def _installed_modules(launch: Launch, top: Path, words: list[str], users_top: P
         variables={**launch.variables, **variables},
     )
     (finished,) = run_commands([probe], _PROBE_SECONDS)
-    return [] if finished.failure else os.fsdecode(finished.stdout).splitlines()
+    rows = (line.split("\0") for line in os.fsdecode(finished.stdout).splitlines())
+    return [_Foreign(*row) for row in rows if len(row) == len(_Foreign._fields)]
 
 
 def _interpreter(program: str) -> str | None:

@@ -13,12 +13,11 @@ from kstore.bench.formats.files import ResultFile, result_files
 from kstore.bench.formats.results import Origin, Result
 from kstore.bench.importing.origin import holds_history
 from kstore.bench.importing.reading import read_files
-from kstore.bench.measuring.plan import OUT, Plan, SideCommand
-from kstore.bench.measuring.same_code import same_code_warnings
+from kstore.bench.measuring.plan import OUT, Plan, SideCommand, filled_in
+from kstore.bench.measuring.same_code import own_code_variables
 from kstore.core.model.errors import InputError, StoreError, abridge
 from kstore.core.model.progress import Progress
 from kstore.core.model.revisions import short_revision
-from kstore.core.model.text import shell_line
 from kstore.core.system.processes import CommandError, Finished, Launch, run_commands, spell_command
 from kstore.core.system.signals import uninterrupted
 
@@ -65,6 +64,10 @@ class Side:
     notes: list[str] = field(factory=list)
     cores_used: float | None = None
     """How many cores the command kept busy on average while it warmed up."""
+    alone: list[Result] = field(factory=list)
+    """The results of its runs outside the rounds, of which the first is the warm-up."""
+    variables: Mapping[str, str] = field(factory=dict)
+    """The variables that make its command use the code in its own checkout."""
     is_warm: bool = False
 
     @property
@@ -76,15 +79,14 @@ class Side:
             self.notes.append(text)
 
     def launch(self, step: SideCommand) -> Launch:
-        folder, out = self.top / step.subfolder, str(self.out)
+        folder = self.top / step.subfolder
         if not folder.is_dir():
             raise SideError(f"{self.target} has no folder {step.subfolder}", self.target.commit)
-        command = (
-            step.command.replace(OUT, shell_line([out]))
-            if isinstance(step.command, str)
-            else [word.replace(OUT, out) for word in step.command]
-        )
-        return Launch(command, folder, {**dict.fromkeys(step.hidden_variables), "PWD": str(folder)})
+        variables = {**dict.fromkeys(step.hidden_variables), "PWD": str(folder), **self.variables}
+        if "CARGO_TARGET_DIR" in os.environ:
+            # In a folder that they share, one side's build would pass for the other's.
+            variables["CARGO_TARGET_DIR"] = str(self.top / "target")
+        return Launch(filled_in(step.command, str(self.out), step.filter), folder, variables)
 
     def error(self, verb: str, step: SideCommand, cause: str, finished: Finished) -> SideError:
         command = abridge(spell_command(step.command), 200)
@@ -124,21 +126,23 @@ class SideRunner:
                 raise side.error("build", step, finished.failure, finished)
         return side
 
-    def warm_up(self, side: Side) -> list[str]:
-        """Runs a side once to fill caches, and gives any warnings that it may run foreign code.
+    def warm_up(self, side: Side) -> None:
+        """Makes a side use its own code or raises `InputError`, and runs it once to fill caches.
 
-        The run is alone and unpinned, and so shows how many cores the command uses.
+        A later build can install itself over an earlier one, so the first step is always taken.
         """
-        if side.is_warm:
-            return []
-        self.progress(f"Warming up {side.target}", 0, None)
-        self.run([side])
-        side.is_warm = True
-        launch = side.launch(self.plan.run)
-        warnings = list(same_code_warnings(launch, side.top, self.plan.source.top))
-        for warning in warnings:
-            side.note(warning)
-        return warnings
+        side.variables = {}
+        side.variables = own_code_variables(
+            side.launch(self.plan.run), side.top, self.plan.source.top
+        )
+        if not side.is_warm:
+            self.progress(f"Warming up {side.target}", 0, None)
+            self.run_alone(side)
+            side.is_warm = True
+
+    def run_alone(self, side: Side) -> None:
+        """Runs a side unpinned, which shows its true times and how many cores it uses."""
+        side.alone += (self.run([side]) or [[]])[0]
 
     def keep_only(self, sides: Sequence[Side]) -> None:
         """Removes the checkouts of all other sides."""

@@ -200,19 +200,13 @@ def assemble(
     notes: Iterable[Note] = (),
     earlier: int = 0,
     base_choice: str | None = None,
-    times_are_inflated: bool = False,
 ) -> Comparison:
-    """Makes the comparison of judged rows: applies the bounds of `settings`, sorts and sums up.
-
-    Times that were measured on a shared core are inflated, so no bound is held against them.
-    """
+    """Makes the comparison of judged rows: applies the bounds of `settings`, sorts and sums up."""
     timings = (row for row in rows if row.is_timing and row.basis is not Basis.EXACT)
     geomean = _geometric_mean(timings) or _geometric_mean(rows)
     notes, to_accept = list(notes), ""
     if settings is not None:
-        exempt = [row for row in rows if times_are_inflated and row.is_timing]
-        held = [row for row in rows if not (times_are_inflated and row.is_timing)]
-        held = [_accepted(row, settings, shifts) for row in held]
+        held = [_accepted(row, settings, shifts) for row in rows]
         shifts = [_remaining(shift, held) for shift in shifts]
         if any(own.budget for own in settings.benchmarks.values()):
             budgets = SubjectSettings(settings)
@@ -221,9 +215,7 @@ def assemble(
         offered = sorted(slower, key=row_order)[:_MOST_OFFERED]
         to_accept = "\n\n".join(_acceptance(row, held, settings) for row in offered)
         notes += _idle_bounds(held, settings)
-        if any(_has_bound(row, settings) for row in exempt):
-            notes.append(Note(NoteCode.BOUNDS_NOT_APPLIED))
-        rows = [*held, *exempt]
+        rows = held
     return Comparison(
         base=base,
         head=head,
@@ -339,12 +331,6 @@ def _idle_bounds(rows: Sequence[ComparisonRow], settings: Settings) -> Iterator[
         named = [row for row in rows if bound and row.unit and _is_named(row, pattern)]
         if bound and named and not any(_applies(bound, row) for row in named):
             yield Note(NoteCode.BOUND_IN_OTHER_UNIT, kind=kind, pattern=pattern)
-
-
-def _has_bound(row: ComparisonRow, settings: Settings) -> bool:
-    patterns = [pattern for pattern, own in settings.benchmarks.items() if own.budget]
-    patterns += [acceptance.benchmark for acceptance in settings.accepted]
-    return any(_is_named(row, pattern) for pattern in patterns)
 
 
 def _is_named(row: ComparisonRow, pattern: str) -> bool:

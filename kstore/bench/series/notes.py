@@ -48,7 +48,6 @@ class NoteCode(Enum):
     UNUSED_PATTERN = "the pattern {pattern:quoted} matches no benchmark"
     UNUSED_SETTING = "{pattern:quoted} in {file} matches no benchmark here"
     BOUND_IN_OTHER_UNIT = "the {kind} of {pattern:quoted} is in a unit that none of its results has"
-    BOUNDS_NOT_APPLIED = "with --together, budgets and accepted slowdowns are not applied to times"
 
     # A change to the settings.
     GATE_NOT_YET_CHANGED = (
@@ -64,7 +63,7 @@ class NoteCode(Enum):
         "{side} used several cores ({cores:.1f} on average) when it ran alone; "
         "--together gives it one, and is right only for single-threaded work"
     )
-    SHARED_CORE = "the sides shared one core, which inflates their times; only the ratios count"
+    SHARED_CORE = "the sides shared one core, so their times are scaled to the head's when alone"
     CANNOT_PIN = "this system cannot pin processes to a core, so the sides ran in turn"
     FLAKY = "failed in some rounds only: {names}"
     INTERRUPTED = "interrupted after {rounds:count round}"

@@ -11,7 +11,7 @@ from os import PathLike
 
 from kstore.bench.project import Workspace
 from kstore.bench.series.lineage import Lineage
-from kstore.bench.series.revisions import LabelledRevision, Revision, revisions_of
+from kstore.bench.series.revisions import Revision, revisions_of
 from kstore.bench.settings import Settings
 from kstore.core.model.digests import digest_text
 from kstore.core.model.errors import FaultyValueError, InputError, abridge
@@ -27,28 +27,26 @@ def choose_recent(
     revisions: int | None,
     project: str | None,
     checkout: Workspace | str | PathLike[str] | None,
-    commit: str | None = None,
 ) -> Chooser:
     """Returns what makes a pull take that many revisions of each testbed, of a project or of all.
 
-    They are counted back from the newest, and with a `checkout` also from the base of `commit`,
-    which by default is the one that is checked out.
+    They are counted back from the newest, and with a `checkout` also from its commit's base.
     """
     if revisions is None:
         raise InputError("--project chooses among recent revisions, so it needs --recent N")
     if type(revisions) is not int or revisions < 1:
         raise InputError("--recent takes a whole number of revisions, 1 or more")
     workspace = Workspace.of_settings(Settings()) if checkout is None else Workspace.at(checkout)
-    return partial(_RecentRevisions, revisions, project, workspace, commit=commit)
+    return partial(RecentRevisions, revisions, project, workspace)
 
 
 def summarised_lineage(summaries: Sequence[Summary], project: str, workspace: Workspace) -> Lineage:
     """Gives the lineage of all that a mirror has of a project, without pulling any of it."""
-    return Lineage(_RecentRevisions(1, None, workspace, summaries).projects[project], workspace)
+    return RecentRevisions(1, None, workspace, summaries).lineage(project)
 
 
-class _RecentRevisions:
-    """The `RevisionChoice` of a recent pull."""
+class RecentRevisions:
+    """The `RevisionChoice` of a recent pull. A `commit` takes the place of the checked-out one."""
 
     def __init__(
         self,
@@ -68,17 +66,24 @@ class _RecentRevisions:
                 own = self._first_observed.setdefault(contender, {})
                 own[environment] = min(time, own.get(environment, time))
         self.projects = revisions_of(self._manifests, self._activity)
+        self._lineages: dict[str, Lineage] = {}
         self.notes: list[str] = []
         if project is not None and project not in self.projects:
             known = abridge(", ".join(sorted(self.projects)) or "none")
             self.notes = [f"The mirror has no project {abridge(project)!r}; it has: {known}."]
 
+    def lineage(self, project: str) -> Lineage:
+        """Gives the lineage of all that the mirror has of a project."""
+        if project not in self._lineages:
+            self._lineages[project] = Lineage(self.projects.get(project, ()), self._workspace)
+        return self._lineages[project]
+
     def contenders(self) -> set[str]:
-        lineages = (Lineage(found, self._workspace) for found in self._wanted_projects())
+        lineages = map(self.lineage, self._wanted_projects())
         return {digest for own in lineages for r in self._recent_of(own) for digest in r.variants}
 
     def has_others(self, taken: Set[str]) -> bool:
-        revisions = (found.revision for own in self._wanted_projects() for found in own)
+        revisions = (r for name in self._wanted_projects() for r, _ in self.projects[name])
         return any(not taken >= revision.variants.keys() for revision in revisions)
 
     def reconsider(self, taken: Set[str], view: Snapshot) -> bool:
@@ -93,10 +98,11 @@ class _RecentRevisions:
             has_void = has_void or not times.keys() <= standing
         if has_void:
             self.projects = revisions_of(self._manifests, self._activity)
+            self._lineages.clear()
         return has_void
 
-    def _wanted_projects(self) -> list[list[LabelledRevision]]:
-        return [own for name, own in self.projects.items() if self._project in (None, name)]
+    def _wanted_projects(self) -> list[str]:
+        return [name for name in self.projects if self._project in (None, name)]
 
     def _recent_of(self, lineage: Lineage) -> Iterator[Revision]:
         """Neither other branches nor other testbeds crowd out a testbed's own history."""
@@ -108,22 +114,22 @@ class _RecentRevisions:
             return
         nearest: dict[str, Revision] = {}
         for base, _ in lineage.bases(head):
-            nearest = dict.fromkeys(self._environments(base), base) | nearest
+            nearest = dict.fromkeys(self.environments(base), base) | nearest
         for environment, base in nearest.items():
             past = (base, *lineage.earlier(base, head))
-            yield from islice((r for r in past if environment in self._environments(r)), most)
+            yield from islice((r for r in past if environment in self.environments(r)), most)
 
     def _first_of_each_testbed(
         self, revisions: Iterable[Revision], most: int
     ) -> Iterator[Revision]:
         counts = Counter[str]()
         for revision in revisions:
-            environments = self._environments(revision)
+            environments = self.environments(revision)
             if any(counts[environment] < most for environment in environments):
                 yield revision
             counts.update(environments)
 
-    def _environments(self, revision: Revision) -> set[str]:
+    def environments(self, revision: Revision) -> set[str]:
         return {found for digest in revision.variants for found in self._first_observed[digest]}
 
     def _activity(self, contender: str) -> Activity:

@@ -187,15 +187,19 @@ class SeriesTable:
         newest = {(run.contender, run.group_id): run for run in runs}
         if len(newest) == len(runs):
             return runs
-        # The runs of one file share their time, so few manifests need to be read.
-        samples = {(run.contender, run.observed): run for run in runs}
-        read = self.manifests(samples.values())
+        # The runs of one file share their time, so a few show whether any job stored them.
+        if not any(self.attempts({(r.contender, r.observed): r for r in runs}.values()).values()):
+            return runs
+        attempts = self.attempts(runs)
+        last = {key: attempts[run.seq] for key, run in newest.items()}
+        return [run for run in runs if last[run.contender, run.group_id] in ("", attempts[run.seq])]
 
-        def attempt(run: Observation) -> object:
-            _, manifest = read[samples[run.contender, run.observed].seq]
-            return manifest["metadata"].get("labels", {}).get(ATTEMPT_LABEL)
-
-        return [r for r in runs if attempt(newest[r.contender, r.group_id]) in (None, attempt(r))]
+    def attempts(self, runs: Iterable[Observation]) -> dict[int, str]:
+        """Gives the label of the CI job that stored each run, or empty text, by the run's `seq`."""
+        labels = {
+            seq: run["metadata"].get("labels", {}) for seq, (_, run) in self.manifests(runs).items()
+        }
+        return {seq: own.get(ATTEMPT_LABEL, "") for seq, own in labels.items()}
 
 
 def _with_failures(

@@ -105,8 +105,10 @@ class Project:
         git(checkout, "checkout", "--quiet", *([] if job.head else ["-B", job.branch]), job.commit)
         return checkout, self.host.variables(job, self.runner)
 
-    def run(self, job, *arguments, files=("bench.json",), code=0, env=None):
-        checkout, variables = self.check_out(job)
+    def run(self, job, *arguments, **options):
+        return self.run_in(*self.check_out(job), *arguments, **options)
+
+    def run_in(self, checkout, variables, *arguments, files=("bench.json",), code=0, env=None):
         with chdir(checkout):
             program = Program(self.runner / "no-store")
             arguments = (*files, "--better", "lower", *arguments)

@@ -45,6 +45,7 @@ def _run_action(project, job, **inputs):
     context |= {
         "steps.install.outputs.python": sys.executable,
         "steps.install.outputs.libraries": "",
+        "strategy.job-index": 0,
     }
     return _run_step(_RUN, context, checkout, variables), checkout
 

@@ -102,7 +102,9 @@ def test_a_purged_name_does_not_return_when_its_job_runs_again(project, tmp_path
     again = tmp_path / "again.json"
     again.write_text(results({**USUAL, SECRET: value}), encoding="utf-8")
 
-    assert project.run(job, *options, "--json", files=[again]).json["pagesPublished"]
+    assert project.run(job._replace(attempt=2), *options, "--json", files=[again]).json[
+        "pagesPublished"
+    ]
 
     git(tmp_path, "clone", "--quiet", "--branch=gh-pages", project.origin, "pages")
     pages = b"".join(p.read_bytes() for p in (tmp_path / "pages").rglob("*") if p.is_file())

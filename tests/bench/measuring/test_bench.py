@@ -171,11 +171,14 @@ def test_a_rename_does_not_merge_two_benchmarks_of_one_side(project, bench):
     assert verdicts(bench()) == {"Old": "regressed", "New": "unchanged"}
 
 
-def test_inflated_times_are_not_held_against_a_budget(project, bench, pinning):
-    project.commit({"kstore.toml": _SETTINGS, "costs": "D 10\n"})
-    found = bench(together=True)
-    assert not found.fails()
-    assert _noted(found, "budgets and accepted slowdowns are not applied")
+@pytest.mark.parametrize(("cost", "verdict"), [(8, "unchanged"), (90, "regressed")])
+def test_on_a_shared_core_a_budget_holds_for_the_time_alone(project, bench, pinning, cost, verdict):
+    if len(pinning) < 2:
+        lacking("a command cannot tell that it is pinned to the only core")
+    script = f'echo "BenchmarkD 1 $(($(nproc) > 1 ? {cost} : 2 * {cost})) ns/op"'
+    project.commit({"kstore.toml": _SETTINGS, "bench.sh": script})
+    (row,) = bench(together=True).rows
+    assert (row.verdict, row.base, row.head) == (verdict, cost, cost)
 
 
 def test_outside_a_checkout_it_says_so(bench, tmp_path):
@@ -210,7 +213,7 @@ def test_together_runs_both_sides_at_once_on_one_core(project, bench, pinning, t
     (core,) = {line.split()[1] for line in (tmp_path / "cores").read_text().splitlines()[2:]}
     assert int(core) in pinning
     assert pinnable_cores() == pinning
-    assert _noted(found, "only the ratios count")
+    assert _noted(found, "the sides shared one core")
 
 
 def test_the_side_that_ends_last_never_has_the_core_alone(pinning):
@@ -242,22 +245,45 @@ def test_time_measures_the_command_itself(project, bench):
     assert min(row.base, row.head) >= 1e7
 
 
-def test_it_warns_of_an_editable_install(project, bench, tmp_path):
-    project.commit({"src/codec/__init__.py": "COST = 1", "run.py": "import codec"})
+@pytest.fixture
+def python(project, tmp_path):
+    """An environment's Python and its packages, for a project whose `codec` has become slower."""
+    run = "from codec.speed import COST\nprint(f'BenchmarkA 1 {COST} ns/op')"
+    project.commit({"src/codec/__init__.py": "", "src/codec/speed.py": "COST = 1", "run.py": run})
+    project.write({"src/codec/speed.py": "COST = 3", ".gitignore": "__pycache__"})
     venv.create(tmp_path / "venv")
     (packages,) = (tmp_path / "venv").glob("lib/*/site-packages")
-    (packages / "__editable__.codec.pth").write_text(str(project.top / "src"))
-    command = [tmp_path / "venv" / "bin" / "python", "run.py"]
-    assert _noted(bench(command=command, time=True, rounds=1), "Python imports codec from")
-    advised = ["env", "PYTHONPATH=src", *command]
-    assert not _noted(bench(command=advised, time=True, rounds=1), "same code")
+    return tmp_path / "venv" / "bin" / "python", packages
 
 
-def test_it_warns_of_a_path_into_the_users_own_tree(project, bench):
-    assert _noted(bench(command=["sh", project.top / "bench.sh"]), "both sides may run the same")
+@pytest.mark.parametrize("install", ["editable", "editable namespace", "copy", "by each build"])
+def test_each_side_imports_its_own_checkout(project, bench, python, install):
+    program, packages = python
+    build = f"echo $PWD/src > {packages}/codec.pth" if install == "by each build" else None
+    if install == "copy":
+        shutil.copytree(project.top / "src" / "codec", packages / "codec")
+    else:
+        (packages / "codec.pth").write_text(str(project.top / "src"), encoding="utf-8")
+    if install == "editable namespace":
+        project.git("rm", "--quiet", "src/codec/__init__.py")
+        project.git("commit", "--quiet", "-m", "Make a namespace")
+    assert bench(command=[program, "run.py"], build=build).rows[0].ratio == 3
+
+
+def test_an_import_that_cannot_be_turned_to_each_side_is_an_error(project, cli, python):
+    program, packages = python
+    first = f"import sys; sys.path.insert(0, {str(project.top / 'src')!r})"
+    (packages / "codec.pth").write_text(first, encoding="utf-8")
+    outcome = cli("bench", "--fail-on", "regression", "--", program, "run.py", code=2)
+    assert "both sides would run the same code" in outcome.stderr
+
+
+def test_a_path_into_the_users_own_tree_is_an_error(project, bench):
     project.commit({".gitignore": "built"})
     shutil.copy(shutil.which("sh"), "built")
-    assert _noted(bench(command=[project.top / "built", "bench.sh"]), "both sides may run the same")
+    for command in (["sh", project.top / "bench.sh"], [project.top / "built", "bench.sh"]):
+        with pytest.raises(kstore.InputError, match="both sides would run the same code"):
+            bench(command=command)
 
 
 def test_a_named_head_says_that_it_leaves_uncommitted_changes_out(project, bench):
@@ -303,4 +329,3 @@ def test_pytest_benchmark_from_end_to_end(project, cli):
     (row,) = found.json["rows"]
     assert (row["benchmark"], row["verdict"]) == ("test_codec.py::test_encode", "regressed")
     assert row["ratio"] == pytest.approx(1.5)
-    assert not any("same code" in note for note in found.json["notes"])
