@@ -35,6 +35,7 @@ _NAMES_BY_MODULE = {
     "core.evidence.reruns": "Rerun",
     "core.evidence.run_verification": "Incomplete RunVerification",
     "core.evidence.signing": "Signed",
+    "core.evidence.submissions": "Submitted",
     "core.evidence.trust": "TrustedKey UntrustedKey Voided",
     "core.maintenance.collection": "Collected RemoteCollected",
     "core.maintenance.mirrors": "RemoteVerification",

@@ -33,6 +33,7 @@ from kstore.core.evidence.reruns import Rerun as Rerun
 from kstore.core.evidence.run_verification import Incomplete as Incomplete
 from kstore.core.evidence.run_verification import RunVerification as RunVerification
 from kstore.core.evidence.signing import Signed as Signed
+from kstore.core.evidence.submissions import Submitted as Submitted
 from kstore.core.evidence.trust import TrustedKey as TrustedKey
 from kstore.core.evidence.trust import UntrustedKey as UntrustedKey
 from kstore.core.evidence.trust import Voided as Voided

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from kstore.core.evidence.reruns import Rerun
     from kstore.core.evidence.run_verification import RunVerification
     from kstore.core.evidence.signing import Signed
+    from kstore.core.evidence.submissions import Submitted
     from kstore.core.evidence.trust import TrustedKey, UntrustedKey, Voided
     from kstore.core.maintenance.collection import Collected, RemoteCollected
     from kstore.core.maintenance.mirrors import RemoteVerification
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from kstore.core.maintenance.repair import Repaired, RepairedVerification
     from kstore.core.maintenance.verification import Verification
     from kstore.core.manifests.adding import Added, BlobSource, BlobSources, Digested, Validation
+    from kstore.core.manifests.candidates import Code
     from kstore.core.manifests.sources import Source
     from kstore.core.model.json_values import JsonObject
     from kstore.core.model.keys import PrivateKey, PublicKey
@@ -126,19 +128,57 @@ class Store:
     def __repr__(self) -> str:
         return f"<Store {self._repository.files.location}>"
 
-    def add(self, *sources: Source, dry_run: bool = False) -> Added:
+    def add(self, *sources: Source, submission: bool = False, dry_run: bool = False) -> Added:
         """Stores manifests and signed statements: all of them, durably, or none.
 
         A source is a mapping, the path of a file or a folder, bytes, a stream, or an iterable of
         those. Files hold JSON, JSON Lines or YAML, and may be compressed. Adding what the store has
         already changes nothing. With `dry_run`, the result is the same but nothing is stored.
 
+        With `submission`, each file must be one that `submit` has written, and nothing else that a
+        stranger sends is taken. The counts and the digests are then those of the submitted runs.
+
         Raises `InvalidInputError`, whose `problems` give the file, line and field of each fault.
         """
+        if submission:
+            from kstore.core.evidence.submissions import add_submissions
+
+            return add_submissions(self._repository, sources, dry_run)
         from kstore.core.manifests.adding import add
         from kstore.core.queries.diff import placements
 
         return add(self._repository, sources, placements, dry_run)
+
+    def submit(
+        self,
+        source: StrPath,
+        *,
+        like: str,
+        output: StrPath,
+        name: str | None = None,
+        author: str | None = None,
+        license: str | None = None,
+        language: str | None = None,
+        config: Mapping[str, object] | None = None,
+    ) -> Submitted:
+        """Writes a file, `output`, that asks for the file `source` to be measured in a group.
+
+        `like` is any run of that group. The submission claims no value, needs no key, and changes
+        nothing in this store. `name` is by default that of the source's file.
+        """
+        from kstore.core.evidence.submissions import submit
+
+        return submit(
+            self._repository,
+            Path(source),
+            like,
+            Path(output),
+            name=name,
+            author=author,
+            license=license,
+            language=language,
+            config=config,
+        )
 
     def add_blob(self, *sources: BlobSources, dry_run: bool = False) -> Added:
         """Stores raw samples or logs as blobs, which `cat` gives back by their digests.
@@ -198,6 +238,15 @@ class Store:
         from kstore.core.queries.export import hashed_chunks
 
         return hashed_chunks(self._repository, rev)
+
+    def source(self, run: str) -> bytes:
+        """Returns the source that a run measured.
+
+        If the store lacks it, the `NotFoundError` has the run's link to it, if there is one.
+        """
+        from kstore.core.queries.candidates import source
+
+        return self._repository.read(lambda view: source(view, run), whole=False)
 
     def log(
         self, group: str | None = None, *, records: bool = False, limit: int | None = None
@@ -319,14 +368,24 @@ class Store:
 
         return self._repository.read(lambda view: completions(view, prefix))
 
-    def diff(self, left: str, right: str) -> Diff:
+    @overload
+    def diff(self, left: str, right: str) -> Diff: ...
+
+    @overload
+    def diff(self, left: str, right: str, *, source: Literal[True]) -> str: ...
+
+    def diff(self, left: str, right: str, *, source: bool = False) -> Diff | str:
         """Finds the fields in which two manifests differ.
 
         For two runs, it also gives the ratio of their values, or why they cannot be compared.
+        With `source`, it returns a unified diff of their sources, which is empty if they are equal.
         """
+        from kstore.core.queries.candidates import source_diff
         from kstore.core.queries.diff import diff
         from kstore.core.queries.names import resolve_object
 
+        if source:
+            return self._repository.read(lambda view: source_diff(view, left, right))
         return self._repository.read(
             lambda view: diff(view, resolve_object(view, left), resolve_object(view, right))
         )
@@ -954,6 +1013,10 @@ class Store:
         *,
         parameters: Mapping[str, object] | None = None,
         like: str | None = None,
+        source: Code | None = None,
+        config: Mapping[str, object] | None = None,
+        parent: str | None = None,
+        language: str | None = None,
         status: str | None = None,
         message: str | None = None,
         labels: Mapping[str, object] | None = None,
@@ -975,27 +1038,21 @@ class Store:
         run. With `like`, it joins that run's group, and `name` is that of what was measured. A run
         whose `status` is not `passed` keeps no value, and `message` says why it failed.
 
+        `source` is the measured code, as text, bytes or a `Path`, in the given `language`. `config`
+        holds its settings as JSON scalars, and gains the `parameters` that the group of `like`
+        lacks. `parent` is the run that it was derived from.
+
+        Without a `testbed`, the run is filed under this machine's processor and GPU, and `like`
+        refuses a group of another model. The group's own `testbed` joins it all the same.
+
         `better` and `metric` are needed only where `unit` does not imply them. `statistic` says
         what the value is, or what to take of the samples (by default their median). `observed_at`
         is by default now. The other arguments are those of `import_results`, so without `checkout`
         no settings are read and no process is started.
         """
         from kstore.bench.formats.options import ImportOptions
-        from kstore.bench.importing.recording import measured_result, record
+        from kstore.bench.importing.recording import measurement, record
 
-        result = measured_result(
-            name,
-            value,
-            unit,
-            parameters=parameters,
-            labels=labels,
-            status=status,
-            message=message,
-            better=better,
-            metric=metric,
-            statistic=statistic,
-            observed_at=observed_at,
-        )
         options = ImportOptions(
             like=like,
             checkout=_workspace(checkout),
@@ -1006,7 +1063,37 @@ class Store:
             suite=suite,
             testbed=testbed,
         )
-        return record(self._repository, result, options)
+        given = measurement(
+            name,
+            value,
+            unit,
+            options,
+            parameters=parameters,
+            source=source,
+            config=config,
+            parent=parent,
+            language=language,
+            labels=labels,
+            status=status,
+            message=message,
+            better=better,
+            metric=metric,
+            statistic=statistic,
+            observed_at=observed_at,
+        )
+        return record(self._repository, given)
+
+    def measured(
+        self, *, like: str, source: Code | None = None, config: Mapping[str, object] | None = None
+    ) -> list[RunRow]:
+        """Lists the runs of one source and config in the group of `like`, newest first.
+
+        Runs that failed count too, so a search can skip all that it has tried. Without `source`,
+        it lists the runs that were recorded with this config and no source.
+        """
+        from kstore.bench.importing.recording import measured
+
+        return measured(self._repository, like, source, config)
 
     def compare(
         self,

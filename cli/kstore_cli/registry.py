@@ -9,19 +9,19 @@ SECTIONS = {
     "Benchmarks over time": ("history", "bisect"),
     "Store": (
         *("init", "add", "template", "validate", "digest", "canon", "cat", "log", "query", "rank"),
-        *("score", "refs", "diff", "status", "verify", "export", "gc", "completion"),
+        *("score", "refs", "source", "diff", "status", "verify", "export", "gc", "completion"),
     ),
     "Evidence": (
         *("key", "trust", "policy", "sign", "rerun", "attest", "retract", "supersede", "relabel"),
-        *("ref", "purge"),
+        *("ref", "purge", "submit"),
     ),
     "Sync": ("remote", "clone", "pull", "push", "bundle", "seal", "serve"),
 }
 NAMES = tuple(name for names in SECTIONS.values() for name in names)
 
 _COMMANDS_BY_MODULE = {
-    "adding": ("init", "add", "template", "validate", "digest", "canon"),
-    "showing": ("show", "cat", "diff", "status", "refs", "completion"),
+    "adding": ("init", "add", "submit", "template", "validate", "digest", "canon"),
+    "showing": ("show", "cat", "source", "diff", "status", "refs", "completion"),
     "finding": ("log", "query", "rank", "best", "score", "export"),
     "maintenance": ("verify", "gc", "purge"),
     "evidence": ("sign", "rerun", "attest", "retract", "supersede", "relabel", "ref"),

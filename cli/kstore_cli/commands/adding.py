@@ -1,6 +1,8 @@
 """Commands that make a store and put manifests in it."""
 
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import click
 
@@ -39,20 +41,28 @@ _MOST_NAMED = 5
 @click.command("add")
 @options.paths_argument
 @click.option("--blob", is_flag=True, help="Store the files as raw samples or logs.")
+@click.option("--submission", is_flag=True, help="Take only what `kstore submit` writes.")
 @click.option("--dry-run", is_flag=True, help="Say what would happen, and store nothing.")
 @options.json_flag
-def add_command(paths: tuple[str, ...], blob: bool, dry_run: bool, as_json: bool) -> None:
+def add_command(
+    paths: tuple[str, ...], blob: bool, submission: bool, dry_run: bool, as_json: bool
+) -> None:
     """Store manifests, signed statements or blobs.
 
     A PATH is a file, a folder or - for standard input: JSON, JSON Lines or YAML, plain, .gz or
     .zst. It may hold manifests, {run, protocol, environment} records, a KernelIndex submission or
     catalog export, or a saved run page. If anything is refused, nothing is stored.
 
+    Add a stranger's file with --submission, which takes nothing else and runs nothing.
+
     \b
     Example:
       kstore add fixtures/leaderboard
     """
-    added = (store().add_blob if blob else store().add)(*options.sources(paths), dry_run=dry_run)
+    if blob and submission:
+        raise click.UsageError("--blob and --submission contradict each other")
+    add = store().add_blob if blob else partial(store().add, submission=submission)
+    added = add(*options.sources(paths), dry_run=dry_run)
     if blob and as_json:
         counts = {"added": added.added, "existing": added.existing, "purged": added.purged}
         first = next(iter(added.digests), None)
@@ -90,6 +100,47 @@ def _added_lines(added: "kstore.Added", dry_run: bool) -> Iterator[str]:
         )
     for placement in added.placements:
         yield from placement_lines(placement)
+
+
+@click.command("submit")
+@click.argument("source", type=options.LOCATION)
+@click.option("--like", required=True, metavar="RUN", help="Any run of the group to enter.")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="FILE",
+    type=options.LOCATION,
+    help="The file to write.",
+)
+@click.option("--name", help="The run's name. By default it is that of the source's file.")
+@click.option("--author", help="Who gets the credit.")
+@click.option("--license", help="The source's licence, such as MIT.")
+@click.option("--language", help="The source's language, such as triton.")
+@click.option("--config", multiple=True, metavar="KEY=VALUE", help="A setting. May be repeated.")
+@options.json_flag
+def submit_command(source: str, config: tuple[str, ...], as_json: bool, **stated: Any) -> None:
+    """Write a file that asks for a source to be measured.
+
+    It claims no value and needs no key. Send it to the leaderboard's maintainer, who takes it with
+    `kstore add --submission`.
+
+    \b
+    Example:
+      kstore submit kernel.py --like rmsnorm-triton --author Ada --output mine.json
+    """
+    from kstore.core.model.candidates import config_value
+
+    settings = {}
+    for key, has_value, text in (setting.partition("=") for setting in config):
+        if not has_value or key in settings:
+            raise click.UsageError(f"give {key} once, as --config {key}=VALUE")
+        settings[key] = config_value(text)
+    done = store().submit(source, config=settings, **stated)
+    if as_json:
+        output.print_json(done)
+    else:
+        output.say(f"Wrote {done.path}, which submits {done.name}. Send it to the maintainer.")
 
 
 @click.command("template")

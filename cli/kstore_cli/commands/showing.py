@@ -1,6 +1,8 @@
 """Commands that show one object, or the store as a whole."""
 
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 import click
 
@@ -8,6 +10,7 @@ import kstore
 from kstore.core.model.digests import short
 from kstore.core.model.text import count
 from kstore.core.model.units import format_quantity
+from kstore.core.system.disk import reading
 from kstore_cli import options, output
 from kstore_cli.listing import Listing
 from kstore_cli.session import store
@@ -49,11 +52,41 @@ def cat_command(rev: str) -> None:
     output.write_bytes(store().cat_chunks(rev))
 
 
+@click.command("source")
+@options.rev_argument("run")
+@click.option(
+    "-o", "--output", "path", metavar="FILE", type=options.LOCATION, help="Write to FILE."
+)
+def source_command(run: str, path: str | None) -> None:
+    """Print the source that a run measured.
+
+    If the store lacks it, the command gives the run's link to it, and exits 2.
+
+    \b
+    Example:
+      kstore source my-kernel --output kernel.py
+    """
+    code = store().source(run)
+    if path is not None:
+        with reading(path):
+            Path(path).write_bytes(code)
+    elif sys.stdout.isatty():
+        output.say_all(_shown_lines(code.decode(errors="backslashreplace")))
+    else:
+        output.write_bytes([code])
+
+
+def _shown_lines(code: str) -> list[str]:
+    """Splits code for `say`, which keeps a stranger's control characters from the terminal."""
+    return code.replace("\r\n", "\n").expandtabs().removesuffix("\n").split("\n") if code else []
+
+
 @click.command("diff")
 @options.rev_argument("left", metavar="REV")
 @options.rev_argument("right", metavar="REV")
+@click.option("--source", is_flag=True, help="Print a unified diff of two runs' sources.")
 @options.json_flag
-def diff_command(left: str, right: str, as_json: bool) -> None:
+def diff_command(left: str, right: str, source: bool, as_json: bool) -> None:
     """Show how two manifests differ.
 
     For two runs it gives the ratio of the second to the first, or why they cannot be compared.
@@ -62,6 +95,15 @@ def diff_command(left: str, right: str, as_json: bool) -> None:
     Example:
       kstore diff rmsnorm-eager rmsnorm-triton
     """
+    if source:
+        patch = store().diff(left, right, source=True)
+        if as_json:
+            output.print_json({"diff": patch})
+        elif sys.stdout.isatty():
+            output.say_all(_shown_lines(patch))
+        else:
+            output.write_bytes([patch.encode()])
+        return
     found = store().diff(left, right)
     if as_json:
         output.print_json(found)

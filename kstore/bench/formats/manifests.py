@@ -6,8 +6,9 @@ import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
 
-from kstore.bench.formats.results import PASSED, Origin, Result
+from kstore.bench.formats.results import NOTHING, PASSED, Origin, Result
 from kstore.bench.noise import deviation
+from kstore.core.model.candidates import Config
 from kstore.core.model.digests import digest_of
 from kstore.core.model.errors import abridge
 from kstore.core.model.json_values import JsonObject
@@ -61,10 +62,10 @@ def workload(result: Result, origin: Origin) -> JsonObject:
     return manifest_of("NamedWorkload", metadata(result.name), spec)
 
 
-def revision(origin: Origin) -> JsonObject:
+def revision(origin: Origin, config: Config = NOTHING) -> JsonObject:
     name = origin.revision or ""
     spec = {"project": origin.project, "commit" if is_commit(name) else "version": name}
-    spec |= present(repository=origin.repository, variant=origin.variant)
+    spec |= present(repository=origin.repository, variant=origin.variant, config=dict(config))
     title = " ".join(filter(None, (origin.project, short_revision(name), origin.variant)))
     return manifest_of("SourceRevision", metadata(title, revision_labels(origin)), spec)
 

@@ -36,7 +36,7 @@ SOURCE_FILE_LABEL = "source_file"
 HARDWARE_LABEL = "hardware"
 _SETUP_FIELDS = ("workloadDigest", "protocolDigest", "environmentDigest")
 _UNTITLED = ("package", "procs", "config", "gpu")
-_OWN_MESSAGES = ("record", "gab-custom", "hyperfine", "hyperfine2")
+_OWN_MESSAGES = ("gab-custom", "hyperfine", "hyperfine2")
 """In these formats a failure's message is the user's or kstore's, and no part of a log."""
 
 
@@ -93,7 +93,6 @@ class _NamedMetric(NamedTuple):
 
     workload: Part
     title: str
-    slug: str
 
 
 class PendingImport:
@@ -190,11 +189,8 @@ class PendingImport:
             spec[name] = self._like[name] if self._like else part.digest
         spec["observedAt"] = setting.observed_at
         spec["sourceNative"] = {"source": setting.tool, "benchmark": abridge(result.name, 200)}
-        if len(result.samples) > 1:
-            samples = canonical_bytes({"unit": result.unit, "samples": list(result.samples)})
-            spec["evidence"] = {"rawSamples": manifests.artifact(samples)}
-            blobs = (*blobs, Blob.of(samples))
-        described = _run_metadata(result, benchmark, contender, setting.labels)
+        blobs += attach_samples(spec, result)
+        described = run_metadata(result, benchmark.title, contender, setting.labels)
         run = Part.of_plain(manifest_of("BenchmarkRun", described, spec))
         parts = parts[1:] if self._like else (*setup, *parts[1:])
         is_dated = source.is_history and result.origin.observed_at is not None
@@ -270,11 +266,8 @@ class PendingImport:
         kinds = tuple(map(type, result.parameters.values()))
         key = (benchmark_of(result), kinds, result.metric, result.better, origin.suite)
         if key not in self._benchmarks:
-            settings = (f"{k}={v}" for k, v in result.parameters.items() if k not in _UNTITLED)
-            metric = None if result.metric == "latency" else result.metric
-            title = " ".join(filter(None, (result.name, *settings, metric)))
             workload = self._check(manifests.workload(result, origin))
-            self._benchmarks[key] = _NamedMetric(workload, title, manifests.slug(title, 120))
+            self._benchmarks[key] = _NamedMetric(workload, benchmark_title(result))
         return self._benchmarks[key]
 
     def _environment(self, origin: Origin) -> JsonObject:
@@ -291,13 +284,28 @@ class PendingImport:
         return self._checked[key]
 
 
-def _run_metadata(
-    result: Result, benchmark: _NamedMetric, contender: Part, labels: dict[str, str]
+def benchmark_title(result: Result) -> str:
+    settings = (f"{k}={v}" for k, v in result.parameters.items() if k not in _UNTITLED)
+    metric = None if result.metric == "latency" else result.metric
+    return " ".join(filter(None, (result.name, *settings, metric)))
+
+
+def attach_samples(spec: JsonObject, result: Result) -> tuple[Blob, ...]:
+    """Has a run's spec refer to its samples, and returns them as a blob if there are several."""
+    if len(result.samples) < 2:
+        return ()
+    samples = canonical_bytes({"unit": result.unit, "samples": list(result.samples)})
+    spec["evidence"] = {"rawSamples": manifests.artifact(samples)}
+    return (Blob.of(samples),)
+
+
+def run_metadata(
+    result: Result, benchmark: str, contender: Part, labels: dict[str, str]
 ) -> JsonObject:
     measured = contender.value["metadata"]
     described: JsonObject = {
-        "name": f"{benchmark.slug}.{manifests.slug(measured['name'], 70)}",
-        "title": abridge(f"{benchmark.title} · {measured['title']}", 200),
+        "name": f"{manifests.slug(benchmark, 120)}.{manifests.slug(measured['name'], 70)}",
+        "title": abridge(f"{benchmark} · {measured['title']}", 200),
     }
     if result.labels:
         labels = plain_json(manifests.label_texts(result.labels)) | labels

@@ -16,10 +16,9 @@ from kstore.core.model.revisions import UNSTATED_TOOL
 _DECIDED_BY_LIKE = ("testbed", "suite", "protocol", "environment")
 
 
-def refuse_rival_options(options: ImportOptions, spell: str = "--{}") -> None:
+def refuse_rival_options(options: ImportOptions) -> None:
     for name in (name for name in _DECIDED_BY_LIKE if getattr(options, name)):
-        like, rival = spell.format("like"), spell.format(name)
-        raise InputError(f"{like} takes the {name} from its run, so leave out {rival}")
+        raise InputError(f"--like takes the {name} from its run, so leave out --{name}")
 
 
 def join(readings: Readings, claim: Claim, select: str | None) -> None:

@@ -12,7 +12,7 @@ from attrs import evolve
 
 from kstore.bench.formats.equivalents import OCCURRENCE
 from kstore.bench.formats.home import Home
-from kstore.bench.formats.machines import UNKNOWN, is_same_hardware
+from kstore.bench.formats.machines import UNKNOWN
 from kstore.bench.formats.manifests import slug
 from kstore.bench.formats.results import PASSED, Origin, Result
 from kstore.bench.importing.batch import HARDWARE_LABEL
@@ -20,6 +20,7 @@ from kstore.bench.noise import mean, middle
 from kstore.bench.settings import matches
 from kstore.core.model.conversions import token_of, unit_of
 from kstore.core.model.errors import AmbiguousError, InputError, abridge
+from kstore.core.model.hardware import is_same_hardware
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.kinds import REFERENCES
 from kstore.core.model.revisions import UNSTATED_STATISTIC, UNSTATED_TOOL, without_count
@@ -64,6 +65,16 @@ class Claim(NamedTuple):
     protocol: JsonObject | None = None
     is_joined: bool = False
     """Results are to join its group as rivals, rather than to repeat it."""
+
+    @property
+    def hardware(self) -> JsonObject | None:
+        """The hardware of its environment, unless nothing is known about that."""
+        stated = self.environment["spec"]["hardware"] if self.environment else None
+        if stated is None or stated["vendor"] == stated["architecture"] == UNKNOWN:
+            # A testbed's name is no product, but an imported run remembers the one that it ran on.
+            seen = self.run["metadata"].get("labels", {}).get(HARDWARE_LABEL)
+            stated = {"product": seen} if seen else None
+        return None if stated is None or stated["product"] == UNKNOWN else stated
 
     @property
     def called(self) -> str:
@@ -403,12 +414,8 @@ def _combined(cases: list[Result], suite: JsonObject) -> Result:
 
 def _on_claimed_hardware(claim: Claim, results: list[Result]) -> list[Result]:
     """A tool that names no hardware cannot be contradicted. The runner vouches for it."""
-    hardware = claim.environment["spec"]["hardware"] if claim.environment else None
-    if hardware is None or hardware["vendor"] == hardware["architecture"] == UNKNOWN:
-        # A testbed's name is no product, but an imported run remembers the one that it ran on.
-        seen = claim.run["metadata"].get("labels", {}).get(HARDWARE_LABEL)
-        hardware = {"product": seen} if seen else None
-    if hardware is None or hardware["product"] == UNKNOWN:
+    hardware = claim.hardware
+    if hardware is None:
         return results
     products = [result.origin.machine.product for result in results]
     fitting = [

@@ -1,67 +1,102 @@
-"""Stores one measurement from a harness (`Store.record`), as an import of one row would."""
+"""Stores one measurement from a harness or a tuner (`Store.record`).
+
+`measurement` checks the arguments, `context_of` reads what they name from the store, `made_run`
+makes the manifests without touching the store, and `record` writes them.
+"""
 
 import logging
 import math
 from collections.abc import Iterable, Mapping, Set
 from datetime import datetime
 from functools import lru_cache
+from statistics import NormalDist
 from types import UnionType
-from typing import Any, SupportsFloat
+from typing import Any, NamedTuple, SupportsFloat
 
 from attrs import evolve
 
+from kstore.bench.formats import manifests
 from kstore.bench.formats.files import ResultFile
 from kstore.bench.formats.format import Format
+from kstore.bench.formats.home import Home
+from kstore.bench.formats.machines import DESCRIBED_LABEL, environment_spec, testbed_spec
 from kstore.bench.formats.nodes import Node
 from kstore.bench.formats.options import ImportOptions
-from kstore.bench.formats.results import PASSED, Origin, Result, normalised
-from kstore.bench.importing.batch import PendingImport
-from kstore.bench.importing.joining import refuse_rival_options
-from kstore.bench.importing.matching import AGGREGATIONS, OF_SAMPLES, claim_to_join, stated_result
-from kstore.bench.importing.notices import Code, Notice
+from kstore.bench.formats.results import PASSED, Machine, Origin, Result, normalised
+from kstore.bench.importing.batch import (
+    Part,
+    PendingRun,
+    attach_samples,
+    benchmark_title,
+    run_metadata,
+)
+from kstore.bench.importing.matching import (
+    AGGREGATIONS,
+    OF_SAMPLES,
+    Claim,
+    claim_to_join,
+    stated_result,
+)
+from kstore.bench.importing.origin import DEFAULT_PROJECT, UNVERSIONED, Provenance
 from kstore.bench.importing.reading import Reading, Readings
 from kstore.bench.importing.storing import RunWriter
+from kstore.bench.noise import deviation, t_quantile
+from kstore.core.manifests.candidates import Code, checked_config, read_candidate
+from kstore.core.model.candidates import PARENT_LABEL, Candidate, Config, config_text
 from kstore.core.model.conversions import token_of, unit_of
 from kstore.core.model.errors import InputError, abridge, suggest
-from kstore.core.model.json_values import plain_json
-from kstore.core.model.revisions import UNSTATED_STATISTIC, UNSTATED_TOOL
+from kstore.core.model.hardware import Hardware, testbed_names, visible_difference
+from kstore.core.model.json_values import JsonObject, plain_json
+from kstore.core.model.kinds import manifest_of
+from kstore.core.model.limits import MAX_TEXT
+from kstore.core.model.manifest_text import title_of
+from kstore.core.model.revisions import BRANCH_LABEL, UNSTATED_STATISTIC, UNSTATED_TOOL
 from kstore.core.model.schemas.kernels import RUN_STATUSES
-from kstore.core.model.times import parse_moment
+from kstore.core.model.times import parse_moment, spell_instant
+from kstore.core.model.workloads import cases_of
+from kstore.core.queries import candidates
+from kstore.core.queries.names import resolve_run
+from kstore.core.ranking.groups import INTERVAL_ENDS, run_facts
 from kstore.core.ranking.rows import RowMaker, RunRow
+from kstore.core.storage.entries import Blob
 from kstore.core.storage.repository import Repository
+from kstore.core.storage.snapshot import Snapshot
 from kstore.core.storage.transaction import Transaction
+from kstore.core.system.machine import this_machine
 
 Measured = SupportsFloat | Iterable[SupportsFloat] | None
 """A measurement is one number or its samples. A run that failed needs none."""
 
 _FORMAT = Format("record", lambda file: False, lambda file: ())
-_EXPECTED = (Code.UNVERSIONED, Code.NO_DIRECTION)
-"""A harness needs no revision, and has an unknown direction only if it says so itself."""
 _TEXT_OPTIONS = ("like", "revision", "project", "testbed", "suite", "variant", "branch")
+_TAIL = 0.025
 
 
-def record(repository: Repository, result: Result, options: ImportOptions) -> RunRow:
-    """Stores a result that `measured_result` has made, and returns its run's row."""
-    _require_text(**{name: getattr(options, name) for name in _TEXT_OPTIONS})
-    claim = None
-    if like := options.like:
-        refuse_rival_options(options, "`{}`")
-        claim = repository.read(lambda view: claim_to_join(view, like))
-        result = stated_result(claim, result)
-        # The group has the benchmark, so the name is that of what was measured.
-        result = evolve(result, origin=evolve(result.origin, variant=result.name))
-    elif result.better is None:
-        raise InputError(
-            f"the unit {abridge(result.unit)!r} does not say whether more or less is better; "
-            'give `better` as "lower", "higher" or "unknown"'
-        )
-    return _store(repository, result, options, claim and claim.run["spec"])
+class Measurement(NamedTuple):
+    """The checked arguments of one `record`."""
+
+    result: Result
+    options: ImportOptions
+    candidate: Candidate | None
+    config: Config
+    parent: str | None
+    metric: str | None
+    """The metric that the caller named, while the result's may come from its unit."""
 
 
-def _store(repository: Repository, result: Result, options: ImportOptions, like: Any) -> RunRow:
-    reading = Reading(ResultFile(b"", "record"), _FORMAT, [result])
-    batch = PendingImport(Readings([reading]), options, {}, like)
-    (pending,) = batch.runs()
+class Context(NamedTuple):
+    """What the store says about a measurement's `like` and `parent`."""
+
+    claim: Claim | None = None
+    parent: str | None = None
+    """The parent's digest."""
+
+
+def record(repository: Repository, given: Measurement) -> RunRow:
+    """Stores a measurement, and returns its run's row."""
+    is_alone = given.options.like is None and given.parent is None
+    context = Context() if is_alone else repository.read(lambda view: context_of(view, given))
+    pending = made_run(given, context)
 
     def work(transaction: Transaction) -> RunRow:
         RunWriter(transaction, keep_file=False).write([pending])
@@ -71,11 +106,106 @@ def _store(repository: Repository, result: Result, options: ImportOptions, like:
             raise InputError("a maintainer purged this run from the store, so it was not added")
         return RowMaker(view).row(run)
 
-    row = repository.write(work)
-    for note in batch.notes:
-        if isinstance(note, Notice) and note.code not in _EXPECTED:
-            _warn_once(note.for_python())
-    return row
+    return repository.write(work)
+
+
+def measured(
+    repository: Repository, like: str, source: Code | None, config: Mapping[str, object] | None
+) -> list[RunRow]:
+    """Lists the runs that `record` has made of a candidate, in the group of `like`."""
+    _require_text(str, like=like)
+    settings = _config(config)
+    code = None if source is None else read_candidate(source, settings).source
+    return repository.read(lambda view: candidates.measured(view, like, code, settings))
+
+
+def context_of(view: Snapshot, given: Measurement) -> Context:
+    like, parent = given.options.like, given.parent
+    return Context(
+        None if like is None else claim_to_join(view, like),
+        None if parent is None else resolve_run(view, parent).digest,
+    )
+
+
+def made_run(given: Measurement, context: Context) -> PendingRun:
+    """Makes a measurement's run and all that is stored with it. The store is not touched."""
+    claim = context.claim
+    if claim:
+        given = _joined(given, claim)
+    result, origin = _with_interval(given.result), _origin(given)
+    contender, labels = _contender(given, claim, origin), _filing_labels(given, origin)
+    if context.parent:
+        labels[PARENT_LABEL] = context.parent
+
+    spec = manifests.measured(result)
+    setup = _own_setup(given, claim, origin)
+    for field in ("workloadDigest", "protocolDigest", "environmentDigest"):
+        spec[field] = (
+            claim.run["spec"][field] if claim and field not in setup else setup[field].digest
+        )
+    spec["implementationDigest"] = contender.digest
+    spec["observedAt"] = spell_instant(origin.observed_at or datetime.now().astimezone())
+    blobs = attach_samples(spec, result)
+    described = run_metadata(result, benchmark_title(result), contender, labels)
+    if given.candidate:
+        described |= _candidate_metadata(given)
+        blobs += (Blob.of(given.candidate.source, "`source`"),)
+    run = Part.of_plain(manifest_of("BenchmarkRun", described, spec))
+    return PendingRun(run, contender, tuple(setup.values()), blobs, None, is_dated=True)
+
+
+def _joined(given: Measurement, claim: Claim) -> Measurement:
+    """Restates a measurement in the group's terms. Parameters that the group lacks are config."""
+    result, metric = given.result, run_facts(claim.run).basis.ranked_on[0]
+    if given.metric not in (None, metric):
+        raise claim.refusal(
+            f"the metric is {abridge(given.metric or '')}, and that run's is {metric}; leave out "
+            "`like` to record another metric"
+        )
+    workload, operation = (own and own["spec"] for own in (claim.workload, claim.operation))
+    axes = {token_of(axis.lower()) for case in cases_of(workload, operation) for axis in case.axes}
+    rest = {k: v for k, v in result.parameters.items() if token_of(k.lower()) not in axes}
+    if rest and workload is None:
+        raise claim.refusal("that run's workload is absent, so `parameters` cannot be checked")
+    for key in (key for key in rest if given.config.get(key, rest[key]) != rest[key]):
+        raise InputError(f"`parameters` and `config` give {abridge(key)} different values")
+    config = checked_config({**rest, **given.config}) if rest else given.config
+    result = stated_result(claim, result)
+    own = {key: value for key, value in result.parameters.items() if key not in rest}
+    return given._replace(
+        result=evolve(result, parameters=own),
+        config=config,
+        candidate=given.candidate and given.candidate._replace(config=config),
+    )
+
+
+def _with_interval(result: Result) -> Result:
+    """Adds the 95% interval of a median or a mean of samples, by which runs tie."""
+    samples, total = sorted(result.samples), len(result.samples)
+    if total < 2 or result.statistic not in ("median", "mean"):
+        return result
+    if result.statistic == "mean":
+        margin = t_quantile(_TAIL, total - 1) * deviation(samples) / math.sqrt(total)
+        ends = ((result.value or 0) - margin, (result.value or 0) + margin)
+    else:
+        # The number of samples below the true median is binomial. A few samples give their range.
+        beyond = max(0, math.floor(NormalDist(total / 2, total**0.5 / 2).inv_cdf(_TAIL) - 0.5))
+        ends = (samples[beyond], samples[-1 - beyond])
+    return evolve(result, spread=dict(zip(INTERVAL_ENDS, ends, strict=True)))
+
+
+def _origin(given: Measurement) -> Origin:
+    """Finds the project and the revision. Only a `checkout` makes that ask git."""
+    result, options = given.result, given.options
+    variant = (result.name if options.like else None, config_text(given.config))
+    named = abridge(" ".join(filter(None, variant)), MAX_TEXT) if given.config else variant[0]
+    result = evolve(result, origin=evolve(result.origin, variant=named))
+    reading = Reading(ResultFile(b"", "record"), _FORMAT, [result])
+    provenance = Provenance(Readings([reading]), options)
+    (origin,) = provenance.origins(reading)
+    for notice in provenance.notices:
+        _warn_once(notice.for_python())
+    return origin
 
 
 @lru_cache(maxsize=100)
@@ -83,12 +213,84 @@ def _warn_once(text: str) -> None:
     logging.getLogger("kstore").warning("%s", text)
 
 
-def measured_result(
+def _contender(given: Measurement, claim: Claim | None, origin: Origin) -> Part:
+    if given.candidate is None:
+        return Part.of(manifests.revision(origin, given.config))
+    workload = claim.workload["spec"] if claim and claim.workload else {}
+    operation = workload.get("operationSpecDigest")
+    return Part.of(given.candidate.manifest(operation, _candidate_metadata(given)))
+
+
+def _candidate_metadata(given: Measurement) -> JsonObject:
+    name = given.result.name
+    title = f"{name} {config_text(given.config)}".strip()
+    return manifests.metadata(title, name=manifests.slug(name))
+
+
+def _filing_labels(given: Measurement, origin: Origin) -> dict[str, str]:
+    """A candidate is no revision of a project, so its run's labels say where it came from."""
+    labels = {BRANCH_LABEL: origin.branch}
+    if given.candidate:
+        labels |= {
+            "project": None if origin.project == DEFAULT_PROJECT else origin.project,
+            "revision": None if origin.revision == UNVERSIONED else origin.revision,
+            "variant": given.options.variant,
+        }
+    return manifests.label_texts(labels)
+
+
+def _own_setup(given: Measurement, claim: Claim | None, origin: Origin) -> dict[str, Part]:
+    """Makes the workload, protocol and environment that the run does not take from `like`."""
+    testbed = given.options.testbed
+    if claim is None:
+        return {
+            "workloadDigest": Part.of(manifests.workload(given.result, origin)),
+            "protocolDigest": _protocol(),
+            "environmentDigest": _testbed(testbed) if testbed else _described(this_machine()),
+        }
+    stated = claim.environment
+    if testbed:
+        is_theirs = stated and testbed in testbed_names(stated)
+        return {} if is_theirs else {"environmentDigest": _testbed(testbed)}
+    hardware = claim.hardware
+    if stated and hardware and (difference := visible_difference(hardware, this_machine())):
+        raise claim.refusal(
+            f"{difference}. If it was measured on the group's hardware, say so with "
+            f"`testbed={title_of(stated)!r}`. Any other `testbed` gives it a group of its own"
+        )
+    return {}
+
+
+@lru_cache(maxsize=1)
+def _protocol() -> Part:
+    return Part.of(manifests.protocol(Origin(UNSTATED_TOOL)))
+
+
+@lru_cache(maxsize=16)
+def _testbed(name: str) -> Part:
+    return Part.of(
+        manifest_of("ExecutionEnvironment", manifests.metadata(name), testbed_spec(name))
+    )
+
+
+@lru_cache(maxsize=1)
+def _described(hardware: Hardware) -> Part:
+    spec = environment_spec(Machine(product=hardware.product, architecture=hardware.architecture))
+    described = manifests.metadata(f"{hardware.product} host", {DESCRIBED_LABEL: "kstore"})
+    return Part.of(manifest_of("ExecutionEnvironment", described, spec))
+
+
+def measurement(
     name: str,
     value: Measured,
     unit: str,
+    options: ImportOptions,
     *,
     parameters: Mapping[str, object] | None,
+    source: Code | None,
+    config: Mapping[str, object] | None,
+    parent: str | None,
+    language: str | None,
     labels: Mapping[str, object] | None,
     status: str | None,
     message: str | None,
@@ -96,31 +298,63 @@ def measured_result(
     metric: str | None,
     statistic: str | None,
     observed_at: str | datetime | None,
-) -> Result:
-    """Checks what a harness says about one measurement, and makes a result of it."""
+) -> Measurement:
+    """Checks what a harness says about one measurement. The home folder's path is left out."""
     _require_text(str, name=name, unit=unit)
     _require_text(status=status, message=message, metric=metric, statistic=statistic)
+    _require_text(parent=parent, language=language)
+    _require_text(**{option: getattr(options, option) for option in _TEXT_OPTIONS})
     if not name.strip():
         raise InputError("`name` is empty")
+    if options.like and options.suite:
+        raise InputError("`like` takes the suite from its run, so leave out `suite`")
+    if language and source is None:
+        raise InputError("`language` is that of a `source`, so give that too")
     status = status or PASSED
     if status not in RUN_STATUSES:
         hint = suggest(status, RUN_STATUSES) or f"; it is one of {', '.join(RUN_STATUSES)}"
         raise InputError(f"`status` cannot be {abridge(status)!r}{hint}")
     if better not in (None, "lower", "higher", "unknown"):
         raise InputError(f'`better` cannot be {abridge(repr(better))}; give "lower" or "higher"')
+    hidden, metric, settings = Home().hidden, metric and token_of(metric), _config(config)
     result = Result(
-        name,
+        hidden(name),
         Origin(UNSTATED_TOOL, observed_at=_moment(observed_at)),
         unit=unit,
         statistic=token_of(statistic or UNSTATED_STATISTIC),
-        metric=metric and token_of(metric),
+        metric=metric,
         better=better or unit_of(unit).better or (None if status == PASSED else "lower"),
-        parameters={k: v.parameter() for k, v in _members(parameters, "parameters")},
+        parameters={k: hidden(v.parameter()) for k, v in _members(parameters, "parameters")},
         status=status,
-        message=message,
-        labels={k: str(v.parameter()) for k, v in _members(labels, "labels")},
+        message=hidden(message),
+        labels=_labels(labels),
     )
-    return normalised(_with_value(result, value) if status == PASSED else result)
+    result = normalised(_with_value(result, value) if status == PASSED else result)
+    if result.better is None and not options.like:
+        raise InputError(
+            f"the unit {abridge(result.unit)!r} does not say whether more or less is better; "
+            'give `better` as "lower", "higher" or "unknown"'
+        )
+    candidate = None if source is None else read_candidate(source, settings, language)
+    return Measurement(result, options, candidate, settings, parent, metric)
+
+
+def _config(given: Mapping[str, object] | None) -> Config:
+    config = checked_config(given)
+    if str not in map(type, config.values()):
+        return config
+    hidden = Home().hidden
+    return {key: hidden(value) for key, value in config.items()}
+
+
+def _labels(given: Mapping[str, object] | None) -> dict[str, str]:
+    labels = {key: str(node.parameter()) for key, node in _members(given, "labels")}
+    for key in (key for key, text in labels.items() if len(text) > MAX_TEXT):
+        raise InputError(
+            f"labels.{abridge(key)} is longer than the limit of {MAX_TEXT} characters; code "
+            "belongs in `source`"
+        )
+    return labels
 
 
 def _require_text(kind: type | UnionType = str | None, /, **arguments: object) -> None:

@@ -20,6 +20,7 @@ from kstore.bench.importing.rerun_results import ResultOptions, read_rerun
 from kstore.core.evidence.key_files import PrivateKeySource, key_files_beside, load_private_key
 from kstore.core.evidence.reruns import NewRun, Rerun, judge_rerun, outcome_of, sign_rerun
 from kstore.core.manifests.sources import Source
+from kstore.core.model.candidates import config_of, file_name_of
 from kstore.core.model.digests import digest_of, hash_json
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.json_values import JsonObject
@@ -205,6 +206,8 @@ class _Harness:
     ) -> tuple[io.BytesIO, str]:
         with reading("the temporary folder"), TemporaryDirectory(prefix="kstore-") as name:
             folder, variables = Path(name), {"KSTORE_CLAIM": claim}
+            if implementation := manifests["implementation"]:
+                variables["KSTORE_CONFIG"] = json.dumps(config_of(implementation))
             for variable, file_name, data in (
                 ("KSTORE_MANIFESTS", "manifests.json", json.dumps(manifests).encode()),
                 ("KSTORE_SOURCE", _source_name(manifests["implementation"]), source),
@@ -238,6 +241,6 @@ def _inputs(view: Snapshot, claim: str) -> tuple[JsonObject, bytes | None]:
 
 def _source_name(implementation: JsonObject | None) -> str:
     """Keeps only the extension, since a stranger's name for the file could be any path."""
-    stated = (implementation or {}).get("spec", {}).get("source", {}).get("fileName", "")
+    stated = (implementation and file_name_of(implementation)) or ""
     extension = re.search(r"\.[A-Za-z0-9+]{1,8}\Z", stated)
     return f"source{extension[0] if extension else ''}"

@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 from kstore.bench.formats.equivalents import Stated, restated
 from kstore.bench.formats.home import without_path
+from kstore.bench.formats.machines import DESCRIBED_LABEL, UNKNOWN, environment_spec
+from kstore.bench.formats.results import Machine
 from kstore.bench.series.identities import Identity, join
 from kstore.bench.settings import Settings
 from kstore.core.model.digests import short
 from kstore.core.model.json_values import JsonObject
+from kstore.core.model.kinds import manifest_of
 from kstore.core.model.manifest import manifest_digest
 from kstore.core.model.revisions import (
     MIGRATED_FAMILY,
@@ -36,6 +39,8 @@ class Setup(NamedTuple):
     """A key that is equal for environments that count as one testbed."""
     old_name: str | None = None
     """The name that its runs have, if the settings rename it."""
+    is_described: bool = False
+    """Whether `record` described the machine, which it once left unknown."""
 
 
 class Placing(NamedTuple):
@@ -73,7 +78,8 @@ class SetupReader:
         for position, group_ids in enumerate(measured_together):
             for number in group_ids:
                 seen_at.setdefault(number, set()).add(position)
-        setups = _restated(self._without_clashes(self.setups(seen_at), seen_at), seen_at)
+        setups = _on_described_machines(self.setups(seen_at), seen_at)
+        setups = _restated(self._without_clashes(setups, seen_at), seen_at)
         identities = [_identity(setup) for setup in setups]
         revisions_of: dict[Identity, set[int]] = {}
         for setup, identity in zip(setups, identities, strict=True):
@@ -130,7 +136,8 @@ class SetupReader:
         scope = ("named", testbed) if is_named else _as_now_stored(environment, basis.environment)
         title = name if named else _title(workload, name)
         old_name = named["name"] if named and name != named["name"] else None
-        return Setup(group, stated, title, testbed, scope, old_name)
+        is_described = DESCRIBED_LABEL in environment["metadata"].get("labels", {})
+        return Setup(group, stated, title, testbed, scope, old_name, is_described)
 
 
 def _as_now_stored(environment: JsonObject, digest: str | None) -> str | None:
@@ -142,6 +149,24 @@ def _as_now_stored(environment: JsonObject, digest: str | None) -> str | None:
         return digest
     software = spec["software"] | {"libraries": libraries}
     return manifest_digest(environment | {"spec": spec | {"software": software}})
+
+
+def _on_described_machines(setups: list[Setup], seen_at: Mapping[int, set[int]]) -> list[Setup]:
+    """Has what was recorded on an unknown machine continue on the first that was described."""
+    described = [setup for setup in setups if setup.is_described]
+    if not described:
+        return setups
+    described.sort(key=lambda setup: (min(seen_at[setup.group.id]), setup.testbed), reverse=True)
+    first = {(setup.stated.protocol, setup.stated.name): setup for setup in described}
+    spec = environment_spec(Machine())
+    unknown = manifest_digest(manifest_of("ExecutionEnvironment", {"name": UNKNOWN}, spec))
+    return [
+        setup._replace(scope=later.scope, testbed=later.testbed)
+        if setup.scope == unknown
+        and (later := first.get((setup.stated.protocol, setup.stated.name)))
+        else setup
+        for setup in setups
+    ]
 
 
 def _restated(setups: list[Setup], seen_at: Mapping[int, set[int]]) -> list[Setup]:

@@ -169,12 +169,16 @@ def _blobs(sources: Iterable[BlobSources], cleanup: ExitStack) -> Iterator[Blob]
     for given in walk(sources, None, is_value=lambda source: False):
         assert not isinstance(given, GivenValue)
         blob = _file_blob(given) if isinstance(given, GivenFile) else _stream_blob(given, cleanup)
-        # A wide `*` can catch a key file, and whoever has pulled it keeps it.
-        if re.match(_PRIVATE_KEY_START, next(iter(blob.read()), b"")):
-            raise InputError(
-                f"{blob.label} is a private key, and nothing in a store is secret; leave it out"
-            )
+        refuse_private_key(next(iter(blob.read()), b""), blob.label)
         yield blob
+
+
+def refuse_private_key(start: bytes, label: str) -> None:
+    """A wide `*` can catch a key file, and whoever has pulled it keeps it."""
+    if re.match(_PRIVATE_KEY_START, start):
+        raise InputError(
+            f"{label} is a private key, and nothing in a store is secret; leave it out"
+        )
 
 
 def _file_blob(given: GivenFile) -> Blob:

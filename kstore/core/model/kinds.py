@@ -22,6 +22,7 @@ API_VERSIONS = {
     "DataSource": _KSTORE_API,
     "NamedWorkload": _KSTORE_API,
     "SourceRevision": _KSTORE_API,
+    "CandidateRevision": _KSTORE_API,
 }
 
 # What `kind` reads as for the two types of object that are not manifests.
@@ -29,7 +30,7 @@ STATEMENT = "Statement"
 BLOB = "Blob"
 
 RUN_KINDS = ("BenchmarkRun", "ServingRun")
-REVISION_KINDS = ("ImplementationRevision", "SourceRevision")
+REVISION_KINDS = ("ImplementationRevision", "SourceRevision", "CandidateRevision")
 WORKLOAD_KINDS = ("WorkloadCase", "WorkloadSuite", "NamedWorkload")
 
 REFERENCES: dict[str, dict[str, tuple[str, ...]]] = {
@@ -58,6 +59,7 @@ _ARTIFACT_FIELDS = {
         "evidence.logs.digest",
     ),
     "ImplementationRevision": ("source.contentDigest", "licensing.evidence.digest"),
+    "CandidateRevision": ("source.contentDigest",),
     "OperationSpec": ("reference.artifact.digest",),
 }
 

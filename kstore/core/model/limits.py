@@ -9,6 +9,15 @@ MAX_OBJECT_BYTES = MIB
 
 MAX_BLOB_BYTES = GIB
 
+MAX_SOURCE_BYTES = 64 * MIB
+"""The largest source of a candidate, which is read whole."""
+
+MAX_SUBMISSION_BYTES = MIB
+"""The largest file that a stranger may submit, with its source."""
+
+MAX_TEXT = 200
+"""The most characters of a title, a label's value, or a config's key and value together."""
+
 MAX_NESTING = 64
 
 MAX_JSON_BYTES = 64 * MIB

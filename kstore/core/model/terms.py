@@ -114,6 +114,13 @@ def _dtype(name: str, value: str) -> Term:
     return Term(name, dtype_named(value))
 
 
+def _digest(name: str, value: str) -> Term:
+    digits = value.lower().removeprefix("sha256:")
+    if not re.fullmatch("[0-9a-f]{4,64}", digits):
+        raise InputError(f"{name}: cannot be {abridge(value)!r}; give a digest, or its start")
+    return Term(name, digits)
+
+
 def _shape(name: str, value: str) -> Term:
     shape = parse_shape(value)
     if shape is None:
@@ -169,6 +176,10 @@ _FILTERS: dict[str, Callable[[str, str], Term]] = {
     "op": Term,
     "source": Term,
     "label": Term,
+    "config": Term,
+    "impl": _digest,
+    "parent": Term,
+    "testbed": Term,
     "text": Term,
     "dtype": _dtype,
     "shape": _shape,

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from kstore.core.model.candidates import LANGUAGE_LABEL, LICENSE_LABEL
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.revisions import PROJECT_LABEL, abbreviates
 from kstore.core.model.spellings import UNKNOWN, dtype_named, known_dtype
@@ -138,11 +139,20 @@ def is_revision(contender: JsonObject, asked: str) -> bool:
 
 def language_of(contender: JsonObject) -> str | None:
     language: str = contender["spec"].get("callable", {}).get("language", UNKNOWN)
-    return None if language == UNKNOWN else language
+    return _label(contender, LANGUAGE_LABEL) if language == UNKNOWN else language
 
 
 def license_of(contender: JsonObject) -> str | None:
     """Finds the code's own licence, which need not be that of the data set that lists it."""
     licensing = contender["spec"].get("licensing", {})
-    stated = (licensing.get("concluded"), licensing.get("declared"))
+    stated = (
+        licensing.get("concluded"),
+        licensing.get("declared"),
+        _label(contender, LICENSE_LABEL),
+    )
     return next((name for name in stated if name and name != "NOASSERTION"), None)
+
+
+def _label(manifest: JsonObject, key: str) -> str | None:
+    text: str | None = manifest["metadata"].get("labels", {}).get(key)
+    return text

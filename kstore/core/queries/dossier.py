@@ -7,11 +7,13 @@ import attrs
 
 from kstore.core.evidence.authority import Authority
 from kstore.core.evidence.levels import Reason, judge
+from kstore.core.model.candidates import ConfigValue, config_of
 from kstore.core.model.digests import digest_text, short
 from kstore.core.model.json_values import JsonObject, fields_as_json, member_names
 from kstore.core.model.keys import PublicKey
 from kstore.core.model.kinds import BLOB, REFERENCES, RUN_KINDS, STATEMENT, artifacts, references
 from kstore.core.model.statement import Statement, StatementType
+from kstore.core.queries.candidates import parents
 from kstore.core.queries.provenance import CodeOrigin, code_origin, note_about, source_notices
 from kstore.core.ranking.group_facts import FactsReader, GroupFacts
 from kstore.core.ranking.ranks import lead_over
@@ -129,6 +131,13 @@ class Dossier(RunRow):
     """What its group measures, and on which hardware."""
     origin: CodeOrigin | None = None
     """Where the measured code comes from."""
+    config: dict[str, ConfigValue] = attrs.field(factory=dict)
+    """The settings with which the code was measured."""
+    parents: tuple[RunRow, ...] = ()
+    """The run that it was derived from, that one's parent and so on, up to 100.
+
+    The row of one that the store lacks has an empty name.
+    """
     retracted_by_source: bool = False
     """Whether a catalog export marked the run as retracted, which does not unrank it."""
 
@@ -220,6 +229,11 @@ def _with_standing(view: Snapshot, found: Dossier, maker: RowMaker, reader: Fact
         row=row,
         facts=reader.facts(group),
         origin=code_origin(view, found.manifest, reader),
+        config=config_of(found.related.get("implementation", {"spec": {}})),
+        parents=tuple(
+            maker.row(parent) if parent else RunRow(digest=digest, kind=found.kind, name="")
+            for digest, parent in parents(view, found.manifest)
+        ),
         retracted_by_source=note_about(view, found.digest, "retracted") is not None,
         reasons=judgement.reasons,
         rerun_of=judgement.rerun_of,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from kstore.core.model.candidates import file_name_of, measure_asked_for, value_text
 from kstore.core.model.digests import short
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.kinds import references
@@ -52,7 +53,8 @@ class RunText:
         assert dossier.manifest is not None
         self._dossier, self._row, self._manifest = dossier, dossier.row, dossier.manifest
         self._spec: JsonObject = dossier.manifest["spec"]
-        self._native: JsonObject = self._spec.get("sourceNative", {})
+        is_submitted = measure_asked_for(self._spec) is not None
+        self._native: JsonObject = {} if is_submitted else self._spec.get("sourceNative", {})
 
     @property
     def title(self) -> str:
@@ -61,7 +63,7 @@ class RunText:
     @property
     def measurement(self) -> str:
         row = self._row
-        return f"{row.quantity} {row.statistic} {row.metric}" if row.metric else "No measurement"
+        return f"{row.quantity} {row.statistic} {row.metric}" if row.quantity else "No measurement"
 
     @property
     def standing(self) -> str:
@@ -157,6 +159,8 @@ class RunText:
         sections = [
             Section("Identity", [(label, text) for label, text in self._identity() if text]),
             Section("Code", list(self._code())),
+            Section("Config", [(key, value_text(v)) for key, v in self._dossier.config.items()]),
+            Section("Derived from", list(self._parents())),
             Section("Correctness", list(self._correctness())),
             Section("Workload", list(self._workload())),
             Section("Measurements", list(self._measurements())),
@@ -228,11 +232,16 @@ class RunText:
         spec = self._related_spec("implementation")
         entry = "::".join(filter(None, map(spec.get("callable", {}).get, ("path", "symbol"))))
         stated = {"language": origin.language, "entry": entry or None}
-        yield from flatten({**stated, "file": spec.get("source", {}).get("fileName")})
+        yield from flatten({**stated, "file": file_name_of(role) if role else None})
         if origin.copy_license not in (None, origin.license):
             yield "the source's copy", f"is offered under {origin.copy_license}"
         yield from (("install", recipe) for recipe in origin.install)
         yield from ((f"link to the {link.of}", link.url) for link in origin.links)
+
+    def _parents(self) -> Iterator[Line]:
+        for row in self._dossier.parents:
+            found = f"{row.name}  {row.quantity or row.status}"
+            yield short(row.digest), found if row.name else "not in this store"
 
     def _correctness(self) -> Iterator[Line]:
         status = self._spec["status"]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import attrs
 
+from kstore.core.model.candidates import CONFIG_BUILD
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.kinds import REVISION_KINDS, WORKLOAD_KINDS
 from kstore.core.model.source_notes import Topic, note_name
@@ -62,6 +63,7 @@ def code_origin(view: Snapshot, run: JsonObject, reader: FactsReader) -> CodeOri
     revision = (
         revision_fields(code) if code else {**stack.get("project", {}), **stack.get("revision", {})}
     )
+    builds = (own for own in declared.get("buildVariants", ()) if own["name"] != CONFIG_BUILD)
     links = [
         *_source_refs("run", run),
         *_source_refs("implementation", code),
@@ -75,7 +77,7 @@ def code_origin(view: Snapshot, run: JsonObject, reader: FactsReader) -> CodeOri
         data_license=notice.get("license"),
         copy_license=copy.get("license"),
         language=language_of(code) if code else None,
-        install=tuple(map(_recipe, declared.get("buildVariants", ()))),
+        install=tuple(map(_recipe, builds)),
         links=_most_exact_first(links),
     )
 

@@ -10,12 +10,14 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
+from kstore.core.model.candidates import measure_asked_for
 from kstore.core.model.digests import DIGEST_PREFIX, digest_of, hash_json
 from kstore.core.model.json_values import JsonObject, parse_json
 from kstore.core.model.times import microseconds
 
 KERNELBENCH = "kernelbench"
 NO_METRIC = "none"
+INTERVAL_ENDS = ("ci95_low", "ci95_high")
 PASSING_STATUSES = ("passed", "valid")
 GROUP_REFS = "groups/"
 PENDING_REFS = "groups/pending/"
@@ -91,6 +93,7 @@ def _benchmark_facts(spec: JsonObject) -> RunFacts:
     timing, evidence = spec.get("timing"), spec.get("evidence", ())
     has_raw_evidence = "rawSamples" in evidence or "logs" in evidence
     measure, value, unit, low, high = NO_METRIC, None, None, None, None
+    is_native = "sourceNative" in spec
     if timing is not None:
         statistic, latency = timing["primaryStatistic"], timing["latencyNs"]
         first, second = ("mean", "median") if statistic == "mean" else ("median", "mean")
@@ -103,6 +106,9 @@ def _benchmark_facts(spec: JsonObject) -> RunFacts:
         primary = spec["measurements"][0]
         value, unit = float(primary["value"]), primary["unit"]
         measure = f"{primary['metric']}:{primary['statistic']}:{unit}"
+        low, high = _stated_interval(spec["measurements"])
+    elif asked := measure_asked_for(spec):
+        measure, unit, is_native = asked, asked.rpartition(":")[2], False
     return RunFacts(
         GroupBasis(
             spec["workloadDigest"], measure, spec["protocolDigest"], spec["environmentDigest"]
@@ -115,9 +121,21 @@ def _benchmark_facts(spec: JsonObject) -> RunFacts:
         unit,
         low,
         high,
-        "sourceNative" in spec,
+        is_native,
         has_raw_evidence,
     )
+
+
+def _stated_interval(measurements: list[JsonObject]) -> list[float] | tuple[None, None]:
+    """Finds the ends of the first measurement's 95% interval among the others."""
+    primary = measurements[0]
+    ends = {
+        other["statistic"]: float(other["value"])
+        for other in measurements[1:]
+        if other["statistic"] in INTERVAL_ENDS
+        and (other["metric"], other["unit"]) == (primary["metric"], primary["unit"])
+    }
+    return sorted(ends.values()) if len(ends) == len(INTERVAL_ENDS) else (None, None)
 
 
 def _serving_facts(spec: JsonObject) -> RunFacts:
@@ -168,9 +186,7 @@ def _metric_name(measurement: JsonObject) -> str:
 def names_its_source(manifest: JsonObject) -> bool:
     """Tells whether an implementation says where its code can be had."""
     spec = manifest["spec"]
-    if manifest["kind"] == "ImplementationRevision":
-        return "source" in spec or "repository" in spec["projectRevision"]
-    return manifest["kind"] == "SourceRevision" and "repository" in spec
+    return "source" in spec or "repository" in spec.get("projectRevision", spec)
 
 
 def group_id(basis: GroupBasis) -> bytes:

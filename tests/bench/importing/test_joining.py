@@ -158,7 +158,7 @@ def test_numpys_numbers_and_datetimes_are_accepted(store):
         (("a", 1, "ms"), {"observed_at": "today"}, "`observed_at`"),
         (("a", 1, "ms"), {"parameters": {"n": object()}}, r"parameters\.n"),
         (("a", 1, "ms"), {"labels": {"Not a token": 1}}, "labels"),
-        (("a", 1, "ms"), {"like": "x", "testbed": "t"}, "leave out `testbed`"),
+        (("a", 1, "ms"), {"like": "x", "suite": "t"}, "leave out `suite`"),
     ],
 )
 def test_records_errors_name_arguments_and_no_flags(store, arguments, options, message):

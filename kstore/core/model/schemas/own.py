@@ -1,12 +1,17 @@
-"""Defines the specs of the `kstore/v1` kinds."""
+"""Defines the specs of the `kstore/v1` kinds, and the file that `submit` writes."""
 
 from kstore.core.model.schemas.fields import (
     BOOL,
+    DIGEST,
+    INSTANT,
+    NAME,
     NUMBER,
     SLUG,
     URL,
     at_least_one_of,
     either,
+    exactly_one_of,
+    list_of,
     map_of,
     matching,
     one_of,
@@ -25,6 +30,13 @@ _NAMED_WORKLOAD = record(
     }
 )
 
+_CONFIG = map_of(
+    text(200),
+    either("a number, true, false, null or text", text(200), NUMBER, BOOL, {"type": "null"}),
+)
+
+_CANDIDATE_REVISION = record({"source": record({"contentDigest": DIGEST}), "config": _CONFIG})
+
 _SOURCE_REVISION = record(
     {
         "project": text(200),
@@ -32,6 +44,7 @@ _SOURCE_REVISION = record(
         "version?": text(200),
         "repository?": URL,
         "variant?": text(200),
+        "config?": _CONFIG,
     },
     at_least_one_of("commit", "version"),
 )
@@ -49,7 +62,26 @@ _DATA_SOURCE = record(
     }
 )
 
+SUBMISSION_FORMAT = "kstore-submission/1"
+SUBMISSION = record(
+    {
+        "format": one_of(SUBMISSION_FORMAT),
+        "name": NAME,
+        "author?": text(200),
+        "license?": text(200),
+        "language?": text(200),
+        "like": DIGEST,
+        "submittedAt": INSTANT,
+        "config?": _CONFIG,
+        "fileName?": text(200),
+        "source?": list_of({"type": "string"}),
+        "sourceBase64?": {"type": "string"},
+    },
+    exactly_one_of("source", "sourceBase64"),
+)
+
 SPECS = {
+    "CandidateRevision": _CANDIDATE_REVISION,
     "DataSource": _DATA_SOURCE,
     "NamedWorkload": _NAMED_WORKLOAD,
     "SourceRevision": _SOURCE_REVISION,

@@ -7,8 +7,9 @@ has the same one.
 from typing import TYPE_CHECKING
 
 from kstore.core.evidence.authority import RUNNER_STATEMENTS
+from kstore.core.model.candidates import source_digest_of
 from kstore.core.model.digests import digest_text
-from kstore.core.model.kinds import BLOB, artifacts
+from kstore.core.model.kinds import BLOB, REVISION_KINDS
 from kstore.core.model.statement import Statement, StatementType
 from kstore.core.storage.index.objects import StoredObject
 from kstore.core.storage.index.runs import IndexedRun
@@ -41,8 +42,8 @@ def is_pending(view: "Snapshot", run: IndexedRun) -> bool:
 
 def stored_source(view: "Snapshot", contender: str) -> StoredObject | None:
     """Finds the blob that is an implementation's source."""
-    implementation = view.manifest(contender, "ImplementationRevision")
-    digest = artifacts(implementation).get("source.contentDigest") if implementation else None
+    implementation = view.manifest(contender, *REVISION_KINDS)
+    digest = source_digest_of(implementation) if implementation else None
     return next(iter(view.objects.with_digest(digest, BLOB)), None) if digest else None
 
 

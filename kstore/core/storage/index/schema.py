@@ -6,7 +6,7 @@ from zlib import crc32
 
 from kstore.core.model.kinds import API_VERSIONS, BLOB, STATEMENT
 
-VERSION = 4
+VERSION = 5
 
 KINDS = (*API_VERSIONS, STATEMENT, BLOB)
 KIND_CODES = {kind: code for code, kind in enumerate(KINDS)}

@@ -1,14 +1,16 @@
 """Turns query terms into SQL. Users' text only ever travels as a bound value."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from kstore.core.model.digests import digest_text
-from kstore.core.model.errors import InputError
+from kstore.core.model.candidates import PARENT_LABEL
+from kstore.core.model.digests import DIGEST_PREFIX, HASH_BYTES, digest_bytes, digest_text
+from kstore.core.model.errors import AmbiguousError, InputError, abridge
+from kstore.core.model.hardware import testbed_names
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.kinds import REVISION_KINDS, RUN_KINDS, WORKLOAD_KINDS
-from kstore.core.model.revisions import PROJECT_LABEL
 from kstore.core.model.source_notes import NOTE_NAMES
 from kstore.core.model.spellings import (
     UNKNOWN,
@@ -33,14 +35,24 @@ from kstore.core.ranking.groups import PASSING_STATUSES
 from kstore.core.storage.index import runs
 from kstore.core.storage.index.objects import StoredObject
 from kstore.core.storage.index.queue import pending_runs
-from kstore.core.storage.index.schema import KIND_CODES, finds, finds_manifest, kind_codes, start_of
-from kstore.core.storage.index.words import match_expression, tag_expression
+from kstore.core.storage.index.schema import (
+    KIND_CODES,
+    finds,
+    finds_manifest,
+    kind_codes,
+    prefix_range,
+    start_of,
+    starts_with,
+)
+from kstore.core.storage.index.words import blob_expression, match_expression, tag_expression
 
 if TYPE_CHECKING:
     from kstore.core.storage.snapshot import Snapshot
 
 
-_WORD_FILTERS = ("text", "gpu", "op", "source", "label")
+_DIGEST = "(?:sha256:)?([0-9a-f]{8,64})"
+_MOST_NAMED = 20
+_WORD_FILTERS = ("text", "gpu", "op", "source", "label", "config")
 _TAG_FILTERS = ("dtype", "lang", "license", "arch")
 _EXPECTED_KINDS = {
     "contender": (*REVISION_KINDS, "ServingConfiguration"),
@@ -55,6 +67,7 @@ _SEARCHED = {
     "gpu": ("run", "environment"),
     "arch": ("run", "environment"),
     "op": ("operation", "workload"),
+    "config": ("contender",),
     "lang": ("contender",),
     "license": ("contender",),
 }
@@ -181,7 +194,11 @@ class _Query:
         if name in (*_WORD_FILTERS, *_TAG_FILTERS, "operation"):
             searched = _SEARCHED.get("op" if name == "operation" else name, ("run",))
             return self._refers_to(_expression(name, value), searched)
-        if name in ("axis", "shape", "model", "project", "revision"):
+        if name == "impl":
+            return self._starts_with("r.contender", value)
+        if name == "parent":
+            return self._has_parent(_Confirmer(self._view).runs_named(value))
+        if name in ("axis", "shape", "model", "testbed", "project", "revision"):
             return self._confirmed(name, value)
         return self._of_run(term)
 
@@ -193,7 +210,26 @@ class _Query:
             ways.append(self._condition(Term("arch", architecture)))
         elif len(parse_shape(word) or ()) > 1:
             ways.append(self._confirmed("shape", word))
+        if digits := re.fullmatch(_DIGEST, word.lower()):
+            ways += self._refers_to_digest(digits[1])
         return f"({' OR '.join(ways)})"
+
+    def _refers_to_digest(self, digits: str) -> Iterator[str]:
+        """Yields the ways in which a run has, or refers to, a digest that starts with `digits`."""
+        yield from (self._starts_with(column, digits) for column in ("o.digest", "r.contender"))
+        for field in _EXPECTED_KINDS.keys() - {"contender"}:
+            yield f"r.grp IN (SELECT id FROM groups WHERE {self._starts_with(field, digits)})"
+        for digest in _Confirmer(self._view).digests(digits):
+            yield self._has_parent([digest])
+            yield self._refers_to(blob_expression(digest), _SEARCHED["text"])
+
+    def _starts_with(self, column: str, digits: str) -> str:
+        numbered = map(self.bind, prefix_range(digits))
+        return f"({starts_with(column).replace('?', '{}').format(*numbered)})"
+
+    def _has_parent(self, digests: Sequence[str]) -> str:
+        labels = (match_expression("label", f"{PARENT_LABEL}={digest}") for digest in digests)
+        return self._refers_to(" OR ".join(filter(None, labels)) or None, ("run",))
 
     def _has_dtype(self, dtype: str) -> str:
         """The operation's dtypes count only where the workload states none."""
@@ -282,9 +318,11 @@ class _Confirmer:
         self._view = view
 
     def groups(self, name: str, value: str) -> list[int]:
-        """Returns the ids of the groups that match an `axis`, `shape` or `model` term."""
+        """Returns the ids of the groups that match `axis`, `shape`, `model` or `testbed`."""
         if name == "model":
             return self._of_model(value)
+        if name == "testbed":
+            return self._on_testbed(value)
         if name == "shape":
             shape = parse_shape(value) or ()
             return self._with_case(list(map(str, shape)), lambda c: shape in c.shapes.values())
@@ -297,7 +335,7 @@ class _Confirmer:
         """Returns the `seq` of each contender that matches a `project` or `revision` term."""
         ways = [match_expression("text", value)]
         if name == "project":
-            ways.append(match_expression("label", f"{PROJECT_LABEL}={value}"))
+            ways.append(tag_expression("project", value.casefold()))
         elif words_in(value) == [value]:
             ways.append(f'text : "{value[:7]}" *')
         expression = " OR ".join(f"({way})" for way in ways if way)
@@ -320,6 +358,30 @@ class _Confirmer:
             [str(seqs)],
         )
         return [seq for (seq,) in rows]
+
+    def digests(self, text: str) -> list[str]:
+        """Completes the start of a digest. A whole one need not be in the store."""
+        digits = re.fullmatch("(?:sha256:)?([0-9a-f]{4,64})", text.lower())
+        if digits is None or len(digits[1]) == 2 * HASH_BYTES:
+            return [DIGEST_PREFIX + digits[1]] if digits else []
+        return [found.digest for found in self._view.objects.with_prefix(digits[1], _MOST_NAMED)]
+
+    def runs_named(self, text: str) -> list[str]:
+        """Finds the one run that has a digest or a name, or none."""
+        named = (o.digest for o in self._view.objects.with_name(text) if o.kind in RUN_KINDS)
+        found = self.digests(text) or sorted(set(named))
+        if len(found) > 1:
+            raise AmbiguousError(
+                f"{abridge(text)!r} is ambiguous; it could be:", found[:_MOST_NAMED]
+            )
+        return found
+
+    def _on_testbed(self, name: str) -> list[int]:
+        view = self._view
+        stored = view.objects.select(f"WHERE o.kind IN {kind_codes(['ExecutionEnvironment'])}")
+        digests = {own.digest for own in stored if name in testbed_names(view.parsed(own))}
+        clause = f"WHERE {finds('g.environment', '?1')}"
+        return [g.id for own in digests for g in view.groups.select(clause, [digest_bytes(own)])]
 
     def _with_case(self, words: list[str], fits: Callable[[InputCase], bool]) -> list[int]:
         """Finds the groups that have all the words, and a case that `fits`."""

@@ -5,17 +5,27 @@ A bulk load leaves its words to the first search, since most stores are never se
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from hashlib import blake2b
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from kstore.core.model import spellings
+from kstore.core.model.candidates import config_of, config_value, value_text
 from kstore.core.model.json_values import JsonObject
-from kstore.core.model.kinds import STATEMENT
+from kstore.core.model.kinds import REVISION_KINDS, STATEMENT, artifacts
 from kstore.core.model.progress import Progress, no_progress
 from kstore.core.model.source_notes import parse_note_name
 from kstore.core.model.spellings import words_in
-from kstore.core.model.workloads import cases_of, dtypes_in, license_of, revision_fields, sizes_in
+from kstore.core.model.workloads import (
+    cases_of,
+    dtypes_in,
+    language_of,
+    license_of,
+    project_of,
+    revision_fields,
+    sizes_in,
+)
 from kstore.core.storage.index.schema import KIND_CODES
 from kstore.core.storage.packs import Block, split_block
 from kstore.core.system.workers import ordered_map
@@ -30,7 +40,11 @@ _WORD_COLUMNS: tuple[str, ...] = ("text", "gpu", "op", "source", "label")
 _KEY_END = "\ue000"
 _PUNCTUATION = "\ue001"
 _TAG_END = "\ue002"
+_CONFIG = "config."
+"""Keeps a config's keys apart from labels', which have no full stop."""
 
+_BLOB = "blob."
+_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
 _WITH_SIZES = ("OperationSpec", "WorkloadCase", "WorkloadSuite", "NamedWorkload")
 
 _COLUMNS = ", ".join(_WORD_COLUMNS)
@@ -106,14 +120,16 @@ def _words_of(manifest: JsonObject) -> tuple[str, ...]:
         revision = revision_fields(manifest)
         more = f"{revision.get('commit', '')} {revision.get('version', '')}"
     elif kind in ("SourceRevision", "DataSource"):
-        more, source = " ".join(spec.values()), spec.get("slug", "")
+        more = " ".join(value for value in spec.values() if isinstance(value, str))
+        source = spec.get("slug", "")
     elif kind in ("ModelRevision", "SoftwareProject"):
         more = spec.get("model") or spec.get("name", "")
     authors = (name for author in metadata.get("authors", ()) for name in author.values())
     sizes = map(str, sorted(_sizes(kind, spec))) if kind in _WITH_SIZES else ()
-    labels = (word for pair in metadata.get("labels", {}).items() for word in _label_words(*pair))
+    labels = (word for pair in metadata.get("labels", {}).items() for word in _exact(*pair))
+    blobs = (_exact(_BLOB, digest)[1] for digest in artifacts(manifest).values())
     text = " ".join([title, metadata.get("description", ""), more, *sizes, *authors])
-    return text, gpu, op, source, " ".join([*_tags_of(manifest), *labels])
+    return text, gpu, op, source, " ".join([*_tags_of(manifest), *labels, *blobs])
 
 
 def _sizes(kind: str, spec: JsonObject) -> set[int]:
@@ -126,10 +142,13 @@ def _sizes(kind: str, spec: JsonObject) -> set[int]:
 
 def _tags_of(manifest: JsonObject) -> list[str]:
     kind, spec = manifest["kind"], manifest["spec"]
-    if kind == "ImplementationRevision":
-        language = spellings.language_named(spec["callable"]["language"])
+    if kind in REVISION_KINDS:
+        language = spellings.language_named(language_of(manifest) or spellings.UNKNOWN)
         licenses = spellings.license_names(license_of(manifest))
-        return _tags("lang", ["", language]) + _tags("license", ["", *licenses])
+        project = (project_of(manifest) or "").casefold()
+        settings = (_exact(_CONFIG + key, value_text(v)) for key, v in config_of(manifest).items())
+        tags = _tags("lang", ["", language]) + _tags("license", ["", *licenses])
+        return [*tags, *_tags("project", [project]), *chain.from_iterable(settings)]
     if kind == "ExecutionEnvironment":
         return _tags("arch", spellings.architecture_names(spec["hardware"]))
     if kind == "ServingRun":
@@ -140,15 +159,27 @@ def _tags_of(manifest: JsonObject) -> list[str]:
 
 
 def match_expression(column: str, value: str) -> str | None:
-    """Finds the manifests that have every word of `value`. None if it has no word."""
-    if column == "label":
-        key, _, text = value.partition("=")
-        is_key = re.fullmatch(r"[a-z0-9_]+", key := key.strip().lower())
-        words = _label_words(key, text) if is_key else []
+    """Finds the manifests that have every word of `value`. None if it has no word.
+
+    For `label` and `config`, the value is a `KEY` or exactly one `KEY=VALUE`.
+    """
+    if column not in ("label", "config"):
+        # A word has only letters and digits, so nothing in it can be syntax.
+        return " AND ".join(f'{column} : "{w}"' for w in dict.fromkeys(words_in(value))) or None
+    key, has_value, text = (part.strip() for part in value.partition("="))
+    texts = {text, text.strip("\"'")}
+    if column == "config":
+        key = _CONFIG + key
+        texts |= {value_text(config_value(own)) for own in (text, _CONSTANTS.get(text, text))}
     else:
-        words = words_in(value)
-    # A word has only letters and digits, so nothing in it can be syntax.
-    return " AND ".join(f'{column} : "{word}"' for word in dict.fromkeys(words)) or None
+        key = key.lower()
+    words = {_exact(key, own)[bool(has_value)] for own in texts}
+    return " OR ".join(f'label : "{word}"' for word in sorted(words))
+
+
+def blob_expression(digest: str) -> str:
+    """Finds the manifests that refer to a blob."""
+    return f'label : "{_exact(_BLOB, digest)[1]}"'
 
 
 def tag_expression(tag: str, value: str = "") -> str:
@@ -163,6 +194,10 @@ def _tags(tag: str, values: Iterable[str]) -> list[str]:
     return [tag + _TAG_END + re.sub("[^a-z0-9]", _PUNCTUATION, value) for value in values]
 
 
-def _label_words(key: str, value: str) -> list[str]:
-    prefix = key.replace("_", _PUNCTUATION) + _KEY_END
-    return [prefix, *[prefix + word for word in words_in(value)]]
+def _exact(key: str, value: str) -> tuple[str, str]:
+    """Makes a word for a key, and one for it with its value. Hashes keep case and punctuation."""
+    with_value = f"{key}={value}".encode()
+    return (
+        _KEY_END + blake2b(key.encode(), digest_size=8).hexdigest(),
+        _KEY_END + blake2b(with_value, digest_size=8).hexdigest(),
+    )
