@@ -97,3 +97,4 @@ def test_the_demo_shows_a_rerun_that_verifies_and_one_that_contradicts(tmp_path,
         shown = subprocess.check_output(["sh", FIXTURES / "demo.sh", tmp_path], encoding="utf-8")
         assert "rmsnorm-triton is now verified" in shown
         assert "rmsnorm-fused is now reported, disputed" in shown
+        assert ("Signed 2 reruns, and left 1 pending" in shown) != ("No sandbox can start" in shown)

@@ -23,9 +23,11 @@ from kstore.core.manifests.sources import Source
 from kstore.core.model.candidates import config_of, file_name_of
 from kstore.core.model.digests import digest_of, hash_json
 from kstore.core.model.errors import InputError, abridge
+from kstore.core.model.hardware import visible_difference
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.keys import PrivateKey
-from kstore.core.model.kinds import references
+from kstore.core.model.kinds import REFERENCES, references
+from kstore.core.model.limits import MAX_TEXT
 from kstore.core.model.terms import parse_query
 from kstore.core.queries.names import resolve_run
 from kstore.core.ranking.groups import run_facts
@@ -33,6 +35,7 @@ from kstore.core.storage.index.queue import is_pending, stored_source
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
 from kstore.core.system.disk import reading
+from kstore.core.system.machine import this_machine
 from kstore.core.system.processes import CommandError, spell_command
 from kstore.core.system.sandbox import Access, Sandbox
 
@@ -184,19 +187,23 @@ class _Harness:
             raise InputError("give the command as a list of its arguments")
         self._repository, self._harness, self._options = repository, harness, options
         self._words = [os.fspath(word) for word in harness.command or ()]
+        self._digest = hash_json([word.encode(errors="replace").decode() for word in self._words])
         hidden = [*filter(None, [repository.path]), *key_files_beside(key)]
         self._sandbox = Sandbox(self._words, harness.access, hidden)
 
     def measure(self, claim: str) -> tuple[NewRun, str]:
         """Returns the new run, with the conditions of its measurement, and the harness's log."""
         manifests, source = self._repository.read(lambda view: _inputs(view, claim))
+        machine, environment = this_machine(), manifests["environment"]
+        if environment and (other := visible_difference(environment["spec"]["hardware"], machine)):
+            raise InputError(f"{other}, so the run is left for another machine")
         output, log = self._run(claim, manifests, source)
         new = read_rerun(self._repository, claim, output, self._options, is_harness=True)
         conditions = {
             "isolation": self._harness.access.isolation,
-            "commandDigest": hash_json(
-                [os.fsencode(w).decode(errors="replace") for w in self._words]
-            ),
+            "hardware": abridge(machine.product, MAX_TEXT),
+            "driver": machine.driver,
+            "commandDigest": self._digest,
             "sourceDigest": None if source is None else digest_of(source),
         }
         return new._replace(conditions={**new.conditions, **conditions}), log
@@ -231,10 +238,11 @@ def _inputs(view: Snapshot, claim: str) -> tuple[JsonObject, bytes | None]:
     run = view.manifest(resolve_run(view, claim).digest)
     assert run is not None
     manifests: JsonObject = {"run": run, **dict.fromkeys(_ROLES)}
+    kinds = REFERENCES[run["kind"]]
     for field, digest in references(run).items():
-        manifests[field.removesuffix("Digest")] = view.manifest(digest)
+        manifests[field.removesuffix("Digest")] = view.manifest(digest, *kinds[field])
     if operation := (manifests["workload"] or {}).get("spec", {}).get("operationSpecDigest"):
-        manifests["operation"] = view.manifest(operation)
+        manifests["operation"] = view.manifest(operation, "OperationSpec")
     blob = stored_source(view, run_facts(run).contender)
     return manifests, blob and b"".join(view.blob_chunks(blob))
 

@@ -125,10 +125,10 @@ def refuse_other_run(view: Snapshot, claim: str, run: Entry) -> None:
 def _differences(claim: RunFacts, rerun: RunFacts) -> list[str]:
     mine = {"implementation": claim.contender, **claim.basis._asdict()}
     theirs = {"implementation": rerun.contender, **rerun.basis._asdict()}
-    # A run that failed need not have a value.
-    if claim.basis.measure == NO_METRIC or (
-        rerun.basis.measure == NO_METRIC and rerun.status not in PASSING_STATUSES
-    ):
+    if rerun.value is None:
+        # A run that failed need not have a value, and one that passed must.
+        theirs["measure"] = NO_METRIC if rerun.status in PASSING_STATUSES else mine["measure"]
+    if claim.basis.measure == NO_METRIC:
         del mine["measure"]
     names = (name for name in mine if mine[name] != theirs[name])
     return ["metric or statistic" if n == "measure" else n.replace("_", " ") for n in names]
