@@ -98,7 +98,7 @@ class Sandbox:
         devices = _matching(_GPU_DEVICES)
         # A GPU's driver reads much of /sys.
         system = _matching([*_SYSTEM, *_FOR_NETWORK * access.network, *["sys"] * bool(devices)])
-        shown = [path for path in (*named, *installed) if _may_show(path.resolve(), hidden)]
+        shown = [path for path in (*named, *installed) if _may_show(path, hidden)]
         self._variables |= {"HOME": str(_SCRATCH), "TMPDIR": str(_SCRATCH), "USER": "sandbox"}
         self._bubblewrap = [
             bubblewrap,
@@ -191,7 +191,7 @@ def _mounted(given: str | os.PathLike[str]) -> Path:
     path = Path(given).absolute()
     if not os.path.exists(path):  # noqa: PTH110
         raise InputError(f"--mount {abridge(os.fspath(given), 200)}: No such file or directory")
-    if not _may_show(path.resolve(), ()):
+    if not _may_show(path, ()):
         raise InputError(
             f"--mount {abridge(os.fspath(given), 200)}: the home folder, /tmp, /dev and /proc "
             "stay out of the sandbox; mount only the files or folders that the command needs"
@@ -199,14 +199,17 @@ def _mounted(given: str | os.PathLike[str]) -> Path:
     return path
 
 
-def _may_show(real: Path, hidden: Iterable[Path]) -> bool:
+def _may_show(path: Path, hidden: Iterable[Path]) -> bool:
     """Keeps out what would uncover a home folder, or replace one of the sandbox's own folders."""
+    real = path.resolve()
     is_too_wide = _home().is_relative_to(real) or _SCRATCH.is_relative_to(real)
-    is_device_or_process = _is_inside(real, [Path("/dev"), Path("/proc")])
-    is_shared_memory = Path("/dev/shm") in real.parents
-    return not (is_too_wide or _is_inside(real, hidden)) and (
-        is_shared_memory or not is_device_or_process
-    )
+    # Outside the sandbox, /dev/stdout leads to the runner's own log.
+    return not (is_too_wide or _is_inside(real, hidden) or _is_special(real) or _is_special(path))
+
+
+def _is_special(path: Path) -> bool:
+    """Tells whether the path is in /dev or /proc, of which the sandbox has its own."""
+    return _is_inside(path, [Path("/dev"), Path("/proc")]) and Path("/dev/shm") not in path.parents
 
 
 def _program(word: str) -> Path | None:
@@ -247,7 +250,7 @@ def _file_system(shown: Sequence[Path], hidden: Sequence[Path]) -> Iterator[str]
         else:
             yield from ("--ro-bind", os.devnull, str(path))
     for link in sorted({link for path in shown for link in _links_on_the_way(path)}):
-        if not lies_in_sight(link) and not _is_inside(link, [Path("/dev"), Path("/proc")]):
+        if not lies_in_sight(link) and not _is_special(link):
             yield from ("--symlink", str(link.readlink()), str(link))
 
 

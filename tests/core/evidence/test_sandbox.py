@@ -15,6 +15,7 @@ import pytest
 import kstore
 from kstore.core.system import sandbox
 from tests.support.needs import sandboxing
+from tests.support.program import KSTORE
 
 _RESULT = """print('[{"name": "softmax", "unit": "ns", "value": 1001}]')"""
 _LOOK = f"""
@@ -169,6 +170,19 @@ def test_an_interpreter_in_the_home_folder_works_by_any_route(host, board, keys,
         monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
         for command in (["./script"], ["nice", "python", "-m", "harness"]):
             assert board.rerun("claim", key=keys.runner, command=command).agrees
+
+
+@sandboxing
+def test_dev_stdout_is_the_commands_own_and_not_the_runners_log(host, board):
+    log = host.folder / "log"
+    code = (
+        f"import os, sys; assert not os.path.exists({str(log)!r});"
+        f"sys.stdout = open(sys.argv[1], 'w'); {_RESULT}"
+    )
+    rerun = [*KSTORE, "--store", board.path, "rerun", "claim", "--key", "keys/runner"]
+    with log.open("wb") as file:
+        subprocess.run([*rerun, "--", sys.executable, "-c", code, "/dev/stdout"], stdout=file)
+    assert "claim is now verified" in log.read_text(encoding="utf-8")
 
 
 @sandboxing
