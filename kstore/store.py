@@ -635,12 +635,20 @@ class Store:
         return self._repository.read(trusted_keys)
 
     def trust_grant(
-        self, public_key: PublicKeySource, *, operator: str, key: PrivateKeySource
+        self,
+        public_key: PublicKeySource,
+        *,
+        role: Literal["runner", "sealer"] = "runner",
+        operator: str | None = None,
+        key: PrivateKeySource,
     ) -> Signed:
-        """As a root, approves a key as a runner that `operator` controls."""
+        """As a root, approves a key as a runner that `operator` controls, or as a sealer.
+
+        A sealer can seal and nothing else, and has no operator.
+        """
         from kstore.core.evidence.trust import grant
 
-        return grant(self._repository, public_key, operator, key)
+        return grant(self._repository, public_key, role, operator, key)
 
     def trust_revoke(
         self, public_key: PublicKeySource, *, key: PrivateKeySource, reason: str | None = None
@@ -667,10 +675,15 @@ class Store:
         return delegate(self._repository, public_key, key)
 
     def trust_retire(self, public_key: PublicKeySource, *, key: PrivateKeySource) -> Signed:
-        """As a root, keeps what this store holds of a key's statements, and voids all others."""
-        from kstore.core.evidence.trust import retire
+        """As a root, keeps what a key has signed so far, and voids all that it signs later.
 
-        return retire(self._repository, public_key, key)
+        Every mirror that the store knows is read first, so that statements which have not been
+        pulled are kept too. One that cannot be read raises `RemoteError`, and nothing is signed.
+        """
+        from kstore.core.evidence.trust import retire
+        from kstore.core.sync.unpulled import on_every_mirror
+
+        return retire(self._repository, public_key, key, on_every_mirror(self._repository))
 
     def policy_set(
         self,
@@ -802,6 +815,12 @@ class Store:
         with self._transport(remote, token) as transport:
             return push(self._repository, transport, dry_run=dry_run)
 
+    def push_all(self, *, dry_run: bool = False) -> list[Pushed]:
+        """Pushes to every remote. If some fail, `IncompletePushError` is raised after the rest."""
+        from kstore.core.sync.push import push_all
+
+        return push_all(self._repository, dry_run=dry_run)
+
     def verify_remote(
         self,
         remote: StrPath | None = None,
@@ -833,7 +852,7 @@ class Store:
         return write_bundle(self._repository, Path(path), flattened(terms))
 
     def seal(self, key: PrivateKeySource, *, expires: str | timedelta = "30d") -> Sealed:
-        """As a root, signs for all that the store holds.
+        """As a root or a sealer, signs for all that the store holds.
 
         Readers who demand a seal refuse a mirror once its newest seal `expires`.
         """

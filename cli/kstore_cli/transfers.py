@@ -13,7 +13,7 @@ from kstore_cli.options import LOCATION
 remote_argument = click.argument("remote", required=False, type=LOCATION)
 dry_run_flag = click.option("--dry-run", is_flag=True, help="Say what would move; change nothing.")
 sealed_flag = click.option(
-    "--sealed", is_flag=True, help="Admit exactly what a root has sealed, now and from now on."
+    "--sealed", is_flag=True, help="Admit exactly what has been sealed, now and from now on."
 )
 recent_option = click.option(
     "--recent",

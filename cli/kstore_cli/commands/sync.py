@@ -1,12 +1,13 @@
 """Commands that move objects between stores and mirrors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import click
 
 import kstore
 from kstore.core.model.digests import short
 from kstore.core.model.text import count, shell_line
+from kstore.core.sync.results import IncompletePushError
 from kstore_cli import options, output, transfers
 from kstore_cli.listing import Columns, Listing
 from kstore_cli.session import session, store
@@ -188,9 +189,10 @@ def pull_command(
 
 @click.command("push")
 @transfers.remote_argument
+@click.option("--all", "to_all", is_flag=True, help="Push to every remote, even if one fails.")
 @transfers.dry_run_flag
 @options.json_flag
-def push_command(remote: str | None, dry_run: bool, as_json: bool) -> None:
+def push_command(remote: str | None, to_all: bool, dry_run: bool, as_json: bool) -> None:
     """Give a mirror what it lacks, or make a new mirror.
 
     REMOTE is a name (by default origin), a folder, s3://bucket/prefix, git+URL, or the URL of
@@ -201,19 +203,39 @@ def push_command(remote: str | None, dry_run: bool, as_json: bool) -> None:
     Example:
       kstore push ../mirror
     """
-    pushed = store().push(remote, dry_run=dry_run)
-    if as_json:
-        output.print_json(pushed)
-    elif pushed.objects or pushed.created:
-        verb = "Would push" if dry_run else "Pushed"
+    if to_all and remote is not None:
+        raise click.UsageError("give either REMOTE or --all")
+    if not to_all:
+        pushed = store().push(remote, dry_run=dry_run)
+        _report_pushes([pushed], pushed if as_json else None)
+        return
+    try:
+        pushes = store().push_all(dry_run=dry_run)
+    except IncompletePushError as error:
+        _report_pushes(error.pushed, error.pushed if as_json else None)
+        raise
+    _report_pushes(pushes, pushes if as_json else None)
+
+
+def _report_pushes(pushes: "Sequence[kstore.Pushed]", json: object) -> None:
+    if json is not None:
+        output.print_json(json)
+    for pushed in pushes:
+        if json is None:
+            output.say_all(_pushed_lines(pushed))
+        for warning in pushed.warnings:
+            output.note(f"warning: {pushed.remote}: {warning}")
+
+
+def _pushed_lines(pushed: "kstore.Pushed") -> Iterator[str]:
+    if pushed.objects or pushed.created:
+        verb = "Would push" if pushed.dry_run else "Pushed"
         target = f"a new mirror at {pushed.remote}" if pushed.created else pushed.remote
-        output.say(f"{verb} {transfers.amount(pushed.objects, pushed.bytes)} to {target}")
+        yield f"{verb} {transfers.amount(pushed.objects, pushed.bytes)} to {target}"
     else:
-        output.say(f"{pushed.remote} has everything already")
-    if pushed.purged and not as_json:
-        output.say(f"Removed {count(pushed.purged, 'purged object')} from it")
-    for warning in pushed.warnings:
-        output.note(f"warning: {pushed.remote}: {warning}")
+        yield f"{pushed.remote} has everything already"
+    if pushed.purged:
+        yield f"Removed {count(pushed.purged, 'purged object')} from it"
 
 
 @click.command("bundle")
@@ -248,7 +270,7 @@ def bundle_command(file: str, terms: tuple[str, ...], as_json: bool) -> None:
 @options.key_option
 @options.json_flag
 def seal_command(expires: str, key: "kstore.PrivateKey", as_json: bool) -> None:
-    """As a root, sign for all that the store holds.
+    """As a root or a sealer, sign for all that the store holds.
 
     Readers who use --sealed get exactly these objects from any mirror. Seal again after changes,
     and before the seal expires; then push.

@@ -1,6 +1,7 @@
 """Commands for keys, the roles that they have, and the store's policy."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import click
 
@@ -52,7 +53,7 @@ _KEY_COLUMNS: Columns["kstore.TrustedKey"] = {
 
 @click.group("trust")
 def trust_command() -> None:
-    """Pin roots, add maintainers and runners, and end them.
+    """Pin roots, add maintainers, runners and sealers, and end them.
 
     PUBKEY is the path of a public key, or its OpenSSH line.
     """
@@ -89,7 +90,7 @@ def remove(public_key: str, as_json: bool) -> None:
 @trust_command.command("list")
 @options.listing_options
 def list_keys(listing: Listing) -> None:
-    """List the roots, in the order of their chain, and their runners.
+    """List the roots, in the order of their chain, and their runners and sealers.
 
     \b
     Example:
@@ -107,18 +108,32 @@ def list_keys(listing: Listing) -> None:
 
 @trust_command.command()
 @_public_key
-@click.option("--operator", required=True, metavar="NAME", help="Who controls the runner.")
+@click.option(
+    "--role",
+    type=click.Choice(["runner", "sealer"]),
+    default="runner",
+    show_default=True,
+    help="A runner vouches for runs. A sealer can seal, and nothing else.",
+)
+@click.option("--operator", metavar="NAME", help="Who controls the runner. A runner needs one.")
 @options.key_option
 @options.json_flag
-def grant(public_key: str, operator: str, key: "kstore.PrivateKey", as_json: bool) -> None:
-    """As a root, approve a key as a runner.
+def grant(
+    public_key: str,
+    role: Literal["runner", "sealer"],
+    operator: str | None,
+    key: "kstore.PrivateKey",
+    as_json: bool,
+) -> None:
+    """As a root, approve a key as a runner or a sealer.
 
     \b
     Example:
       kstore trust grant keys/runner.pub --operator lab-a --key keys/root
     """
-    signed = store().trust_grant(public_key, operator=operator, key=key)
-    report_signed(signed, f"Granted the key as a runner of {operator}", as_json)
+    signed = store().trust_grant(public_key, role=role, operator=operator, key=key)
+    of_operator = f" of {operator}" if operator else ""
+    report_signed(signed, f"Granted the key as a {role}{of_operator}", as_json)
 
 
 @trust_command.command()
@@ -143,10 +158,11 @@ def delegate(public_key: str, key: "kstore.PrivateKey", as_json: bool) -> None:
 @options.key_option
 @options.json_flag
 def retire(public_key: str, key: "kstore.PrivateKey", as_json: bool) -> None:
-    """As a root, end a root or a runner, and keep what it has signed.
+    """As a root, end a key, and keep what it has signed.
 
-    Only the statements that this store holds are kept, so pull first. Anything else that the key
-    signs is void. This is permanent. The key is given as PUBKEY or as its fingerprint.
+    It reads every mirror that this store knows, and refuses if it cannot. What the key has signed
+    here or there is kept, and anything else that it signs is void. This is permanent. The key is
+    given as PUBKEY or as its fingerprint.
 
     \b
     Example:

@@ -9,7 +9,7 @@ retirement of a key.
 3. Steps 1 and 2 repeat until nothing more is voided. Two keys that end each other both stay
    ended, because nobody can tell which of them was stolen.
 4. The roots are then the pinned keys, their delegates, and the roots that they have retired.
-5. The runners are the keys that a root has granted.
+5. The runners and the sealers are the keys that a root has granted those roles.
 6. A statement counts if its signer has the role that its type needs, and no ending voids it.
 7. Ref updates, relabellings and policies name the earlier ones that they replace. Those that
    count, and that none which counts has replaced, are current.
@@ -27,18 +27,21 @@ from kstore.core.model.times import microseconds
 
 KEY_STATEMENTS = (
     StatementType.GRANT,
+    StatementType.SEALER,
     StatementType.REVOCATION,
     StatementType.DELEGATION,
     StatementType.RETIREMENT,
 )
 AUTHORITY_STATEMENTS = (*KEY_STATEMENTS, StatementType.POLICY)
 RUNNER_STATEMENTS = (StatementType.EXECUTION, StatementType.RERUN)
+SEALING_STATEMENTS = (StatementType.SEAL, StatementType.EDITIONS)
+"""The types of statement that make up a seal, which a sealer may sign as well as a root."""
 ROOT_STATEMENTS = tuple(
     statement_type
     for statement_type in StatementType
     if statement_type not in (*RUNNER_STATEMENTS, StatementType.ATTESTATION, StatementType.UNKNOWN)
 )
-"""The types of statement that only a root may sign."""
+"""The types of statement that need a root, or for a seal a sealer."""
 
 
 class Authority:
@@ -63,9 +66,11 @@ class Authority:
         """Every key that is or was a root."""
         # 5.
         self.grants: dict[str, list[Statement]] = {}
+        self.sealers: dict[str, list[Statement]] = {}
+        by_role = {StatementType.GRANT: self.grants, StatementType.SEALER: self.sealers}
         for statement, key, _ in known:
-            if statement.type == StatementType.GRANT and self._succession.counts(statement):
-                self.grants.setdefault(key, []).append(statement)
+            if statement.type in by_role and self._succession.counts(statement):
+                by_role[statement.type].setdefault(key, []).append(statement)
 
     @cached_property
     def current_policies(self) -> list[Statement]:
@@ -84,6 +89,10 @@ class Authority:
     def is_runner(self, key: str) -> bool:
         """Tells whether the key is a runner that may still sign."""
         return key in self.grants and not self.ending(key)
+
+    def is_sealer(self, key: str) -> bool:
+        """Tells whether the key is a sealer that may still sign."""
+        return key in self.sealers and not self.ending(key)
 
     def ending(self, key: str) -> Literal["revoked", "retired"] | None:
         """Says how the key was ended, if it was. A revocation outweighs a retirement."""
@@ -112,6 +121,12 @@ class Authority:
             return by_runner
         if statement.type == StatementType.ATTESTATION and by_runner:
             return True
+        if statement.type in SEALING_STATEMENTS and statement.signer in self.sealers:
+            return not self._succession.voids(statement)
+        return self.has_root_force(statement)
+
+    def has_root_force(self, statement: Statement) -> bool:
+        """Tells whether the statement is a root's, and is not void."""
         return statement.digest in self._endings or self._succession.counts(statement)
 
 

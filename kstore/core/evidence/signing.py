@@ -105,7 +105,9 @@ def sign_and_store(
             subjects=tuple(subject for found in drafts for subject in found.subjects),
             signer=private.public.fingerprint,
             trusted=view.authority.trusts(envelopes[0].statements[0]),
-            needs_seal=bool(view.authority.roots & view.statements.signers(StatementType.SEAL)),
+            needs_seal=not view.statements.signers(StatementType.SEAL).isdisjoint(
+                (*view.authority.roots, *view.authority.sealers)
+            ),
         )
 
     return repository.write(work)
@@ -117,6 +119,8 @@ def require_maintainer(view: Snapshot, key: PrivateKey) -> None:
     if fingerprint in view.authority.roots and (ending := view.authority.ending(fingerprint)):
         raise NotMaintainerError(f"the root {fingerprint} is {ending}; sign with another root")
     if not view.authority.is_maintainer(fingerprint):
+        if fingerprint in view.authority.sealers:
+            raise NotMaintainerError(f"the key {fingerprint} is a sealer, and may only seal")
         raise NotMaintainerError(
             f"the key {fingerprint} is not a root of this store, and only a root may sign this; "
             "pin it with `kstore trust root PUBKEY`, or pull a root's delegation to it"

@@ -5,12 +5,18 @@ A pin is local to one store, and is never synced. All else is a statement by a r
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import attrs
 
-from kstore.core.evidence.authority import KEY_STATEMENTS, ROOT_STATEMENTS, Authority
+from kstore.core.evidence.authority import (
+    KEY_STATEMENTS,
+    ROOT_STATEMENTS,
+    SEALING_STATEMENTS,
+    Authority,
+    key_statements,
+)
 from kstore.core.evidence.key_files import (
     PrivateKeySource,
     PublicKeySource,
@@ -34,6 +40,8 @@ from kstore.core.storage.local import read_roots, write_roots
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
 
+_Role = Literal["root", "runner", "sealer"]
+
 
 @attrs.frozen(kw_only=True)
 class Voided:
@@ -48,7 +56,7 @@ class Voided:
     statements: dict[str, int]
     """How many statements of each type would stop counting, with those that `keys` signed."""
     keys: tuple[str, ...]
-    """The other roots and runners that owe their role to this key alone."""
+    """The other roots, runners and sealers that owe their role to this key alone."""
     roots_left: int
     """How many roots could still sign, for a reader with this store's pins."""
     runs_lowered: int
@@ -59,12 +67,12 @@ class Voided:
 
 @attrs.frozen(kw_only=True)
 class TrustedKey:
-    """A key that is, or was, a root or a runner of a store."""
+    """A key that is, or was, a root, a runner or a sealer of a store."""
 
     fingerprint: str
     """The key's fingerprint, as `ssh-keygen -lf` prints it."""
-    role: Literal["root", "runner"]
-    """What the key may sign. A key with both roles is listed twice."""
+    role: _Role
+    """What the key may sign. A key is listed once for each of its roles."""
     public_key: str
     """The key as a line of an OpenSSH `.pub` file."""
     operators: tuple[str, ...] = ()
@@ -108,8 +116,8 @@ def remove_root(repository: Repository, source: PublicKeySource) -> PublicKey:
         roots = read_roots(repository.files)
         if key not in roots:
             raise NotFoundError(
-                f"{key.fingerprint} is not a root of this store by a pin; a runner or a "
-                "delegate is ended with `kstore trust retire` or `kstore trust revoke`"
+                f"{key.fingerprint} is not a root of this store by a pin; any other key "
+                "is ended with `kstore trust retire` or `kstore trust revoke`"
             )
         write_roots(repository.files, (root for root in roots if root != key))
         repository.catch_up()
@@ -117,15 +125,34 @@ def remove_root(repository: Repository, source: PublicKeySource) -> PublicKey:
 
 
 def grant(
-    repository: Repository, source: PublicKeySource, operator: str, key: PrivateKeySource
+    repository: Repository,
+    source: PublicKeySource,
+    role: str,
+    operator: str | None,
+    key: PrivateKeySource,
 ) -> Signed:
-    runner = load_public_key(source)
+    if role not in ("runner", "sealer"):
+        raise InputError(f"a key is granted the role runner or sealer, not {abridge(role)!r}")
+    if role == "runner" and operator is None:
+        raise InputError("a runner needs an operator; say who controls it with --operator NAME")
+    if role == "sealer" and operator is not None:
+        raise InputError("only a runner has an operator; leave out --operator")
+    granted = load_public_key(source)
 
     def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
-        _refuse_if_ended(view, runner, "grant a new key instead")
-        yield UnsignedStatement([runner.digest], {"key": runner.line, "operator": operator.strip()})
+        _refuse_if_ended(view, granted, "grant a new key instead")
+        fields = {"key": granted.line}
+        if operator is not None:
+            fields["operator"] = operator.strip()
+        elif seals := list(
+            filter(view.authority.has_root_force, view.statements.of_type(StatementType.SEAL))
+        ):
+            # Readers demand what this seal covers, so that the sealer cannot leave it out.
+            fields["seal"] = seals[-1].digest
+        yield UnsignedStatement([granted.digest], fields)
 
-    return sign_and_store(repository, key, StatementType.GRANT, draft)
+    statement_type = StatementType.GRANT if role == "runner" else StatementType.SEALER
+    return sign_and_store(repository, key, statement_type, draft)
 
 
 def delegate(repository: Repository, source: PublicKeySource, key: PrivateKeySource) -> Signed:
@@ -140,18 +167,28 @@ def delegate(repository: Repository, source: PublicKeySource, key: PrivateKeySou
     return sign_and_store(repository, private, StatementType.DELEGATION, draft)
 
 
-def retire(repository: Repository, source: PublicKeySource, key: PrivateKeySource) -> Signed:
-    """Ends a key with a statement whose subjects are those of its statements that stay valid."""
+def retire(
+    repository: Repository,
+    source: PublicKeySource,
+    key: PrivateKeySource,
+    on_mirrors: Sequence[Statement],
+) -> Signed:
+    """Ends a key with a statement whose subjects are those of its statements that stay valid.
+
+    `on_mirrors` are the statements that the store has yet to pull, which are kept like its own.
+    """
     retired = _known_key(repository, source)
     require_all_history(repository, "a retirement would void the statements that it lacks")
 
     def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
-        authority, fingerprint = view.authority, retired.fingerprint
+        fingerprint = retired.fingerprint
+        authority = Authority(view.authority.pinned, [*view.authority.statements, *on_mirrors])
         _refuse_if_ended(view, retired, "there is nothing to retire")
         is_root = authority.is_maintainer(fingerprint)
-        if not is_root and not authority.is_runner(fingerprint):
+        if not (is_root or authority.is_runner(fingerprint) or authority.is_sealer(fingerprint)):
             raise NotFoundError(
-                f"{fingerprint} is neither a root nor a runner here; see `kstore trust list`"
+                f"{fingerprint} is neither a root nor a runner here, nor a sealer; "
+                "see `kstore trust list`"
             )
         if not any(map(authority.is_maintainer, authority.roots - {fingerprint})):
             raise InputError(
@@ -160,12 +197,16 @@ def retire(repository: Repository, source: PublicKeySource, key: PrivateKeySourc
             )
         # An unknown type is kept as well, since a later release may give it an effect.
         kept = sorted(
-            statement.digest
-            for statement in view.statements.signed_by(fingerprint)
-            if authority.trusts(statement) or statement.type == StatementType.UNKNOWN
+            {
+                statement.digest
+                for statement in (*view.statements.signed_by(fingerprint), *on_mirrors)
+                if statement.signer == fingerprint
+                and (authority.trusts(statement) or statement.type == StatementType.UNKNOWN)
+            }
         )
         fields = {
             "key": retired.line,
+            # The format has one word for every role but a root's.
             "role": "root" if is_root else "runner",
             "list": digest_bytes(hash_json(kept)).hex(),
         }
@@ -200,7 +241,7 @@ def _voided(view: Snapshot, revoked: PublicKey, root: PrivateKey) -> Voided:
         "", StatementType.REVOCATION, signer, revoked.digest, {"key": revoked.line}
     )
     after = Authority(before.pinned, [*before.statements, revocation])
-    known = sorted(before.roots | before.grants.keys())
+    known = sorted({*before.roots, *before.grants, *before.sealers})
     void = Counter(
         statement.type.value
         for key in known
@@ -229,7 +270,7 @@ def _voided(view: Snapshot, revoked: PublicKey, root: PrivateKey) -> Voided:
 
 
 def _roles(authority: Authority, key: str) -> int:
-    return (key in authority.chain) + (key in authority.grants)
+    return (key in authority.chain) + (key in authority.grants) + (key in authority.sealers)
 
 
 def _refuse_if_ended(view: Snapshot, key: PublicKey, advice: str) -> None:
@@ -248,7 +289,7 @@ def _known_key(repository: Repository, source: PublicKeySource) -> PublicKey:
 
 
 def trusted_keys(view: Snapshot) -> list[TrustedKey]:
-    """Gives the roots in the order of their chain, then the runners."""
+    """Gives the roots in the order of their chain, then the runners, then the sealers."""
     authority = view.authority
     lines = {
         PublicKey.parse(line).fingerprint: line
@@ -259,14 +300,15 @@ def trusted_keys(view: Snapshot) -> list[TrustedKey]:
     roots = dict.fromkeys(
         [*view.root_fingerprints, *authority.chain, *sorted(ended & authority.roots)]
     )
-    runners = authority.grants.keys() | (ended - roots.keys())
+    runners = authority.grants.keys() | (ended - roots.keys() - authority.sealers.keys())
     return [
         *(_row(authority, key, lines[key], "root") for key in roots),
         *(_row(authority, key, lines[key], "runner") for key in sorted(runners)),
+        *(_row(authority, key, lines[key], "sealer") for key in sorted(authority.sealers)),
     ]
 
 
-def _row(authority: Authority, key: str, line: str, role: Literal["root", "runner"]) -> TrustedKey:
+def _row(authority: Authority, key: str, line: str, role: _Role) -> TrustedKey:
     link = authority.chain.get(key) if role == "root" else None
     retirement = authority.retirements.get(key)
     return TrustedKey(
@@ -286,8 +328,11 @@ def untrusted_keys(view: Snapshot) -> list[UntrustedKey]:
     """Lists the keys that have signed as if they were roots, the busiest first."""
     lines: dict[str, str] = {}
     signed: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    # Whoever granted it, a sealer's key must not be offered for pinning as a root.
+    sealers = {found.key for found in key_statements(view.statements.of_type(StatementType.SEALER))}
     for name in ROOT_STATEMENTS:
-        for key in view.statements.signers(name) - view.authority.roots:
+        expected = view.authority.roots.union(sealers if name in SEALING_STATEMENTS else ())
+        for key in view.statements.signers(name) - expected:
             statements = view.statements.of_type(name, key)
             lines[key] = statements[0].predicate["signer"]
             signed[key][name.value] = len({statement.digest for statement in statements})

@@ -206,9 +206,8 @@ def _requested(
 def _unlisted(
     view: Snapshot, folder: PackFolder, search: "_TextSearch"
 ) -> Iterator[tuple[Entry, str]]:
-    roots = frozenset(view.authority.roots)
     for entry, scope in search.in_unlisted_packs(folder):
-        can_go = not any(is_permanent(statement, roots) for statement in entry.statements)
+        can_go = not any(is_permanent(statement, view.authority) for statement in entry.statements)
         if can_go and any(view.objects.lacking([entry.id])):
             yield entry, scope
 
@@ -240,11 +239,12 @@ def _variant(view: Snapshot, given: str) -> StoredObject:
 
 def _why_permanent(view: Snapshot, stored: StoredObject) -> str | None:
     if view.purges.is_permanent(stored):
-        return f"a root's {view.statements.in_envelope(stored.seq)[0].type}"
-    roots = frozenset(view.authority.roots)
+        statement = view.statements.in_envelope(stored.seq)[0]
+        role = "root" if statement.signer in view.authority.roots else "sealer"
+        return f"a {role}'s {statement.type}"
     about = view.statements.mentioning(stored.digest) if stored.kind == BLOB else []
-    if any(s.type == StatementType.SEAL and is_permanent(s, roots) for s in about):
-        return "the list of a root's seal"
+    if any(s.type == StatementType.SEAL and is_permanent(s, view.authority) for s in about):
+        return "the list of a seal"
     return None
 
 

@@ -39,7 +39,12 @@ MOST_SUBJECTS = 5000
 
 _TYPES_BY_URI = {statement_type.uri: statement_type for statement_type in StatementType}
 _MAX_PAYLOAD_CHARACTERS = MAX_OBJECT_BYTES - 512
-_ABOUT_A_KEY = (StatementType.GRANT, StatementType.REVOCATION, StatementType.DELEGATION)
+_ABOUT_A_KEY = (
+    StatementType.GRANT,
+    StatementType.SEALER,
+    StatementType.REVOCATION,
+    StatementType.DELEGATION,
+)
 _WITH_ONE_SUBJECT = (StatementType.REF, StatementType.RELABEL, StatementType.SEAL)
 
 

@@ -20,6 +20,8 @@ class StatementType(StrEnum):
     RELABEL = "relabel"
     REF = "ref"
     SEAL = "seal"
+    SEALER = "sealer"
+    EDITIONS = "editions"
     PURGE = "purge"
     DELEGATION = "delegation"
     RETIREMENT = "retirement"

@@ -34,9 +34,11 @@ _SUMMARIES = {
     StatementType.RELABEL: "prefers other metadata for {subject}",
     StatementType.REF: "set {name} to the {pointsAt} {subject}",
     StatementType.SEAL: "sealed the store until {expiresAt}",
+    StatementType.SEALER: "made {key} a sealer",
+    StatementType.EDITIONS: "sealed the edition that is shown",
     StatementType.PURGE: "purged {subject}: {reason}",
     StatementType.DELEGATION: "made {key} a root",
-    StatementType.RETIREMENT: "retired the {role} {key}, keeping what it had signed",
+    StatementType.RETIREMENT: "retired {key}, keeping what it had signed",
     StatementType.POLICY: "set a policy: reruns within {tolerancePercent}%, ranks from {rankFrom}",
     StatementType.UNKNOWN: "a type of statement that this release does not know",
 }

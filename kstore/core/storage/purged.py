@@ -6,6 +6,7 @@
 from collections.abc import Iterable
 from enum import IntEnum
 from hashlib import sha256
+from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 from kstore.core.evidence.authority import Authority
@@ -38,8 +39,8 @@ class Purged(NamedTuple):
     ids: frozenset[bytes] = frozenset()
     digests: frozenset[bytes] = frozenset()
     """The digests of which every edition is kept out, even one that the signer never saw."""
-    roots: frozenset[str] = frozenset()
-    """The keys that are or were roots."""
+    permanent: frozenset[tuple[StatementType, str]] = frozenset()
+    """The types and signers of the statements that stay, whatever names them."""
 
     @classmethod
     def of(cls, statements: Iterable[Statement], authority: Authority) -> "Purged":
@@ -51,7 +52,7 @@ class Purged(NamedTuple):
             frozenset(
                 digest_bytes(p.subject) for p in purges if p.predicate["scope"] == EVERY_EDITION
             ),
-            frozenset(authority.roots),
+            _permanent(authority),
         )
 
     def __bool__(self) -> bool:
@@ -60,7 +61,9 @@ class Purged(NamedTuple):
     def excludes(self, entry: Entry) -> bool:
         """Tells whether an object must stay out of the store."""
         is_named = entry.id in self.ids or entry.digest in self.digests
-        return is_named and not any(is_permanent(s, self.roots) for s in entry.statements[:1])
+        return is_named and not any(
+            (s.type, s.signer) in self.permanent for s in entry.statements[:1]
+        )
 
     @property
     def fingerprint(self) -> str:
@@ -68,9 +71,14 @@ class Purged(NamedTuple):
         return sha256(b"".join([*sorted(self.ids), b"\n", *sorted(self.digests)])).hexdigest()
 
 
-def is_permanent(statement: Statement, roots: frozenset[str]) -> bool:
+def is_permanent(statement: Statement, authority: Authority) -> bool:
     """Tells whether a statement is safe from purges, so that no thief purges his revocation."""
-    return statement.type in _PERMANENT_TYPES and statement.signer in roots
+    return (statement.type, statement.signer) in _permanent(authority)
+
+
+def _permanent(authority: Authority) -> frozenset[tuple[StatementType, str]]:
+    by_roots = product(_PERMANENT_TYPES, authority.roots)
+    return frozenset((*by_roots, *product([StatementType.SEAL], authority.sealers)))
 
 
 class PurgeWork(IntEnum):
@@ -94,7 +102,7 @@ class Purges:
         return Purged(
             frozenset(found for found, is_digest in rows if not is_digest),
             frozenset(found for found, is_digest in rows if is_digest),
-            frozenset(self._view.authority.roots),
+            _permanent(self._view.authority),
         )
 
     def save(self, purged: Purged) -> None:
@@ -154,7 +162,7 @@ class Purges:
         if stored.kind != STATEMENT:
             return False
         statement = self._view.statements.in_envelope(stored.seq)[0]
-        return is_permanent(statement, frozenset(self._view.authority.roots))
+        return is_permanent(statement, self._view.authority)
 
     def _by_statements(self) -> Purged:
         view = self._view

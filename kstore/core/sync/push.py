@@ -9,7 +9,7 @@
 
 from contextlib import suppress
 
-from kstore.core.model.errors import RemoteError, StoreError
+from kstore.core.model.errors import InputError, NotFoundError, RemoteError, StoreError
 from kstore.core.model.kinds import BLOB, REVISION_KINDS, RUN_KINDS
 from kstore.core.model.text import shell_line
 from kstore.core.storage.files import system_errors
@@ -20,15 +20,40 @@ from kstore.core.storage.repository import Repository
 from kstore.core.sync.mirror import Mirror
 from kstore.core.sync.mirror_writer import MirrorWriter, outgoing_packs
 from kstore.core.sync.purging import MirrorPurges
-from kstore.core.sync.results import BadPackError, Problems, Pushed, UnreachableError
+from kstore.core.sync.remotes import list_remotes
+from kstore.core.sync.results import (
+    BadPackError,
+    IncompletePushError,
+    Problems,
+    Pushed,
+    UnreachableError,
+)
 from kstore.core.sync.state import MirrorState
 from kstore.core.sync.summaries import UnusableSummaryError, blocks_concerning, read_summaries
+from kstore.core.sync.transports import open_transport
 from kstore.core.sync.transports.base import HeadFile, Transport, WritableTransport
 
 
 def push(repository: Repository, transport: Transport, *, dry_run: bool = False) -> Pushed:
     with system_errors(repository.files.location):
         return _Push(repository, writable(transport), dry_run).run()
+
+
+def push_all(repository: Repository, *, dry_run: bool = False) -> list[Pushed]:
+    """Pushes once to each mirror that has a name, and raises only after it has tried them all."""
+    names = {remote.url: remote.name for remote in list_remotes(repository)}
+    if not names:
+        raise NotFoundError("there is no remote; add one with `kstore remote add NAME URL`")
+    pushed, problems = [], []
+    for url, name in names.items():
+        try:
+            with open_transport(url, None) as transport:
+                pushed.append(push(repository, transport, dry_run=dry_run))
+        except (InputError, StoreError) as error:
+            problems.append(f"{name}: {error}")
+    if problems:
+        raise IncompletePushError(tuple(pushed), tuple(problems))
+    return pushed
 
 
 def writable(transport: Transport) -> WritableTransport:

@@ -113,5 +113,19 @@ class IncompletePullError(RemoteError):
         return "\n  ".join((f"{summary}. {remedy} Not taken:", *self.problems))
 
 
+class IncompletePushError(RemoteError):
+    """A push to every remote failed for some. `pushed` has the rest, and `problems` each cause."""
+
+    def __init__(self, pushed: tuple[Pushed, ...], problems: tuple[str, ...]) -> None:
+        super().__init__(pushed, problems)
+        self.pushed, self.problems = pushed, problems
+
+    def __str__(self) -> str:
+        remotes = count(len(self.pushed) + len(self.problems), "remote")
+        return "\n  ".join(
+            (f"the push failed for {len(self.problems)} of {remotes}:", *self.problems)
+        )
+
+
 def seal_error(url: str, reason: object, problems: Problems) -> SealError:
     return SealError("\n  ".join((f"{url}: {reason}; nothing was taken from it", *problems.lines)))

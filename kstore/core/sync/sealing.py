@@ -1,6 +1,7 @@
-"""`seal` lets a root sign for all that a store holds. `seals.py` is how a reader checks that.
+"""`seal` signs for all that a store holds. `seals.py` is how a reader checks that.
 
-A seal lists only the objects that the seals before it do not cover, and so seals form chains.
+A seal lists only the objects that the seals before it do not cover, and so seals form chains. Where
+a manifest has several editions, an `editions` statement under the seal says which one is shown.
 """
 
 import json
@@ -11,16 +12,15 @@ from typing import NamedTuple
 
 import attrs
 
-from kstore.core.evidence.signing import require_maintainer
-from kstore.core.model.digests import ObjectType
-from kstore.core.model.envelope import sign_statement
-from kstore.core.model.errors import InputError
+from kstore.core.model.digests import ObjectType, digest_text
+from kstore.core.model.envelope import MOST_SUBJECTS, sign_statement
+from kstore.core.model.errors import InputError, NotMaintainerError
 from kstore.core.model.keys import PrivateKey
 from kstore.core.model.statement import StatementType
 from kstore.core.model.text import shell_line
 from kstore.core.model.times import parse_duration, spell_instant
 from kstore.core.storage.checking import envelope_entry
-from kstore.core.storage.entries import Blob
+from kstore.core.storage.entries import Blob, Entry
 from kstore.core.storage.files import LOCAL, write_file
 from kstore.core.storage.local import partial_mirrors, read_roots
 from kstore.core.storage.repository import Repository
@@ -39,6 +39,7 @@ from kstore.core.sync.seals import (
 from kstore.core.sync.state import Holdings, decode_holdings, growth_since
 
 _LAST_SEAL = f"{LOCAL}/last-seal"
+_BEAR_ON_CHAINS = (StatementType.SEAL, StatementType.SEALER, *GOVERNING_TYPES)
 _LONGEST = timedelta(days=100 * 365)
 
 
@@ -61,7 +62,7 @@ class _Basis(NamedTuple):
     previous: list[str]
     unsealed: set[bytes]
     joins_all: bool = True
-    """Whether it builds on every chain that maintainers have sealed."""
+    """Whether it builds on every trusted chain."""
 
 
 def seal(repository: Repository, key: PrivateKey, expires: str | timedelta) -> Sealed:
@@ -77,14 +78,16 @@ def seal(repository: Repository, key: PrivateKey, expires: str | timedelta) -> S
         def work(transaction: Transaction) -> tuple[Sealed, _Basis]:
             view = transaction.view()
             view.require_whole()
-            require_maintainer(view, key)
+            _require_role(view, key.public.fingerprint)
             basis = last.basis(view) or _basis_from_chains(view)
+            editions = _sign_editions(view, key, basis.unsealed)
+            basis.unsealed.update(entry.id for entry in editions)
             blob = Blob.of(encode_list(basis.unsealed), "the list of objects")
             expires_at = spell_instant(datetime.now(UTC) + lifetime)
             fields = {"expiresAt": expires_at, "list": blob.id.hex(), "previous": basis.previous}
             envelope = sign_statement(key, StatementType.SEAL, [blob.digest], fields)
             transaction.add_blob(blob)
-            transaction.add([envelope_entry(envelope)])
+            transaction.add([*editions, envelope_entry(envelope)])
             sealed = Sealed(
                 digest=envelope.digest,
                 signer=key.public.fingerprint,
@@ -98,6 +101,32 @@ def seal(repository: Repository, key: PrivateKey, expires: str | timedelta) -> S
         if basis.joins_all:
             last.replace(sealed.digest)
     return sealed
+
+
+def _require_role(view: Snapshot, key: str) -> None:
+    authority = view.authority
+    if ending := authority.ending(key):
+        raise NotMaintainerError(f"the key {key} is {ending}; seal with another")
+    if not (authority.is_maintainer(key) or authority.is_sealer(key)):
+        raise NotMaintainerError(
+            f"the key {key} is not a root of this store, nor a sealer; pin the root with "
+            "`kstore trust root PUBKEY`, and have it run `kstore trust grant --role sealer`"
+        )
+
+
+def _sign_editions(view: Snapshot, key: PrivateKey, unsealed: set[bytes]) -> list[Entry]:
+    """Chooses an edition of each manifest that has several, where no statement has yet.
+
+    One that is sealed already comes first: a job that seals from a fresh clone has only the
+    mirror's word for the order of arrival.
+    """
+    subjects = []
+    for first in view.objects.with_undecided_editions():
+        editions = view.objects.with_digest(first.digest, first.kind)
+        chosen = min(editions, key=lambda edition: edition.id in unsealed)
+        subjects += [chosen.digest, digest_text(chosen.id)]
+    parts = (subjects[at : at + MOST_SUBJECTS] for at in range(0, len(subjects), MOST_SUBJECTS))
+    return [envelope_entry(sign_statement(key, StatementType.EDITIONS, p, {})) for p in parts]
 
 
 class _LastSeal:
@@ -124,7 +153,7 @@ class _LastSeal:
         unsealed = {object_id for ids in added.values() for object_id in split_ids(ids)}
         for stored in view.objects.with_ids(split_ids(added[ObjectType.STATEMENT])).values():
             found = view.statements.in_envelope(stored.seq)
-            if any(s.type == StatementType.SEAL or s.type in GOVERNING_TYPES for s in found):
+            if any(s.type in _BEAR_ON_CHAINS for s in found):
                 return None
         return _Basis([self._digest], unsealed)
 

@@ -1,9 +1,9 @@
 """Decides which of a mirror's objects its seals cover. `sealing.py` makes the seals.
 
 1. Gather the seals, the purges and the statements about keys, from the store and the mirror.
-2. Take the mirror's newest seals by maintainers. One must not have expired.
+2. Take the mirror's newest seals by roots and sealers. One must not have expired.
 3. That one must be no older than a seal that this store has accepted before.
-4. Follow each chain back, and read its lists.
+4. Follow each chain back, and read its lists. Under a sealer's seal, add what roots have signed.
 5. All that they list must be held here, be on the mirror, or have been purged by a root.
 """
 
@@ -18,7 +18,6 @@ from kstore.core.model.kinds import BLOB, STATEMENT
 from kstore.core.model.statement import Statement, StatementType
 from kstore.core.model.text import count
 from kstore.core.model.times import microseconds, now
-from kstore.core.storage.checking import check_blocks
 from kstore.core.storage.entries import Entry
 from kstore.core.storage.local import read_roots
 from kstore.core.storage.purged import Purged
@@ -28,6 +27,7 @@ from kstore.core.sync.mirror import Inventory
 from kstore.core.sync.purge_list import GOVERNING_TYPES, governing_statements
 from kstore.core.sync.remotes import changing_remotes, read_remotes
 from kstore.core.sync.results import SealError, seal_error
+from kstore.core.sync.unpulled import unpulled_statements
 
 _LIST_MAGIC = b"KSTSEAL\n" + (1).to_bytes(4)
 
@@ -74,7 +74,7 @@ class Held(NamedTuple):
     ids: set[bytes]
     seals: Seals = MappingProxyType({})
     governing: Sequence[Statement] = ()
-    """The purges, and the statements that decide who is a root."""
+    """The purges, and the statements that decide who may seal."""
     read_list: Callable[[bytes], bytes | None] = lambda list_id: None
 
     @classmethod
@@ -84,6 +84,7 @@ class Held(NamedTuple):
 
         def held(view: Snapshot) -> Held:
             ids, governing = view.objects.all_ids(), governing_statements(view)
+            governing += view.statements.of_type(StatementType.SEALER)
             return cls(view.root_fingerprints, ids, held_seals(view), governing, read_list)
 
         return repository.read(held, whole=False)
@@ -140,17 +141,23 @@ def check_seals(inventory: Inventory, held: Held, accepted: AcceptedSeals) -> Co
 
 def _check(inventory: Inventory, held: Held, accepted: AcceptedSeals) -> Cover:
     # 1.
-    new_seals, new_governing = _gather(inventory, held)
+    new = unpulled_statements(inventory, held.ids)
+    signed = [
+        Seal(e.id, e.statements[0]) for e in new if e.statements[0].type == StatementType.SEAL
+    ]
+    new_seals = {seal.digest: seal for seal in signed}
+    new_governing = [entry for entry in new if entry.statements[0].type in GOVERNING_TYPES]
     seals = {**held.seals, **new_seals}
-    governing = [*held.governing, *(s for entry in new_governing for s in entry.statements)]
+    governing = [*held.governing, *(s for entry in new for s in entry.statements)]
     authority = Authority(held.roots, governing)
     statement_blocks = (block for block in inventory.blocks() if block.type == ObjectType.STATEMENT)
     offered = {object_id for block in statement_blocks for object_id in block.ids}
 
     # 2.
-    newest = newest_seals((s for s in seals.values() if s.id in offered), seals, authority)
+    on_mirror = [seal for seal in seals.values() if seal.id in offered]
+    newest = newest_seals(on_mirror, seals, authority)
     if not newest:
-        raise SealError("it has no seal by a root that is pinned here and not revoked")
+        raise SealError("it has no seal by a root or a sealer that is trusted here")
     live = [seal for seal in newest if not seal.has_expired]
     if not live:
         raise SealError(
@@ -172,9 +179,12 @@ def _check(inventory: Inventory, held: Held, accepted: AcceptedSeals) -> Cover:
         )
 
     covered: set[bytes] = set()
-    for seal in live:
+    by_sealers = [seal for seal in live if not authority.has_root_force(seal.statement)]
+    for seal in (*live, *_binding_seals(by_sealers, on_mirror, seals, authority)):
         if seal.id not in covered:
             covered |= covered_by(seal, seals, read_list)
+    if by_sealers:
+        covered.update(entry.id for entry in new if authority.has_root_force(entry.statements[0]))
 
     # 5.
     # The store's own filter judges the statements that may be beyond purging.
@@ -195,24 +205,20 @@ def _check(inventory: Inventory, held: Held, accepted: AcceptedSeals) -> Cover:
     return Cover(live, lacking, len(unsealed))
 
 
-def _gather(inventory: Inventory, held: Held) -> tuple[Seals, list[Entry]]:
-    """Returns the seals and the governing statements that the mirror has and the store lacks."""
-    seals, governing = {}, []
-    blocks = inventory.fetch(
-        block
-        for block in inventory.blocks()
-        if block.type == ObjectType.STATEMENT and not held.ids.issuperset(block.ids)
-    )
-    for _, found, damage in check_blocks(blocks, inventory.reader):
-        if damage is not None:
-            inventory.problems.add(damage)
-        for entry in (e for e in found if isinstance(e, Entry) and e.id not in held.ids):
-            statement = entry.statements[0]
-            if statement.type == StatementType.SEAL:
-                seals[statement.digest] = Seal(entry.id, statement)
-            elif statement.type in GOVERNING_TYPES:
-                governing.append(entry)
-    return seals, governing
+def _binding_seals(
+    by_sealers: Sequence[Seal], on_mirror: Sequence[Seal], seals: Seals, authority: Authority
+) -> list[Seal]:
+    """Returns the roots' seals that hold beside those of sealers, even once they have expired.
+
+    A sealer may add to what a root has sealed, but a stolen key must not take from it.
+    """
+    grants = (grant for seal in by_sealers for grant in authority.sealers[seal.statement.signer])
+    named = {grant.predicate["seal"] for grant in grants if "seal" in grant.predicate}
+    if withheld := named - seals.keys():
+        raise SealError(f"the root's seal {short(min(withheld))} is withheld or damaged")
+    known = [*on_mirror, *(seals[digest] for digest in named)] if by_sealers else []
+    by_roots = (seal for seal in known if authority.has_root_force(seal.statement))
+    return newest_seals(by_roots, seals, authority)
 
 
 def _purges_and_their_signers(entries: Iterable[Entry], authority: Authority) -> set[bytes]:
@@ -239,7 +245,7 @@ def _refuse_older(
 
 
 def newest_seals(candidates: Iterable[Seal], seals: Seals, authority: Authority) -> list[Seal]:
-    """Returns the maintainers' seals that no other of them builds on, the latest first."""
+    """Returns the trusted seals that no other of them builds on, the latest first."""
     trusted = [seal for seal in candidates if authority.trusts(seal.statement)]
     built_on = _ancestors(trusted, seals)
     tips = (seal for seal in trusted if seal.digest not in built_on)

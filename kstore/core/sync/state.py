@@ -24,6 +24,7 @@ from kstore.core.storage.packs import PackRef
 from kstore.core.storage.repository import Repository
 from kstore.core.sync.transports.base import Transport, WritableTransport
 
+_MIRRORS = f"{LOCAL}/mirrors"
 _STATE = "state.json"
 _SMALLEST_KEPT_TABLE = 8 * KIB
 
@@ -35,6 +36,7 @@ class MirrorState:
         self, repository: Repository, transport: Transport, *, read_only: bool = False
     ) -> None:
         self._repository, self._files, self._read_only = repository, repository.files, read_only
+        self._url = transport.url
         self._folder, self._endpoint = _folder_for(transport.url), transport.endpoint
         self.keeps_every_table = (
             isinstance(transport, WritableTransport) and transport.keeps_history
@@ -123,6 +125,7 @@ class MirrorState:
 
     def _encode(self) -> bytes:
         state = {
+            "url": self._url,
             "endpoint": self._endpoint,
             "storeId": self._store_id,
             "counter": self._counter,
@@ -143,13 +146,23 @@ class MirrorState:
         write_file(self._files, f"{self._folder}/{name}", data)
 
 
+def synced_mirrors(files: Files) -> set[str]:
+    """Returns the URLs of the mirrors that the store has pulled from or pushed to."""
+    urls = set()
+    with suppress(FileNotFoundError):
+        for name in files.names(_MIRRORS):
+            with suppress(OSError, ValueError, TypeError, KeyError, RecursionError):
+                urls.add(str(json.loads(files.read(f"{_MIRRORS}/{name}/{_STATE}"))["url"]))
+    return urls
+
+
 def forget_mirror(files: Files, url: str) -> None:
     with suppress(FileNotFoundError):
         _remove_all_but(files, _folder_for(url), set())
 
 
 def _folder_for(url: str) -> str:
-    return f"{LOCAL}/mirrors/{blake3(url.encode(errors='surrogateescape')).hexdigest(16)}"
+    return f"{_MIRRORS}/{blake3(url.encode(errors='surrogateescape')).hexdigest(16)}"
 
 
 def _remove_all_but(files: Files, folder: str, kept: set[str]) -> None:

@@ -48,6 +48,8 @@ _PREDICATES: dict[StatementType, JsonObject] = {
         "replaces": list_of(DIGEST),
     },
     StatementType.SEAL: {"expiresAt": INSTANT, "list": _HEX, "previous": list_of(DIGEST)},
+    StatementType.SEALER: {"key": _KEY, "seal?": DIGEST},
+    StatementType.EDITIONS: {},
     StatementType.PURGE: {
         "objects": list_of(_HEX, 1),
         "scope": one_of("digest", "variant"),

@@ -58,7 +58,7 @@ class Objects:
         ]
 
     def shown_edition(self, digest: str) -> StoredObject | None:
-        """Returns a manifest's edition that a maintainer prefers, or else its first."""
+        """Returns a manifest's edition that a relabelling or a seal chose, or else its first."""
         found = self.select(
             "WHERE o.seq = (SELECT coalesce(p.variant, f.seq) FROM objects f"
             f" LEFT JOIN preferred p USING (seq) WHERE {finds_manifest('f', '?1')})",
@@ -70,6 +70,13 @@ class Objects:
         """Returns a manifest's editions in order of arrival, or the one statement or blob."""
         clause = f"WHERE {finds('o.digest', '?1')} AND o.kind = ?2 ORDER BY o.seq"
         return self.select(clause, [digest_bytes(digest), KIND_CODES[kind]])
+
+    def with_undecided_editions(self) -> list[StoredObject]:
+        """Returns the first edition of each manifest that has others, with none of them chosen."""
+        return self.select(
+            "WHERE o.seq IN (SELECT variant_of FROM objects WHERE variant_of IS NOT NULL)"
+            " AND o.seq NOT IN (SELECT seq FROM preferred) ORDER BY o.seq"
+        )
 
     def all_with_digest(self, digest: str) -> list[StoredObject]:
         """Returns every object with this digest, of any kind."""

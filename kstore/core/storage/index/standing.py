@@ -30,6 +30,7 @@ _ABOUT_RUNS = (
     StatementType.RETRACTION,
     StatementType.SUPERSESSION,
     StatementType.RELABEL,
+    StatementType.EDITIONS,
 )
 _BEARS_ON_A_RUN = f"t.type IN {tuple(map(str, _ABOUT_RUNS))}"
 _BEARS_ON_TRUST = f"type IN {tuple(map(str, AUTHORITY_STATEMENTS))}"
@@ -109,20 +110,24 @@ def load_case(view: "Snapshot", run: runs.IndexedRun) -> RunEvidence:
 
 
 def _prefer_edition(view: "Snapshot", digest: str, authority: Authority) -> None:
-    relabellings = [
-        s for s in view.statements.mentioning(digest) if s.type == StatementType.RELABEL
-    ]
-    current = current_updates(relabellings, authority)
-    if not current:
+    """A root's relabelling decides, or else a root's seal, or else a sealer's."""
+    mentions = view.statements.mentioning(digest)
+    relabelled = current_updates(
+        [s for s in mentions if s.type == StatementType.RELABEL], authority
+    )
+    sealed = [s for s in mentions if s.type == StatementType.EDITIONS and authority.trusts(s)]
+    if not (relabelled or sealed):
         return
+    editions = {o.id: o for o in view.objects.all_with_digest(digest) if o.name is not None}
+    chosen = [bytes.fromhex(statement.predicate["variant"]) for statement in relabelled[:1]]
+    for statement in sorted(sealed, key=authority.has_root_force, reverse=True):
+        chosen += sorted(i for i in editions if view.statements.names(statement.digest, i))
     first = f"(SELECT f.seq FROM objects f WHERE {finds_manifest('f', '?1')})"
-    raw_digest, edition_id = digest_bytes(digest), bytes.fromhex(current[0].predicate["variant"])
-    view.db.execute(f"DELETE FROM preferred WHERE seq = {first}", [raw_digest])
-    edition = view.objects.with_ids([edition_id]).get(edition_id)
-    if edition is not None and edition.digest == digest and edition.name is not None:
+    view.db.execute(f"DELETE FROM preferred WHERE seq = {first}", [digest_bytes(digest)])
+    if edition := next(filter(None, map(editions.get, chosen)), None):
         view.db.execute(
             f"INSERT INTO preferred VALUES ({first}, ?2, ?3)",
-            [raw_digest, edition.seq, edition.name],
+            [digest_bytes(digest), edition.seq, edition.name],
         )
 
 

@@ -26,6 +26,10 @@ class Statements:
     def mentioning(self, digest: str) -> list[Statement]:
         return self._select(f"WHERE {finds('m.digest', '?1')}", [digest_bytes(digest)])
 
+    def names(self, envelope: str, subject: bytes) -> bool:
+        """Tells whether the envelope with this digest has the subject."""
+        return any(found.digest == envelope for found in self.mentioning(digest_text(subject)))
+
     def of_type(self, statement_type: StatementType, signer: str | None = None) -> list[Statement]:
         clause = "WHERE t.type = ? AND m.digest = m.subject"
         if signer is None:

@@ -22,6 +22,7 @@ _WITHOUT_EFFECT = {
     StatementType.ATTESTATION,
     StatementType.REF,
     StatementType.SEAL,
+    StatementType.SEALER,
     StatementType.POLICY,
     StatementType.UNKNOWN,
 }
