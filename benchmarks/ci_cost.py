@@ -1,7 +1,7 @@
-"""Measures whether a CI job's cost grows with history: pull what is recent, import, compare, push.
+"""Measures whether the cost of `kstore ci` grows with history.
 
 Every revision is a real commit, imported from Go's output and pushed to each mirror. A job is one
-new process with an empty store. Its processor time includes git's, on both ends.
+new process in a new checkout of depth 1. Its processor time includes git's, on both ends.
 """
 
 import argparse
@@ -18,7 +18,6 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import kstore
-from kstore.bench.series.verdicts import HISTORY_WINDOW
 from kstore.core.storage.folder import decode_head
 from kstore.core.sync.transports import normal_url, open_transport
 from kstore.core.sync.transports.base import Transport
@@ -29,7 +28,7 @@ JOBS = 3
 
 class JobCost(NamedTuple):
     seconds: float
-    moved_megabytes: float
+    pulled_megabytes: float
     memory_megabytes: float
 
 
@@ -43,7 +42,7 @@ def main() -> None:
     if given.job:
         print(json.dumps(run_job(*given.job)))
         return
-    print("| Mirror | Revisions | Processor time | Moved | Peak memory |\n|---|---|---|---|---|")
+    print("| Mirror | Revisions | Processor time | Pulled | Peak memory |\n|---|---|---|---|---|")
     with TemporaryDirectory() as scratch:
         for line in measure(Path(scratch), given.benchmarks, sorted(given.revisions), given.s3):
             print(line, flush=True)
@@ -52,6 +51,7 @@ def main() -> None:
 def measure(scratch: Path, benchmarks: int, sizes: list[int], s3: str | None) -> Iterator[str]:
     checkout, bare, results = scratch / "codec", scratch / "origin.git", scratch / "results.txt"
     git(scratch, "init", "--initial-branch=main", checkout)
+    git(checkout, "config", "uploadpack.allowFilter", "true")
     git(scratch, "init", "--bare", bare)
     # Packing would flatter the repository's size, and land in some job's processor time.
     git(bare, "config", "receive.autogc", "false")
@@ -95,15 +95,17 @@ def commit(checkout: Path, results: Path, benchmarks: int, number: int) -> None:
 
 def timed_job(checkout: Path, results: Path, url: str) -> JobCost:
     command = [sys.executable, os.path.realpath(__file__), "--job", url, str(results)]
+    job = checkout.with_name("job") / checkout.name
+    git(checkout, "clone", "--depth=1", checkout.as_uri(), job)
     before = os.times()
-    moved, memory = json.loads(subprocess.check_output(command, cwd=checkout))
+    pulled, memory = json.loads(subprocess.check_output(command, cwd=job))
     after = os.times()
-    shutil.rmtree(checkout / ".kstore")
-    return JobCost(sum(after[2:4]) - sum(before[2:4]), moved / 1e6, memory / 1e6)
+    shutil.rmtree(job)
+    return JobCost(sum(after[2:4]) - sum(before[2:4]), pulled / 1e6, memory / 1e6)
 
 
 def run_job(url: str, results: str) -> tuple[int, int]:
-    """Returns the bytes that were read and pushed, and the process's peak memory."""
+    """Returns the bytes that were read from the mirror, and the process's peak memory."""
     received = []
     leave = Transport.__exit__
 
@@ -112,17 +114,11 @@ def run_job(url: str, results: str) -> tuple[int, int]:
         leave(transport, *exception)
 
     Transport.__exit__ = counting  # type: ignore[method-assign, assignment]
-    with kstore.Store.init() as store:
-        pulled = store.pull(url, recent=HISTORY_WINDOW + 2)
-        imported = store.import_results(results, testbed="ci", checkout=".")
-        comparison = store.compare(imported.revisions[0], checkout=".")
-        pushed = store.push(url)
-    assert pulled.partial, pulled.notes
-    assert len(comparison.rows) == imported.added
-    assert pushed.objects == imported.added + 2, "only the runs, their revision and their file"
+    report = kstore.Store.ci(results, mirror=url, testbed="ci")
+    assert (report.pushed, len(report.rows), report.warnings) == (True, report.results, ())
     # The peak that `getrusage` gives includes that of the parent.
     peak = Path("/proc/self/status").read_text(encoding="utf-8").partition("VmHWM:")[2].split()[0]
-    return sum(received) + pushed.bytes, int(peak) * 1024
+    return sum(received), int(peak) * 1024
 
 
 def packs(url: str) -> int:

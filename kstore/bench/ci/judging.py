@@ -38,6 +38,7 @@ _LEAST_SUSPECTED = 0.1
 """A slowdown that history cannot judge is measured again from this size on."""
 
 _ONLY_FOR_BENCH = (
+    NoteCode.CHANGES_LEFT_OUT,
     NoteCode.UNUSED_PATTERN,
     NoteCode.UNUSED_SETTING,
     NoteCode.NEEDS_ROUNDS,

@@ -1,7 +1,7 @@
 """Does a job's traffic with its mirror: pulls what bears on the verdict, pushes, and publishes."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import NamedTuple, TypeVar
 
@@ -10,11 +10,13 @@ from kstore.bench.ci.past import OwnResults, Past, find_past
 from kstore.bench.formats.options import Imported
 from kstore.bench.project import Workspace
 from kstore.bench.series.recent import RecentRevisions, choose_recent
+from kstore.bench.series.revisions import Revision
 from kstore.bench.series.table import SeriesTable
 from kstore.bench.series.verdicts import HISTORY_WINDOW
 from kstore.bench.settings import Settings
 from kstore.core.model.errors import InputError, RemoteError, abridge
 from kstore.core.storage.repository import Repository
+from kstore.core.storage.snapshot import Snapshot
 from kstore.core.sync.pull import Chooser, pull
 from kstore.core.sync.push import push
 from kstore.core.sync.results import NoMirrorError
@@ -153,8 +155,8 @@ class JobMirror:
         """Pushes the results. Of two rivals that do so at once, the later raises `InputError`."""
         with open_transport(self._urls[-1]) as transport:
             self._warnings += push(store.repository, transport).warnings
-            newest = choose_recent(1, store.own.project, self._workspace)
-            pull(store.repository, transport, choose=newest)
+            own = _OneRevision(store.read(store.own.head, store.workspace))
+            pull(store.repository, transport, choose=lambda _: own)
         store.refuse_rivals(attempt)
 
     def publish(self, build_pages: PageBuilder) -> bool:
@@ -168,6 +170,23 @@ class JobMirror:
                 return build_pages(repository, transport, self._workspace.settings)
 
         return publish_pages(self._urls[-1], changes)
+
+
+class _OneRevision:
+    """The `RevisionChoice` of a pull that takes only what the mirror has of one revision."""
+
+    def __init__(self, revision: Revision) -> None:
+        self._revision = revision
+        self.notes: list[str] = []
+
+    def contenders(self) -> set[str]:
+        return set(self._revision.variants)
+
+    def has_others(self, taken: Set[str]) -> bool:
+        return True
+
+    def reconsider(self, taken: Set[str], view: Snapshot) -> bool:
+        return False
 
 
 def _url_of(name: str, workspace: Workspace, is_filed: bool) -> str:
