@@ -3,8 +3,9 @@
 The same rules apply to the runs that an earlier release stored, so that their series continue.
 """
 
+import os
 import re
-from contextlib import suppress
+from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 from typing import TypeVar
@@ -18,11 +19,7 @@ class Home:
     """The home folder of the user who runs kstore. A name such as `GET /home/feed` is no path."""
 
     def __init__(self) -> None:
-        self._spellings: set[str] = set()
-        # A container's user may have no home, and `/` and `/root` name nobody.
-        with suppress(RuntimeError):
-            if len((path := Path.home()).parts) > 2:
-                self._spellings = {str(path), path.as_posix()}
+        self._spellings = _spellings_of(os.path.expanduser("~"))  # noqa: PTH111
 
     def is_in(self, *values: object) -> bool:
         return any(own in v for own in self._spellings for v in values if isinstance(v, str))
@@ -32,6 +29,13 @@ class Home:
         if isinstance(value, str) and self.is_in(value):
             return with_tilde(value, "|".join(map(re.escape, self._spellings)))
         return value
+
+
+@lru_cache(maxsize=1)
+def _spellings_of(home: str) -> frozenset[str]:
+    # A container's user may have no home, and `/` and `/root` name nobody.
+    path = Path(home)
+    return frozenset({str(path), path.as_posix()} if len(path.parts) > 2 else ())
 
 
 def with_tilde(text: str, home: str = _USUAL_HOME) -> str:

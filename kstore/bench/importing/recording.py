@@ -6,9 +6,10 @@ makes the manifests without touching the store, and `record` writes them.
 
 import logging
 import math
-from collections.abc import Iterable, Mapping, Set
-from datetime import datetime
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from itertools import count
 from statistics import NormalDist
 from types import UnionType
 from typing import Any, NamedTuple, SupportsFloat
@@ -41,12 +42,13 @@ from kstore.bench.importing.origin import DEFAULT_PROJECT, UNVERSIONED, Provenan
 from kstore.bench.importing.reading import Reading, Readings
 from kstore.bench.importing.storing import RunWriter
 from kstore.bench.noise import deviation, t_quantile
+from kstore.bench.project import NOWHERE
 from kstore.core.manifests.candidates import Code, checked_config, read_candidate
 from kstore.core.model.candidates import PARENT_LABEL, Candidate, Config, config_text
 from kstore.core.model.conversions import token_of, unit_of
 from kstore.core.model.errors import InputError, abridge, suggest
 from kstore.core.model.hardware import Hardware, testbed_names, visible_difference
-from kstore.core.model.json_values import JsonObject, plain_json
+from kstore.core.model.json_values import plain_json
 from kstore.core.model.kinds import manifest_of
 from kstore.core.model.limits import MAX_TEXT
 from kstore.core.model.manifest_text import title_of
@@ -144,14 +146,25 @@ def made_run(given: Measurement, context: Context) -> PendingRun:
             claim.run["spec"][field] if claim and field not in setup else setup[field].digest
         )
     spec["implementationDigest"] = contender.digest
-    spec["observedAt"] = spell_instant(origin.observed_at or datetime.now().astimezone())
+    spec["observedAt"] = spell_instant(result.origin.observed_at or _new_moment())
     blobs = attach_samples(spec, result)
     described = run_metadata(result, benchmark_title(result), contender, labels)
     if given.candidate:
-        described |= _candidate_metadata(given)
+        described |= {key: contender.value["metadata"][key] for key in ("name", "title")}
         blobs += (Blob.of(given.candidate.source, "`source`"),)
     run = Part.of_plain(manifest_of("BenchmarkRun", described, spec))
     return PendingRun(run, contender, tuple(setup.values()), blobs, None, is_dated=True)
+
+
+def _new_moment() -> datetime:
+    """Gives the time, and none twice, lest equal values become one run under a coarse clock."""
+    now = datetime.now(UTC)
+    return now + timedelta(microseconds=next(_repeats_of(now)))
+
+
+@lru_cache(maxsize=16)
+def _repeats_of(moment: datetime) -> Iterator[int]:
+    return count()
 
 
 def _joined(given: Measurement, claim: Claim) -> Measurement:
@@ -197,15 +210,27 @@ def _with_interval(result: Result) -> Result:
 def _origin(given: Measurement) -> Origin:
     """Finds the project and the revision. Only a `checkout` makes that ask git."""
     result, options = given.result, given.options
-    variant = (result.name if options.like else None, config_text(given.config))
-    named = abridge(" ".join(filter(None, variant)), MAX_TEXT) if given.config else variant[0]
-    result = evolve(result, origin=evolve(result.origin, variant=named))
-    reading = Reading(ResultFile(b"", "record"), _FORMAT, [result])
+    # A candidate is no variant of a revision.
+    variant = result.name if options.like and not given.candidate else None
+    if given.config and not given.candidate:
+        variant = abridge(" ".join(filter(None, (variant, config_text(given.config)))), MAX_TEXT)
+    complete = _remembered_origin if options.checkout is NOWHERE else _completed_origin
+    return complete(options, variant, result.origin.observed_at)
+
+
+def _completed_origin(
+    options: ImportOptions, variant: str | None, observed_at: datetime | None
+) -> Origin:
+    stated = Origin(UNSTATED_TOOL, variant=variant, observed_at=observed_at)
+    reading = Reading(ResultFile(b"", "record"), _FORMAT, [Result("", stated)])
     provenance = Provenance(Readings([reading]), options)
     (origin,) = provenance.origins(reading)
     for notice in provenance.notices:
         _warn_once(notice.for_python())
     return origin
+
+
+_remembered_origin: Callable[..., Origin] = lru_cache(maxsize=64)(_completed_origin)
 
 
 @lru_cache(maxsize=100)
@@ -218,13 +243,10 @@ def _contender(given: Measurement, claim: Claim | None, origin: Origin) -> Part:
         return Part.of(manifests.revision(origin, given.config))
     workload = claim.workload["spec"] if claim and claim.workload else {}
     operation = workload.get("operationSpecDigest")
-    return Part.of(given.candidate.manifest(operation, _candidate_metadata(given)))
-
-
-def _candidate_metadata(given: Measurement) -> JsonObject:
     name = given.result.name
     title = f"{name} {config_text(given.config)}".strip()
-    return manifests.metadata(title, name=manifests.slug(name))
+    described = manifests.metadata(title, name=manifests.slug(name))
+    return Part.of(given.candidate.manifest(operation, described))
 
 
 def _filing_labels(given: Measurement, origin: Origin) -> dict[str, str]:
@@ -386,6 +408,8 @@ def _with_value(result: Result, value: Measured) -> Result:
 
 
 def _number(value: Any) -> float:
+    if type(value) is float and math.isfinite(value):
+        return value
     try:
         # A duration's own unit could contradict `unit`.
         is_duration = getattr(getattr(value, "dtype", None), "kind", "") in ("m", "M")
@@ -406,9 +430,8 @@ def _members(value: object, argument: str) -> list[tuple[str, Node]]:
     return [(key, node) for key, node in members if node.value is not None]
 
 
-def _moment(given: str | datetime | None) -> datetime:
+def _moment(given: str | datetime | None) -> datetime | None:
     try:
-        # Each call is a measurement of its own, so equal values must not become one run.
-        return datetime.now().astimezone() if given is None else parse_moment(str(given))
+        return None if given is None else parse_moment(str(given))
     except InputError as error:
         raise InputError(f"`observed_at`: {error}") from None

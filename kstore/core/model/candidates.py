@@ -82,8 +82,8 @@ def config_text(config: Config) -> str:
 def value_text(value: ConfigValue) -> str:
     """Spells a config's value as users type it, which `config_value` reads."""
     is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e21
-    if isinstance(value, str):
-        return value
+    if isinstance(value, str) or type(value) is int:
+        return str(value)
     return f"{value:.0f}" if is_whole else json.dumps(value)
 
 

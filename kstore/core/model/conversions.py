@@ -99,6 +99,7 @@ def _bytes(spelling: str) -> Decimal | None:
     return Decimal(prefixes[(size[1] or size[3] or "").lower()])
 
 
+@lru_cache(maxsize=1024)
 def token_of(text: str) -> str:
     """Spells text as a token. Symbols are spelled out, so that different units stay different."""
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", text.strip())

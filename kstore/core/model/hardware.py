@@ -1,6 +1,7 @@
 """Tells from their names whether two processors, or two GPUs, are the same model."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from kstore.core.model.json_values import JsonObject
@@ -14,6 +15,7 @@ _MODEL_SUFFIXES = {"pcie", "nvl", "ti", "super", "laptop", "mig", "pro", "max", 
 _OF_GPUS = {"nvidia", "geforce", "quadro", "tesla", "instinct", "radeon"}
 _OF_PROCESSORS = {"cpu", "processor", "xeon", "core", "epyc", "ryzen", "neoverse", "apple"}
 _PACKAGING = r"(?i)\b(?:sxm[0-9]?|oam|gpu|tensor core|hbm[0-9]e?)\b"
+_NAMING_FIELDS = ("vendor", "product", "architecture", "formFactor")
 _BESIDE = " + "
 
 
@@ -39,6 +41,11 @@ def visible_difference(stated: JsonObject, seen: Hardware) -> str | None:
     GPUs are compared with GPUs, and processors with processors. So a process without a GPU
     contradicts no GPU's name, and nothing contradicts a testbed's.
     """
+    return _difference(seen, **{key: stated[key] for key in _NAMING_FIELDS if key in stated})
+
+
+@lru_cache(maxsize=64)
+def _difference(seen: Hardware, **stated: str) -> str | None:
     architecture, parts = stated.get("architecture", ""), stated["product"].split(_BESIDE)
     if stated.get("vendor") == architecture == "unknown":
         return None

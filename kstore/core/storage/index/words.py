@@ -5,6 +5,7 @@ A bulk load leaves its words to the first search, since most stores are never se
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from hashlib import blake2b
 from itertools import chain, groupby
 from operator import itemgetter
@@ -191,7 +192,12 @@ def tag_expression(tag: str, value: str = "") -> str:
 
 
 def _tags(tag: str, values: Iterable[str]) -> list[str]:
-    return [tag + _TAG_END + re.sub("[^a-z0-9]", _PUNCTUATION, value) for value in values]
+    return [tag + _TAG_END + _unpunctuated(value) for value in values]
+
+
+@lru_cache(maxsize=256)
+def _unpunctuated(value: str) -> str:
+    return re.sub("[^a-z0-9]", _PUNCTUATION, value)
 
 
 def _exact(key: str, value: str) -> tuple[str, str]:
