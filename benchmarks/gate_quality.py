@@ -11,6 +11,7 @@ import random
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -19,11 +20,14 @@ from attrs import evolve
 
 from kstore import Store
 from kstore.bench.noise import step_noise
+from kstore.bench.series.departures import lasting_rises
+from kstore.bench.series.lasting import LEAST_LASTING
 from kstore.bench.series.verdicts import HISTORY_WINDOW, Estimate, MetricValues, Verdict, judge
 
 LEAST_EARLIER = 8
-SLOWDOWN = 1.5
+SLOWDOWN, SMALL_SLOWDOWN = 1.5, 1.2
 MOST_SLOWED = 4
+LATER = 3
 SUITE_SIZE = 1420
 
 Series = list[float | None]
@@ -69,11 +73,11 @@ def slowed(metric: MetricValues) -> MetricValues:
 def is_gone(metric: MetricValues, later: Series) -> bool:
     """Tells whether one of the next three values is back nearer to the base than to the head."""
     base, head = math.log(metric.base.value), math.log(metric.head.value)
-    return any(abs(math.log(v) - base) < abs(math.log(v) - head) for v in filter(None, later[:3]))
+    return any(abs(math.log(v) - base) < abs(math.log(v) - head) for v in filter(None, later))
 
 
 def replay(suites: list[Suite]) -> Counter[str]:
-    """Judges each revision against the one before, as it was and with one timing slowed."""
+    """Judges each revision against the one before, as it was and with some timings slowed."""
     tally: Counter[str] = Counter()
     rng = random.Random(1)
     for suite, end in ((s, end) for s in suites for end in range(2, max(map(len, s.values())) + 1)):
@@ -81,28 +85,73 @@ def replay(suites: list[Suite]) -> Counter[str]:
         known = [
             at for at, (_, v) in enumerate(own) if sum(map(bool, v[: end - 1])) >= LEAST_EARLIER
         ]
-        if not known:
-            continue
-        metrics = [values_of(values[:end], better) for better, values in own]
-        gone = [is_gone(metric, v[end:]) for metric, (_, v) in zip(metrics, own, strict=True)]
-        judgements, shifts = judge(metrics)
-        alarms = [gone[at] for at, j in enumerate(judgements) if j.verdict is Verdict.REGRESSED]
-        alarms += [2 * sum(gone) > len(gone) for s in shifts if s.verdict is Verdict.REGRESSED]
-        tally.update(comparisons=1, failed=bool(alarms), spikes=any(alarms))
-        tally.update(all_slowed=fails([*map(slowed, metrics)]))
-        for at in rng.sample(known, min(len(known), MOST_SLOWED)):
-            one_slowed = [*metrics[:at], slowed(metrics[at]), *metrics[at + 1 :]]
-            tally.update(slowed=1, caught=judge(one_slowed)[0][at].verdict is Verdict.REGRESSED)
+        if known:
+            chosen = rng.sample(known, min(len(known), MOST_SLOWED))
+            # A few slowed timings do not show in a large suite's host, so they can share a trial.
+            trials = [chosen] if len(own) >= 100 else [[at] for at in chosen]
+            metrics = [values_of(values[:end], better) for better, values in own]
+            later = [values[end : end + LATER] for _, values in own]
+            tally.update(comparisons=1, slowed=len(chosen))
+            tally += replay_at_once(metrics, later, trials)
+            tally += replay_lasting(metrics, later, trials)
+    return tally
+
+
+def replay_at_once(
+    metrics: list[MetricValues], later: list[Series], trials: list[list[int]]
+) -> Counter[str]:
+    gone = [*map(is_gone, metrics, later)]
+    judgements, shifts = judge(metrics)
+    alarms = [gone[at] for at, j in enumerate(judgements) if j.verdict is Verdict.REGRESSED]
+    alarms += [2 * sum(gone) > len(gone) for s in shifts if s.verdict is Verdict.REGRESSED]
+    tally = Counter(failed=int(bool(alarms)), spikes=int(any(alarms)))
+    tally.update(all_slowed=fails([*map(slowed, metrics)]))
+    tally.update(timings=len(metrics), suspects=sum(j.suspect for j in judgements))
+    for trial in trials:
+        found, _ = judge([slowed(m) if at in trial else m for at, m in enumerate(metrics)])
+        tally.update(caught=sum(found[at].verdict is Verdict.REGRESSED for at in trial))
+        tally.update(suspected=sum(found[at].suspect for at in trial))
+    return tally
+
+
+def replay_lasting(
+    metrics: list[MetricValues], later: list[Series], trials: list[list[int]]
+) -> Counter[str]:
+    """Counts an added step as found only if the range that is reported has its revision."""
+
+    def costs(metric: MetricValues, values: Sequence[float | None]) -> Series:
+        sign = 1 if metric.better == "lower" else -1
+        return [sign * math.log(value) if value else None for value in values]
+
+    suite = [costs(m, [*m.earlier, m.base.value, m.head.value]) for m in metrics]
+    least, step = [math.log1p(LEAST_LASTING)] * len(suite), len(suite[0]) - LATER
+    passing = [
+        median(following) < (rise.before + rise.after) / 2
+        for rise, metric, values in zip(lasting_rises(suite, least), metrics, later, strict=True)
+        if rise and (following := [cost for cost in costs(metric, values) if cost is not None])
+    ]
+    tally = Counter(passing=int(any(passing)))
+    for trial, factor in product(trials, (SMALL_SLOWDOWN, SLOWDOWN)):
+        changed = [*suite]
+        for at in trial:
+            raised = (None if c is None else c + math.log(factor) for c in suite[at][step:])
+            changed[at] = [*suite[at][:step], *raised]
+        rises = filter(None, map(lasting_rises(changed, least).__getitem__, trial))
+        tally[f"found {factor}"] += sum(rise.previous < step <= rise.reached for rise in rises)
     return tally
 
 
 def report_replay(label: str, tally: Counter[str]) -> None:
-    comparisons = tally["comparisons"]
-    print(
-        f"{label}: {comparisons:,} comparisons; {tally['failed'] / comparisons:.1%} fail, "
-        f"{tally['spikes'] / comparisons:.1%} for a spike; one 1.5× slower is caught in "
-        f"{tally['caught'] / tally['slowed']:.1%}, all in {tally['all_slowed'] / comparisons:.1%}"
-    )
+    shares = [
+        *(tally[name] / tally["comparisons"] for name in ("failed", "spikes")),
+        tally["caught"] / tally["slowed"],
+        tally["all_slowed"] / tally["comparisons"],
+        tally["suspects"] / tally["timings"],
+        tally["suspected"] / tally["slowed"],
+        tally["passing"] / tally["comparisons"],
+        *(tally[f"found {factor}"] / tally["slowed"] for factor in (SMALL_SLOWDOWN, SLOWDOWN)),
+    ]
+    print(f"| {label} | {tally['comparisons']:,} |", *(f"{share:.1%} |" for share in shares))
 
 
 def residuals(suites: list[Suite]) -> list[list[float]]:

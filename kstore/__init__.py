@@ -24,6 +24,7 @@ _NAMES_BY_MODULE = {
     "bench.measuring.bisecting": "BisectInterrupted Bisection SkippedCommit",
     "bench.measuring.sides": "SideError",
     "bench.series.comparison": "Comparison ComparisonRow SuiteShift",
+    "bench.series.lasting": "LastingSlowdown",
     "bench.series.history": "Change Point Series",
     "bench.series.revisions": "Revision",
     "bench.series.verdicts": "Basis Verdict",

@@ -21,6 +21,7 @@ from kstore.bench.series.comparison import SuiteShift as SuiteShift
 from kstore.bench.series.history import Change as Change
 from kstore.bench.series.history import Point as Point
 from kstore.bench.series.history import Series as Series
+from kstore.bench.series.lasting import LastingSlowdown as LastingSlowdown
 from kstore.bench.series.revisions import Revision as Revision
 from kstore.bench.series.verdicts import Basis as Basis
 from kstore.bench.series.verdicts import Verdict as Verdict

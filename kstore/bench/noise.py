@@ -3,14 +3,12 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from heapq import nlargest
 from itertools import groupby, pairwise
 from statistics import NormalDist, median, median_high, median_low
 
 MAD_TO_DEVIATION = 1.4826
 Z_95 = 1.96
 LEAST_PEERS = 8
-_TAIL_VALUES = 20
 _CLIPPED_AT = 3.0
 _LASTING = 3
 _NORMAL_FROM = 200
@@ -67,39 +65,6 @@ def moves_only_by_lasting_steps(values: Sequence[float]) -> bool:
         )
     )
     return len(values) >= max(2 * len(levels) - 1, _LASTING) and not any(turns_back)
-
-
-def moderated(noises: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
-    """Lets each pair of a deviation and its degrees of freedom learn from the others.
-
-    Among many benchmarks some look quiet by luck. The less the estimates differ beyond chance,
-    the more the suite's usual noise counts (empirical Bayes, as in a moderated t-test).
-    """
-    varying = [(noise, degrees) for noise, degrees in noises if noise > 0]
-    if len(varying) < LEAST_PEERS:
-        return list(noises)
-    by_chance = mean([2 / degrees + 2 / degrees**2 for _, degrees in varying])
-    excess = max(deviation([2 * math.log(noise) for noise, _ in varying]) ** 2 - by_chance, 0.05)
-    weight = min((1 + math.sqrt(1 + 2 * excess)) / excess, len(varying))
-    # Most short series look quieter than they are. This undoes that (Wilson and Hilferty).
-    usual = median(noise / (1 - 2 / (9 * degrees)) ** 1.5 for noise, degrees in noises)
-    return [
-        (max(noise, math.sqrt((own * noise**2 + weight * usual**2) / (own + weight))), own + weight)
-        for noise, own in noises
-    ]
-
-
-def far_quantile(values: Sequence[float], tail: float) -> float:
-    """Estimates what is exceeded with a probability too small to count.
-
-    The largest values are extended as a power law (Hill's estimator), because spikes on shared
-    hosts fall off far more slowly than a bell curve.
-    """
-    *largest, floor = nlargest(_TAIL_VALUES + 1, values)
-    if floor <= 0:
-        return 0.0
-    heaviness = mean([math.log(value / floor) for value in largest])
-    return floor * bounded_exp(heaviness * math.log(len(largest) / (len(values) * tail)))
 
 
 def medians_of_others(values: Sequence[float]) -> list[float]:

@@ -15,6 +15,13 @@ _VENDORS = {
     "intel": ("intel",),
     "apple": ("apple",),
 }
+_RUNTIMES = {
+    "python": "Python",
+    "cpython": "Python",
+    "pypy": "PyPy",
+    "julia": "Julia",
+    "jdk": "JDK",
+}
 
 
 def environment_spec(machine: Machine) -> JsonObject:
@@ -42,6 +49,14 @@ def environment_spec(machine: Machine) -> JsonObject:
     if libraries:
         software["libraries"] = libraries
     return {"hardware": hardware, "software": software}
+
+
+def runtime_of(machine: Machine) -> str | None:
+    """Names the language's runtime among the libraries that a tool saw, as in `Python 3.11`."""
+    versions = ((_RUNTIMES.get(name.lower()), pin) for name, pin in machine.libraries.items())
+    return next(
+        (f"{name} {without_path(pin[:100])}" for name, pin in versions if name and pin), None
+    )
 
 
 def testbed_spec(name: str) -> JsonObject:

@@ -9,7 +9,7 @@ from attrs import evolve
 from kstore.bench.formats import manifests
 from kstore.bench.formats.format import Describer
 from kstore.bench.formats.home import Home
-from kstore.bench.formats.machines import environment_spec, testbed_spec
+from kstore.bench.formats.machines import environment_spec, runtime_of, testbed_spec
 from kstore.bench.formats.options import ImportOptions
 from kstore.bench.formats.results import PASSED, Note, Origin, Result, benchmark_of
 from kstore.bench.importing.notices import Code, Notice
@@ -26,14 +26,13 @@ from kstore.core.model.errors import (
 )
 from kstore.core.model.json_values import JsonObject, plain_json
 from kstore.core.model.kinds import manifest_of
-from kstore.core.model.revisions import BRANCH_LABEL
+from kstore.core.model.revisions import BRANCH_LABEL, HARDWARE_LABEL, RUNTIME_LABEL
 from kstore.core.model.text import count
 from kstore.core.model.times import spell_instant
 from kstore.core.storage.checking import manifest_entry
 from kstore.core.storage.entries import Blob, Entry
 
 SOURCE_FILE_LABEL = "source_file"
-HARDWARE_LABEL = "hardware"
 _SETUP_FIELDS = ("workloadDigest", "protocolDigest", "environmentDigest")
 _UNTITLED = ("package", "procs", "config", "gpu")
 _OWN_MESSAGES = ("gab-custom", "hyperfine", "hyperfine2")
@@ -161,6 +160,7 @@ class PendingImport:
     def _setting(self, origin: Origin, source: _Source) -> _Setting:
         # The file's digest stays out of `spec`, so that a file that grows keeps its old runs.
         labels = {
+            RUNTIME_LABEL: runtime_of(origin.machine),
             **origin.labels,
             HARDWARE_LABEL: origin.machine.product,
             BRANCH_LABEL: origin.branch,

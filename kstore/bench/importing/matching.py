@@ -15,7 +15,6 @@ from kstore.bench.formats.home import Home
 from kstore.bench.formats.machines import UNKNOWN
 from kstore.bench.formats.manifests import slug
 from kstore.bench.formats.results import PASSED, Origin, Result
-from kstore.bench.importing.batch import HARDWARE_LABEL
 from kstore.bench.noise import mean, middle
 from kstore.bench.settings import matches
 from kstore.core.model.conversions import token_of, unit_of
@@ -23,7 +22,12 @@ from kstore.core.model.errors import AmbiguousError, InputError, abridge
 from kstore.core.model.hardware import is_same_hardware
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.kinds import REFERENCES
-from kstore.core.model.revisions import UNSTATED_STATISTIC, UNSTATED_TOOL, without_count
+from kstore.core.model.revisions import (
+    HARDWARE_LABEL,
+    UNSTATED_STATISTIC,
+    UNSTATED_TOOL,
+    without_count,
+)
 from kstore.core.model.units import format_unit
 from kstore.core.model.workloads import is_revision
 from kstore.core.queries.names import resolve_run

@@ -14,6 +14,7 @@ import attrs
 from kstore.bench.project import NOWHERE, Workspace
 from kstore.bench.series.comparison import Comparison, assemble
 from kstore.bench.series.judging import judge_revisions
+from kstore.bench.series.lasting import lasting
 from kstore.bench.series.naming import RevisionFinder
 from kstore.bench.series.notes import Note, NoteCode
 from kstore.bench.series.revisions import Revision
@@ -180,6 +181,11 @@ def compare_revisions(
     past = table.lineage(base.project).earlier(base, head.id, branch)
     of_subjects = SubjectSettings(settings, options.threshold, options.better)
     judged = judge_revisions(table, base, head, past, of_subjects, options.testbed)
+    own = [] if choice else table.lineage(head.project).earlier(head, head.id, branch)
+    if own and own[0].id != base.id:
+        # What has lasted is a matter of the head's own past, whichever base the user names.
+        slowdowns = lasting(table, [*own[::-1], head], of_subjects, options.testbed)
+        judged = judged._replace(lasting=slowdowns)
     return assemble(
         base,
         head,
@@ -187,6 +193,7 @@ def compare_revisions(
         settings,
         shifts=judged.shifts,
         notes=(*notes, *judged.notes),
+        lasting=judged.lasting,
         earlier=judged.earlier,
         base_choice=choice,
     )

@@ -11,17 +11,20 @@ from typing import Self
 import attrs
 
 from kstore.bench.noise import bounded_exp, mean
+from kstore.bench.series.lasting import LastingSlowdown
 from kstore.bench.series.notes import Note, NoteCode
 from kstore.bench.series.revisions import Revision
 from kstore.bench.series.subjects import Subject, SubjectSettings, pattern_names
 from kstore.bench.series.verdicts import Basis, Verdict, moves_together
 from kstore.bench.settings import GATES, Bound, Settings, matches
+from kstore.core.evidence.policy import Level
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.json_values import JsonObject, fields_as_json
 from kstore.core.model.revisions import without_count
 from kstore.core.model.text import count
 from kstore.core.model.units import format_quantity, format_ratio
 from kstore.core.ranking.groups import PASSING_STATUSES
+from kstore.core.ranking.ranks import rules_for
 
 _MOST_OFFERED = 20
 _LONGEST_OFFERED = 200
@@ -45,6 +48,10 @@ class ComparisonRow(Subject):
     """The kind of information that the verdict rests on."""
     noise: float | None = None
     """The largest relative change that noise alone could explain."""
+    level: float | None = None
+    """The recent level, if the head was judged against that because the base may be a spike."""
+    suspect: bool = False
+    """Whether it may have become worse, so that a CI job with a `command` measures it again."""
     threshold: float | None = None
     """The threshold that a flag or the settings give this benchmark, if any."""
     base_status: str | None = None
@@ -128,6 +135,8 @@ class Comparison:
     """Remarks on how to read the comparison. Each is a string that also has a `code`."""
     rows: tuple[ComparisonRow, ...]
     """One row for each metric of each benchmark, sorted by verdict and by size of change."""
+    lasting: tuple[LastingSlowdown, ...] = ()
+    """The slowdowns that the latest results up to the head confirm, worst first. None fails it."""
     to_accept: str = ""
     """The lines that accept the slowdowns, once they are added to `settings_file`."""
     settings_file: str = "kstore.toml"
@@ -172,6 +181,9 @@ class Comparison:
         sentences = [f"{self._outcome()}: {', '.join(tally)}"]
         if self.geomean is not None:
             sentences.append(f"Geometric mean: {_factor(self.geomean, 'worse', 'better')}")
+        if self.lasting:
+            worst = format_ratio(self.lasting[0].worsening)
+            sentences.append(f"{count(len(self.lasting), 'lasting slowdown')}, of up to {worst}")
         return ". ".join([*sentences, *map(str, self.shifts[:1])]) + "."
 
     def _outcome(self) -> str:
@@ -198,10 +210,12 @@ def assemble(
     *,
     shifts: Sequence[SuiteShift] = (),
     notes: Iterable[Note] = (),
+    lasting: Iterable[LastingSlowdown] = (),
     earlier: int = 0,
     base_choice: str | None = None,
 ) -> Comparison:
     """Makes the comparison of judged rows: applies the bounds of `settings`, sorts and sums up."""
+    rows = list(map(_measurable, rows))
     timings = (row for row in rows if row.is_timing and row.basis is not Basis.EXACT)
     geomean = _geometric_mean(timings) or _geometric_mean(rows)
     notes, to_accept = list(notes), ""
@@ -225,6 +239,7 @@ def assemble(
         shifts=tuple(shifts),
         notes=tuple(dict.fromkeys(notes)),
         rows=tuple(sorted(rows, key=row_order)),
+        lasting=tuple(lasting),
         to_accept=to_accept,
         settings_file=(settings or Settings()).file,
     )
@@ -240,15 +255,17 @@ def reassemble(
 ) -> Comparison:
     """Gives a comparison of the same sides with other rows, and with `notes` before its own.
 
-    A shift is dropped if none of its rows is left.
+    A shift or a lasting slowdown is dropped if none of its rows is left.
     """
     shifts = comparison.shifts if shifts is None else shifts
+    kept = {(row.group, row.variant) for row in rows}
     again = assemble(
         comparison.base,
         comparison.head,
         rows,
         settings,
         shifts=[shift for shift in shifts if any(map(shift.has, rows))],
+        lasting=(found for found in comparison.lasting if (found.group, found.variant) in kept),
         earlier=comparison.earlier,
         base_choice=comparison.base_choice,
     )
@@ -268,6 +285,15 @@ def row_order(row: ComparisonRow) -> tuple[int, float, str, str]:
     """Gives the key that sorts rows by verdict, and then with the largest change first."""
     size = abs(math.log(row.ratio)) if row.ratio and row.ratio > 0 else math.inf
     return list(Verdict).index(row.verdict), -size, row.label, row.metric or ""
+
+
+def _measurable(row: ComparisonRow) -> ComparisonRow:
+    """A time that no timer gives says that the work has gone missing, which is no improvement."""
+    least = rules_for(row.metric, row.unit, None, (), Level.REPORTED).least_value
+    if row.head is None or row.base is None or not row.head < least <= row.base:
+        return row
+    reason = "the head's time is too short for any timer to have measured"
+    return attrs.evolve(row, verdict=Verdict.INCONCLUSIVE, ratio=None, reason=reason)
 
 
 def _geometric_mean(rows: Iterable[ComparisonRow]) -> float | None:
@@ -301,7 +327,7 @@ def _accepted(
         if _is_named(row, benchmark) and testbed in (None, row.testbed) and _applies(bound, row):
             if not _exceeds(row, bound):
                 accepted = f"up to {_spelled(bound, row)}: {reason}"
-                return attrs.evolve(row, verdict=Verdict.ACCEPTED, reason=accepted)
+                return attrs.evolve(row, verdict=Verdict.ACCEPTED, reason=accepted, suspect=False)
             row = attrs.evolve(row, reason=f"beyond the accepted {_spelled(bound, row)}")
     return row
 
@@ -320,7 +346,9 @@ def _within_budget(row: ComparisonRow, budget: Bound | None) -> ComparisonRow:
     reason = (
         f"{'under' if row.better == 'higher' else 'over'} its budget of {_spelled(budget, row)}"
     )
-    return attrs.evolve(row, verdict=Verdict.REGRESSED, basis=Basis.BUDGET, reason=reason)
+    return attrs.evolve(
+        row, verdict=Verdict.REGRESSED, basis=Basis.BUDGET, reason=reason, suspect=False
+    )
 
 
 def _idle_bounds(rows: Sequence[ComparisonRow], settings: Settings) -> Iterator[Note]:

@@ -1,42 +1,44 @@
-"""Predicts from a suite's earlier revisions what each benchmark should measure now.
+"""Tells from a suite's earlier revisions how far each benchmark has left its level.
 
-All values are costs: logarithms, with the sign that makes larger worse.
+`departures` judges the newest result alone, and `lasting_rises` the newest three. All values are
+costs: logarithms, with the sign that makes larger worse.
 """
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from kstore.bench.noise import (
-    far_quantile,
-    medians_of_others,
-    moderated,
-    step_noise,
-    t_quantile,
-)
+from kstore.bench.noise import medians_of_others, step_noise, t_quantile
 
-LEAST_HISTORY = 5
+LEAST_HISTORY = 3
 """With fewer results than this, the base's included, history is no evidence of noise."""
-
-LARGE_SUITE = 100
+NEVER_USUAL = math.log(1.2)
+"""A change of this size is worth a second look, however noisy the series."""
 
 _LEVEL_WINDOW = 5
-_LARGEST_OWN_SPIKE = math.log(2)
-_LEAST_SCALE = 0.001
+_ASSUMED_NOISE = 0.04
+"""A series is taken to have shown this noise once, so that a few close results prove little."""
 _USUAL = 2.0
 _OFF_LEVEL = 3.0
 _HOST_TAIL = 0.005
 _LEAST_OF_THE_BAR = 0.5
-"""Whatever the host did, the change from the base must itself reach this share of the bar."""
-_SPIKE_MARGIN = 2.0
-_MOST_ADDED_TO_A_SPIKE = 0.08
-_LARGEST_SHARED_SPIKE = math.log(1.3)
-_SPIKES_SHARE = 0.2
-"""Each estimate of the largest spike is allowed this part of the false alarms."""
+"""Whatever the host did, the plain change must itself reach this share of the bar."""
+
+_LARGEST_OWN_SPIKE = math.log(2)
+_SPIKE_MARGIN = 3.0
+_SPIKIEST = 5
+_LARGEST_SHARED_SPIKE = math.log(1.35)
+_SUITE_FOR_LARGER_SPIKES = 200
+
+_CONFIRMING = 3
+_OLD_LEVEL_WINDOW = 10
+_OLD_LEVELS = 12
+"""A rise is measured from the lowest of this many earlier levels, so that small steps add up."""
 
 Costs = Sequence[float | None]
-"""One cost for each revision, ending with the base's and the head's. None is a gap."""
+"""One cost for each revision, oldest first. None is a gap."""
 
 
 class Departure(NamedTuple):
@@ -48,8 +50,8 @@ class Departure(NamedTuple):
     """Noise alone can reach this distance."""
     usual: float = 0.0
     """Noise reaches this distance every day."""
-    common_spike: float = 0.0
-    """The other benchmarks of the job show that any of them can spike this far."""
+    base_excess: float = 0.0
+    """How far the base lies above the recent level, if it may be a spike."""
 
     @property
     def is_usual(self) -> bool:
@@ -59,29 +61,40 @@ class Departure(NamedTuple):
         return abs(change) > max(self.needed(change), 1e-12)
 
     def needed(self, change: float) -> float:
-        """Gives the size that a change from the base must exceed for the head to pass the bar."""
-        distance = self.least if change > 0 else -self.most
-        excused = abs(change) - distance
-        # Much that is excused may be a real slowdown of all, which a small spike must not hide.
-        spike = self.common_spike + min(excused, _MOST_ADDED_TO_A_SPIKE)
-        least = _LEAST_OF_THE_BAR * max(self.bar, self.common_spike)
-        return max(self.bar + excused, spike, least)
+        """Gives the size that the plain change must exceed for the head to pass the bar."""
+        excused = abs(change) - (self.least if change > 0 else -self.most)
+        return max(self.bar + excused, _LEAST_OF_THE_BAR * self.bar)
+
+
+class Rise(NamedTuple):
+    """A series has become worse between two positions, and has stayed so."""
+
+    previous: int
+    """The position of the last value at the old level."""
+    reached: int
+    """The position of the first value at the new level."""
+    before: float
+    after: float
 
 
 def departures(suite: Sequence[Costs], tail: float) -> list[Departure | None]:
     """Judges benchmarks that ran on the same hosts, and gives None where history is too short.
 
-    `tail` is the chance of a false alarm that each benchmark is allowed.
+    Each series ends with the base and the head. `tail` is the chance of a false alarm that each
+    benchmark is allowed.
     """
     judged = [at for at, costs in enumerate(suite) if len(_present(costs)) > LEAST_HISTORY]
-    series = _without_host([suite[at] for at in judged])
-    noises = moderated([(step_noise(costs[:-1]), _degrees(len(costs) - 1)) for costs in series])
-    worse, better = (_spike_sizes(series, noises, sign, tail) for sign in (1, -1))
+    plain = [_present(suite[at]) for at in judged]
+    hosts = map(_excused, _hosts([suite[at] for at in judged]))
+    series = [_without_host(*both, newest=1) for both in zip(plain, hosts, strict=True)]
+    worse, better = (_spike_bars(series, sign) for sign in (1, -1))
     found: list[Departure | None] = [None] * len(suite)
     for row, at in enumerate(judged):
-        departure = _departure(series[row], *noises[row], tail)
-        spikes, common = worse if departure.least > 0 else better
-        found[at] = departure._replace(bar=max(departure.bar, spikes[row]), common_spike=common)
+        departure, past = _departure(series[row], tail), plain[row][:-1]
+        found[at] = departure._replace(
+            bar=max(departure.bar, (worse if departure.least > 0 else better)[row]),
+            base_excess=past[-1] - min(_expected(past, _noise(past))),
+        )
     return found
 
 
@@ -90,88 +103,161 @@ def host_departure(suite: Sequence[Costs], tail: float) -> Departure | None:
     judged = [costs for costs in suite if len(_present(costs)) > LEAST_HISTORY]
     columns = zip(*map(_centred, judged), strict=True)
     shifts = [median(values) for column in columns if (values := _present(column))]
-    if not shifts:
-        return None
-    return _departure(shifts, step_noise(shifts[:-1]), _degrees(len(shifts) - 1), tail)
+    return _departure(shifts, tail) if shifts else None
 
 
-def _departure(costs: list[float], noise: float, degrees: float, tail: float) -> Departure:
-    reach = t_quantile(tail, degrees) * noise
+def lasting_rises(suite: Sequence[Costs], least: Sequence[float]) -> list[Rise | None]:
+    """Finds the series whose last three values all lie above an earlier level, by their `least`.
+
+    The benchmarks ran on the same hosts.
+    """
+    enough = _LEVEL_WINDOW + _CONFIRMING
+    judged = [at for at, costs in enumerate(suite) if len(_present(costs)) >= enough]
+    found: list[Rise | None] = [None] * len(suite)
+    for at, host in zip(judged, _hosts([suite[at] for at in judged]), strict=True):
+        plain = _present(suite[at])
+        if _height(plain) <= _LEAST_OF_THE_BAR * least[at]:
+            continue
+        # What all benchmarks did looks like the host, so the plain values are tried too.
+        for series in (_without_host(plain, host, _CONFIRMING), plain):
+            noise = step_noise(series[:-_CONFIRMING])
+            if _height(series) > max(_OFF_LEVEL * noise, least[at]):
+                found[at] = _rise(suite[at], *_ramp(series, noise))
+                break
+    return found
+
+
+def _departure(costs: list[float], tail: float) -> Departure:
     *past, head = costs
-    recent = past[-_LEVEL_WINDOW:]
-    level, base, before = median(recent), past[-1], past[-2]
-    if abs(base - level) <= _OFF_LEVEL * noise:
-        # A median of n values has about π/2n times the variance of one.
-        widening = math.sqrt(1 + math.pi / (2 * len(recent)))
-        return Departure(head - level, head - level, reach * widening, _USUAL * noise * widening)
-    # The base left the level. If it did so alone, it is either a spike or a change that stays.
-    other = before if abs(base - before) <= _OFF_LEVEL * noise * math.sqrt(2) else level
-    least, most = sorted((head - base, head - other))
-    return Departure(least, most, reach * math.sqrt(2))
+    noise, recent = _noise(past), past[-_LEVEL_WINDOW:]
+    is_on_level = abs(past[-1] - median(recent)) <= _OFF_LEVEL * noise
+    expected = (median(recent),) if is_on_level else _expected(past, noise)
+    # A median of n values has about π/2n times the variance of one.
+    spread = noise * math.sqrt(1 + math.pi / (2 * len(recent)))
+    bar = t_quantile(tail, _degrees(past) + 1) * spread
+    usual = min(_USUAL * spread, NEVER_USUAL)
+    return Departure(head - max(expected), head - min(expected), bar, usual)
 
 
-def _spike_sizes(
-    series: list[list[float]], noises: list[tuple[float, float]], sign: int, tail: float
-) -> tuple[list[float], float]:
-    """Finds how far each benchmark can spike, and how far any of them can.
+def _expected(past: list[float], noise: float) -> tuple[float, ...]:
+    """Gives the base, and also the recent level if the base may be a spike.
+
+    The base is believed if it is near the result before it, or near a level that the series had.
+    """
+    *earlier, base = past
+    near = _OFF_LEVEL * noise
+    if abs(base - earlier[-1]) <= near or any(abs(base - at) <= near for at in _levels(earlier)):
+        return (base,)
+    return base, median(past[-_LEVEL_WINDOW:])
+
+
+def _noise(past: list[float]) -> float:
+    degrees = _degrees(past)
+    return math.sqrt((degrees * step_noise(past) ** 2 + _ASSUMED_NOISE**2) / (degrees + 1))
+
+
+def _degrees(past: list[float]) -> float:
+    """Neighbouring steps share a value, so each is worth about two thirds of a sample."""
+    return 2 * (len(past) - 1) / 3
+
+
+def _levels(costs: list[float]) -> list[float]:
+    """Takes a running median of five, which keeps what lasted for three results."""
+    return [median(costs[max(at - 2, 0) : at + 3]) for at in range(len(costs))]
+
+
+def _spike_bars(series: list[list[float]], sign: int) -> list[float]:
+    """Finds how far each benchmark can spike.
 
     Shared hosts make spikes far beyond a bell curve, and what came and went before is no news.
     """
-    spikes = [_spikes([sign * cost for cost in costs[:-1]]) for costs in series]
-    sizes = [min(max(own), _LARGEST_OWN_SPIKE) for own in spikes]
+    own = [_largest_spike([sign * cost for cost in costs[:-1]]) for costs in series]
     # A benchmark that has been quiet so far runs on the hosts that made the others spike.
-    upper_quartile = sorted(sizes)[round(0.75 * (len(sizes) - 1))] if sizes else 0.0
-    least = min(_SPIKE_MARGIN * upper_quartile, _LARGEST_SHARED_SPIKE)
-    if len(series) < LARGE_SUITE:
-        return sizes, least
-    # Some benchmark of a large suite has its first spike in every run, so all learn from each.
-    scales = [max(noise, _LEAST_SCALE) for noise, _ in noises]
-    absolute = far_quantile([size for own in spikes for size in own], tail * _SPIKES_SHARE)
-    relative = far_quantile(
-        [size / scale for own, scale in zip(spikes, scales, strict=True) for size in own],
-        tail * _SPIKES_SHARE,
-    )
-    shared = (min(absolute, relative * scale) for scale in scales)
-    return [max(pair) for pair in zip(sizes, shared, strict=True)], least
+    spiky = sorted(own, reverse=True)[min(len(own) // 4, _SPIKIEST)] if own else 0.0
+    # Some benchmark of a very large suite has its first great spike in almost every job.
+    most = _LARGEST_SHARED_SPIKE * max(len(own) / _SUITE_FOR_LARGER_SPIKES, 1)
+    return [max(min(spike, _LARGEST_OWN_SPIKE), min(_SPIKE_MARGIN * spiky, most)) for spike in own]
 
 
-def _spikes(past: list[float]) -> list[float]:
-    """Measures how far each value rose above the levels both before and after it."""
-    sizes = []
-    for at in range(1, len(past) - 1):
-        before, after = past[max(at - _LEVEL_WINDOW, 0) : at], past[at + 1 : at + 1 + _LEVEL_WINDOW]
-        sizes.append(max(past[at] - max(median(before), median(after)), 0.0))
-    return sizes
+def _largest_spike(past: list[float]) -> float:
+    """Measures how far a value rose above its level. One at either end may be a level itself."""
+    levels = _levels(past)
+    levels[:2] = [max(level, past[0]) for level in levels[:2]]
+    levels[-2:] = [max(level, past[-1]) for level in levels[-2:]]
+    return max(0.0, *(cost - level for cost, level in zip(past, levels, strict=True)))
 
 
-def _without_host(suite: Sequence[Costs]) -> list[list[float]]:
-    """Subtracts what the other benchmarks did in each revision, where that lowers the noise."""
-    centred = [_centred(costs) for costs in suite]
+def _height(costs: list[float]) -> float:
+    """Measures how far the lowest of the newest values lies above the old level."""
+    return min(costs[-_CONFIRMING:]) - _old_level(costs)[0]
+
+
+def _old_level(costs: list[float]) -> tuple[float, int]:
+    """Finds the lowest recent level, and where the values that give it start."""
+    ends = range(_LEVEL_WINDOW, len(costs) - _CONFIRMING + 1)[-_OLD_LEVELS:]
+    windows = ((max(end - _OLD_LEVEL_WINDOW, 0), end) for end in ends)
+    return min((median(costs[start:end]), start) for start, end in windows)
+
+
+def _ramp(costs: list[float], noise: float) -> tuple[int, int]:
+    """Finds the last value at the old level and the first at the new one.
+
+    It takes the step that fits best, and widens it to a slope while that fits clearly better.
+    """
+    start, last = _old_level(costs)[1], len(costs) - 1
+
+    def misfit(ends: tuple[int, int]) -> float:
+        left, right = ends
+        low, high = median(costs[start : left + 1]), median(costs[right:])
+        shares = (min(max((at - left) / (right - left), 0), 1) for at in range(start, last + 1))
+        line = (low + share * (high - low) for share in shares)
+        error = sum(abs(cost - fitted) for cost, fitted in zip(costs[start:], line, strict=True))
+        return error + (right - left) * (noise / 2 + 1e-9) if high > low else math.inf
+
+    best = min(pairwise(range(start, last + 2 - _CONFIRMING)), key=misfit)
+    while True:
+        left, right = best
+        lefts, rights = (left, max(left - 1, start)), (right, min(right + 1, last))
+        best = min(((one, other) for one in lefts for other in rights), key=misfit)
+        if best == (left, right):
+            return best
+
+
+def _rise(costs: Costs, left: int, right: int) -> Rise | None:
+    """Gives a ramp its positions among the gaps, and its levels as they were measured."""
+    positions, plain = [at for at, cost in enumerate(costs) if cost is not None], _present(costs)
+    before, after = median(plain[: left + 1][-_OLD_LEVEL_WINDOW:]), median(plain[right:])
+    return Rise(positions[left], positions[right], before, after) if after > before else None
+
+
+def _hosts(suite: Sequence[Costs]) -> list[list[float]]:
+    """Gives, for each value, the median movement of the other benchmarks in its revision."""
     shifts: list[list[float]] = [[] for _ in suite]
-    for column in zip(*centred, strict=True):
+    for column in zip(*map(_centred, suite), strict=True):
         rows = [row for row, cost in enumerate(column) if cost is not None]
         others = medians_of_others(_present(column)) if len(rows) > 1 else [0.0] * len(rows)
         for row, shift in zip(rows, others, strict=True):
             shifts[row].append(shift)
-    # Among many benchmarks some look free of their host by luck, so there it takes clear evidence.
-    margin = 2 if len(suite) >= LARGE_SUITE else 1
-    return [_quieter(_present(c), shift, margin) for c, shift in zip(centred, shifts, strict=True)]
+    return shifts
 
 
-def _quieter(costs: list[float], shifts: list[float], margin: float) -> list[float]:
-    # The host is excused no more than hosts have varied; the rest may be a real slowdown of all.
-    *past, now = shifts
+def _excused(host: list[float]) -> list[float]:
+    """Excuses the head's host no more than hosts have varied. The rest may be a real slowdown."""
+    *past, now = host
     recent = past[-_LEVEL_WINDOW:]
-    reach = t_quantile(_HOST_TAIL, _degrees(len(past))) * step_noise(past)
+    reach = t_quantile(_HOST_TAIL, _degrees(past)) * step_noise(past)
     lowest, highest = min(median(recent) - reach, *recent), max(median(recent) + reach, *recent)
-    excused = [*past, min(max(now, lowest), highest)]
-    adjusted = [cost - shift for cost, shift in zip(costs, excused, strict=True)]
-    return adjusted if step_noise(adjusted[:-1]) < margin * step_noise(costs[:-1]) else costs
+    return [*past, min(max(now, lowest), highest)]
 
 
-def _degrees(results: int) -> float:
-    """Neighbouring steps share a value, so each is worth about two thirds of a sample."""
-    return 2 * (results - 1) / 3
+def _without_host(costs: list[float], host: list[float], newest: int) -> list[float]:
+    """Subtracts the host, if that steadies the values before the `newest`, which are in doubt."""
+
+    def unrest(series: list[float]) -> float:
+        return sum(abs(after - before) for before, after in pairwise(series[:-newest]))
+
+    adjusted = [cost - shift for cost, shift in zip(costs, host, strict=True)]
+    return min(costs, adjusted, key=unrest)
 
 
 def _centred(costs: Costs) -> Costs:

@@ -16,10 +16,12 @@ from kstore.bench.series.comparison import (
     SuiteShift,
     ratio_of,
 )
+from kstore.bench.series.lasting import LastingSlowdown, lasting_among
+from kstore.bench.series.likeness import Platforms, by_medians
 from kstore.bench.series.notes import Note, NoteCode
 from kstore.bench.series.revisions import Revision
 from kstore.bench.series.setups import Placing, SetupReader
-from kstore.bench.series.subjects import Subject, SubjectSettings, subjects
+from kstore.bench.series.subjects import Subject, SubjectSettings, cohort_of, subjects
 from kstore.bench.series.table import Cell, SeriesRow, SeriesTable, why_incomparable
 from kstore.bench.series.verdicts import (
     HISTORY_WINDOW,
@@ -36,7 +38,8 @@ from kstore.core.model.revisions import UNSTATED_STATISTIC, stem
 from kstore.core.model.units import format_quantity, format_ratio
 from kstore.core.queries.diff import differences
 
-_FARTHEST_BACK = 10 * HISTORY_WINDOW
+_STALE = 1.1
+"""An older result cannot stand in for a base that has moved by this factor since."""
 _MOST_LISTED = 4
 
 _Manifests = Mapping[int, tuple[str, JsonObject]]
@@ -49,6 +52,7 @@ class Judged(NamedTuple):
     notes: list[Note]
     earlier: int
     """The number of revisions before the base that gave evidence of noise."""
+    lasting: list[LastingSlowdown]
 
 
 class _Pair(NamedTuple):
@@ -57,6 +61,8 @@ class _Pair(NamedTuple):
     series: SeriesRow
     base: Cell | None
     head: Cell | None
+    unlike: tuple[str, str] | None = None
+    """What each side ran on, if they differ and no older result can stand in for the base."""
 
 
 def judge_revisions(
@@ -72,25 +78,30 @@ def judge_revisions(
     Raises NothingInCommonError if no series has both sides.
     """
     # 1. Pair the sides.
-    earlier = _evidence(table, base, past)
+    earlier = table.recent(past, [base], HISTORY_WINDOW)
     aligned_head, notes = _aligned_variants(base, head)
-    series = table.rows([*earlier, base, aligned_head], testbed=testbed)
+    revisions = [*earlier, base, aligned_head]
+    series = by_medians(table, table.rows(revisions, testbed=testbed))
     pairs = [_Pair(s, s.cells.get(len(earlier)), s.cells.get(len(earlier) + 1)) for s in series]
     pairs = [pair for pair in pairs if pair.base or pair.head]
     if not any(pair.base and pair.head for pair in pairs):
         raise NothingInCommonError(_why_nothing_in_common(table.reader, base, head, pairs))
     placings = table.placings([base, aligned_head])
     pairs, not_run = _of_jobs_that_ran(pairs, placings)
+    notes += _unstated_statistics(pairs, placings)
+    platforms = Platforms(table, [pair.series for pair in pairs])
+    alike = [platforms.alike(pair.series) for pair in pairs]
+    pairs, on_platforms = _on_one_platform(pairs, alike, platforms, revisions)
 
     # 2. Make a row of each pair. One that lacks a value on a side has its verdict now.
-    runs = table.manifests(cell.newest for _, *cells in pairs for cell in cells if cell)
+    runs = table.manifests(cell.newest for p in pairs for cell in (p.base, p.head) if cell)
     named = subjects([pair.series for pair in pairs])
     own = [_with_exactness(settings.of(s), p, runs) for s, p in zip(named, pairs, strict=True)]
     rows = [_row(*parts, runs) for parts in zip(pairs, named, own, strict=True)]
 
     # 3. Judge the others, each with its history and its cohort.
     measured = [at for at, row in enumerate(rows) if row.verdict is Verdict.UNCHANGED]
-    cohorts = {at: _cohort(pairs[at].series, rows[at], own[at]) for at in measured}
+    cohorts = {at: cohort_of(pairs[at].series, rows[at], own[at]) for at in measured}
     windows = _windows(pairs, cohorts, len(earlier))
     judgements, shifts = judge(
         [_values(pairs[at], own[at], runs, cohorts[at], windows[at]) for at in measured]
@@ -100,33 +111,18 @@ def judge_revisions(
     shifts.sort(key=lambda shift: (shift.verdict is not Verdict.REGRESSED, -shift.factor))
     member = {cohort: rows[at] for at, cohort in cohorts.items()}
 
-    notes += _unstated_statistics(pairs, placings)
+    # 4. Find what has lasted up to the head.
+    current = [(alike[at], named[at], own[at]) for at, pair in enumerate(pairs) if pair.head]
+    slowdowns = lasting_among(table, revisions, current)
+
     notes += (Note(NoteCode.UNUSED_RENAME, name=n) for n in sorted(table.reader.unused_renames))
     return Judged(
         rows,
         [_shift(shift, member[shift.cohort]) for shift in shifts],
-        [*notes, *not_run, *settings.notes(rows)],
+        [*on_platforms, *notes, *not_run, *settings.notes(rows)],
         earlier=len(set().union(*windows.values())),
+        lasting=slowdowns,
     )
-
-
-def _evidence(table: SeriesTable, base: Revision, earlier: Sequence[Revision]) -> list[Revision]:
-    """Goes back until each of the base's testbeds has a full window, and lists oldest first."""
-    scopes: dict[frozenset[int], set[Hashable]] = {}
-
-    def testbeds(revision: Revision) -> set[Hashable]:
-        groups = table.groups_of(revision)
-        if groups not in scopes:
-            scopes[groups] = {setup.scope for setup in table.reader.setups(groups)}
-        return scopes[groups]
-
-    lacking = Counter(dict.fromkeys(testbeds(base), HISTORY_WINDOW))
-    found = []
-    for revision in earlier[:_FARTHEST_BACK]:
-        if lacking and (useful := testbeds(revision) & lacking.keys()):
-            found.append(revision)
-            lacking -= Counter(useful)
-    return found[::-1]
 
 
 def _aligned_variants(base: Revision, head: Revision) -> tuple[Revision, list[Note]]:
@@ -166,6 +162,49 @@ def _of_jobs_that_ran(
     ]
 
 
+def _on_one_platform(
+    pairs: list[_Pair], alike: list[SeriesRow], platforms: Platforms, revisions: Sequence[Revision]
+) -> tuple[list[_Pair], list[Note]]:
+    """Gives each head the history of its own hardware and runtime, and a base from that history."""
+    found, counts = [], Counter[tuple[str, str, int | None]]()
+    for (whole, base, head, _), series in zip(pairs, alike, strict=True):
+        pair = _Pair(series, base, head)
+        if base and head and (unlike := platforms.differences(whole, base, head)):
+            older = _stand_in(series, platforms.alike(whole, base))
+            counts[*unlike, older] += 1
+            if older is None:
+                pair = pair._replace(unlike=unlike)
+            else:
+                before = {at: cell for at, cell in series.cells.items() if at < older}
+                pair = _Pair(series._replace(cells=before), series.cells[older], head)
+        found.append(pair)
+    return found, [
+        Note(NoteCode.OTHER_PLATFORM, base=old, head=new, results=number)
+        if at is None
+        else Note(
+            NoteCode.OLDER_BASE, base=old, head=new, results=number, revision=revisions[at].short_id
+        )
+        for (old, new, at), number in counts.items()
+    ]
+
+
+def _stand_in(like_head: SeriesRow, like_base: SeriesRow) -> int | None:
+    """Finds the position of the last result before the head on its platform, if it is up to date.
+
+    Otherwise the head would answer for what the base's branch has done since.
+    """
+    ours, theirs = (
+        {at: cell.value for at, cell in row.cells.items() if cell.value is not None}
+        for row in (like_head, like_base)
+    )
+    if len(ours) < 2:
+        return None
+    older = sorted(ours)[-2]
+    then = max((at for at in theirs if at < older), default=min(theirs))
+    drift = ratio_of(theirs[then], theirs[max(theirs)]) or 0
+    return older if 1 / _STALE < drift < _STALE else None
+
+
 def _with_exactness(
     settings: BenchmarkSettings, pair: _Pair, runs: _Manifests
 ) -> BenchmarkSettings:
@@ -179,12 +218,14 @@ def _row(
     pair: _Pair, subject: Subject, settings: BenchmarkSettings, runs: _Manifests
 ) -> ComparisonRow:
     """A row that has yet to be judged is `unchanged`."""
-    _, old, new = pair
+    _, old, new, unlike = pair
     base, head = old.value if old else None, new.value if new else None
     verdict = Verdict.ADDED if head is not None else Verdict.FAILED if new else Verdict.REMOVED
     reason = None
     if old and new and None not in (base, head):
         reason = why_incomparable(runs[old.newest.seq][1], runs[new.newest.seq][1])
+        if unlike:
+            reason = "not comparable: {} → {}".format(*map(abridge, unlike))
         verdict = Verdict.INCONCLUSIVE if reason else Verdict.UNCHANGED
     elif old and head is not None:
         reason = _against_last_pass(pair, head, subject.unit or "")
@@ -200,6 +241,7 @@ def _row(
         base_run=runs[old.newest.seq][0] if old else None,
         head_run=runs[new.newest.seq][0] if new else None,
         reason=reason,
+        suspect=bool(unlike) and settings.better != "unknown",
         group=pair.series.setup.group.ref,
     )
 
@@ -211,13 +253,6 @@ def _against_last_pass(pair: _Pair, head: float, unit: str) -> str | None:
     if last is None or (ratio := ratio_of(last, head)) is None:
         return None
     return f"the base failed; {format_ratio(ratio)} the last result, {format_quantity(last, unit)}"
-
-
-def _cohort(series: SeriesRow, row: ComparisonRow, settings: BenchmarkSettings) -> Hashable | None:
-    """A cohort is the timings of one job. A benchmark's second metric is no witness to its host."""
-    if row.better == "unknown" or not row.is_timing or settings.exact:
-        return None
-    return series.setup.scope, series.setup.stated.tool, row.suite, row.variant, row.metric
 
 
 def _windows(
@@ -241,8 +276,11 @@ def _values(
     cohort: Hashable | None,
     window: list[int],
 ) -> MetricValues:
-    series, *sides = pair
-    base, head = (estimate(c.values, runs[c.newest.seq][1]["spec"]) for c in filter(None, sides))
+    series, statistic = pair.series, pair.series.measure[1] if pair.series.measure else None
+    base, head = (
+        estimate(cell.values, runs[cell.newest.seq][1]["spec"], statistic)
+        for cell in filter(None, (pair.base, pair.head))
+    )
     earlier = [series.cells[at].value if at in series.cells else None for at in window]
     better = settings.better or "unknown"
     return MetricValues(base, head, better, earlier, settings.threshold, cohort, settings.exact)
@@ -263,7 +301,7 @@ def _shift(shift: CohortShift, member: ComparisonRow) -> SuiteShift:
 def _unstated_statistics(pairs: Iterable[_Pair], placings: Mapping[int, Placing]) -> list[Note]:
     """Warns where one side of a series says which statistic it has, and the other does not."""
     stated: set[str] = set()
-    for _, *cells in pairs:
+    for cells in ((pair.base, pair.head) for pair in pairs):
         measures = [placings[cell.newest.group_id].setup.stated.measure for cell in cells if cell]
         statistics = {part for measure in measures for part in measure.split(":")[1:2]}
         if UNSTATED_STATISTIC in statistics:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from kstore.bench.project import USUAL_DEFAULT_BRANCHES, Workspace
@@ -142,6 +143,13 @@ class Lineage:
         """Counts the first-parent steps from one revision to another, if they are known."""
         steps = enumerate(self._graph.first_parents(self._graph.node(later)), 1)
         return next((n for n, node in steps if node == self._graph.node(earlier)), None)
+
+    def commit_after(self, earlier: str, later: str) -> str:
+        """Finds the commit that follows one revision on the way to another, or else that other."""
+        if (steps := self.commits_between(earlier, later) or 1) == 1:
+            return later
+        node = next(islice(self._graph.first_parents(self._graph.node(later)), steps - 2, None))
+        return next((r.id for r in self.revisions if self._graph.node(r.id) == node), node)
 
     def has_known_parent(self, revision: str) -> bool:
         """Tells whether git or a label gives the revision's first parent."""

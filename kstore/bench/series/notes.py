@@ -38,6 +38,14 @@ class NoteCode(Enum):
         "the statistics may differ: one side does not say which it has, "
         "and the other has the {stated}"
     )
+    OTHER_PLATFORM = (
+        "the base ran on {base:short} and the head on {head:short}, "
+        "so history gives no verdict on {results:count result}"
+    )
+    OLDER_BASE = (
+        "the base ran on {base:short} and the head on {head:short}, "
+        "so {revision:short}, which ran on the same, is the base for {results:count result}"
+    )
     JOB_NOT_RUN = (
         "the head did not run {job:short} on {testbed:short}, "
         "so that leaves out {results:count result} of the base"

@@ -1,6 +1,6 @@
 """Says what each series measures, and which of the project's settings apply to it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -42,8 +42,18 @@ class Subject:
     @property
     def is_timing(self) -> bool:
         """Tells whether a faster host would change it."""
-        unit = self.unit or ""
-        return unit in TIME_UNITS or unit in RATE_UNITS or unit.endswith(RATE_ENDINGS)
+        return is_timing_unit(self.unit or "")
+
+
+def is_timing_unit(unit: str) -> bool:
+    return unit in TIME_UNITS or unit in RATE_UNITS or unit.endswith(RATE_ENDINGS)
+
+
+def cohort_of(row: SeriesRow, subject: Subject, settings: BenchmarkSettings) -> Hashable | None:
+    """A cohort is the timings of one job. A benchmark's second metric is no witness to its host."""
+    if settings.better == "unknown" or not subject.is_timing or settings.exact:
+        return None
+    return row.setup.scope, row.setup.stated.tool, subject.suite, subject.variant, subject.metric
 
 
 def subjects(rows: Sequence[SeriesRow]) -> list[Subject]:

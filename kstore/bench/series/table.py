@@ -3,8 +3,10 @@
 A series is one metric of one benchmark of one project on one testbed, over revisions.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import cached_property
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
 from heapq import merge
 from itertools import chain
 from typing import NamedTuple
@@ -14,10 +16,11 @@ from kstore.bench.project import Workspace
 from kstore.bench.series.lineage import Base, Lineage, time_order
 from kstore.bench.series.revisions import Revision, stored_revisions
 from kstore.bench.series.setups import Measure, Placing, Setup, SetupReader
+from kstore.bench.series.verdicts import stated_figures
 from kstore.core.model.digests import digest_bytes
 from kstore.core.model.errors import NoBaseError, abridge
 from kstore.core.model.json_values import JsonObject
-from kstore.core.model.revisions import ATTEMPT_LABEL, future_from
+from kstore.core.model.revisions import ATTEMPT_LABEL, HARDWARE_LABEL, RUNTIME_LABEL, future_from
 from kstore.core.storage.index.observations import Observation
 from kstore.core.storage.snapshot import Snapshot
 
@@ -25,6 +28,8 @@ BenchmarkKey = tuple[int, str | None]
 """A key that is equal for all metrics of one benchmark and variant."""
 
 _REMEMBERED_REVISIONS = 128
+_FARTHEST_BACK = 10
+"""A testbed's recent revisions are looked for among this many times as many."""
 _VERSION_LABEL = "benchmark_version"
 
 
@@ -61,6 +66,21 @@ class SeriesRow(NamedTuple):
     cells: dict[int, Cell]
 
 
+class RunFacts(NamedTuple):
+    """What a run's manifest says beyond its value, which decides what it can be compared with."""
+
+    platform: tuple[str | None, str | None] = (None, None)
+    """The hardware, and the runtime down to its minor version."""
+    median: float | None = None
+
+    @classmethod
+    def of(cls, run: JsonObject) -> "RunFacts":
+        labels, spec = run["metadata"].get("labels", {}), run["spec"]
+        has_figures = "timing" in spec or spec.get("measurements")
+        median = stated_figures(spec)[1].get("median") if has_figures else None
+        return cls(_platform(labels.get(HARDWARE_LABEL, ""), labels.get(RUNTIME_LABEL, "")), median)
+
+
 class SeriesTable:
     """The series of one snapshot. The table reads them on demand, and remembers what it read."""
 
@@ -69,6 +89,7 @@ class SeriesTable:
         self.reader = SetupReader(view, workspace.settings)
         self._runs: dict[str, list[Observation]] = {}
         self._groups: dict[str, frozenset[int]] = {}
+        self._facts: dict[int, RunFacts] = {}
         self._placings: dict[Hashable, dict[int, Placing]] = {}
         self._followed: dict[str, set[frozenset[int]]] = {}
 
@@ -108,6 +129,36 @@ class SeriesTable:
         """Reads the digest and the manifest of each run, by its `seq`."""
         stored = self.view.observations.run_objects(run.seq for run in runs)
         return {found.seq: (found.digest, self.view.parsed(found)) for found in stored}
+
+    def facts(self, runs: Iterable[Observation]) -> Mapping[int, RunFacts]:
+        """Gives the facts of these runs by their `seq`, among those that were read before."""
+        if unread := {run.seq for run in runs if run.seq not in self._facts}:
+            for found in self.view.observations.run_objects(unread):
+                self._facts[found.seq] = RunFacts.of(self.view.parsed(found))
+        return self._facts
+
+    def recent(
+        self, past: Sequence[Revision], like: Sequence[Revision], most: int
+    ) -> list[Revision]:
+        """Takes `most` revisions of each testbed on which one of `like` ran, oldest first.
+
+        `past` has the revisions to take from, nearest first.
+        """
+        scopes: dict[frozenset[int], set[Hashable]] = {}
+
+        def testbeds(revision: Revision) -> set[Hashable]:
+            groups = self.groups_of(revision)
+            if groups not in scopes:
+                scopes[groups] = {setup.scope for setup in self.reader.setups(groups)}
+            return scopes[groups]
+
+        lacking = Counter(dict.fromkeys(set().union(*map(testbeds, like)), most))
+        found = []
+        for revision in past[: _FARTHEST_BACK * most]:
+            if lacking and (useful := testbeds(revision) & lacking.keys()):
+                found.append(revision)
+                lacking -= Counter(useful)
+        return found[::-1]
 
     def placings(self, revisions: Sequence[Revision]) -> dict[int, Placing]:
         """Says which series each group of one project's revisions belongs to.
@@ -200,6 +251,13 @@ class SeriesTable:
             seq: run["metadata"].get("labels", {}) for seq, (_, run) in self.manifests(runs).items()
         }
         return {seq: own.get(ATTEMPT_LABEL, "") for seq, own in labels.items()}
+
+
+@lru_cache(64)
+def _platform(hardware: str, runtime: str) -> tuple[str | None, str | None]:
+    """Runner images take patch releases all the time, so `.NET 8.0.1` is `.NET 8.0`."""
+    minor = re.match(r"[^0-9]*[0-9]+(?:\.[0-9]+)?", runtime)
+    return " ".join(hardware.split()) or None, minor[0] if minor else runtime or None
 
 
 def _with_failures(

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from enum import StrEnum
 from statistics import median
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from kstore.bench.noise import (
     LEAST_PEERS,
@@ -18,13 +18,18 @@ from kstore.bench.noise import (
     robust_deviation,
     t_quantile,
 )
-from kstore.bench.series.departures import LARGE_SUITE, Costs, Departure, departures, host_departure
+from kstore.bench.series.departures import NEVER_USUAL, Costs, Departure, departures, host_departure
 from kstore.core.model.json_values import JsonObject
 
 DEFAULT_THRESHOLD = 0.05
 HISTORY_WINDOW = 30
 """The number of revisions before the base that count as evidence."""
 
+_LEAST_SUSPECTED = math.log(1.1)
+"""A slowdown that history cannot judge is a suspect from this size on."""
+_WITNESSES = 10
+"""This many timings of a suite that slowed as a whole show whether it was the host."""
+_LARGE_SUITE = 100
 _FALSE_ALARMS_A_SUITE = 0.025
 _FALSE_ALARMS_A_BENCHMARK = 0.01
 _WITHOUT_EVIDENCE = math.log(2)
@@ -99,6 +104,10 @@ class Judgement:
     basis: Basis
     noise: float | None = None
     """Noise alone could explain a relative change of this size."""
+    level: float | None = None
+    """The recent level, if the head was judged against that because the base may be a spike."""
+    suspect: bool = False
+    """Whether it may have become worse, so that it is worth measuring again."""
 
 
 @frozen
@@ -114,12 +123,12 @@ class CohortShift:
     """The verdict: `inconclusive`, unless history shows that the hosts vary less than this."""
 
 
-def estimate(values: Sequence[float], newest_spec: JsonObject) -> Estimate:
+def estimate(values: Sequence[float], newest_spec: JsonObject, statistic: str | None) -> Estimate:
     """Estimates a side from its repeated runs, or with too few, from the newest one's spread."""
     value = middle(values)
     if len(values) >= _LEAST_REPEATS:
         return Estimate(value, deviation(values) / math.sqrt(len(values)), len(values))
-    statistic, count, figures = _figures(newest_spec)
+    count, figures = stated_figures(newest_spec)
     spread = _deviation(figures)
     if count == 1:
         return Estimate(value)
@@ -134,22 +143,24 @@ def estimate(values: Sequence[float], newest_spec: JsonObject) -> Estimate:
     return Estimate(value)
 
 
-def _figures(spec: JsonObject) -> tuple[str, int | None, dict[str, float]]:
-    """Finds the primary statistic, its count of samples, and the other statistics by name."""
+def stated_figures(spec: JsonObject) -> tuple[int | None, dict[str, float]]:
+    """Finds a run's count of samples, and the statistics of its main metric by name."""
     measurements, timing = spec.get("measurements", []), spec.get("timing")
     figures = {}
     if timing is None:
         primary = measurements[0]
-        statistic, count = primary["statistic"], primary.get("sampleCount")
-        measured = (primary["metric"], primary["unit"])
+        count, measured = primary.get("sampleCount"), (primary["metric"], primary["unit"])
     else:
-        statistic, count = timing["primaryStatistic"], timing.get("samples")
-        measured, figures = ("latency", "ns"), dict(timing["latencyNs"])
+        count, measured, figures = (
+            timing.get("samples"),
+            ("latency", "ns"),
+            dict(timing["latencyNs"]),
+        )
         figures |= zip(("ci95_low", "ci95_high"), figures.pop("confidence95", ()), strict=False)
     for other in measurements:
         if (other["metric"], other["unit"]) == measured:
             figures.setdefault(other["statistic"], other["value"])
-    return statistic, count, figures
+    return count, figures
 
 
 def _deviation(figures: Mapping[str, float]) -> float | None:
@@ -203,20 +214,33 @@ def _judge_cohort(
             if departure is None
             else _judge(metric, basis, departure, suite_moved=shift is not None)
         )
+    if shift and shift.factor > 1:
+        slower = (at for at, metric in enumerate(cohort) if _change(metric) > 0)
+        for at in sorted(slower, key=lambda at: judgements[at].noise or 0)[:_WITNESSES]:
+            judgements[at] = evolve(judgements[at], suspect=True)
     return judgements, shift
 
 
 def _judge(
     metric: MetricValues, basis: Basis, departure: Departure, suite_moved: bool
 ) -> Judgement:
-    change = _change(metric)
+    plain, excess = _change(metric), departure.base_excess
+    change, level = plain + excess, metric.base.value * bounded_exp(-_sign(metric) * excess)
     # It is measured in the direction that the value took, so that it can stand beside the ratio.
-    direction = -1 if metric.head.value < metric.base.value else 1
+    direction = -1 if metric.head.value < level else 1
     noise = abs(bounded_exp(direction * departure.needed(change)) - 1)
-    if not _matters(change, metric.threshold) or (departure.is_usual and not suite_moved):
-        return Judgement(Verdict.UNCHANGED, basis, noise)
-    verdict = _verdict(metric, change) if departure.confirms(change) else Verdict.INCONCLUSIVE
-    return Judgement(verdict, basis, noise)
+    # Where a suite has moved, the host may explain any size, and its witnesses settle that.
+    is_usual = departure.is_usual and (abs(change) < NEVER_USUAL or (suite_moved and not excess))
+    matters = _matters(change, metric.threshold)
+    if matters and departure.confirms(change):
+        verdict = _verdict(metric, change)
+    elif matters and _matters(plain, metric.threshold) and (suite_moved or not is_usual):
+        verdict = Verdict.INCONCLUSIVE
+    else:
+        verdict = Verdict.UNCHANGED
+    stands_out = not is_usual if basis is Basis.HISTORY else change >= _LEAST_SUSPECTED
+    suspect = verdict is Verdict.REGRESSED or (stands_out and _may_be_worse(metric, change))
+    return Judgement(verdict, basis, noise, level if excess else None, suspect)
 
 
 def _judge_bare(metric: MetricValues, change: float) -> Judgement:
@@ -224,14 +248,19 @@ def _judge_bare(metric: MetricValues, change: float) -> Judgement:
     if not _matters(change, metric.threshold):
         return Judgement(Verdict.UNCHANGED, basis)
     if basis is Basis.NONE and abs(change) < _WITHOUT_EVIDENCE - _ROUNDING:
-        return Judgement(Verdict.INCONCLUSIVE, basis)
-    return Judgement(_verdict(metric, change), basis)
+        suspect = change >= _LEAST_SUSPECTED and _may_be_worse(metric, change)
+        return Judgement(Verdict.INCONCLUSIVE, basis, suspect=suspect)
+    return Judgement(_verdict(metric, change), basis, suspect=_may_be_worse(metric, change))
 
 
 def _judge_exact(metric: MetricValues) -> Judgement:
     change = _change(metric)
-    matters = _matters(change, metric.threshold)
-    return Judgement(_verdict(metric, change) if matters else Verdict.UNCHANGED, Basis.EXACT)
+    verdict = _verdict(metric, change) if _matters(change, metric.threshold) else Verdict.UNCHANGED
+    return Judgement(verdict, Basis.EXACT, suspect=verdict is Verdict.REGRESSED)
+
+
+def _may_be_worse(metric: MetricValues, change: float) -> bool:
+    return _matters(change, metric.threshold) and _verdict(metric, change) is Verdict.REGRESSED
 
 
 def _is_exact(metric: MetricValues) -> bool:
@@ -245,7 +274,7 @@ def _is_exact(metric: MetricValues) -> bool:
 
 def _scatter(cohort: Sequence[MetricValues]) -> float:
     """Estimates how far noise reaches from how far a large suite's changes go both ways."""
-    if len(cohort) < LARGE_SUITE:
+    if len(cohort) < _LARGE_SUITE:
         return 0.0
     changes = sorted(map(_change, cohort))
     centre = median(changes)
@@ -288,7 +317,7 @@ def _between_runs(cohort: Sequence[MetricValues]) -> float:
         return 0.0
     scatter = robust_deviation([*map(_change, cohort)]) if len(cohort) >= LEAST_PEERS else 0.0
     # Half of a small suite can really change, and must not hide behind its own scatter.
-    most = math.inf if len(cohort) >= LARGE_SUITE else 2 * _BETWEEN_RUNS
+    most = math.inf if len(cohort) >= _LARGE_SUITE else 2 * _BETWEEN_RUNS
     return min(max(_BETWEEN_RUNS, scatter), most)
 
 

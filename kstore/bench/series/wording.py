@@ -62,14 +62,16 @@ def _size(line: str) -> int:
 
 
 def context_lines(comparison: Comparison) -> list[str]:
-    """Gives the sentences under the summary: the sides and their noise, and then the remarks."""
+    """Gives the sentences under the summary: the sides and their noise, what lasted, remarks."""
     base, head = comparison.base, comparison.head
     sides = f"Head {_name(head)} against base {_name(base)}"
     if comparison.is_of_one_revision:
         sides = f"Results of {_name(head)}"
     elif comparison.base_choice:
         sides += f" ({comparison.base_choice}), from {base.time[:10]}, {_age(base)}"
-    return [" ".join([_sentence(sides), *noise_lines(comparison)]), *remark_lines(comparison)]
+    opening = " ".join([_sentence(sides), *noise_lines(comparison)])
+    lasting = _first_few([f"Lasting: {slowdown}" for slowdown in comparison.lasting])
+    return [opening, *lasting, *remark_lines(comparison)]
 
 
 def noise_lines(comparison: Comparison) -> list[str]:
@@ -85,6 +87,10 @@ def noise_lines(comparison: Comparison) -> list[str]:
 def remark_lines(comparison: Comparison) -> list[str]:
     """Gives the shifts that the summary leaves out, and the first few notes."""
     lines = [*map(str, comparison.shifts[1:]), *(f"Note: {note}" for note in comparison.notes)]
+    return _first_few(lines)
+
+
+def _first_few(lines: list[str]) -> list[str]:
     if lines[_MOST_NOTES:]:
         lines[_MOST_NOTES:] = [f"And {len(lines) - _MOST_NOTES:,} more, which --json lists"]
     return list(map(_sentence, lines))
@@ -140,6 +146,9 @@ def evidence_of(row: ComparisonRow) -> str:
     if row.low is not None and row.high is not None:
         rounds = count(row.rounds or 0, "round")
         return f"{format_ratio(row.low)} to {format_ratio(row.high)} in {rounds}"
+    if row.level:
+        level = format_quantity(row.level, row.unit or "")
+        return abridge(f"{format_ratio(row.head / row.level)} the recent level, {level}")
     if row.noise is not None:
         return (
             f"{row.basis} ±{format_share(row.noise)}"

@@ -94,7 +94,7 @@ def test_a_long_table_says_what_it_leaves_out(store, cli):
 
 @pytest.mark.parametrize(
     ("revisions", "words"),
-    [(5, "History is too short to show the noise"), (6, "Noise is known from 4 earlier revisions")],
+    [(3, "History is too short to show the noise"), (4, "Noise is known from 2 earlier revisions")],
 )
 def test_a_report_claims_history_only_if_a_verdict_used_it(store, cli, tmp_path, revisions, words):
     for n in range(1, revisions + 1):

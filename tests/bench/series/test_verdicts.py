@@ -125,7 +125,7 @@ def test_samples_are_evidence_but_understate_noise(store, head, verdict):
 
 
 @pytest.mark.parametrize(
-    ("noise", "verdict"), [(0.01, "regressed"), (0.08, "inconclusive"), (0.3, "unchanged")]
+    ("noise", "verdict"), [(0.01, "regressed"), (0.08, "inconclusive"), (0.3, "inconclusive")]
 )
 def test_one_change_counts_in_a_quiet_history_and_not_in_a_noisy_one(store, noise, verdict):
     (row,) = after_history(store, noise, 1.3).rows
