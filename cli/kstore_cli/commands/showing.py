@@ -64,7 +64,9 @@ def source_command(run: str, path: str | None) -> None:
 
     \b
     Example:
-      kstore source my-kernel --output kernel.py
+      kstore submit fixtures/rmsnorm/kernels/quick.py --like rmsnorm-triton -o quick.json
+      kstore add --submission quick.json
+      kstore source quick
     """
     code = store().source(run)
     if path is not None:
