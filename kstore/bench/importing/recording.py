@@ -46,6 +46,7 @@ from kstore.bench.project import NOWHERE
 from kstore.core.manifests.candidates import Code, checked_config, read_candidate
 from kstore.core.model.candidates import PARENT_LABEL, Candidate, Config, config_text
 from kstore.core.model.conversions import token_of, unit_of
+from kstore.core.model.digests import hash_json, short
 from kstore.core.model.errors import InputError, abridge, suggest
 from kstore.core.model.hardware import Hardware, testbed_names, visible_difference
 from kstore.core.model.json_values import plain_json
@@ -71,6 +72,7 @@ Measured = SupportsFloat | Iterable[SupportsFloat] | None
 
 _FORMAT = Format("record", lambda file: False, lambda file: ())
 _TEXT_OPTIONS = ("like", "revision", "project", "testbed", "suite", "variant", "branch")
+_LONGEST_VARIANT = 120
 _TAIL = 0.025
 
 
@@ -213,7 +215,10 @@ def _origin(given: Measurement) -> Origin:
     # A candidate is no variant of a revision.
     variant = result.name if options.like and not given.candidate else None
     if given.config and not given.candidate:
-        variant = abridge(" ".join(filter(None, (variant, config_text(given.config)))), MAX_TEXT)
+        variant = " ".join(filter(None, (variant, config_text(given.config))))
+        if len(variant) > _LONGEST_VARIANT:
+            # Configs that differ only at their ends must not share a series.
+            variant = f"{abridge(variant, _LONGEST_VARIANT)} {short(hash_json(variant))}"
     complete = _remembered_origin if options.checkout is NOWHERE else _completed_origin
     return complete(options, variant, result.origin.observed_at)
 

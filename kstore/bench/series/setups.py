@@ -78,7 +78,7 @@ class SetupReader:
         for position, group_ids in enumerate(measured_together):
             for number in group_ids:
                 seen_at.setdefault(number, set()).add(position)
-        setups = _on_described_machines(self.setups(seen_at), seen_at)
+        setups = self._on_described_machines(self.setups(seen_at))
         setups = _restated(self._without_clashes(setups, seen_at), seen_at)
         identities = [_identity(setup) for setup in setups]
         revisions_of: dict[Identity, set[int]] = {}
@@ -93,6 +93,24 @@ class SetupReader:
             for setup, identity in zip(setups, identities, strict=True)
         ]
         return {placing.setup.group.id: placing for placing in _with_statistics(found)}
+
+    def _on_described_machines(self, setups: list[Setup]) -> list[Setup]:
+        """Has what was recorded on an unknown machine continue on the first that was described."""
+        if not any(setup.is_described for setup in setups):
+            return setups
+        spec = environment_spec(Machine())
+        unknown = manifest_digest(manifest_of("ExecutionEnvironment", {"name": UNKNOWN}, spec))
+        return [self._continued(setup) if setup.scope == unknown else setup for setup in setups]
+
+    def _continued(self, setup: Setup) -> Setup:
+        """Asks the whole store, so that the answer is the same whichever revisions are in view."""
+        basis = setup.group.basis
+        alike = self._view.groups.with_workload(basis.workload)
+        others = self.setups([g.id for g in alike if g.basis.protocol == basis.protocol])
+        described = {other.group.id: other for other in others if other.is_described}
+        first = min(self._view.observations.in_groups(described), default=None)
+        later = described[first.group_id] if first else setup
+        return setup._replace(scope=later.scope, testbed=later.testbed)
 
     def _without_clashes(self, setups: list[Setup], seen_at: Mapping[int, set[int]]) -> list[Setup]:
         """Undoes each rename that would merge two benchmarks which one revision ran."""
@@ -149,24 +167,6 @@ def _as_now_stored(environment: JsonObject, digest: str | None) -> str | None:
         return digest
     software = spec["software"] | {"libraries": libraries}
     return manifest_digest(environment | {"spec": spec | {"software": software}})
-
-
-def _on_described_machines(setups: list[Setup], seen_at: Mapping[int, set[int]]) -> list[Setup]:
-    """Has what was recorded on an unknown machine continue on the first that was described."""
-    described = [setup for setup in setups if setup.is_described]
-    if not described:
-        return setups
-    described.sort(key=lambda setup: (min(seen_at[setup.group.id]), setup.testbed), reverse=True)
-    first = {(setup.stated.protocol, setup.stated.name): setup for setup in described}
-    spec = environment_spec(Machine())
-    unknown = manifest_digest(manifest_of("ExecutionEnvironment", {"name": UNKNOWN}, spec))
-    return [
-        setup._replace(scope=later.scope, testbed=later.testbed)
-        if setup.scope == unknown
-        and (later := first.get((setup.stated.protocol, setup.stated.name)))
-        else setup
-        for setup in setups
-    ]
 
 
 def _restated(setups: list[Setup], seen_at: Mapping[int, set[int]]) -> list[Setup]:

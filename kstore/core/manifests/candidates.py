@@ -43,7 +43,7 @@ def checked_config(given: Mapping[str, object] | None) -> dict[str, ConfigValue]
         raise InputError(f"`config` must be a mapping, not a {type(given).__name__}")
     config: dict[str, ConfigValue] = plain_json(given or {}, ("config",))
     for key, value in config.items():
-        if not key.strip() or "=" in key:
+        if not key or key != key.strip() or "=" in key:
             raise InputError(
                 f"a key of `config` cannot be {abridge(key)!r}; it is a name, without ="
             )

@@ -8,10 +8,12 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from math import inf
 from typing import NamedTuple
 
 from kstore.core.model.digests import digest_of
-from kstore.core.model.json_values import JsonObject
+from kstore.core.model.errors import InputError
+from kstore.core.model.json_values import JsonObject, parse_json
 from kstore.core.model.kinds import manifest_of
 from kstore.core.model.spellings import UNKNOWN
 
@@ -89,9 +91,9 @@ def value_text(value: ConfigValue) -> str:
 
 def config_value(text: str) -> ConfigValue:
     """Reads a typed value: a JSON scalar if it is one, and otherwise the text itself."""
-    with suppress(ValueError):
-        value = json.loads(text, parse_constant=str)
-        if isinstance(value, ConfigValue):
+    with suppress(InputError):
+        value = parse_json(text.encode(errors="replace"))
+        if isinstance(value, ConfigValue) and value not in (inf, -inf):
             return value
     return text
 

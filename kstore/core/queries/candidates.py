@@ -87,7 +87,7 @@ def measured(view: Snapshot, like: str, code: bytes | None, config: Config) -> l
 
 def _without_source(view: Snapshot, config: Config) -> Iterator[IndexedRun]:
     wanted = {config_setting(*item) for item in config.items()}
-    terms = [Term("config", setting) for setting in sorted(wanted)[:8]]
+    terms = [Term("config", setting) for setting in wanted]
     for run in view.search.matching_runs(terms, -1):
         revision = view.manifest(digest_text(run.contender), "SourceRevision")
         if revision and {config_setting(*item) for item in config_of(revision).items()} == wanted:
