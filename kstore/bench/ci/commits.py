@@ -30,7 +30,9 @@ class DeepenedCheckout(Checkout):
         head, is_shallow = self.head or "", self.is_shallow
         # A job may have made commits of its own, but those at which its history ends are fetched.
         ends = (self._text("rev-list", "--max-parents=0", head) or "").split() if is_shallow else []
-        self._tips = self._list_tips([workspace.target_branch(head), workspace.default_branch])
+        self._tips = self._list_tips(
+            [workspace.target_branch(head), workspace.likely_default_branch]
+        )
         wanted = {"origin": set(ends)}
         wanted.setdefault(self._upstream, set()).update(self._tips.values())
         self._environment = os.environ | {
@@ -97,7 +99,9 @@ def base_of_change(workspace: Workspace) -> str | None:
     if not is_proposed and workspace.keeps(workspace.branch_of(commit)):
         return None
     branch = workspace.target_branch(commit) or workspace.likely_default_branch
-    return workspace.base_of(commit, branch)
+    base = workspace.base_of(commit, branch)
+    # A tag or a new branch can be at a commit of the default branch.
+    return None if base == commit else base
 
 
 def settings_at(checkout: Checkout, commit: str, scratch: Path) -> Settings:

@@ -116,9 +116,8 @@ class _Job:
         merged = self._merged_settings()
         mirror = JobMirror(self._workspace, options.mirror, merged, self._new_store, self._warnings)
         # 2. Take the results.
-        files = [
-            file for source in sources or self._run_benchmarks() for file in result_files(source)
-        ]
+        sources = sources or self._run_benchmarks()
+        files = [file for source in sources for file in result_files(source)]
         # 3. Pull and import.
         gates = self._gates(merged)
         importing = partial(self._import, files, gates[0])
@@ -135,7 +134,8 @@ class _Job:
         # 6. Measure again.
         reports = (self._verdict(gate, found, store) for gate, found in compared)
         report = next(reports)
-        report = next((other for other in reports if not other.ok), report) if report.ok else report
+        if report.ok:
+            report = next((stricter for stricter in reports if not stricter.ok), report)
         # 7. Report.
         pushed, warnings = should_push and not failure, tuple(self._warnings)
         report = attrs.evolve(report, pushed=pushed, warnings=warnings)
@@ -331,9 +331,10 @@ class _Job:
         # Measuring what is not checked out would run a stranger's code beside a token that writes.
         may_measure = self._is_checked_out and self._settings.command
         plan_for = partial(self._plan_for, gate)
-        if is_gated and not comparison.is_of_one_revision and may_measure:
-            base = self._base or comparison.base.id
-            comparison = remeasured(comparison, base, gate.settings, plan_for)
+        if is_gated and not comparison.is_of_one_revision:
+            if may_measure:
+                base = self._base or comparison.base.id
+                comparison = remeasured(comparison, base, gate.settings, plan_for)
         elif is_gated and store.past.has_results and not store.past.base:
             if may_measure and self._base:
                 paired = bench(plan_for([], EVERY_BENCHMARK), self._base, self._commit)

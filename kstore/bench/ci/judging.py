@@ -24,7 +24,7 @@ from kstore.bench.series.notes import Note, NoteCode
 from kstore.bench.series.revisions import Revision
 from kstore.bench.series.subjects import Subject
 from kstore.bench.series.table import SeriesTable
-from kstore.bench.series.verdicts import Basis, Verdict, moves_together
+from kstore.bench.series.verdicts import Basis, Verdict
 from kstore.bench.settings import Setting, Settings
 from kstore.core.model.errors import InputError, NoBaseError, NothingInCommonError
 from kstore.core.model.revisions import (
@@ -34,9 +34,7 @@ from kstore.core.model.revisions import (
     without_count,
 )
 
-_LEAST_SUSPECTED = 0.1
-"""A slowdown that history cannot judge is measured again from this size on."""
-
+_SLOWER = (Verdict.REGRESSED, Verdict.ACCEPTED)
 _ONLY_FOR_BENCH = (
     NoteCode.CHANGES_LEFT_OUT,
     NoteCode.UNUSED_PATTERN,
@@ -59,16 +57,15 @@ def compare_own_results(
     testbed = testbed and settings.renamed_testbeds.get(testbed, testbed)
     options = CompareOptions(threshold=threshold, better=better, testbed=testbed)
 
-    def compared_with(revision: Revision | None, notes: Sequence[Note] = ()) -> Comparison:
-        found = compare_revisions(table, revision, head, options, notes)
+    def compared_with(other: Revision | Base | None) -> Comparison:
+        found = compare_revisions(table, other, head, options)
         return _without_other_jobs(found, imported, settings)
 
     removed: list[ComparisonRow] = []
     why = Note(NoteCode.NO_BASE, testbed=imported.testbeds[0])
     try:
-        found = compared_with(base.revision, base.doubts) if base else compared_with(None)
+        found = compared_with(base)
         if any(row.base_run and row.head_run for row in found.rows):
-            found = attrs.evolve(found, base_choice=base.choice) if base else found
             return _failing_what_is_missing(found, imported, settings)
     except NoBaseError:
         pass
@@ -145,8 +142,7 @@ def remeasured(
 
     A row that the pairs cannot settle keeps the verdict that history gave it.
     """
-    slowed = [s for s in comparison.shifts if s.factor > 1 and s.verdict is not Verdict.ACCEPTED]
-    suspects = [row for row in comparison.rows if _is_suspect(row, slowed)]
+    suspects = [row for row in comparison.rows if row.suspect]
     if not suspects:
         return comparison
     head = comparison.head.id
@@ -163,25 +159,22 @@ def remeasured(
     settled = {row: found for row in suspects if (found := _settled(row, paired.rows))}
     rows = [settled.get(row, row) for row in comparison.rows]
     left = [row for row in suspects if row not in settled]
-    shifts = (
-        shift
-        for shift in comparison.shifts
-        if shift not in slowed or moves_together(sum(map(shift.has, left)), shift.total)
-    )
+    shifts = (s for s in comparison.shifts if not _is_cleared(s, suspects, settled))
     code = NoteCode.PARTLY_REMEASURED if left else NoteCode.REMEASURED
     notes = [Note(code, suspects=len(suspects), base=short_revision(base), left=len(left))]
     notes += (note for note in paired.notes if note.code not in _ONLY_FOR_BENCH)
     return reassemble(comparison, rows, settings, shifts=shifts, notes=notes)
 
 
-def _is_suspect(row: ComparisonRow, slowed: Sequence[SuiteShift]) -> bool:
-    if row.verdict is Verdict.REGRESSED:
-        return row.basis is not Basis.BUDGET
-    if row.verdict is not Verdict.INCONCLUSIVE:
-        return False
-    slowdown = (row.worsening or 0) - 1
-    is_in_slowed_suite = slowdown > 0 and any(shift.has(row) for shift in slowed)
-    return is_in_slowed_suite or slowdown > max(row.threshold or 0, _LEAST_SUSPECTED)
+def _is_cleared(
+    shift: SuiteShift,
+    suspects: Sequence[ComparisonRow],
+    settled: Mapping[ComparisonRow, ComparisonRow],
+) -> bool:
+    """Tells whether most of a slowed suite's suspects were no slower in pairs: it was the host."""
+    own = [settled.get(row) for row in suspects if shift.has(row)]
+    cleared = [row for row in own if row and row.verdict not in _SLOWER]
+    return shift.factor > 1 and 2 * len(cleared) > len(own)
 
 
 def _names_in_tool(rows: Iterable[ComparisonRow], renames: Mapping[str, str]) -> Iterator[str]:
@@ -202,10 +195,13 @@ def _settled(suspect: ComparisonRow, paired: Sequence[ComparisonRow]) -> Compari
     if len(namesakes) != 1 or namesakes[0].ratio is None:
         return None
     (row,) = namesakes
-    if row.verdict is Verdict.INCONCLUSIVE and not _refutes(row, suspect):
+    # Where history could not even give a ratio, any pairs say more.
+    if row.verdict is Verdict.INCONCLUSIVE and suspect.ratio and not _refutes(row, suspect):
         return None
     fields = ("base", "head", "ratio", "verdict", "basis", "noise", "low", "high", "rounds")
-    return attrs.evolve(suspect, **{name: getattr(row, name) for name in (*fields, "reason")})
+    return attrs.evolve(
+        suspect, **{name: getattr(row, name) for name in (*fields, "level", "reason")}
+    )
 
 
 def _refutes(row: ComparisonRow, suspect: ComparisonRow) -> bool:

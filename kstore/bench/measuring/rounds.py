@@ -241,8 +241,11 @@ class _SideResults:
             if result.status != PASSED or result.value is None:
                 self.failures[benchmark] = result.status
                 continue
-            measure = (result.metric, result.statistic, result.unit, result.better or "unknown")
-            repeats[_Metric(benchmark, *measure)].append(result.value)
+            # As in `compare`, a median is preferred, since a few stalled runs do not move it.
+            median = result.spread.get("median") if result.statistic == "mean" else None
+            statistic = result.statistic if median is None else "median"
+            measure = (result.metric, statistic, result.unit, result.better or "unknown")
+            repeats[_Metric(benchmark, *measure)].append(result.value if median is None else median)
         for metric, values in repeats.items():
             self.values[metric][number] = middle(values)
 

@@ -15,6 +15,7 @@ from kstore.bench.project import NOWHERE, Workspace
 from kstore.bench.series.comparison import Comparison, assemble
 from kstore.bench.series.judging import judge_revisions
 from kstore.bench.series.lasting import lasting
+from kstore.bench.series.lineage import Base
 from kstore.bench.series.naming import RevisionFinder
 from kstore.bench.series.notes import Note, NoteCode
 from kstore.bench.series.revisions import Revision
@@ -168,15 +169,15 @@ def _import_side(
 
 def compare_revisions(
     table: SeriesTable,
-    base: Revision | None,
+    base: Revision | Base | None,
     head: Revision,
     options: CompareOptions = _DEFAULTS,
     notes: Iterable[Note] = (),
 ) -> Comparison:
-    """Judges `head` against `base`, or without one, against the base that the table chooses."""
+    """Judges `head` against a named revision, a chosen `Base`, or the one the table chooses."""
     settings, branch, choice = table.workspace.settings, options.base_branch, None
-    if base is None:
-        base, choice, doubts = table.base_for(head, options.testbed, branch)
+    if not isinstance(base, Revision):
+        base, choice, doubts = base or table.base_for(head, options.testbed, branch)
         notes = (*notes, *doubts)
     past = table.lineage(base.project).earlier(base, head.id, branch)
     of_subjects = SubjectSettings(settings, options.threshold, options.better)

@@ -51,6 +51,11 @@ def test_a_speed_up_on_main_does_not_fail_a_head_that_lacks_it(project, event):
     assert git(checkout, "rev-list", "--all") == job.commit
 
 
+def test_a_new_branch_at_a_commit_of_main_is_not_measured_against_itself(project):
+    project.run(project.push(kstore='command = "cat bench.json"'))
+    project.run(project.push(_SLOW)._replace(branch="topic"), code=1)
+
+
 def test_the_history_is_fetched_for_as_far_back_as_the_branches_part(project, monkeypatch):
     monkeypatch.setattr("kstore.bench.ci.commits._DEPTHS", (1, 2, 8))
     project.run(fork := project.push())

@@ -5,6 +5,7 @@ import re
 import sys
 import venv
 from importlib.util import find_spec
+from random import Random
 
 import pytest
 
@@ -43,6 +44,65 @@ def test_a_renamed_suspect_is_measured_under_each_sides_name(project, tmp_path):
     renaming = command + 'renamed = { Decode = "Read" }'
     proposal = project.propose({"Read": 3000, "Encode": 2000}, kstore=renaming)
     assert project.run(proposal, "--json", files=(), code=1).json["rows"][0]["basis"] == "pairs"
+
+
+def _go(processor, time):
+    return f"goos: linux\ngoarch: amd64\ncpu: {processor}\nBenchmarkA 1 {time} ns/op\nPASS\n"
+
+
+@pytest.mark.parametrize(("time", "verdict"), [(100, "unchanged"), (130, "regressed")])
+def test_on_another_processor_both_sides_are_measured(project, tmp_path, time, verdict):
+    settings, first = 'command = "cat go.txt"', tmp_path / "go.txt"
+    project.run(project.push(files={"go.txt": _go("Fast", 100)}, kstore=settings), files=())
+    first.write_text(_go("Slow", 130), encoding="utf-8")
+    proposal = project.propose(USUAL, files={"go.txt": _go("Slow", time)})
+    (row,) = project.run(proposal, "--json", files=[first], code=int(time > 100)).json["rows"]
+    assert (row["verdict"], row["basis"], row["ratio"]) == (verdict, "pairs", time / 100)
+
+
+def test_the_pairs_are_of_medians_where_the_tool_gives_them(project, tmp_path):
+    def output(mean, median):
+        row = {"fullname": "test_a", "stats": {"mean": mean, "median": median}}
+        return json.dumps({"machine_info": {}, "benchmarks": [row]})
+
+    settings, first = 'command = "cat out.json"', tmp_path / "out.json"
+    project.run(project.push(files={"out.json": output(1.5, 1)}, kstore=settings), files=())
+    first.write_text(output(3, 3), encoding="utf-8")
+    proposal = project.propose(USUAL, files={"out.json": output(3, 1)})
+    (row,) = project.run(proposal, "--json", files=[first]).json["rows"]
+    assert (row["basis"], row["base"], row["head"]) == ("pairs", 1e9, 1e9)
+
+
+@pytest.mark.slow
+def test_a_slowdown_too_small_for_history_to_fail_in_a_large_suite_is_caught(project, tmp_path):
+    noise, log = Random(1), tmp_path / "log"
+
+    def measured():
+        return {f"case {n}": round(1000 * noise.lognormvariate(0, 0.05)) for n in range(300)}
+
+    command = f"command = '{sys.executable} run.py {{filter}} {log}'"
+    for _ in range(6):
+        project.run(project.push(measured(), files={"run.py": _FILTERING}), code=None)
+    steady = dict.fromkeys(measured(), 1000)
+    project.run(project.push(steady, kstore=command), code=None)
+    proposal = project.propose(steady | {"case 7": 1300})
+    assert (
+        verdicts(project.run(proposal, "--fail-on", "failure", "--json"))["case 7"] != "regressed"
+    )
+    assert verdicts(project.run(proposal, "--json", code=1))["case 7"] == "regressed"
+    assert json.loads(log.read_text(encoding="utf-8").splitlines()[-1]) == ["case 7"]
+
+
+@pytest.mark.parametrize("cause", ["the host", "the change", "unknown"])
+def test_a_few_benchmarks_tell_a_slow_host_from_a_slower_suite(project, tmp_path, cause):
+    usual, first = {f"case {n}": 1000 + n for n in range(60)}, tmp_path / "first.json"
+    slow = {name: 2 * value for name, value in usual.items()}
+    first.write_text(results(slow), encoding="utf-8")
+    project.run(project.push(usual, kstore='command = "cat bench.json"'))
+    proposal = project.propose({"the host": usual, "the change": slow}.get(cause, {"other": 1}))
+    gates = ("--fail-on", "shift", "--fail-on", "regression", "--json")
+    found = project.run(proposal, *gates, files=[first], code=int(cause != "the host")).json
+    assert bool(found["shifts"]) == (cause != "the host")
 
 
 def test_a_filter_that_no_command_line_could_hold_matches_everything():
