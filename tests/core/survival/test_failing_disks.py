@@ -19,11 +19,26 @@ _BEFORE, _AFTER = ({run["metadata"]["name"] for run in runs} for runs in (_OLD, 
 _SECRET, _ROOT = "ghpsecret4711token", kstore.PrivateKey.generate()
 _LEAK = make.run(_SECRET, 1)
 _LEAK_DIGEST = kstore.manifest_digest(_LEAK)
+_WHEN = "2026-03-01"
+
+
+def _batch(subject, source):
+    with subject.batch() as batch:
+        batch.add(_NEW[0])
+        batch.add_blob(b"a log")
+        batch.record(_NEW[1]["metadata"]["name"], [1, 2], "ms", source="x = 1\n", observed_at=_WHEN)
+
+
+def _record(subject, source):
+    subject.record("tiled", [1, 2], "ms", source="x = 1\n", observed_at=_WHEN)
+
 
 # `subject` has three packs, so that one more sets off a merge. `source` has all five runs.
 _COMMANDS = {
     "add-without-merge": lambda subject, source: subject.add(_NEW),
     "add": lambda subject, source: subject.add(_NEW),
+    "batch": _batch,
+    "record": _record,
     "gc": lambda subject, source: subject.gc(),
     "pull": lambda subject, source: subject.pull(source.path),
     "push": lambda subject, source: source.push(subject.path),
@@ -37,6 +52,8 @@ class Scene:
         self._command, self._pristine, self._work = command, folder / "pristine", folder / "work"
         self.subject = self._work / "subject"
         self.promised = _BEFORE if command in ("gc", "repair", "purge") else _AFTER
+        if command == "record":
+            self.promised = _BEFORE | {"tiled"}
         self.before = _BEFORE | {_SECRET} if command == "purge" else _BEFORE
         with (
             Store.init(self._pristine / "subject") as subject,
@@ -81,6 +98,7 @@ class Scene:
 def _names(path):
     with Store.open(path) as store:
         names = {row.name for row in store.log()}
+        assert all(store.source(name) == b"x = 1\n" for name in names & {"tiled"})
         verification = store.verify()
     # The mark on an unfinished pack is not synced, so a loss of power can make it look forgotten.
     assert len(verification.problems) == (len(verification.unlisted) * (path.name == "crashed"))

@@ -54,7 +54,7 @@ def test_killed_processes_lose_nothing_and_leave_no_lock(store, blow):
         assert process.returncode == -blow, errors.decode()
         return None
 
-    running = [start(role) for role in ("write", "write", "merge", "read")]
+    running = [start(role) for role in ("write", "write", "batch", "merge", "read")]
     try:
         for _ in range(20 * EFFORT):
             time.sleep(chance.uniform(0, 0.2))

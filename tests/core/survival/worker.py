@@ -15,6 +15,13 @@ def write(store, turn):
     os.write(1, b"%d\n" % turn)
 
 
+def batch(store, turn):
+    with store.batch() as batch:
+        for number in range(turn * BATCH, (turn + 1) * BATCH):
+            batch.record(f"run-{number}", [1, 2], "ms", source=f"{number}\n")
+    os.write(1, b"%d\n" % turn)
+
+
 def merge(store, turn):
     store.gc()
 
@@ -23,16 +30,15 @@ def read(store, turn):
     rows = store.log()
     assert len(rows) % BATCH == 0, "saw a part of an add"
     for row in rows[:: len(rows) // 5 + 1]:
-        assert (
-            store.show(row.digest).manifest == make.runs(1, int(row.name.removeprefix("run-")))[0]
-        )
+        number, manifest = int(row.name.removeprefix("run-")), store.show(row.digest).manifest
+        assert manifest == make.runs(1, number)[0] or store.source(row.digest) == b"%d\n" % number
 
 
 def main(role, path, number):
     with kstore.Store.open(path) as store:
         os.write(1, b"ready\n")
         for turn in itertools.count(int(number) * 100_000):
-            {"write": write, "merge": merge, "read": read}[role](store, turn)
+            {"write": write, "batch": batch, "merge": merge, "read": read}[role](store, turn)
 
 
 if __name__ == "__main__":
