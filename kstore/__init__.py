@@ -20,6 +20,7 @@ _NAMES_BY_MODULE = {
     "bench.formats.nodes": "Node",
     "bench.formats.options": "Imported",
     "bench.formats.results": "Machine Note Origin Result Skipped",
+    "bench.importing.recorder": "Batch",
     "bench.measuring.bench": "BenchInterrupted",
     "bench.measuring.bisecting": "BisectInterrupted Bisection SkippedCommit",
     "bench.measuring.sides": "SideError",

@@ -9,6 +9,7 @@ from kstore.bench.formats.results import Note as Note
 from kstore.bench.formats.results import Origin as Origin
 from kstore.bench.formats.results import Result as Result
 from kstore.bench.formats.results import Skipped as Skipped
+from kstore.bench.importing.recorder import Batch as Batch
 from kstore.bench.measuring.bench import BenchInterrupted as BenchInterrupted
 from kstore.bench.measuring.bisecting import BisectInterrupted as BisectInterrupted
 from kstore.bench.measuring.bisecting import Bisection as Bisection

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
@@ -21,11 +22,13 @@ from kstore.core.storage.repository import (
 )
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
     from datetime import datetime, timedelta
 
     from kstore.bench.ci.report import CiReport
     from kstore.bench.formats.files import ResultSource
     from kstore.bench.formats.options import Imported
+    from kstore.bench.importing.recorder import Batch, Recorder
     from kstore.bench.importing.recording import Measured
     from kstore.bench.measuring.bisecting import Bisection
     from kstore.bench.measuring.rerunning import Attempt
@@ -1070,7 +1073,7 @@ class Store:
         no settings are read and no process is started.
         """
         from kstore.bench.formats.options import ImportOptions
-        from kstore.bench.importing.recording import measurement, record
+        from kstore.bench.importing.recording import measurement
 
         options = ImportOptions(
             like=like,
@@ -1100,7 +1103,21 @@ class Store:
             statistic=statistic,
             observed_at=observed_at,
         )
-        return record(self._repository, given)
+        return self._recorder.record(given)
+
+    def batch(self) -> AbstractContextManager[Batch]:
+        """Collects records, manifests and blobs in a `with` block, and writes them at its end.
+
+        That is one durable write, and none if the block raises. Until then the store is not locked,
+        and nobody sees what the batch holds, not even `measured`.
+        """
+        return self._recorder.batch()
+
+    @cached_property
+    def _recorder(self) -> Recorder:
+        from kstore.bench.importing.recorder import Recorder
+
+        return Recorder(self._repository)
 
     def measured(
         self, *, like: str, source: Code | None = None, config: Mapping[str, object] | None = None
@@ -1110,9 +1127,7 @@ class Store:
         Runs that failed count too, so a search can skip all that it has tried. Without `source`,
         it lists the runs that were recorded with this config and no source.
         """
-        from kstore.bench.importing.recording import measured
-
-        return measured(self._repository, like, source, config)
+        return self._recorder.measured(like, source, config)
 
     def compare(
         self,

@@ -81,6 +81,13 @@ class Claim(NamedTuple):
         return None if stated is None or stated["product"] == UNKNOWN else stated
 
     @property
+    def is_whole(self) -> bool:
+        """Whether all that decides which results fit it is at hand."""
+        if not (self.workload and self.environment):
+            return False
+        return self.operation is not None or "operationSpecDigest" not in self.workload["spec"]
+
+    @property
     def called(self) -> str:
         return "that run" if self.is_joined else "the claim"
 
@@ -117,7 +124,10 @@ def load_claim(view: Snapshot, digest: str) -> Claim:
 
 def claim_to_join(view: Snapshot, name: str) -> Claim:
     """Loads the run that `--like` names, which must be in a group."""
-    claim = load_claim(view, resolve_run(view, name).digest)
+    return joined_claim(load_claim(view, resolve_run(view, name).digest), name)
+
+
+def joined_claim(claim: Claim, name: str) -> Claim:
     if run_facts(claim.run).basis.measure == NO_METRIC:
         raise InputError(
             f"{abridge(name)} has no value, and so no group to join; name one that has"

@@ -1,7 +1,7 @@
-"""Stores one measurement from a harness or a tuner (`Store.record`).
+"""Makes the run of one measurement from a harness or a tuner (`Store.record`).
 
 `measurement` checks the arguments, `context_of` reads what they name from the store, `made_run`
-makes the manifests without touching the store, and `record` writes them.
+makes the manifests without touching the store, and `recorder` writes them.
 """
 
 import logging
@@ -40,7 +40,6 @@ from kstore.bench.importing.matching import (
 )
 from kstore.bench.importing.origin import DEFAULT_PROJECT, UNVERSIONED, Provenance
 from kstore.bench.importing.reading import Reading, Readings
-from kstore.bench.importing.storing import RunWriter
 from kstore.bench.noise import deviation, t_quantile
 from kstore.bench.project import NOWHERE
 from kstore.core.manifests.candidates import Code, checked_config, read_candidate
@@ -57,14 +56,10 @@ from kstore.core.model.revisions import BRANCH_LABEL, UNSTATED_STATISTIC, UNSTAT
 from kstore.core.model.schemas.kernels import RUN_STATUSES
 from kstore.core.model.times import parse_moment, spell_instant
 from kstore.core.model.workloads import cases_of
-from kstore.core.queries import candidates
 from kstore.core.queries.names import resolve_run
 from kstore.core.ranking.groups import INTERVAL_ENDS, run_facts
-from kstore.core.ranking.rows import RowMaker, RunRow
 from kstore.core.storage.entries import Blob
-from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
-from kstore.core.storage.transaction import Transaction
 from kstore.core.system.machine import this_machine
 
 Measured = SupportsFloat | Iterable[SupportsFloat] | None
@@ -96,31 +91,13 @@ class Context(NamedTuple):
     """The parent's digest."""
 
 
-def record(repository: Repository, given: Measurement) -> RunRow:
-    """Stores a measurement, and returns its run's row."""
-    is_alone = given.options.like is None and given.parent is None
-    context = Context() if is_alone else repository.read(lambda view: context_of(view, given))
-    pending = made_run(given, context)
-
-    def work(transaction: Transaction) -> RunRow:
-        RunWriter(transaction, keep_file=False).write([pending])
-        view = transaction.view()
-        run = view.runs.with_digest(pending.run.digest)
-        if run is None:
-            raise InputError("a maintainer purged this run from the store, so it was not added")
-        return RowMaker(view).row(run)
-
-    return repository.write(work)
-
-
-def measured(
-    repository: Repository, like: str, source: Code | None, config: Mapping[str, object] | None
-) -> list[RunRow]:
-    """Lists the runs that `record` has made of a candidate, in the group of `like`."""
+def asked_candidate(
+    like: str, source: Code | None, config: Mapping[str, object] | None
+) -> tuple[bytes | None, Config]:
+    """Checks the arguments of `measured`, and gives the source and config as they are stored."""
     _require_text(str, like=like)
     settings = _config(config)
-    code = None if source is None else read_candidate(source, settings).source
-    return repository.read(lambda view: candidates.measured(view, like, code, settings))
+    return None if source is None else read_candidate(source, settings).source, settings
 
 
 def context_of(view: Snapshot, given: Measurement) -> Context:

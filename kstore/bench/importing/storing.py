@@ -162,8 +162,9 @@ class RunWriter:
                 self._take(pending, self._outcome(pending) if is_new else Outcome.REPEATED)
             self._transaction.add(self._entries)
             self._entries = []
-        for blob in self._blobs.values():
-            self._transaction.add_blob(blob)
+        blobs = iter(self._blobs.values())
+        while some := list(islice(blobs, _RUNS_A_BATCH)):
+            self._transaction.add_blobs(some)
 
     def placements(self, of_all: bool) -> tuple["Placement", ...]:
         """Says where the first runs landed, or unless `of_all` only those that missed a group."""

@@ -17,7 +17,7 @@ from kstore.core.queries.names import resolve_run
 from kstore.core.queries.provenance import code_origin
 from kstore.core.ranking.group_facts import FactsReader
 from kstore.core.ranking.groups import NO_METRIC, PASSING_STATUSES
-from kstore.core.ranking.rows import RowMaker, RunRow
+from kstore.core.ranking.rows import RowMaker
 from kstore.core.storage.index.queue import stored_source
 from kstore.core.storage.index.runs import IndexedRun
 from kstore.core.storage.snapshot import Snapshot
@@ -57,7 +57,7 @@ def source_diff(view: Snapshot, left: str, right: str) -> str:
     )
 
 
-def measured(view: Snapshot, like: str, code: bytes | None, config: Config) -> list[RunRow]:
+def measured(view: Snapshot, like: str, code: bytes | None, config: Config) -> list[IndexedRun]:
     """Lists a candidate's runs in the group of `like`, with those that failed, newest first."""
     group = view.groups.with_id(resolve_run(view, like).group_id)
     if code is None:
@@ -82,7 +82,7 @@ def measured(view: Snapshot, like: str, code: bytes | None, config: Config) -> l
             and basis._replace(measure=NO_METRIC) == setup
         )
 
-    return [maker.row(run) for run in filter(is_in_group, found)]
+    return list(filter(is_in_group, found))
 
 
 def _without_source(view: Snapshot, config: Config) -> Iterator[IndexedRun]:

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
 _CACHED_BLOCKS = 256
 
+Epoch = tuple[object, ...]
+"""Within one epoch, a store only gains manifests and blobs."""
+
 
 class WordsMissingError(Exception):
     """Asks `Repository.read` to complete the word index, and to do the work once more."""
@@ -77,6 +80,11 @@ class Snapshot:
     def words_indexed(self) -> int:
         """Returns the `seq` up to which manifests are in the word index."""
         return int(self.db.execute("SELECT words_through FROM reflects").fetchone()[0])
+
+    def epoch(self) -> Epoch:
+        """Returns a value that changes with a new statement or other roots."""
+        query = "SELECT max(seq) FROM statements"
+        return *self.db.execute(query).fetchone(), self.roots
 
     @property
     def root_fingerprints(self) -> list[str]:
