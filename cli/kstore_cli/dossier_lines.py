@@ -52,12 +52,13 @@ def _run_lines(dossier: Dossier) -> Iterator[str]:
     text = RunText(dossier)
     yield styled(text.title, bold=True)
     yield styled(f"{text.measurement} · {evidence_text(dossier.row)}", fg="cyan")
-    yield from filter(None, (text.standing, text.against_leader, text.highlights))
+    yield from filter(None, (text.witnessed, text.standing, text.against_leader, text.highlights))
     for title, lines in text.sections():
         yield from _section(title, _aligned(lines))
     yield from _section(f"Evidence: {evidence_text(dossier.row)}", reason_lines(dossier.reasons))
     if dossier.rerun_of:
-        yield f"  It is a rerun of {short(dossier.rerun_of)}, and is listed there."
+        place = "ranks in its place" if dossier.rank else "is listed there"
+        yield f"  It is a rerun of {short(dossier.rerun_of)}, and {place}."
     reruns = [
         (short(row.digest), f"{row.quantity or row.status}  {row.observed_at}  {row.name}")
         for row in dossier.reruns
@@ -107,6 +108,10 @@ def run_lines(found: "kstore.RunVerification") -> Iterator[str]:
         f"  {absent.field} {short(absent.digest)} is not in this store"
         for absent in found.incomplete
     )
+    if found.measured is not None:
+        unit = found.unit or ""
+        claimed = "no value" if found.value is None else format_quantity(found.value, unit)
+        yield f"Runners measured {format_quantity(found.measured, unit)}; the run claims {claimed}."
     yield f"Pinned roots: {', '.join(found.roots) or 'none; pin one with `kstore trust root`'}"
     yield from chain_lines(found.chain)
     level = f"{found.evidence}{', and disputed' if found.disputed else ''}"

@@ -25,7 +25,9 @@ def evidence_text(row: RunRow) -> str:
 RUN_COLUMNS: Columns[RunRow] = {
     "digest": lambda row: short(row.digest),
     "observed": lambda row: (row.observed_at or "")[:10],
+    "measured": lambda row: (row.measured_at or "")[:10],
     "value": lambda row: row.quantity,
+    "claimed": lambda row: row.claimed_quantity,
     "rank": lambda row: str(row.rank or ""),
     "evidence": evidence_text,
     "group": lambda row: row.short_group,
@@ -36,7 +38,7 @@ RUN_COLUMNS: Columns[RunRow] = {
 
 
 def show_runs(listing: Listing, rows: list[RunRow], empty: str) -> None:
-    listing.show(RunRow, rows, RUN_COLUMNS, right=("value", "rank"), empty=empty)
+    listing.show(RunRow, rows, RUN_COLUMNS, right=("value", "claimed", "rank"), empty=empty)
 
 
 def note_terms_to_drop(found: list["TermToDrop"], noun: str) -> None:

@@ -73,8 +73,8 @@ def add_command(
         output.say_all(added.digests if blob else _added_lines(added, dry_run))
     if added.purged:
         output.note(f"Left out {count(added.purged, 'object')} that a maintainer has purged.")
-    _note_ignored(added.ignored_retractions, "retracted", "retract")
-    _note_ignored(added.ignored_supersessions, "superseding another", "supersede")
+    _note_ignored(added.ignored_retractions, "withdrawn that a runner has measured", "retract")
+    _note_ignored(added.ignored_supersessions, "superseding one that it lacks", "supersede")
 
 
 def _note_ignored(runs: tuple[str, ...], marked: str, remedy: str) -> None:
@@ -82,8 +82,8 @@ def _note_ignored(runs: tuple[str, ...], marked: str, remedy: str) -> None:
         more = " and more, which --json lists" if len(runs) > _MOST_NAMED else ""
         output.note(
             f"The export marks {count(len(runs), 'run')} as {marked}: "
-            f"{', '.join(map(short, runs[:_MOST_NAMED]))}{more}. That is ignored in ranks, since "
-            f"an export is not signed. A maintainer makes it count with `kstore {remedy}`."
+            f"{', '.join(map(short, runs[:_MOST_NAMED]))}{more}. That is ignored in ranks. "
+            f"A maintainer makes it count with `kstore {remedy}`."
         )
 
 

@@ -94,7 +94,7 @@ def rank_command(
     )
     if listing.format == "table" and rows:
         output.say(_group_heading(store().describe(group), rows[0]), "")
-    right = ("rank", "value", "vs best", *(rows[0].metrics if rows else ()))
+    right = ("rank", "value", "claimed", "vs best", *(rows[0].metrics if rows else ()))
     empty = "No run can rank. Without --pareto, each is listed with its reason."
     listing.show(kstore.RunRow, rows, _rank_columns(rows), right=right, empty=empty)
     if pareto and rows:
@@ -119,14 +119,14 @@ def _note_metrics_left_out(row: "kstore.RunRow") -> None:
 def _rank_columns(rows: list["kstore.RunRow"]) -> Columns["kstore.RunRow"]:
     from kstore_cli.run_columns import RUN_COLUMNS
 
-    # A tie is ordered by evidence and age, so the first row need not have the best value.
+    # A tie is ordered by evidence first, so the first row need not have the best value.
     first = [row for row in rows if row.rank == 1]
-    first.sort(key=lambda row: (row.value or 0) * (1 if row.better == "higher" else -1))
-    best = {row.unit: row.value for row in first}
+    first.sort(key=lambda row: (row.ranked_value or 0) * (1 if row.better == "higher" else -1))
+    best = {row.unit: row.ranked_value for row in first}
 
     def against_best(row: "kstore.RunRow") -> str:
-        leading = best.get(row.unit)
-        return format_ratio(row.value / leading) if row.rank and row.value and leading else ""
+        value, leading = row.ranked_value, best.get(row.unit)
+        return format_ratio(value / leading) if row.rank and value and leading else ""
 
     def measured(name: str) -> Callable[["kstore.RunRow"], str]:
         return lambda row: format_quantity(*row.metrics[name])
@@ -134,18 +134,19 @@ def _rank_columns(rows: list["kstore.RunRow"]) -> Columns["kstore.RunRow"]:
     others = [n for row in rows[:1] for n in row.metrics if n != f"{row.metric}:{row.statistic}"]
     return {
         "rank": lambda row: str(row.rank or "-"),
-        "value": RUN_COLUMNS["value"],
+        **{title: RUN_COLUMNS[title] for title in ("value", "claimed")},
         "vs best": against_best,
         **{name: measured(name) for name in others},
         "name": RUN_COLUMNS["name"],
         "digest": lambda row: short(row.digest),
         **{title: RUN_COLUMNS[title] for title in ("evidence", "observed", "not ranked")},
+        "measured by": lambda row: row.witnessed,
         "configuration": lambda row: row.configuration or "",
     }
 
 
 _WIDEST = 44
-_OFTEN_SHARED = ("dtypes", "gpu", "licence", "evidence")
+_OFTEN_SHARED = ("dtypes", "gpu", "licence", "evidence", "measured by")
 
 
 @click.command("best")
@@ -172,7 +173,9 @@ def best_command(terms: tuple[str, ...], listing: Listing) -> None:
         shared = [title for title in _OFTEN_SHARED if len(set(map(columns[title], rows))) == 1]
         told = [f"{title} {text}" for title in shared if (text := columns.pop(title)(rows[0]))]
         output.say_all([f"In all rows: {' · '.join(told)}", ""] if told else [])
-    listing.show(BestRow, rows, columns, right=("value", "lead"), empty="Nothing matches.")
+    listing.show(
+        BestRow, rows, columns, right=("value", "claimed", "lead"), empty="Nothing matches."
+    )
     if rows and listing.format == "table":
         output.say_all(_first_fit(rows[0]))
     if not rows and listing.limit != 0:
@@ -189,6 +192,7 @@ def _best_columns() -> Columns["kstore.BestRow"]:
     return {
         "fit": lambda row: row.match,
         "value": lambda row: row.quantity,
+        "claimed": lambda row: row.claimed_quantity,
         "lead": lambda row: "tied" if row.tied else format_ratio(row.lead) if row.lead else "",
         "digest": lambda row: short(row.digest),
         "operation": lambda row: abridge(row.title, _WIDEST),
@@ -198,6 +202,7 @@ def _best_columns() -> Columns["kstore.BestRow"]:
         "by": lambda row: abridge(_who(row), _WIDEST),
         "licence": lambda row: row.license or "unknown",
         "evidence": evidence_text,
+        "measured by": lambda row: row.witnessed,
         "group": lambda row: row.distinction,
         "differs": lambda row: "; ".join(row.differences),
     }

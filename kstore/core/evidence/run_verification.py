@@ -6,7 +6,7 @@ The index is only a cache, so it is asked only where to look.
 2. The signature of each statement about them, about keys and about the policy is checked again.
 3. The level is decided again, from those alone.
 4. The artifacts that the store holds are hashed again.
-5. If a level is required, the run must reach it, and be neither retracted nor superseded.
+5. If a level is required, the run must reach it, and nothing may be held against it.
 """
 
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,7 @@ from operator import attrgetter
 import attrs
 
 from kstore.core.evidence.authority import Authority
-from kstore.core.evidence.levels import Reason, RunEvidence, judge
+from kstore.core.evidence.levels import Reason, RunEvidence, Witness, judge
 from kstore.core.evidence.policy import Level
 from kstore.core.evidence.trust import TrustedKey, trusted_keys
 from kstore.core.model.digests import digest_text, short
@@ -61,6 +61,14 @@ class RunVerification:
     """The level that the caller asked for."""
     disputed: bool = False
     """Whether a runner's rerun contradicts the run."""
+    value: float | None = None
+    """The value that the run claims."""
+    measured: float | None = None
+    """The median of what runners measured, or None if none has."""
+    unit: str | None = None
+    """The unit of both values."""
+    measured_by: tuple[Witness, ...] = ()
+    """Who measured the run, on which hardware and in which isolation."""
     steps: tuple[Reason, ...] = ()
     """The reasons for the level."""
     artifacts: tuple[Artifact, ...] = ()
@@ -120,7 +128,9 @@ def _verify(view: Snapshot, run: IndexedRun, unproven: RunVerification) -> RunVe
     )
 
     # 3.
-    case = RunEvidence(run.digest, source_named, runs, statements, indexed.better)
+    case = RunEvidence(
+        run.digest, source_named, runs, statements, indexed.withdrawn, indexed.better
+    )
     judgement = judge(case, authority)
 
     # 4.
@@ -132,12 +142,12 @@ def _verify(view: Snapshot, run: IndexedRun, unproven: RunVerification) -> RunVe
     ]
 
     # 5.
-    found = attrs.evolve(unproven, retracted=judgement.retracted, superseded=judgement.superseded)
-    required = found.required
+    required, barred, measured = unproven.required, judgement.barred, judgement.measured
     if required and not judgement.level.reaches(required):
         problems.append(f"the run is {judgement.level}, and {required} is required")
-    if found.correction and (required or problems):
-        problems.append(f"the run is {found.correction}")
+    if required or problems:
+        held = (code.lower().replace("_", " ") for code in barred if code != "RERUN")
+        problems += (f"the run is {words}" for words in held)
 
     absent = (
         Incomplete(digest, field, 1)
@@ -145,11 +155,17 @@ def _verify(view: Snapshot, run: IndexedRun, unproven: RunVerification) -> RunVe
         if view.manifest(digest) is None
     )
     return attrs.evolve(
-        found,
+        unproven,
         chain=tuple(key for key in trusted_keys(view) if key.role == "root"),
         ok=not problems,
         evidence=judgement.level,
-        disputed=judgement.disputed,
+        disputed="DISPUTED" in barred,
+        retracted="RETRACTED" in barred,
+        superseded="SUPERSEDED" in barred,
+        value=runs[run.digest].value,
+        measured=measured.value if measured else None,
+        unit=runs[run.digest].unit,
+        measured_by=measured.witnesses if measured else (),
         steps=judgement.reasons,
         artifacts=artifacts,
         problems=tuple(problems),

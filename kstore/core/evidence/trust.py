@@ -252,7 +252,7 @@ def _voided(view: Snapshot, revoked: PublicKey, root: PrivateKey) -> Voided:
     for run in signed_runs(view):
         now = judge(load_case(view, run), after)
         lowered += not now.level.reaches(run.level)
-        restored += bool(run.retracted or run.superseded) and not (now.retracted or now.superseded)
+        restored += run.is_corrected and {"RETRACTED", "SUPERSEDED"}.isdisjoint(now.barred)
     return Voided(
         fingerprint=revoked.fingerprint,
         public_key=revoked.line,

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property, partial
@@ -26,7 +27,7 @@ from kstore.core.model.digests import HASH_BYTES, digest_text
 from kstore.core.model.errors import FaultyValueError, InputError, InvalidInputError, Problem
 from kstore.core.model.json_values import JsonObject, as_json, parse_json
 from kstore.core.model.limits import MAX_JSON_BYTES, MIB
-from kstore.core.model.source_notes import parse_note_name
+from kstore.core.model.source_notes import WITHDRAWALS, parse_note_name
 from kstore.core.ranking.rows import Placement
 from kstore.core.storage.entries import Blob, Entry, check_blob_size
 from kstore.core.storage.repository import Repository
@@ -61,9 +62,9 @@ class Added:
     purged: int = 0
     """The number of objects that were left out because a maintainer has purged them."""
     ignored_retractions: tuple[str, ...] = ()
-    """The runs that a catalog export marks as retracted. Only a root's signature retracts."""
+    """The runs that a catalog export withdraws, to no effect since a runner has measured them."""
     ignored_supersessions: tuple[str, ...] = ()
-    """The runs that a catalog export marks as replacing another, which has no effect either."""
+    """The runs that a catalog export marks as replacing a run whose row was not given."""
     placements: tuple[Placement, ...] = ()
     """The group and the rank of each run, if at most 20 runs were given."""
     _packed_digests: bytes = attrs.field(default=b"", repr=False)
@@ -115,7 +116,7 @@ class _Tally:
         self._added = self._sources = self._purged = 0
         self._digests = bytearray()
         self._runs: dict[bytes, None] = {}
-        self._corrected: dict[str, dict[str, None]] = {"retracted": {}, "supersedes": {}}
+        self._corrected: dict[str, dict[str, None]] = defaultdict(dict)
 
     def count(self, entries: list[Entry], outcomes: list[Outcome]) -> None:
         added, repeated, purged = Outcome.ADDED, Outcome.REPEATED, Outcome.PURGED
@@ -126,7 +127,7 @@ class _Tally:
                 note = parse_note_name(entry.name or "")
                 if note is None:
                     self._sources += outcome is added
-                elif note[1] in self._corrected:
+                elif note[1] != "artifact":
                     self._corrected[note[1]][note[0]] = None
             elif outcome is not repeated:
                 self._added += outcome is added
@@ -138,13 +139,14 @@ class _Tally:
         view = transaction.view()
         can_place = len(self._runs) <= _MOST_PLACED_RUNS and not view.damage()
         runs = list(map(digest_text, self._runs)) if can_place else []
+        withdrawn = (view.runs.with_digest(d) for t in WITHDRAWALS for d in self._corrected[t])
         return Added(
             added=self._added,
             existing=len(self._digests) // HASH_BYTES - self._added,
             variants=transaction.editions,
             sources=self._sources,
             purged=self._purged,
-            ignored_retractions=tuple(self._corrected["retracted"]),
+            ignored_retractions=tuple(run.digest for run in withdrawn if run and run.is_measured),
             ignored_supersessions=tuple(self._corrected["supersedes"]),
             placements=place(view, runs, transaction.last_older_group),
             packed_digests=bytes(self._digests),

@@ -5,7 +5,7 @@ shape that people keep it in, and each fault is given its file and line.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -46,11 +46,20 @@ _MOST_LOCATED_FAULTS = 100
 """Finding a line costs a pass over the document, so a document reports no more than this."""
 
 
+class CatalogRow(NamedTuple):
+    """A run's row in a catalog export, whose rows refer to each other by ids of their own."""
+
+    digest: str
+    id: str
+    supersedes: str | None
+
+
 class Checked(NamedTuple):
     """The valid entries of some pieces, and what is wrong with the rest."""
 
     batches: list[Batch]
     problems: list[Problem]
+    rows: Sequence[CatalogRow] = ()
 
 
 def check_pieces(pieces: Iterable[Piece | Problem], most_problems: int, compress: bool) -> Checked:
@@ -67,7 +76,21 @@ def check_pieces(pieces: Iterable[Piece | Problem], most_problems: int, compress
                 break
     if not entries:
         return Checked([], problems)
-    return Checked(list(in_blocks(entries)) if compress else [Batch(entries)], problems)
+    batches = list(in_blocks(entries)) if compress else [Batch(entries)]
+    return Checked(batches, problems, unpacker.rows)
+
+
+def supersession_notes(rows: Sequence[CatalogRow]) -> list[Entry]:
+    """Notes each run that a row supersedes. If that run's row is not given, notes the other."""
+    digests = {row.id: row.digest for row in rows}
+    notes = (
+        source_note(digests[row.supersedes], "superseded")
+        if row.supersedes in digests
+        else source_note(row.digest, "supersedes")
+        for row in rows
+        if row.supersedes
+    )
+    return list(map(manifest_entry, notes))
 
 
 def _check_piece(piece: Piece | Problem, unpacker: "_Unpacker") -> Iterator[Entry | Problem]:
@@ -173,6 +196,7 @@ class _Unpacker:
     def __init__(self) -> None:
         # A catalog repeats the same few protocols and environments in every record.
         self._record_parts: dict[bytes, Entry] = {}
+        self.rows: list[CatalogRow] = []
 
     def unpack(self, value: Json, path: FieldPath = ()) -> Iterable[Entry | Fault]:
         """Yields an entry for each object, and a fault for each thing that is wrong."""
@@ -205,8 +229,10 @@ class _Unpacker:
             found = list(self.unpack(row["manifest"], (*path, "manifest")))
             yield from found
             if found and isinstance(found[0], Entry) and found[0].kind in RUN_KINDS:
-                for note in _corrections(digest_text(found[0].digest), row):
-                    yield from _checked(note, path)
+                digest, replaced = digest_text(found[0].digest), row.get("supersedesId")
+                self.rows.append(CatalogRow(digest, str(row.get("id")), replaced and str(replaced)))
+                if row.get("retractedAt"):
+                    yield from _checked(source_note(digest, "retracted"), path)
         elif table == "artifacts":
             for note in _artifact(row):
                 yield from _checked(note, path)
@@ -292,11 +318,3 @@ def _artifact(row: JsonObject) -> Iterator[JsonObject]:
     digest = str(row.get("contentDigest"))
     if re.fullmatch("sha256:[0-9a-f]{64}", digest) and (row.get("uri") or row.get("license")):
         yield source_note(digest, "artifact", url=row.get("uri"), license=row.get("license"))
-
-
-def _corrections(run: str, row: JsonObject) -> Iterator[JsonObject]:
-    """Notes what a row retracts or supersedes. An export is unsigned, so that has no effect."""
-    if row.get("retractedAt"):
-        yield source_note(run, "retracted")
-    if row.get("supersedesId"):
-        yield source_note(run, "supersedes")

@@ -7,7 +7,7 @@ from itertools import count, groupby
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self, TypeAlias
 
-from kstore.core.manifests.checks import Checked, check_pieces
+from kstore.core.manifests.checks import CatalogRow, Checked, check_pieces, supersession_notes
 from kstore.core.manifests.files import FolderFilter, GivenFile, GivenStream, GivenValue, walk
 from kstore.core.manifests.pieces import (
     JSON_LINES_SUFFIXES,
@@ -82,10 +82,14 @@ class Inputs:
         self, workers: int, progress: Progress = no_progress, compress: bool = False
     ) -> Iterator[Batch]:
         """Yields the entries of all sources in order, and raises at the first invalid ones."""
+        rows: list[CatalogRow] = []
         for checked in self.check(_MOST_REFUSALS, workers, progress, compress):
             if checked.problems:
                 raise InvalidInputError(checked.problems)
             yield from checked.batches
+            rows += checked.rows
+        if notes := supersession_notes(rows):
+            yield Batch(notes)
 
     def check(
         self,

@@ -11,15 +11,18 @@ from kstore.core.model.digests import DIGEST_PREFIX
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.kinds import manifest_of
 
-Topic = Literal["artifact", "retracted", "supersedes"]
+Topic = Literal["artifact", "retracted", "superseded", "supersedes"]
 
-_START = "about-"
-NOTE_NAMES = f"{_START}{'[0-9a-f]' * 64}-*"
+WITHDRAWALS: tuple[Topic, ...] = ("retracted", "superseded")
+"""The topics that say that a run's source no longer stands by it."""
+
+NOTE_START = "about-"
+NOTE_NAMES = f"{NOTE_START}{'[0-9a-f]' * 64}-*"
 """The name of every note fits this glob pattern."""
 
 
 def note_name(digest: str, topic: Topic) -> str:
-    return f"{_START}{digest.removeprefix(DIGEST_PREFIX)}-{topic}"
+    return f"{NOTE_START}{digest.removeprefix(DIGEST_PREFIX)}-{topic}"
 
 
 def source_note(digest: str, topic: Topic, **fields: object) -> JsonObject:
@@ -31,5 +34,5 @@ def source_note(digest: str, topic: Topic, **fields: object) -> JsonObject:
 
 def parse_note_name(name: str) -> tuple[str, str] | None:
     """Returns the digest and the topic, or None for the name of a source's credit notice."""
-    match = re.fullmatch(_START + "([0-9a-f]{64})-(.*)", name)
+    match = re.fullmatch(NOTE_START + "([0-9a-f]{64})-(.*)", name)
     return (DIGEST_PREFIX + match[1], match[2]) if match else None

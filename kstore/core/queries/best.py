@@ -377,7 +377,7 @@ def _row(view: Snapshot, question: _Question, answer: _Answer) -> BestRow:
         cases=facts.cases,
         contender=row.configuration or title_of(contender),
         authors=authors_of(contender),
-        lead=runner_up and ranks.lead_over(run.value, runner_up[1].value, row.better),
+        lead=runner_up and ranks.lead_over(run.ranked_value, runner_up[1].ranked_value, row.better),
         tied=runner_up is not None and runner_up[0] == rank,
         language=origin.language,
         license=origin.license,

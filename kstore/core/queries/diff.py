@@ -60,14 +60,14 @@ def diff(view: Snapshot, left: StoredObject, right: StoredObject) -> Diff:
     maker, ratio = RowMaker(view), None
     bases = [maker.group(run.group_id).basis for run in (left_run, right_run)]
     reasons = list(_why_apart(view, bases[0], bases[1]))
-    if left_run.value is None or right_run.value is None:
-        reasons += [
-            f"{run.name} has no measurement" for run in (left_run, right_run) if run.value is None
-        ]
+    before, after = left_run.ranked_value, right_run.ranked_value
+    if before is None or after is None:
+        unmeasured = (run for run in (left_run, right_run) if run.ranked_value is None)
+        reasons += [f"{run.name} has no measurement" for run in unmeasured]
     elif not reasons and left_run.unit != right_run.unit:
         reasons.append(f"unit: {left_run.unit} → {right_run.unit}")
-    elif not reasons and left_run.value and isfinite(right_run.value / left_run.value):
-        ratio = right_run.value / left_run.value
+    elif not reasons and before and isfinite(after / before):
+        ratio = after / before
     return Diff(
         comparable=not reasons,
         ratio=ratio,

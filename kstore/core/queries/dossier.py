@@ -14,7 +14,7 @@ from kstore.core.model.keys import PublicKey
 from kstore.core.model.kinds import BLOB, REFERENCES, RUN_KINDS, STATEMENT, artifacts, references
 from kstore.core.model.statement import Statement, StatementType
 from kstore.core.queries.candidates import parents
-from kstore.core.queries.provenance import CodeOrigin, code_origin, note_about, source_notices
+from kstore.core.queries.provenance import CodeOrigin, code_origin, source_notices
 from kstore.core.ranking.group_facts import FactsReader, GroupFacts
 from kstore.core.ranking.ranks import lead_over
 from kstore.core.ranking.rows import RowMaker, RunRow
@@ -125,6 +125,7 @@ class Dossier(RunRow):
     rerun_of: str | None = None
     """The digest of the claim, if the run is a rerun."""
     reruns: tuple[RunRow, ...] = ()
+    """The runs that runners have signed as its reruns."""
     runner_up: RunRow | None = None
     """The best run of its group after the leader."""
     lead: float | None = None
@@ -141,7 +142,7 @@ class Dossier(RunRow):
     The row of one that the store lacks has an empty name.
     """
     retracted_by_source: bool = False
-    """Whether a catalog export marked the run as retracted, which does not unrank it."""
+    """Whether a catalog export marked the run as retracted, and no runner measured it."""
 
     @property
     def license(self) -> str | None:
@@ -221,7 +222,7 @@ def _with_standing(view: Snapshot, found: Dossier, maker: RowMaker, reader: Fact
     rerun_digests = dict.fromkeys(
         s.subject
         for s in found.statements
-        if s.type == StatementType.RERUN and s.subject != found.digest
+        if s.type == StatementType.RERUN and s.subject != found.digest and s.trusted
     )
     reruns = (view.runs.with_digest(digest) for digest in rerun_digests)
     assert found.manifest is not None
@@ -236,7 +237,7 @@ def _with_standing(view: Snapshot, found: Dossier, maker: RowMaker, reader: Fact
             maker.row(parent) if parent else RunRow(digest=digest, kind=found.kind, name="")
             for digest, parent in parents(view, found.manifest)
         ),
-        retracted_by_source=note_about(view, found.digest, "retracted") is not None,
+        retracted_by_source="RETRACTED_BY_SOURCE" in row.ineligible,
         reasons=judgement.reasons,
         rerun_of=judgement.rerun_of,
         reruns=tuple(maker.row(rerun) for rerun in reruns if rerun),
@@ -248,7 +249,7 @@ def _with_leader(found: Dossier, group: Group, unit: str | None, maker: RowMaker
     leader, runner_up = (*maker.front(group, unit), None, None)[:2]
     lead = None
     if leader and runner_up and (found.row is None or found.digest == leader.digest):
-        lead = lead_over(leader.value, runner_up.value, leader.better)
+        lead = lead_over(leader.ranked_value, runner_up.ranked_value, leader.better)
     ranked = maker.count_ranked(group, unit)
     return attrs.evolve(found, leader=leader, runner_up=runner_up, lead=lead, ranked=ranked)
 

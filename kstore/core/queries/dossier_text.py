@@ -20,9 +20,21 @@ _REASON_TEXTS = {
     "IMPOSSIBLE_TIME": "its time is too short for any timer to have measured",
     "RETRACTED": "a maintainer retracted it",
     "SUPERSEDED": "a maintainer superseded it",
+    "RETRACTED_BY_SOURCE": "its source retracted it",
+    "SUPERSEDED_BY_SOURCE": "its source superseded it",
+    "DISPUTED": "a runner's rerun disputes it",
+    "FOUND_WRONG": "its code gave wrong results in another run of this workload",
     "WRONG_REFERENCE_KIND": "one of its digests names a manifest of the wrong kind",
     "RERUN": "it is a rerun, listed under its claim",
     "BELOW_REQUIRED_EVIDENCE": "its evidence is below the required level",
+}
+_CORRECTIONS = {
+    "RETRACTED": "Retracted",
+    "SUPERSEDED": "Superseded",
+    "RETRACTED_BY_SOURCE": "Retracted by its source",
+    "SUPERSEDED_BY_SOURCE": "Superseded by its source",
+    "DISPUTED": "Disputed",
+    "FOUND_WRONG": "Found wrong",
 }
 
 
@@ -40,9 +52,9 @@ def reason_text(code: str) -> str:
 
 def distance_to(row: RunRow, leader: RunRow) -> str:
     """Says how far a ranked run is from the leader: `1.25× the leader's 487.7 µs`."""
-    if row.value is None or not leader.value:
+    if row.ranked_value is None or not leader.ranked_value:
         return f"the leader has {leader.quantity}"
-    return f"{row.value / leader.value:.3g}× the leader's {leader.quantity}"
+    return f"{row.ranked_value / leader.ranked_value:.3g}× the leader's {leader.quantity}"
 
 
 class RunText:
@@ -66,6 +78,21 @@ class RunText:
         return f"{row.quantity} {row.statistic} {row.metric}" if row.quantity else "No measurement"
 
     @property
+    def witnessed(self) -> str | None:
+        """Who measured the run, when and how, beside what the run claims."""
+        row = self._row
+        if row.measured is None:
+            return None
+        runs = len({witness.run for witness in row.measured_by})
+        parts = (
+            f"Measured {row.dated_at[:10]} by {row.witnessed}",
+            runs > 1 and f"the median of {runs} runs",
+            row.claimed_quantity and f"claimed {row.claimed_quantity}",
+            row.value is None and "no value was claimed",
+        )
+        return " · ".join(part for part in parts if part)
+
+    @property
     def standing(self) -> str:
         """The run's rank or why it has none, and when it was observed."""
         row, ranked = self._row, count(self._dossier.ranked, "run")
@@ -74,7 +101,6 @@ class RunText:
         else:
             place = f"Rank {row.rank} of {ranked} in its comparison group"
         kind = ["source-native comparison"] if self._native else []
-        kind += ["retracted by its source"] * self._dossier.retracted_by_source
         return " · ".join([place, *kind, f"observed {self._spec['observedAt'][:10]}"])
 
     @property
@@ -104,9 +130,7 @@ class RunText:
     @property
     def corrections(self) -> list[str]:
         """What a reader must know before relying on the run."""
-        stated = {"RETRACTED": "Retracted", "SUPERSEDED": "Superseded"}
-        found = [stated[code] for code in self._row.ineligible if code in stated]
-        return found + ["Retracted by its source"] * self._dossier.retracted_by_source
+        return [_CORRECTIONS[code] for code in self._row.ineligible if code in _CORRECTIONS]
 
     @property
     def highlights(self) -> str | None:
@@ -131,7 +155,7 @@ class RunText:
             self.title,
             self.measurement,
             self._source_name(),
-            f"observed {self._spec['observedAt'][:10]}",
+            f"{'measured' if self._row.measured_at else 'observed'} {self._row.dated_at[:10]}",
         )
         return ". ".join(filter(None, parts)) + f". {self._dossier.digest}"
 
@@ -156,6 +180,7 @@ class RunText:
                 Section("Protocol", list(self._protocol())),
                 Section("Environment", list(self._environment())),
             ]
+        measurements = "Claimed measurements" if self._row.claimed_quantity else "Measurements"
         sections = [
             Section("Identity", [(label, text) for label, text in self._identity() if text]),
             Section("Code", list(self._code())),
@@ -163,7 +188,7 @@ class RunText:
             Section("Derived from", list(self._parents())),
             Section("Correctness", list(self._correctness())),
             Section("Workload", list(self._workload())),
-            Section("Measurements", list(self._measurements())),
+            Section(measurements, list(self._measurements())),
             *middle,
             Section("Source", list(self._credit())),
         ]

@@ -14,7 +14,7 @@ from kstore.core.model.kinds import (
     references,
 )
 from kstore.core.model.limits import MIB
-from kstore.core.model.source_notes import note_name
+from kstore.core.model.source_notes import WITHDRAWALS, note_name
 from kstore.core.model.terms import parse_query
 from kstore.core.queries.names import resolve_object
 from kstore.core.queries.provenance import data_sources, source_notices
@@ -91,7 +91,7 @@ def _notes(view: Snapshot, stored: StoredObject, manifest: JsonObject) -> Iterat
     """Returns what a catalog export said about a run, or about a manifest's files."""
     names = [note_name(digest, "artifact") for digest in artifacts(manifest).values()]
     if stored.kind in RUN_KINDS:
-        names += [note_name(stored.digest, "retracted"), note_name(stored.digest, "supersedes")]
+        names += [note_name(stored.digest, topic) for topic in (*WITHDRAWALS, "supersedes")]
     return (o for name in names for o in data_sources(view, name))
 
 

@@ -89,7 +89,7 @@ def newest_records(view: Snapshot, group: Group | None, limit: int | None) -> li
     maker, holders = RowMaker(view), {}
     found: list[RunRow] = []
     # Newest first, so that a limit reads only the groups that it needs.
-    for run in view.runs.newest(group and [group.id], -1):
+    for run in view.runs.latest_dated(group.id if group else None):
         if len(found) == sql_limit(limit):
             break
         if run.group_id not in holders:

@@ -113,8 +113,8 @@ def _by_name(view: Snapshot, rev: str) -> list[StoredObject]:
         return []
     found = [o for o in view.objects.with_name(name) if not kind or o.kind == kind]
     found = list({o.digest: o for o in reversed(found)}.values())
-    # Anyone can submit a name, so a root's relabelling or correction must be able to free it.
-    for is_preferred in (_is_shown_by_that_name, _is_run, _is_uncorrected):
+    # Anyone can submit a name, so what roots and runners have signed decides who keeps it.
+    for is_preferred in (_is_shown_by_that_name, _is_run, _is_uncorrected, _is_measured):
         if len(found) > 1:
             found = [o for o in found if is_preferred(view, o)] or found
     return found
@@ -130,7 +130,12 @@ def _is_run(view: Snapshot, stored: StoredObject) -> bool:
 
 def _is_uncorrected(view: Snapshot, stored: StoredObject) -> bool:
     run = view.runs.with_digest(stored.digest)
-    return run is None or not (run.retracted or run.superseded)
+    return run is None or not run.is_corrected
+
+
+def _is_measured(view: Snapshot, stored: StoredObject) -> bool:
+    run = view.runs.with_digest(stored.digest)
+    return run is not None and run.is_measured
 
 
 def _by_key(view: Snapshot, rev: str) -> list[Group]:
@@ -187,5 +192,6 @@ def _describe(view: Snapshot, target: _Target) -> str:
     if run := view.runs.with_digest(target.digest):
         # A rerun often has its claim's name.
         value = None if run.value is None else format_quantity(run.value, run.unit or "")
-        cells += [value or run.status, run.observed_at, "a rerun" if run.is_rerun else None]
+        rerun = "a rerun" if run.is_barred_as("RERUN") else None
+        cells += [value or run.status, run.observed_at, rerun]
     return "  ".join(filter(None, cells))

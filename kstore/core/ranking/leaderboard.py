@@ -129,9 +129,15 @@ def _on_metric(
         raise InputError(f"this group cannot be ranked on {abridge(metric)!r}; it has {choices}")
     if not is_serving:
         return group, members
-    measured = (maker.metrics(run)[chosen.replace("·", ":")] for run in members)
-    remeasured = [
-        run._replace(value=value, unit=unit)
-        for run, (value, unit) in zip(members, measured, strict=True)
-    ]
+    remeasured = [_with_primary(maker, run, chosen.replace("·", ":")) for run in members]
     return group._replace(basis=group.basis._replace(measure=chosen)), remeasured
+
+
+def _with_primary(maker: RowMaker, run: IndexedRun, metric: str) -> IndexedRun:
+    value, unit = maker.metrics(run)[metric]
+    if not run.is_measured:
+        return run._replace(value=value, unit=unit)
+    claimed = maker.metrics(run._replace(witnesses=None))[metric]
+    return run._replace(
+        value=claimed.value if claimed.unit == unit else None, measured=value, unit=unit
+    )

@@ -1,13 +1,16 @@
 """The rules of ranking-v1: which runs may rank, in which place, and which of them set records.
 
-Every rank that kstore shows is decided here. `Rules` and `TIE_ORDER` are data about a run's fields,
+Every rank that kstore shows is decided here. `Rules` and `tie_order` are data about a run's fields,
 so that the index can apply them to a large group in SQL without knowing any rule itself.
+
+A run that runners have measured ranks at their value, interval and date. Such runs settle their
+ties, their order and their records among themselves, and the others are then fitted around them.
 """
 
 import heapq
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from itertools import chain, groupby, islice, takewhile
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache, reduce
+from itertools import groupby, islice, takewhile
 from math import inf
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -22,32 +25,37 @@ _PICOSECOND_IN = {name: 0.001 / unit.size for unit in TIMES for name in unit.tok
 # A metric with one of these words is a share of a run's time, and a share can be nothing.
 _SHARES = {"system", "user", "gc", "pause", "wait", "queue", "idle", "overhead"}
 
-TIE_ORDER = (("strength", "descending"), ("observed", "descending"), ("raw_digest", "ascending"))
-"""The fields that order the runs of one rank: the strongest evidence first, and then the newest."""
-
-Result = tuple[float, Any, Any, Any]
-"""A run's value, the low and high ends of its interval or None, and the run or its number.
+Result = tuple[float, Any, Any, Any, Any]
+"""What a run ranks at: a value, its interval's low and high ends or None, whether it was taken over
+from another source, and last the run or its number.
 
 Plain tuples keep a large group quick to rank.
 """
 _value = itemgetter(0)
 
+_Reach = tuple[float, float, float, float]
+"""The ends of an interval, and the least and the greatest value that can tie with its run.
+
+Those lie one interval's width from the value, so that a worse run gains nothing by a wide interval.
+"""
+_NO_REACH: _Reach = (inf, -inf, inf, -inf)
+
 
 class Run(Protocol):
-    """A run as the rules see it, apart from the fields that `Rules` and `TIE_ORDER` name."""
+    """A run as the rules see it, apart from the fields that `Rules` and `tie_order` name."""
 
     @property
     def status(self) -> str: ...
     @property
-    def value(self) -> Any: ...
+    def barred(self) -> str | None: ...
     @property
-    def low(self) -> float | None: ...
+    def is_measured(self) -> bool: ...
     @property
-    def high(self) -> float | None: ...
+    def ranked_value(self) -> Any: ...
     @property
-    def source_native(self) -> bool: ...
+    def result(self) -> Result: ...
     @property
-    def observed(self) -> int: ...
+    def dated(self) -> int: ...
     @property
     def raw_digest(self) -> bytes: ...
 
@@ -66,17 +74,15 @@ class Rules(NamedTuple):
     def reasons(self, run: Run) -> tuple[str, ...]:
         """Gives the codes that keep a run out of ranks and records. An eligible run has none."""
         unmet = [field for field, fine in self.allowed if getattr(run, field) not in fine]
+        value = run.ranked_value
         applies = {
             f"STATUS_{run.status.upper()}": "status" in unmet,
-            "MISSING_PRIMARY_METRIC": run.value is None,
-            "UNKNOWN_DIRECTION": run.value is not None and self.better is None,
-            "IMPOSSIBLE_TIME": run.value is not None and run.value < self.least_value,
-            "RETRACTED": "retracted" in unmet,
-            "SUPERSEDED": "superseded" in unmet,
+            "MISSING_PRIMARY_METRIC": value is None,
+            "UNKNOWN_DIRECTION": value is not None and self.better is None,
+            "IMPOSSIBLE_TIME": value is not None and value < self.least_value,
             "WRONG_REFERENCE_KIND": "contender_kind" in unmet,
-            "RERUN": "is_rerun" in unmet,
         }
-        codes = tuple(filter(applies.get, applies))
+        codes = (*filter(applies.get, applies), *(run.barred or "").split())
         # Weak evidence is named only where nothing else is wrong.
         return ("BELOW_REQUIRED_EVIDENCE",) if unmet and not codes else codes
 
@@ -95,67 +101,86 @@ def rules_for(
         least = min(least, 0)
     allowed = (
         ("status", PASSING_STATUSES),
-        ("retracted", (None, 0)),
-        ("superseded", (None, 0)),
-        ("is_rerun", (None, 0)),
+        ("barred", (None,)),
         ("contender_kind", contender_kinds),
         ("strength", tuple(range(rank_from.strength, len(LEVELS)))),
     )
     return Rules(better, least, allowed)
 
 
+def tie_order(better: Better | None) -> tuple[tuple[str, bool], ...]:
+    """Names the fields that order the runs of one rank, each with whether it descends."""
+    by_value = ("ranked_value", better == "higher")
+    among_equals = ("strength", True), ("dated", True), ("raw_digest", False)
+    return ("is_measured", True), by_value, *among_equals
+
+
 def ranked(eligible: Iterable[R], better: Better) -> Iterator[tuple[int, R]]:
     """Yields eligible runs with their ranks, in the order of a leaderboard."""
-    results: list[Result] = [(run.value, run.low, run.high, run) for run in eligible]
-    results.sort(key=_value, reverse=better == "higher")
-    own = (result for result in results if not result[3].source_native)
-    native = (result for result in results if result[3].source_native)
-    for rank, tie in enumerate(ties(own, native, better), 1):
-        runs = [result[3] for result in tie]
-        for field, order in reversed(TIE_ORDER) if len(runs) > 1 else ():
-            runs.sort(key=attrgetter(field), reverse=order == "descending")
+    results = sorted((run.result for run in eligible), key=_value, reverse=better == "higher")
+    measured = (result for result in results if result[-1].is_measured)
+    claimed = (result for result in results if not result[-1].is_measured)
+    for rank, tie in enumerate(ties(measured, claimed, better), 1):
+        runs = [result[-1] for result in tie]
+        for field, descends in reversed(tie_order(better)) if len(runs) > 1 else ():
+            runs.sort(key=attrgetter(field), reverse=descends)
         for run in runs:
             yield rank, run
 
 
-def ties(own: Iterator[Result], native: Iterator[Result], better: Better) -> Iterator[list[Result]]:
+def ties(
+    measured: Iterable[Result], claimed: Iterable[Result], better: Better
+) -> Iterator[list[Result]]:
     """Yields the results of each rank in turn, and reads no further than it must.
 
-    `native` has the eligible runs with `sourceNative`, and `own` the others, each the best first.
+    `measured` has the eligible runs that runners have measured, and `claimed` the others, each the
+    best first.
     """
-    first_native = list(islice(native, 1))
-    if not first_native:
-        return _ties_by_interval(own)
-    # One result taken over from another source ends all ties by interval in its group.
-    merged = heapq.merge(own, chain(first_native, native), key=_value, reverse=better == "higher")
-    return (list(equals) for _, equals in groupby(merged, _value))
+    settled: dict[float, float] = {}
+
+    def settling() -> Iterator[Result]:
+        for tie in _ties(measured, {}):
+            settled[_value(tie[0])] = _value(tie[-1])
+            yield from tie
+
+    return _ties(heapq.merge(settling(), claimed, key=_value, reverse=better == "higher"), settled)
 
 
-def _ties_by_interval(results: Iterable[Result]) -> Iterator[list[Result]]:
+def _ties(results: Iterable[Result], settled: Mapping[float, float]) -> Iterator[list[Result]]:
+    """Parts results into ties. `settled` has the last value of each measured tie, by its first.
+
+    No result can split a settled tie, or join two of them.
+    """
     tie: list[Result] = []
-    tie_low, tie_high = inf, -inf
-    for _, equals in groupby(results, _value):
-        newcomers = list(equals)
-        _, low, high, _ = newcomers[0]
-        if len(newcomers) > 1:
-            low, high = _innermost_ends(newcomers)
-        # Each new run overlaps every run of the tie exactly when the innermost ends do.
-        if low is not None and low <= tie_high and high >= tie_low:
+    reach, has_settled, until = _NO_REACH, False, None
+    for value, equals in groupby(results, _value):
+        newcomers, is_settled = list(equals), value in settled
+        own, joins = [], False
+        for _, low, high, is_native, _ in newcomers:
+            # An interval counts if it holds its value, and was not taken over from another source.
+            if low is not None and not is_native and low <= value <= high:
+                own.append((low, high, value - (high - low), value + (high - low)))
+                joins |= low <= reach[1] and high >= reach[0] and reach[2] <= value <= reach[3]
+        if until is not None or (joins and not (is_settled and has_settled)):
             tie += newcomers
-            tie_low, tie_high = max(tie_low, low), min(tie_high, high)
+            own.append(reach)
         else:
             if tie:
                 yield tie
-            tie = newcomers
-            tie_low, tie_high = (inf, -inf) if low is None else (low, high)
+            tie, has_settled = newcomers, False
+        reach = reduce(_shared, own) if own else _NO_REACH
+        if is_settled:
+            has_settled, until = True, settled[value]
+        if value == until:
+            until = None
     if tie:
         yield tie
 
 
-def _innermost_ends(results: list[Result]) -> tuple[Any, Any]:
-    """Finds the highest low and the lowest high, or None for both if a run has no interval."""
-    lows, highs = [result[1] for result in results], [result[2] for result in results]
-    return (None, None) if None in lows else (max(lows), min(highs))
+def _shared(one: _Reach, other: _Reach) -> _Reach:
+    """Narrows a reach to what two runs share. A run that meets this one meets both."""
+    overlap = max(one[0], other[0]), min(one[1], other[1])
+    return *overlap, max(one[2], other[2]), min(one[3], other[3])
 
 
 def front(board: Iterator[tuple[int, R]], better: Better | None) -> list[tuple[int, R]]:
@@ -164,7 +189,8 @@ def front(board: Iterator[tuple[int, R]], better: Better | None) -> list[tuple[i
     if len(first) < 2:
         return first
     rivals = [first[1], *takewhile(lambda other: other[0] == first[1][0], board)]
-    return [first[0], (max if better == "higher" else min)(rivals, key=lambda r: r[1].value)]
+    best = max if better == "higher" else min
+    return [first[0], best(rivals, key=lambda rival: rival[1].ranked_value)]
 
 
 def lead_over(leader: float | None, other: float | None, better: Better | None) -> float | None:
@@ -176,9 +202,17 @@ def lead_over(leader: float | None, other: float | None, better: Better | None) 
 
 
 def records(eligible: Iterable[R], better: Better) -> Iterator[R]:
-    """Yields the eligible runs that beat every earlier one, oldest first."""
-    sign, best = 1 if better == "lower" else -1, inf
-    for run in sorted(eligible, key=lambda r: (r.observed, sign * r.value, r.raw_digest)):
-        if sign * run.value < best:
-            best = sign * run.value
+    """Yields the eligible runs that beat every earlier one, oldest first.
+
+    Anyone can claim any date, so a measured run need only beat the earlier measured ones.
+    """
+    sign, best, best_measured = 1 if better == "lower" else -1, inf, inf
+    for run in sorted(
+        eligible, key=lambda r: (r.dated, sign * r.ranked_value, not r.is_measured, r.raw_digest)
+    ):
+        cost = sign * run.ranked_value
+        if cost < (best_measured if run.is_measured else best):
             yield run
+        best = min(best, cost)
+        if run.is_measured:
+            best_measured = min(best_measured, cost)

@@ -3,13 +3,16 @@
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import attrs
 
+from kstore.core.evidence.levels import Witness, median
 from kstore.core.evidence.policy import Level
 from kstore.core.model.digests import digest_text, short
 from kstore.core.model.direction import Better
+from kstore.core.model.json_values import parse_json
 from kstore.core.model.manifest_text import configuration_summary
 from kstore.core.model.units import format_quantity
 from kstore.core.ranking import ranks
@@ -41,26 +44,62 @@ class RunRow:
     statistic: str | None = None
     unit: str | None = None
     value: float | None = None
+    """The value that the run's manifest claims. A submission has none."""
     interval: tuple[float, float] | None = None
     """The ends of the value's 95% confidence interval, if the run states one."""
+    measured: float | None = None
+    """The median of what runners measured, at which the run ranks, or None if none has."""
+    measured_interval: tuple[float, float] | None = None
+    measured_at: str | None = None
+    """When a runner first measured the run, which is its date among the records."""
+    measured_by: tuple[Witness, ...] = ()
+    """Who measured the run, on which hardware and in which isolation."""
     better: Better | None = None
     """Whether a `lower` or a `higher` value is better, or None if that is unknown."""
     rank: int | None = None
     """The run's place in its group, counted from 1, or None if the run is ineligible."""
     evidence: Level | None = None
     disputed: bool = False
-    """Whether a runner's rerun disagrees with the run."""
+    """Whether a runner's rerun disagrees with the run, which then has no rank."""
     ineligible: tuple[str, ...] = ()
     """The codes of the reasons why the run has no rank, such as `RETRACTED`."""
     configuration: str | None = None
     """A serving run's stack and settings, on one line."""
     metrics: Mapping[str, Quantity] = attrs.field(factory=dict, hash=False)
-    """All measurements of a serving run, by `metric:statistic`."""
+    """All measurements of a serving run, by `metric:statistic`. The runners' replace its own."""
+
+    @property
+    def ranked_value(self) -> float | None:
+        """The value that counts: what runners measured, or else what the run claims."""
+        return self.value if self.measured is None else self.measured
+
+    @property
+    def ranked_interval(self) -> tuple[float, float] | None:
+        """The 95% confidence interval of `ranked_value`."""
+        return self.interval if self.measured is None else self.measured_interval
+
+    @property
+    def dated_at(self) -> str:
+        """The time that counts: when runners first measured the run, or else its own."""
+        return self.measured_at or self.observed_at or ""
 
     @property
     def quantity(self) -> str:
-        """The value as people read it, such as `609.7 µs`."""
-        return "" if self.value is None else format_quantity(self.value, self.unit or "")
+        """The value that counts as people read it, such as `609.7 µs`."""
+        value = self.ranked_value
+        return "" if value is None else format_quantity(value, self.unit or "")
+
+    @property
+    def claimed_quantity(self) -> str:
+        """The claimed value as people read it, if runners measured another."""
+        differs = self.value is not None and self.measured not in (None, self.value)
+        return format_quantity(self.value or 0, self.unit or "") if differs else ""
+
+    @property
+    def witnessed(self) -> str:
+        """Who measured the run and how, such as `lab-a on NVIDIA H100, in bubblewrap`."""
+        each = (f"{found.operator} {found.conditions}".rstrip() for found in self.measured_by)
+        return "; ".join(dict.fromkeys(each))
 
     @property
     def short_group(self) -> str:
@@ -122,9 +161,10 @@ class RowMaker:
         """Makes a run's row, which takes ranking its whole group if the run is eligible."""
         group = self.group(run.group_id)
         reasons = self.why_ineligible(run, group)
-        if reasons or run.value is None:
+        value = run.ranked_value
+        if reasons or value is None:
             return self.placed_row(run, group, None, reasons)
-        cost = -run.value if group.better(run.unit) == "higher" else run.value
+        cost = -value if group.better(run.unit) == "higher" else value
         rank = bisect_left(self._table(group, run.unit).last_costs, cost) + 1
         return self.placed_row(run, group, rank)
 
@@ -147,11 +187,15 @@ class RowMaker:
             statistic=statistic,
             unit=run.unit,
             value=run.value,
-            interval=None if run.low is None or run.high is None else (run.low, run.high),
+            interval=_interval(run.low, run.high),
+            measured=run.measured,
+            measured_interval=_interval(run.measured_low, run.measured_high),
+            measured_at=run.measured_at,
+            measured_by=_witnesses(run),
             better=group.better(run.unit),
             rank=rank,
             evidence=run.level,
-            disputed=bool(run.disputed),
+            disputed=run.is_barred_as("DISPUTED"),
             ineligible=reasons,
             configuration=self._configuration(run) if is_serving else None,
             metrics=self.metrics(run) if is_serving else {},
@@ -167,7 +211,7 @@ class RowMaker:
         The cost follows what is taken, not the size of the group.
         """
         for rank, tie in enumerate(self.ties(group, unit), 1):
-            for run in self._view.runs.of_tie(tie):
+            for run in self._view.runs.of_tie(tie, group.better(unit)):
                 yield rank, run
 
     def front(self, group: Group, unit: str | None) -> list[RunRow]:
@@ -185,8 +229,8 @@ class RowMaker:
         rules = self._rules_of(group, unit)
         if rules.better is None:
             return iter(())
-        own, native = (self._view.runs.results(group, unit, rules, sort) for sort in (False, True))
-        return ranks.ties(own, native, rules.better)
+        results = partial(self._view.runs.results, group, unit, rules)
+        return ranks.ties(results(is_measured=True), results(is_measured=False), rules.better)
 
     def group(self, group_id: int) -> Group:
         if group_id not in self._groups:
@@ -199,9 +243,13 @@ class RowMaker:
 
     def metrics(self, serving_run: IndexedRun) -> dict[str, Quantity]:
         """Reads all of a serving run's measurements, of which the index has only the primary."""
-        manifest = self._view.manifest(serving_run.digest)
-        assert manifest is not None
-        return serving_metrics(manifest["spec"])
+        digests = dict.fromkeys(found.run for found in _witnesses(serving_run))
+        manifests = filter(None, map(self._view.manifest, digests or [serving_run.digest]))
+        each = [serving_metrics(manifest["spec"]) for manifest in manifests]
+        return {
+            name: Quantity(median([m[name].value for m in each if m[name].unit == unit]), unit)
+            for name, (_, unit) in each[0].items()
+        }
 
     def limit_memory(self) -> None:
         """Forgets what has grown large. A long listing calls it after each page."""
@@ -234,6 +282,14 @@ class RowMaker:
             stack = found and view.manifest(found["spec"]["stackDigest"], "ServingStackRevision")
             self._configurations[digest] = configuration_summary(found, stack) if found else None
         return self._configurations[digest]
+
+
+def _interval(low: float | None, high: float | None) -> tuple[float, float] | None:
+    return None if low is None or high is None else (low, high)
+
+
+def _witnesses(run: IndexedRun) -> tuple[Witness, ...]:
+    return tuple(map(Witness._make, parse_json(run.witnesses))) if run.witnesses else ()
 
 
 def sql_limit(limit: int | None) -> int:

@@ -104,7 +104,7 @@ class _Scorer:
     def can_be_judged(self, run: IndexedRun) -> bool:
         """Tells whether a run's direction is known. Without one, a failure is no loss."""
         group = self._maker.group(run.group_id)
-        if run.value is None:
+        if run.ranked_value is None:
             return group.stated_better != UNKNOWN
         return group.better(run.unit) is not None
 
@@ -145,9 +145,9 @@ class _Scorer:
         """Judges each contender by its best run."""
         board, is_higher = list(ranked(contest.runs, contest.better)), contest.better == "higher"
         # A tie is not listed by value.
-        board.sort(key=lambda placed: placed[1].value or 0, reverse=is_higher)
-        reference = next((run.value for _, run in board if run.seq in of_baseline), None)
-        best = {self._contender(run): (rank, run.value) for rank, run in reversed(board)}
+        board.sort(key=lambda placed: placed[1].ranked_value or 0, reverse=is_higher)
+        reference = next((run.ranked_value for _, run in board if run.seq in of_baseline), None)
+        best = {self._contender(run): (rank, run.ranked_value) for rank, run in reversed(board)}
         return {
             who: _Outcome(
                 True, rank == 1, len(best) == 1, lead_over(value, reference, contest.better)
@@ -157,7 +157,7 @@ class _Scorer:
 
     def _measure(self, run: IndexedRun) -> Hashable:
         basis = self._maker.group(run.group_id).basis
-        return None if run.value is None else (basis.measure, run.unit)
+        return None if run.ranked_value is None else (basis.measure, run.unit)
 
     def _problem(self, run: IndexedRun) -> Hashable:
         if run.group_id not in self._problems:

@@ -122,7 +122,7 @@ class Board:
     def history(self) -> list[RunRow]:
         """Lists the ranked runs of the first unit, oldest first, since a chart has one axis."""
         rows = (row for row in self.ranked if row.unit == self.ranked[0].unit)
-        return sorted(rows, key=lambda row: (microseconds(row.observed_at or ""), row.digest))
+        return sorted(rows, key=lambda row: (microseconds(row.dated_at), row.digest))
 
     @cached_property
     def record_rows(self) -> list[RunRow]:
@@ -203,4 +203,4 @@ def _suite(filter_name: str, value: str, name: str) -> tuple[str, str] | None:
 def _gain(records: Sequence[RunRow]) -> str:
     if len(records) == 1:
         return "first"
-    return format_change(records[0].value or 0.0, records[1].value or 0.0)
+    return format_change(records[0].ranked_value or 0.0, records[1].ranked_value or 0.0)

@@ -91,12 +91,12 @@ def serving_plot(ranked: Sequence[RunRow]) -> ServingPlot | None:
 
 def chart(history: Sequence[RunRow], records: Sequence[RunRow]) -> Chart:
     """`history` is oldest first, has one unit, and holds the records."""
-    axis, unit = _Axis([row.value or 0.0 for row in history]), history[0].unit or ""
-    moments = [datetime.fromisoformat(row.observed_at or "") for row in history]
+    axis, unit = _Axis([row.ranked_value or 0.0 for row in history]), history[0].unit or ""
+    moments = [datetime.fromisoformat(row.dated_at) for row in history]
     evenly_spaced = moments[0] == moments[-1]
     shares, labels = _in_order(moments) if evenly_spaced else _in_time(moments)
     dots = {
-        row.digest: Dot(_across(share), axis.place(row.value or 0.0), row)
+        row.digest: Dot(_across(share), axis.place(row.ranked_value or 0.0), row)
         for row, share in zip(history, shares, strict=True)
     }
     record_dots = [dots.pop(row.digest) for row in records]
@@ -153,8 +153,8 @@ class Bar(NamedTuple):
 
 def bars(rows: Sequence[RunRow]) -> list[Bar]:
     """Makes bars from zero, on one scale. All the rows have a value, in one unit."""
-    values = [row.value or 0.0 for row in rows]
-    ends = [0.0, *values, *(end for row in rows for end in row.interval or ())]
+    values = [row.ranked_value or 0.0 for row in rows]
+    ends = [0.0, *values, *(end for row in rows for end in row.ranked_interval or ())]
     largest = max(map(abs, ends)) or 1.0
     longest = median_low(map(abs, values)) * _LONGEST_BAR
     # Dividing by the largest first keeps differences finite.
@@ -168,7 +168,7 @@ def bars(rows: Sequence[RunRow]) -> list[Bar]:
         Bar(
             start=min(place(0), place(value)),
             length=round(abs(place(value) - place(0)), 1),
-            interval=row.interval and (place(row.interval[0]), place(row.interval[1])),
+            interval=(place(own[0]), place(own[1])) if (own := row.ranked_interval) else None,
             cut_off=abs(value) / largest > reach,
         )
         for row, value in zip(rows, values, strict=True)

@@ -14,7 +14,7 @@ from kstore.bench.settings import Settings
 from kstore.core.evidence.trust import TrustedKey, trusted_keys
 from kstore.core.model.statement import StatementType
 from kstore.core.queries.dossier import Dossier, dossier
-from kstore.core.queries.dossier_text import RunText
+from kstore.core.queries.dossier_text import RunText, reason_text
 from kstore.core.ranking.group_facts import FactsReader
 from kstore.core.ranking.rows import RowMaker, RunRow
 from kstore.core.ranking.standings import standings
@@ -39,6 +39,12 @@ from kstore.web.site.search import GroupSummary, Overview, summarise
 _DEFAULT_TITLE = "Benchmark results"
 _REVISIONS_A_PAGE = 200
 _REVISIONS_WHEN_LEAN = 50
+_OTHER_ALERTS = {
+    "RETRACTED_BY_SOURCE": "Retracted",
+    "SUPERSEDED_BY_SOURCE": "Superseded",
+    "DISPUTED": "Disputed",
+    "FOUND_WRONG": "Found wrong",
+}
 _CORRECTIONS = {StatementType.RETRACTION: "Retracted", StatementType.SUPERSESSION: "Superseded"}
 
 
@@ -236,10 +242,8 @@ def _alerts(view: Snapshot, dossier: Dossier) -> list[_Alert]:
             successor = statement.predicate.get("by")
             run = successor if successor and view.runs.with_digest(successor) else None
             found.append(_Alert(_CORRECTIONS[statement.type], reason, run))
-    if dossier.retracted_by_source:
-        found.append(_Alert("Retracted", "its source has withdrawn this run"))
-    if dossier.disputed:
-        found.append(_Alert("Disputed", "a granted runner's rerun contradicts this run"))
+    held = (code for code in dossier.ineligible if code in _OTHER_ALERTS)
+    found += (_Alert(_OTHER_ALERTS[code], reason_text(code)) for code in held)
     return found
 
 

@@ -115,7 +115,7 @@ def summarise(board: Board) -> GroupSummary:
         evidence=str(leader.evidence) if leader else "",
         disputed="disputed" if leader and leader.disputed else "",
         runs=f"{len(members):,}",
-        value=sort_key(leader.value, leader.unit) if leader else "",
+        value=sort_key(leader.ranked_value, leader.unit) if leader else "",
         operation=_brief(facts.operation),
         product=_brief(_product(facts.gpu or "")),
         reached=" ".join(LEVELS[: strongest + 1]),
@@ -135,7 +135,7 @@ def summarise(board: Board) -> GroupSummary:
             _brief(contender.who),
             row.quantity,
             gain,
-            *(row.observed_at or "").split("T"),
+            *row.dated_at.split("T"),
         )
         for row, contender, gain in board.latest_records(_MOST_RECORDS)
     ]

@@ -189,14 +189,14 @@ def test_one_key_granted_to_two_operators_does_not_replicate(board, keys):
     assert _standing(board) == "verified"
 
 
-def test_verifying_the_leader_moves_no_rank_and_no_record(board, keys):
+def test_a_verified_leader_keeps_its_rank_and_holds_its_record_from_its_rerun_on(board, keys):
     board.rerun("claim", key=keys.runner, result=_again(990))
     assert [(row.name, row.rank) for row in board.rank("claim")] == [
         ("claim", 1),
         ("rival", 2),
         ("again-9", None),
     ]
-    assert [row.name for row in board.log(records=True)] == ["claim"]
+    assert [row.name for row in board.log(records=True)] == ["claim", "rival"]
     assert [row.name for row in board.show("claim").reruns] == ["again-9"]
 
 

@@ -17,7 +17,7 @@ def test_an_unchecked_backdated_run_neither_leads_nor_hides_the_records(board, k
     board.add(make.run("better", 900, day=3))
     board.sign("claim", "better", key=keys.runner)
     board.add(make.run("cheat", 1, observedAt="2001-01-01T00:00:00Z"))
-    assert [row.name for row in board.log(records=True)] == ["cheat"]
+    assert [row.name for row in board.log(records=True)] == ["better", "claim", "cheat"]
 
     cli("policy", "set", "--rank-from", "verified", "--key", keys.root.openssh().decode())
     below = ("BELOW_REQUIRED_EVIDENCE",)

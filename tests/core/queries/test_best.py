@@ -245,13 +245,13 @@ def test_an_exports_artifacts_give_a_link_and_are_not_counted_as_sources(store):
     assert shown.origin.copy_license == "LicenseRef-Data"
 
 
-def test_add_says_that_it_ignores_an_exports_retraction(cli, store, tmp_path):
+def test_add_and_show_say_that_an_export_retracts_a_run(cli, store, tmp_path):
     path = tmp_path / "export.jsonl"
     row = {"manifest": {"run": make.run()}, "retractedAt": "2026-02-01T00:00:00Z"}
     path.write_bytes(_export(("benchmark_runs", row)))
     for _ in range(2):
-        assert "marks 1 run as retracted" in cli("add", path).stderr
-    assert store.show("run").rank == 1
+        assert "not ranked: its source retracted it" in cli("add", path).stdout
+    assert store.show("run").rank is None
     assert "Retracted by its source. run." in cli("show", "run").stdout
 
 

@@ -49,14 +49,10 @@ def test_intervals_tie_only_if_each_overlaps_all_before_it(store):
     ]
 
 
-def test_a_source_native_run_ends_ties_by_interval(store):
-    overlapping = run("a", 10, interval=[8, 12], day=2), run("b", 11, interval=[9, 13])
-    failed = run("failed", 1, status="timeout", sourceNative={"source": "x"})
-    assert _ranks(store, *overlapping, failed) == [("a", 1), ("b", 1), ("failed", None)]
-    assert _ranks(store, run("native", 99, sourceNative={"source": "x"}))[:2] == [
-        ("a", 1),
-        ("b", 2),
-    ]
+def test_the_interval_of_a_source_native_run_ties_nothing(store):
+    native = {"sourceNative": {"source": "x"}}
+    overlapping = run("a", 10, interval=[8, 12], **native), run("b", 11, interval=[9, 13], **native)
+    assert _ranks(store, *overlapping) == [("a", 1), ("b", 2)]
 
 
 @pytest.mark.parametrize(

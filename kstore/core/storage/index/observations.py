@@ -8,12 +8,12 @@ from typing import NamedTuple
 from kstore.core.model.digests import digest_bytes, digest_text
 from kstore.core.ranking.groups import PASSING_STATUSES
 from kstore.core.storage.index.objects import Objects, StoredObject
-from kstore.core.storage.index.runs import Group, Groups
+from kstore.core.storage.index.runs import Group, Groups, is_barred_as
 from kstore.core.storage.index.schema import finds
 
 _STANDING_RUNS = (
     "FROM runs r LEFT JOIN standing s USING (seq)"
-    " WHERE NOT coalesce(s.retracted OR s.superseded OR s.is_rerun, 0)"
+    f" WHERE NOT {is_barred_as('RETRACTED', 'SUPERSEDED', 'RERUN')}"
 )
 _SELECT = f"SELECT r.observed, r.seq, r.grp, r.contender, r.status, r.value {_STANDING_RUNS}"
 _LISTED = "IN (SELECT value FROM json_each(?))"

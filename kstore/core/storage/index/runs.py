@@ -1,10 +1,11 @@
 """Finds groups and their runs in the index."""
 
+import heapq
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from kstore.core.evidence.policy import LEVELS, Level
@@ -18,7 +19,7 @@ from kstore.core.ranking.groups import (
     WorkloadFacts,
     group_ref,
 )
-from kstore.core.ranking.ranks import TIE_ORDER, Result, Rules
+from kstore.core.ranking.ranks import Result, Rules, tie_order
 from kstore.core.storage.index.objects import Objects, StoredObject
 from kstore.core.storage.index.schema import (
     KIND_CODES,
@@ -51,26 +52,36 @@ FROM = f"FROM runs r JOIN objects o USING (seq) {_STANDING}"
 STRENGTH = "max(coalesce(s.vouched, 0), r.has_raw_evidence AND coalesce(c.names_source, 0))"
 NEWEST_FIRST = "ORDER BY r.observed DESC, o.digest"
 
+RANKED_VALUE = "coalesce(s.measured, r.value)"
+
+_NAME = """coalesce(
+    (SELECT name FROM preferred WHERE seq = coalesce(s.credit, r.seq)),
+    (SELECT name FROM objects WHERE seq = s.credit), o.name)"""
 _SELECT_RUNS = f"""
-SELECT r.seq, o.digest, coalesce((SELECT name FROM preferred WHERE seq = r.seq), o.name), r.grp,
+SELECT r.seq, o.digest, {_NAME}, r.grp,
     r.contender, r.status, r.observed_at, r.observed, r.value, r.unit, r.low, r.high,
-    r.source_native, r.has_raw_evidence, c.kind, c.names_source, {STRENGTH},
-    s.disputed, s.retracted, s.superseded, s.is_rerun
+    r.source_native, r.has_raw_evidence, c.kind, c.names_source, {STRENGTH}, s.barred,
+    s.measured, s.low, s.high, s.dated_at, coalesce(s.dated, r.observed), s.witnesses
 {FROM}
 """
 _COLUMNS = {
     "status": "r.status",
+    "barred": "s.barred",
     "contender_kind": "c.kind",
     "strength": STRENGTH,
-    "observed": "r.observed",
+    "is_measured": "s.measured NOT NULL",
+    "ranked_value": RANKED_VALUE,
+    "dated": "coalesce(s.dated, r.observed)",
     "raw_digest": "o.digest",
-    **{flag: f"s.{flag}" for flag in ("retracted", "superseded", "is_rerun")},
 }
 """The SQL for each field of `IndexedRun` that the rules of ranking name."""
-_TIE_ORDER = ", ".join(
-    _COLUMNS[field] + " DESC" * (way == "descending") for field, way in TIE_ORDER
-)
 _CONTENDER_KINDS = {"BenchmarkRun": REVISION_KINDS, "ServingRun": ("ServingConfiguration",)}
+
+
+def is_barred_as(*codes: str) -> str:
+    """Returns SQL that tells whether the evidence holds one of these codes against a run."""
+    found = " OR ".join(f"instr(s.barred || ' ', '{code} ')" for code in codes)
+    return f"(s.barred NOT NULL AND ({found}))"
 
 
 class Group(NamedTuple):
@@ -228,10 +239,43 @@ class IndexedRun(NamedTuple):
     contender_kind: int | None
     source_named: bool
     strength: int
-    disputed: bool
-    retracted: bool
-    superseded: bool
-    is_rerun: bool
+    barred: str | None
+    """The codes that the evidence holds against the run, between spaces."""
+    measured: float | None
+    measured_low: float | None
+    measured_high: float | None
+    measured_at: str | None
+    dated: int
+    """When runners first measured the run, or else when it says that it was observed."""
+    witnesses: bytes | None
+    """The fields of each `Witness`, as JSON."""
+
+    @property
+    def is_measured(self) -> bool:
+        return self.measured is not None
+
+    @property
+    def ranked_value(self) -> float | None:
+        return self.value if self.measured is None else self.measured
+
+    @property
+    def result(self) -> Result:
+        if self.measured is not None:
+            return self.measured, self.measured_low, self.measured_high, False, self
+        assert self.value is not None
+        return self.value, self.low, self.high, self.source_native, self
+
+    @property
+    def retracted(self) -> bool:
+        return self.is_barred_as("RETRACTED")
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether a root has retracted or superseded the run."""
+        return self.retracted or self.is_barred_as("SUPERSEDED")
+
+    def is_barred_as(self, code: str) -> bool:
+        return self.barred is not None and code in self.barred.split()
 
     @property
     def digest(self) -> str:
@@ -302,33 +346,42 @@ class Runs:
         where = "" if group_ids is None else f"WHERE r.grp IN ({', '.join('?' * len(group_ids))})"
         return self.select(f"{where} {NEWEST_FIRST} LIMIT ?", [*(group_ids or ()), limit])
 
+    def latest_dated(self, group_id: int | None) -> Iterator[IndexedRun]:
+        """Yields the runs of a group or of all by `dated`, newest first, reading only as needed."""
+        chosen = "NOT NULL" if group_id is None else f"= {group_id:d}"
+        measured = self.select(f"WHERE s.grp {chosen} ORDER BY s.dated DESC, o.digest")
+        others = self.select(f"WHERE s.grp IS NULL AND r.grp {chosen} {NEWEST_FIRST}")
+        return heapq.merge(measured, others, key=attrgetter("dated"), reverse=True)
+
     def results(
-        self, group: Group, unit: str | None, rules: Rules, source_native: bool
+        self, group: Group, unit: str | None, rules: Rules, is_measured: bool
     ) -> Iterator[Result]:
-        """Yields what meets the rules, best first, of the runs with or without `sourceNative`."""
-        query = _results_query(rules, source_native)
+        """Yields what meets the rules, best first, of the measured runs or of the others."""
+        query = _results_query(rules, is_measured)
         return self._db.execute(query, [group.id, unit, rules.least_value])
 
-    def of_tie(self, tie: Iterable[Result]) -> Iterator[IndexedRun]:
+    def of_tie(self, tie: Iterable[Result], better: Better | None) -> Iterator[IndexedRun]:
         """Reads the whole runs of one rank, in the order in which a leaderboard lists them."""
-        clause = f"WHERE r.seq IN (SELECT value FROM json_each(?)) ORDER BY {_TIE_ORDER}"
-        return self.select(clause, [str([seq for _, _, _, seq in tie])])
+        order = ", ".join(_COLUMNS[field] + " DESC" * down for field, down in tie_order(better))
+        clause = f"WHERE r.seq IN (SELECT value FROM json_each(?)) ORDER BY {order}"
+        return self.select(clause, [str([result[-1] for result in tie])])
 
 
 @lru_cache(256)
-def _results_query(rules: Rules, source_native: bool) -> str:
-    """Spells the rules in SQL. The parameters are the group's id, the unit and the least value.
-
-    Both sorts of run are read at once, and one text for both would be compiled anew each time.
-    """
+def _results_query(rules: Rules, is_measured: bool) -> str:
+    """Spells the rules in SQL. The parameters are the group's id, the unit and the least value."""
     conditions = (
         " OR ".join(f"{_COLUMNS[field]} IS {'NULL' if v is None else repr(v)}" for v in values)
         or "0"
         for field, values in rules.allowed
     )
+    if is_measured:
+        t, value, native, sort = "s", "s.measured", "0", "1"
+    else:
+        t, value, native, sort = "r", "r.value", "r.source_native", "s.measured IS NULL"
     return (
-        f"SELECT r.value, r.low, r.high, r.seq FROM runs r {_STANDING}"
-        f" WHERE r.grp = ? AND r.source_native = {source_native:d} AND r.unit = ? AND r.value >= ?"
+        f"SELECT {value}, {t}.low, {t}.high, {native}, r.seq FROM runs r {_STANDING}"
+        f" WHERE {t}.grp = ? AND r.unit = ? AND {value} >= ? AND {sort}"
         f" AND ({') AND ('.join(conditions)})"
-        f" ORDER BY r.value {'DESC' if rules.better == 'higher' else 'ASC'}"
+        f" ORDER BY {value} {'DESC' if rules.better == 'higher' else 'ASC'}"
     )

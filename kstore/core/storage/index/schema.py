@@ -4,15 +4,20 @@ import sqlite3
 from collections.abc import Iterable
 from zlib import crc32
 
+from kstore.core.evidence.levels import WRONG_STATUSES
 from kstore.core.model.kinds import API_VERSIONS, BLOB, STATEMENT
 
-VERSION = 5
+VERSION = 6
 
 KINDS = (*API_VERSIONS, STATEMENT, BLOB)
 KIND_CODES = {kind: code for code, kind in enumerate(KINDS)}
 
 PREFIX_BYTES = 6
 """Hashes are indexed by their start, which halves the index. Every hit is then confirmed."""
+
+IS_WRONG = f"status IN {WRONG_STATUSES}"
+IS_SOURCE = f"kind = {KIND_CODES['DataSource']}"
+"""The conditions of the two partial indexes, which a query must spell alike to use them."""
 
 _TABLES = """
 -- The table `words` is made when it is first filled, and has the manifests up to `words_through`.
@@ -63,11 +68,13 @@ CREATE TABLE replaced_refs (name TEXT, digest TEXT, PRIMARY KEY (name, digest)) 
 CREATE TABLE mentions (seq INTEGER, subject BLOB, digest BLOB);
 CREATE INDEX mentions_by_statement ON mentions (seq);
 CREATE INDEX mentions_by_digest ON mentions (substr(digest, 1, 6));
--- What statements make of a run. `vouched` is 0 unless they raise its level.
+-- What the evidence makes of a run. `vouched` is 0 unless it raises the run's level. `credit` is
+-- the run whose name it ranks under. The columns from `grp` on are of what runners measured.
 CREATE TABLE standing (
-    seq INTEGER PRIMARY KEY, vouched INTEGER, disputed INTEGER, retracted INTEGER,
-    superseded INTEGER, is_rerun INTEGER
-)
+    seq INTEGER PRIMARY KEY, vouched INTEGER, barred TEXT, credit INTEGER, grp INTEGER,
+    dated_at TEXT, dated INTEGER, measured NUMERIC, low NUMERIC, high NUMERIC, witnesses BLOB
+);
+CREATE INDEX standing_by_group ON standing (grp, measured) WHERE grp NOT NULL
 """
 
 # A first load is faster if these are built after it.
@@ -80,9 +87,11 @@ _LOOKUPS = {
         f"groups_by_{field}": f"groups (substr({field}, 1, 6))"
         for field in ("workload", "operation", "protocol", "environment", "model")
     },
-    "runs_by_group": "runs (grp, source_native, value)",
+    "runs_by_group": "runs (grp, value)",
     "runs_by_time": "runs (observed)",
     "runs_by_contender": "runs (substr(contender, 1, 6))",
+    "wrong_runs": f"runs (contender) WHERE {IS_WRONG}",
+    "sources": f"objects (name) WHERE {IS_SOURCE}",
 }
 
 

@@ -74,7 +74,8 @@ _SEARCHED = {
 """The manifests of a run that may have a filter's words. The default is the run's own."""
 _NANOSECONDS = "CASE r.unit {} END".format(
     " ".join(
-        f"WHEN '{unit}' THEN round(r.value * {size}, 6)" for unit, size in NANOSECONDS_IN.items()
+        f"WHEN '{unit}' THEN round({runs.RANKED_VALUE} * {size}, 6)"
+        for unit, size in NANOSECONDS_IN.items()
     )
 )
 _IS_NOTE = f"o.kind = {KIND_CODES['DataSource']} AND o.name GLOB '{NOTE_NAMES}'"
@@ -270,7 +271,7 @@ class _Query:
         if term.filter == "kind":
             return f"o.kind = {KIND_CODES[str(term.value)]}"
         if term.filter == "disputed":
-            return f"coalesce(s.disputed, 0) = {int(term.value == 'true')}"
+            return f"{runs.is_barred_as('DISPUTED')} = {int(term.value == 'true')}"
         if term.filter == "pending":
             listed = f"(SELECT value FROM json_each({self.bind(str(pending_runs(self._view)))}))"
             return f"(r.seq IN {listed}) = {int(term.value == 'true')}"

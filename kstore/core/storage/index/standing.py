@@ -1,11 +1,13 @@
-"""Keeps in the index what trusted statements decide, so that a listing judges nothing.
+"""Keeps in the index what the evidence decides, so that a listing judges nothing.
 
 That is each run's standing, each manifest's preferred edition, and each ref's current updates. The
 rules are those of `evidence`, and `verify` compares the index with them.
 """
 
+import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import TYPE_CHECKING
 
 from kstore.core.evidence.authority import (
@@ -17,9 +19,10 @@ from kstore.core.evidence.authority import (
 from kstore.core.evidence.levels import RunEvidence, judge
 from kstore.core.evidence.policy import Level
 from kstore.core.model.digests import digest_bytes, digest_text
+from kstore.core.model.source_notes import NOTE_START, WITHDRAWALS, parse_note_name
 from kstore.core.model.statement import Statement, StatementType
 from kstore.core.storage.index import runs
-from kstore.core.storage.index.schema import finds, finds_manifest
+from kstore.core.storage.index.schema import IS_SOURCE, IS_WRONG, finds, finds_manifest
 
 if TYPE_CHECKING:
     from kstore.core.storage.snapshot import Snapshot
@@ -37,25 +40,50 @@ _BEARS_ON_TRUST = f"type IN {tuple(map(str, AUTHORITY_STATEMENTS))}"
 
 _SEQ_OF_DIGEST = f"SELECT seq FROM objects WHERE {finds('digest', '?2')}"
 
+_SAME_SETUP = """
+JOIN groups g ON g.id = r.grp JOIN groups h ON h.id = w.grp
+    AND (g.workload, g.protocol, g.environment) = (h.workload, h.protocol, h.environment)
+"""
+_WRONG_RESULTS = f"""
+SELECT o.digest, EXISTS (SELECT 1 FROM mentions m WHERE {finds("m.digest", "o.digest")})
+FROM runs r CROSS JOIN runs w INDEXED BY wrong_runs ON w.contender = r.contender AND w.{IS_WRONG}
+{_SAME_SETUP} JOIN objects o ON o.seq = w.seq
+WHERE r.seq = ? AND NOT r.{IS_WRONG} ORDER BY w.observed DESC, o.digest
+"""
+_BESIDE_WRONG = f"""
+SELECT o.digest FROM (SELECT DISTINCT contender, grp FROM runs {{}} AND {IS_WRONG}) w
+CROSS JOIN runs r ON {finds("r.contender", "w.contender")} AND NOT r.{IS_WRONG}
+{_SAME_SETUP} JOIN objects o ON o.seq = r.seq
+"""
+_NEW_BESIDE_WRONG = f"""
+SELECT o.digest FROM runs r CROSS JOIN objects o USING (seq) WHERE r.seq >= ? AND EXISTS (
+    SELECT 1 FROM runs w INDEXED BY wrong_runs {_SAME_SETUP}
+    WHERE w.contender = r.contender AND w.{IS_WRONG})
+"""
+_NOTES_ON = "SELECT name FROM objects WHERE {} AND name IN ({})".format(
+    IS_SOURCE, ", ".join(f"'{NOTE_START}' || lower(hex({{0}})) || '-{t}'" for t in WITHDRAWALS)
+)
+_NEW_WITHDRAWN = f"""
+SELECT o.digest FROM runs r CROSS JOIN objects o USING (seq)
+WHERE r.seq >= ? AND EXISTS ({_NOTES_ON.format("o.digest")})
+"""
+
 
 def update_standing(view: "Snapshot", first_seq: int) -> None:
     """Follows the objects from `first_seq` on. Give 0 when the roots have changed."""
-    if first_seq and not view.db.execute("SELECT 1 FROM statements LIMIT 1").fetchone():
-        return
     authority = view.statements.load_authority(view.root_fingerprints)
     if not first_seq or _trust_changed(view, authority, first_seq):
         first_seq = 0
         for table in ("standing", "preferred", "current_refs", "replaced_refs"):
             view.db.execute(f"DELETE FROM {table}")
-    if not view.roots:
-        return
-    _follow_ref_updates(view, authority, first_seq)
-    for digest in _touched(view, first_seq):
+    if view.roots:
+        _follow_ref_updates(view, authority, first_seq)
+    for digest in _touched(view, authority, first_seq):
         _prefer_edition(view, digest, authority)
-        run = view.runs.with_digest(digest)
-        if run is not None:
-            row = _standing(view, run, authority)
-            view.db.execute("INSERT OR REPLACE INTO standing VALUES (?, ?, ?, ?, ?, ?)", row)
+        if run := view.runs.with_digest(digest):
+            view.db.execute("DELETE FROM standing WHERE seq = ?", [run.seq])
+            if row := _standing(view, run, authority):
+                view.db.execute(f"INSERT INTO standing VALUES (?{', ?' * (len(row) - 1)})", row)
 
 
 def _trust_changed(view: "Snapshot", authority: Authority, first_seq: int) -> bool:
@@ -65,48 +93,104 @@ def _trust_changed(view: "Snapshot", authority: Authority, first_seq: int) -> bo
     return any(signer in signers for (signer,) in view.db.execute(query, [first_seq]))
 
 
-def _touched(view: "Snapshot", first_seq: int) -> set[str]:
+def _touched(view: "Snapshot", authority: Authority, first_seq: int) -> set[str]:
     """Gives the digests whose standing the new objects can change."""
-    mentioned = view.db.execute(
-        "SELECT m.digest FROM mentions m CROSS JOIN statements t USING (seq)"
-        f" WHERE m.seq >= ? AND {_BEARS_ON_A_RUN}",
-        [first_seq],
-    )
-    touched = {digest_text(digest) for (digest,) in mentioned}
+    touched = _withdrawn(view, first_seq) | _signed(view, first_seq)
     if first_seq <= 1:
-        return touched
-    arrived = view.db.execute(
-        "SELECT o.digest FROM objects o WHERE o.seq >= ?"
-        " AND EXISTS (SELECT 1 FROM mentions m CROSS JOIN statements t USING (seq)"
-        f" WHERE {finds('m.digest', 'o.digest')} AND {_BEARS_ON_A_RUN})",
-        [first_seq],
-    )
-    touched.update(digest_text(digest) for (digest,) in arrived)
-    return touched.union(*(_linked(view.statements.mentioning(digest)) for digest in touched))
+        return touched | _digests(view, _BESIDE_WRONG.format("WHERE 1"))
+    # The first step leads from a rerun to its claim, and the second to the claim's other reruns.
+    for _ in range(2):
+        touched.update(*[_linked(view.statements.mentioning(d), authority) for d in touched])
+    seqs = [run.seq for run in map(view.runs.with_digest, touched) if run]
+    changed = "NOT INDEXED WHERE (seq >= ? OR seq IN (SELECT value FROM json_each(?)))"
+    touched |= _digests(view, _BESIDE_WRONG.format(changed), first_seq, str(seqs))
+    return touched | _digests(view, _NEW_BESIDE_WRONG, first_seq)
 
 
-def _linked(mentions: list[Statement]) -> set[str]:
-    reruns = (statement for statement in mentions if statement.type == StatementType.RERUN)
+def _signed(view: "Snapshot", first_seq: int) -> set[str]:
+    """Finds what new statements mention, and the new objects that older ones mention."""
+    if not view.roots:
+        return set()
+    mentions = f"mentions m CROSS JOIN statements t USING (seq) WHERE {_BEARS_ON_A_RUN}"
+    found = _digests(view, f"SELECT m.digest FROM {mentions} AND m.seq >= ?", first_seq)
+    if first_seq > 1:
+        is_mentioned = f"EXISTS (SELECT 1 FROM {mentions} AND {finds('m.digest', 'o.digest')})"
+        arrived = f"SELECT o.digest FROM objects o WHERE o.seq >= ? AND {is_mentioned}"
+        found |= _digests(view, arrived, first_seq)
+    return found
+
+
+def _withdrawn(view: "Snapshot", first_seq: int) -> set[str]:
+    """Finds what new catalog notes withdraw, and the new runs that older ones withdraw."""
+    table = "objects NOT INDEXED" if first_seq > 1 else "objects INDEXED BY sources"
+    names = view.db.execute(f"SELECT name FROM {table} WHERE {IS_SOURCE} AND seq >= ?", [first_seq])
+    notes = filter(None, (parse_note_name(name) for (name,) in names))
+    found = {digest for digest, topic in notes if topic in WITHDRAWALS}
+    return found | _digests(view, _NEW_WITHDRAWN, first_seq) if first_seq > 1 else found
+
+
+def _digests(view: "Snapshot", query: str, *values: object) -> set[str]:
+    return {digest_text(digest) for (digest,) in view.db.execute(query, values)}
+
+
+def _linked(mentions: Iterable[Statement], authority: Authority) -> set[str]:
+    """Finds the claims and the reruns that runners' statements join."""
+    reruns = (s for s in mentions if s.type == StatementType.RERUN and authority.trusts(s))
     return {digest for statement in reruns for digest in statement.mentions}
 
 
-def _standing(view: "Snapshot", run: runs.IndexedRun, authority: Authority) -> tuple[int, ...]:
-    found = judge(load_case(view, run), authority)
+def _standing(
+    view: "Snapshot", run: runs.IndexedRun, authority: Authority
+) -> tuple[object, ...] | None:
+    """Gives a run's row of `standing`, or None if the evidence makes nothing of the run."""
+    found = judge(load_case(view, run, authority), authority)
+    if not (found.barred or found.measured):
+        return None
     vouched = found.level.strength if found.level.reaches(Level.VERIFIED) else 0
-    return run.seq, vouched, found.disputed, found.retracted, found.superseded, bool(found.rerun_of)
+    credited = view.runs.with_digest(found.credit) if found.credit else None
+    row = (run.seq, vouched, " ".join(found.barred) or None, credited and credited.seq)
+    if found.measured is None:
+        return *row, *[None] * 7
+    value, low, high, first, witnesses = found.measured
+    place = run.group_id, first.observed_at, first.observed
+    return *row, *place, value, low, high, json.dumps(witnesses).encode()
 
 
-def load_case(view: "Snapshot", run: runs.IndexedRun) -> RunEvidence:
-    """Collects all that judging a run needs: its facts, its reruns, and their statements."""
+def load_case(
+    view: "Snapshot", run: runs.IndexedRun, authority: Authority | None = None
+) -> RunEvidence:
+    """Collects all that judging a run needs. A write that changes trust gives its `authority`."""
+    authority = authority or view.authority
     mentions = {run.digest: view.statements.mentioning(run.digest)}
-    group = view.groups.with_id(run.group_id)
-    facts = {run.digest: run.facts(group.basis)}
-    for digest in _linked(mentions[run.digest]) - {run.digest}:
-        other = view.runs.with_digest(digest)
-        if other is not None:
-            facts[digest] = other.facts(view.groups.with_id(other.group_id).basis)
-            mentions[digest] = view.statements.mentioning(digest)
-    return RunEvidence(run.digest, bool(run.source_named), facts, mentions, group.better(run.unit))
+    reruns = [s for s in mentions[run.digest] if s.type == StatementType.RERUN]
+    wanted = {digest for statement in reruns for digest in statement.mentions}
+    for claim in _linked((s for s in reruns if s.subject == run.digest), authority) - {run.digest}:
+        wanted |= _linked(view.statements.mentioning(claim), authority)
+    others = map(view.runs.with_digest, {*wanted, *_wrong_results(view, run)} - {run.digest})
+    group_of = cache(view.groups.with_id)
+    facts, withdrawn = {}, {}
+    for member in (run, *filter(None, others)):
+        facts[member.digest] = member.facts(group_of(member.group_id).basis)
+        if member is not run:
+            mentions[member.digest] = view.statements.mentioning(member.digest)
+        if word := _withdrawal(view, member.raw_digest):
+            withdrawn[member.digest] = word
+    better = group_of(run.group_id).better(run.unit)
+    return RunEvidence(run.digest, bool(run.source_named), facts, mentions, withdrawn, better)
+
+
+def _wrong_results(view: "Snapshot", run: runs.IndexedRun) -> Iterator[str]:
+    """Yields the runs in which the same code was wrong. Of plain ones, the newest says it all."""
+    has_plain = False
+    for digest, is_mentioned in view.db.execute(_WRONG_RESULTS, [run.seq]).fetchall():
+        if is_mentioned or not has_plain:
+            yield digest_text(digest)
+            has_plain = has_plain or not (is_mentioned or _withdrawal(view, digest))
+
+
+def _withdrawal(view: "Snapshot", digest: bytes) -> str | None:
+    names = view.db.execute(_NOTES_ON.format("?1"), [digest])
+    return min((name.rpartition("-")[2] for (name,) in names), default=None)
 
 
 def _prefer_edition(view: "Snapshot", digest: str, authority: Authority) -> None:
@@ -159,16 +243,15 @@ def _replace_earlier(view: "Snapshot", name: str, update: Statement) -> None:
 
 
 def standing_is_current(view: "Snapshot", authority: Authority) -> bool:
-    """Judges every signed run and every ref again, and compares."""
-    judged = signed_runs(view) if authority.roots else ()
-    expected = {_standing(view, run, authority) for run in judged}
+    """Judges every run with evidence and every ref again, and compares."""
+    expected = {_standing(view, run, authority) for run in signed_runs(view)} - {None}
     indexed = set(view.db.execute("SELECT * FROM standing"))
     return expected == indexed and _refs_are_current(view, authority)
 
 
 def signed_runs(view: "Snapshot") -> Iterator[runs.IndexedRun]:
-    """Gives the runs whose standing some statement could bear on."""
-    return filter(None, map(view.runs.with_digest, _touched(view, 0)))
+    """Gives the runs on whose standing a statement, a note or a wrong result could bear."""
+    return filter(None, map(view.runs.with_digest, _touched(view, view.authority, 0)))
 
 
 def _refs_are_current(view: "Snapshot", authority: Authority) -> bool:
