@@ -127,7 +127,7 @@ def submit_command(source: str, config: tuple[str, ...], as_json: bool, **stated
 
     \b
     Example:
-      kstore submit kernel.py --like rmsnorm-triton --author Ada --output mine.json
+      kstore submit fixtures/rmsnorm/kernels/quick.py --like rmsnorm-triton -o quick.json
     """
     from kstore.core.model.candidates import config_value
 

@@ -1,6 +1,7 @@
 """Makes one flat row for each run, and writes the rows as Arrow, Parquet or CSV for other tools."""
 
 import io
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, lru_cache, partial
@@ -12,6 +13,14 @@ from kstore.bench.project import Workspace
 from kstore.bench.series.revisions import Revision
 from kstore.bench.series.setups import SetupReader
 from kstore.bench.series.table import SeriesTable
+from kstore.core.model.candidates import (
+    ConfigValue,
+    config_of,
+    config_value,
+    parent_of,
+    source_digest_of,
+    value_text,
+)
 from kstore.core.model.digests import digest_text
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.kinds import REVISION_KINDS
@@ -57,6 +66,7 @@ COLUMNS: Mapping[str, str] = {
     "labels": "texts by name",
     "metrics": "numbers by name",
     "metric_units": "texts by name",
+    **dict.fromkeys(("implementation", "source_digest", "config", "parent"), "text"),
 }
 """Each column's name and type. A cell whose value is unknown is None."""
 
@@ -69,9 +79,23 @@ _PAGES_A_ROW_GROUP = 10
 
 
 def arrow_table(repository: Repository, terms: Sequence[str], workspace: Workspace) -> Any:
-    """Gives the matching runs as a `pyarrow.Table`."""
-    from_batches = _pyarrow().Table.from_batches
-    return repository.read(lambda v: from_batches(_batches(_pages(v, workspace, terms)), _schema()))
+    """Gives the matching runs as a `pyarrow.Table`, with a typed column for each key of a map."""
+    arrow = _pyarrow()
+
+    def read(view: Snapshot) -> Any:
+        keyed = _KeyedColumns()
+        batches = _batches(map(keyed.take, _pages(view, workspace, terms)))
+        table = arrow.Table.from_batches(batches, _schema())
+        columns = dict(keyed.columns())
+        if config := {key: own for (name, key), own in columns.items() if name == "config"}:
+            arrays = [own.combine_chunks() for own in config.values()]
+            absent = table["config"].is_null().combine_chunks()
+            struct = arrow.StructArray.from_arrays(arrays, list(config), mask=absent)
+            table = table.set_column(list(COLUMNS).index("config"), "config", struct)
+        names = [*table.column_names, *map(".".join, columns)]
+        return arrow.table([*table.columns, *columns.values()], names=names)
+
+    return repository.read(read)
 
 
 def table_chunks(
@@ -151,6 +175,8 @@ class _Flattener:
                     "disputed": row.disputed,
                     "ineligible": row.ineligible,
                     "source": manifest["spec"].get("sourceNative", {}).get("source"),
+                    "implementation": manifest["spec"].get("implementationDigest"),
+                    "parent": parent_of(manifest),
                     "labels": manifest["metadata"].get("labels", {}),
                     "metrics": {name: found.value for name, found in row.metrics.items()},
                     "metric_units": {name: found.unit for name, found in row.metrics.items()},
@@ -196,6 +222,8 @@ class _Flattener:
             "authors": authors_of(manifest) or None,
             "language": language_of(manifest),
             "license": license_of(manifest),
+            "source_digest": source_digest_of(manifest),
+            "config": json.dumps(config) if (config := config_of(manifest)) else None,
         }
         if manifest["kind"] == "ServingConfiguration":
             return {**cells, "dtypes": dtypes_in(manifest["spec"])}
@@ -213,6 +241,58 @@ class _Flattener:
     @cached_property
     def _revisions(self) -> dict[str, Revision]:
         return {digest: found for found in self._table.revisions for digest in found.variants}
+
+
+class _KeyedColumns:
+    """Collects a column for each key of the rows' maps. Its type is known only at the end."""
+
+    def __init__(self) -> None:
+        self._sizes: list[int] = []
+        self._cells: dict[tuple[str, str], dict[int, list[ConfigValue]]] = {}
+
+    def take(self, page: list[FlatRow]) -> list[FlatRow]:
+        typed, number = lru_cache(_PAGE)(config_value), len(self._sizes)
+        for position, row in enumerate(page):
+            maps = {
+                "config": json.loads(row["config"]) if row.get("config") else {},
+                "parameters": {key: typed(text) for key, text in row["parameters"].items()},
+                "labels": row["labels"],
+                "metrics": row["metrics"],
+            }
+            for name, members in maps.items():
+                for key, value in members.items():
+                    pages = self._cells.setdefault((name, key), {})
+                    if number not in pages:
+                        pages[number] = [None] * len(page)
+                    pages[number][position] = value
+        self._sizes.append(len(page))
+        return page
+
+    def columns(self) -> Iterator[tuple[tuple[str, str], Any]]:
+        arrow = _pyarrow()
+        for name, pages in sorted(self._cells.items()):
+            kind, convert = _type_of([v for own in pages.values() for v in own if v is not None])
+            # The pages that lack a key share one array, so that rare keys take little room.
+            nulls = arrow.nulls(max(self._sizes), kind)
+            chunks = [
+                arrow.array([None if v is None else convert(v) for v in pages[number]], kind)
+                if number in pages
+                else nulls.slice(0, size)
+                for number, size in enumerate(self._sizes)
+            ]
+            yield name, arrow.chunked_array(chunks, kind)
+
+
+def _type_of(values: Sequence[ConfigValue]) -> tuple[Any, Callable[[Any], object]]:
+    """Finds the narrowest Arrow type for the values, and what turns one into it."""
+    arrow, types = _pyarrow(), set(map(type, values))
+    if types == {bool}:
+        return arrow.bool_(), bool
+    if types == {int} and all(abs(v) < 2**63 for v in values if isinstance(v, int)):
+        return arrow.int64(), int
+    if types in ({float}, {int, float}):
+        return arrow.float64(), float
+    return arrow.string(), value_text
 
 
 def _writer(layout: str) -> Callable[[Pages], Iterator[bytes]]:

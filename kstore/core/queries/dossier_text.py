@@ -270,7 +270,9 @@ class RunText:
 
     def _correctness(self) -> Iterator[Line]:
         status = self._spec["status"]
-        if "correctness" in self._spec or not self._native:
+        if measure_asked_for(self._spec):
+            yield "status", "submitted to be checked and measured by a runner"
+        elif "correctness" in self._spec or not self._native:
             yield "status", status
             yield from flatten(self._spec.get("correctness", {}))
         else:

@@ -1,6 +1,7 @@
 """Makes each kind of page, by giving its template what `core` and `bench` say of the store."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
@@ -12,13 +13,16 @@ from kstore.bench.project import Workspace
 from kstore.bench.series.table import SeriesTable
 from kstore.bench.settings import Settings
 from kstore.core.evidence.trust import TrustedKey, trusted_keys
+from kstore.core.model.limits import KIB
 from kstore.core.model.statement import StatementType
+from kstore.core.model.text import terminal_text
 from kstore.core.queries.dossier import Dossier, dossier
 from kstore.core.queries.dossier_text import RunText, reason_text
 from kstore.core.ranking.group_facts import FactsReader
 from kstore.core.ranking.rows import RowMaker, RunRow
 from kstore.core.ranking.standings import standings
 from kstore.core.storage.index.objects import StoredObject
+from kstore.core.storage.index.queue import stored_source
 from kstore.core.storage.index.runs import Group
 from kstore.core.storage.page_views import CachedView
 from kstore.core.storage.snapshot import Snapshot
@@ -45,6 +49,7 @@ _OTHER_ALERTS = {
     "DISPUTED": "Disputed",
     "FOUND_WRONG": "Found wrong",
 }
+_LONGEST_CODE = 256 * KIB
 _CORRECTIONS = {StatementType.RETRACTION: "Retracted", StatementType.SUPERSESSION: "Superseded"}
 
 
@@ -191,6 +196,7 @@ class Site:
             alerts=_alerts(self.view, found),
             sides=_beside_leader(self.view, found),
             record=_record_json(found),
+            code=_shown_code(self.view, found),
         )
 
     def keys(self) -> Page:
@@ -254,6 +260,25 @@ def _beside_leader(view: Snapshot, dossier: Dossier) -> list[_RunBar]:
         return []
     rows = [leader, row]
     return [_RunBar(r, contender_of(view, r), bar) for r, bar in zip(rows, bars(rows), strict=True)]
+
+
+class _Code(NamedTuple):
+    text: str | None
+    """None for a source that is too long for a page, or is no text."""
+    size: int
+
+
+def _shown_code(view: Snapshot, dossier: Dossier) -> _Code | None:
+    """Spells out direction and control characters, with which code could pose as other code."""
+    digest = dossier.manifest and dossier.manifest["spec"].get("implementationDigest")
+    blob = stored_source(view, digest) if digest else None
+    if blob is None or not view.is_intact(blob):
+        return None
+    size = view.objects.block(blob.block).raw_size
+    if size > _LONGEST_CODE or b"\0" in (data := b"".join(view.blob_chunks(blob))):
+        return _Code(None, size)
+    text = data.decode("utf-8-sig", "backslashreplace").replace("\r\n", "\n")
+    return _Code(re.sub(r"[^\t\n]+", lambda part: terminal_text(part[0]), text), size)
 
 
 def _record_json(dossier: Dossier) -> str:

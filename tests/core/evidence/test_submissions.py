@@ -152,7 +152,7 @@ def test_submit_tells_a_careless_stranger_at_once(cli, leaderboard, tmp_path):
 
     assert "is not a submission" in error(output=source)
     assert "taken" in error("--name", "rmsnorm-fused")
-    assert "KEY=VALUE" not in error("--config", "B=1", "--config", "B=2")
+    assert "give B once" in error("--config", "B=1", "--config", "B=2")
     failed = leaderboard.record("broken", None, status="timeout").digest
     assert "no group" in error(like=failed)
     assert source.read_bytes() == CODE
@@ -174,3 +174,7 @@ def test_a_harness_gets_a_submissions_source_and_config(leaderboard, submit):
     )
     done = leaderboard.rerun("mine", key=runner, command=[sys.executable, "-c", harness])
     assert (done.run.value, done.run.group) == (7000, done.claim.group)
+    leader = leaderboard.rank("rmsnorm-eager")[0]
+    assert (leader.name, leader.measured, leader.evidence) == ("mine", 7000, "verified")
+    rival = leaderboard.record("rival", 8, "us", like="mine", testbed="NVIDIA H100")
+    assert (rival.group, rival.rank) == (leader.group, 2)
