@@ -1,4 +1,4 @@
-"""The rules of ranking-v1: which runs may rank, in which place, and which of them set records.
+"""The rules of ranking: which runs may rank, in which place, and which of them set records.
 
 Every rank that kstore shows is decided here. `Rules` and `tie_order` are data about a run's fields,
 so that the index can apply them to a large group in SQL without knowing any rule itself.
@@ -75,6 +75,8 @@ class Rules(NamedTuple):
         """Gives the codes that keep a run out of ranks and records. An eligible run has none."""
         unmet = [field for field, fine in self.allowed if getattr(run, field) not in fine]
         value = run.ranked_value
+        if not unmet and self.better and value is not None and value >= self.least_value:
+            return ()
         applies = {
             f"STATUS_{run.status.upper()}": "status" in unmet,
             "MISSING_PRIMARY_METRIC": value is None,
