@@ -1,6 +1,6 @@
 """Measures the regression gate on real histories and on simulated suites.
 
-    python benchmarks/gate_quality.py DATA_JS...
+    python benchmarks/gate_quality.py DATA_JS... --held-out DATA_JS...
 
 Each argument is a `data.js` of github-action-benchmark. The figures are in spec/comparison.md.
 """
@@ -15,21 +15,37 @@ from itertools import product
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
-from attrs import evolve
+from attrs import asdict, evolve
 
-from kstore import Store
-from kstore.bench.noise import step_noise
+from kstore import Comparison, ComparisonRow, Revision, Store, SuiteShift
+from kstore.bench.ci import judging
+from kstore.bench.ci.job import MOST_ROUNDS
+from kstore.bench.formats.results import Origin, Result
+from kstore.bench.measuring.rounds import Criteria, PairedRounds
+from kstore.bench.series.comparison import assemble
 from kstore.bench.series.departures import lasting_rises
 from kstore.bench.series.lasting import LEAST_LASTING
+from kstore.bench.series.subjects import SubjectSettings
 from kstore.bench.series.verdicts import HISTORY_WINDOW, Estimate, MetricValues, Verdict, judge
+from kstore.bench.settings import Settings
 
 LEAST_EARLIER = 8
 SLOWDOWN, SMALL_SLOWDOWN = 1.5, 1.2
 MOST_SLOWED = 4
 LATER = 3
-SUITE_SIZE = 1420
+SUITE_SIZE, SLOWED_IN_SUITE = 1420, 10
+REVISION = Revision(project="simulated", id="0" * 40, time="", runs=0, variants={})
+REPLAY_HEADER = (
+    "| History | Comparisons | Fail | For a spike | One at 1.5× | All at 1.5× | Suspects "
+    "| 1.5× is a suspect | Passing alarms | Lasting 1.2× | Lasting 1.5× | In range |"
+)
+SIMULATION_HEADER = (
+    "| Earlier results | Fail at once | Caught at once | Suspects | At most | Fail | Caught |"
+)
 
+Noise = Callable[[], float]
 Series = list[float | None]
 Suite = dict[tuple[str, str], Series]
 """The timings of one suite by name and direction, each with a value or a gap for every entry."""
@@ -117,7 +133,7 @@ def replay_at_once(
 def replay_lasting(
     metrics: list[MetricValues], later: list[Series], trials: list[list[int]]
 ) -> Counter[str]:
-    """Counts an added step as found only if the range that is reported has its revision."""
+    """Adds a step to the last three values of the timings that have no lasting slowdown yet."""
 
     def costs(metric: MetricValues, values: Sequence[float | None]) -> Series:
         sign = 1 if metric.better == "lower" else -1
@@ -125,19 +141,23 @@ def replay_lasting(
 
     suite = [costs(m, [*m.earlier, m.base.value, m.head.value]) for m in metrics]
     least, step = [math.log1p(LEAST_LASTING)] * len(suite), len(suite[0]) - LATER
+    as_it_was = lasting_rises(suite, least)
     passing = [
         median(following) < (rise.before + rise.after) / 2
-        for rise, metric, values in zip(lasting_rises(suite, least), metrics, later, strict=True)
+        for rise, metric, values in zip(as_it_was, metrics, later, strict=True)
         if rise and (following := [cost for cost in costs(metric, values) if cost is not None])
     ]
     tally = Counter(passing=int(any(passing)))
+    trials = [level for trial in trials if (level := [at for at in trial if not as_it_was[at]])]
+    tally.update(stepped=sum(map(len, trials)))
     for trial, factor in product(trials, (SMALL_SLOWDOWN, SLOWDOWN)):
         changed = [*suite]
         for at in trial:
             raised = (None if c is None else c + math.log(factor) for c in suite[at][step:])
             changed[at] = [*suite[at][:step], *raised]
-        rises = filter(None, map(lasting_rises(changed, least).__getitem__, trial))
-        tally[f"found {factor}"] += sum(rise.previous < step <= rise.reached for rise in rises)
+        for rise in filter(None, map(lasting_rises(changed, least).__getitem__, trial)):
+            tally.update([f"found {factor}", "found"])
+            tally.update(located=rise.previous < step <= rise.reached)
     return tally
 
 
@@ -149,7 +169,8 @@ def report_replay(label: str, tally: Counter[str]) -> None:
         tally["suspects"] / tally["timings"],
         tally["suspected"] / tally["slowed"],
         tally["passing"] / tally["comparisons"],
-        *(tally[f"found {factor}"] / tally["slowed"] for factor in (SMALL_SLOWDOWN, SLOWDOWN)),
+        *(tally[f"found {factor}"] / tally["stepped"] for factor in (SMALL_SLOWDOWN, SLOWDOWN)),
+        tally["located"] / tally["found"],
     ]
     print(f"| {label} | {tally['comparisons']:,} |", *(f"{share:.1%} |" for share in shares))
 
@@ -165,56 +186,112 @@ def residuals(suites: list[Suite]) -> list[list[float]]:
     return found
 
 
-def simulate(
-    noises: list[Callable[[], float]], earlier: int, trials: int, rng: random.Random
-) -> tuple[float, float, float]:
-    """How often an unchanged suite passes, how often a slowdown in it is caught, and the factor
-    that a slowdown of its median benchmark needs."""
-    passed = caught = 0
-    factors = []
+def simulate(noises: list[Noise], earlier: int, trials: int, rng: random.Random) -> Counter[str]:
+    """Runs jobs with a `command` on a large suite, unchanged and with ten benchmarks slowed."""
+    tally = Counter(trials=trials, slowed=trials * SLOWED_IN_SUITE)
     for _ in range(trials):
         hosts = [rng.gauss(0, 0.03) for _ in range(earlier + 1)]
-        metrics = [
-            values_of([math.exp(host + noise()) for host in hosts])
-            for noise in rng.choices(noises, k=SUITE_SIZE)
+        own = rng.choices(noises, k=SUITE_SIZE)
+        metrics = [values_of([math.exp(host + noise()) for host in hosts]) for noise in own]
+        first = from_history(metrics)
+        suspects = sum(row.suspect for row in first.rows)
+        tally["most suspects"] = max(tally["most suspects"], suspects)
+        tally.update(suspects=suspects, failed_at_once=first.fails())
+        tally.update(failed=measured_again(first, own, 0, rng).fails())
+
+        first = from_history([*map(slowed, metrics[:SLOWED_IN_SUITE]), *metrics[SLOWED_IN_SUITE:]])
+        second = measured_again(first, own, SLOWED_IN_SUITE, rng)
+        for name, found in (("caught_at_once", first), ("caught", second)):
+            regressed = (row for row in found.rows if row.verdict is Verdict.REGRESSED)
+            tally[name] += sum(int(row.benchmark) < SLOWED_IN_SUITE for row in regressed)
+    return tally
+
+
+def from_history(metrics: list[MetricValues]) -> Comparison:
+    """Compares benchmarks that are named by their positions."""
+    judgements, shifts = judge(metrics)
+    job = {"suite": None, "testbed": "local", "metric": "latency"}
+    alike = job | {"parameters": {}, "variant": None, "statistic": None, "unit": "ns"}
+    rows = [
+        ComparisonRow(
+            benchmark=str(at),
+            label=str(at),
+            better="lower",
+            ratio=metric.head.value / metric.base.value,
+            **alike,
+            **asdict(judgement),
+        )
+        for at, (metric, judgement) in enumerate(zip(metrics, judgements, strict=True))
+    ]
+    moved = [SuiteShift(**job, **asdict(s, filter=lambda f, _: f.name != "cohort")) for s in shifts]
+    return assemble(REVISION, REVISION, rows, None, shifts=moved)
+
+
+def measured_again(
+    first: Comparison, noises: list[Noise], slow: int, rng: random.Random
+) -> Comparison:
+    """Takes a job's second step, with draws of noise in place of the command's results.
+
+    Each side of a pair is as noisy as a result on another host, which real pairs seldom are.
+    """
+    suspects, origin = [int(row.benchmark) for row in first.rows if row.suspect], Origin("any")
+
+    def side(factor: float) -> list[Result]:
+        times = {at: 100 * math.exp(noises[at]()) * (factor if at < slow else 1) for at in suspects}
+        return [
+            Result(str(at), origin, time, "ns", metric="latency", better="lower")
+            for at, time in times.items()
         ]
-        passed += not fails(metrics)
-        judgements, _ = judge([*map(slowed, metrics[:10]), *metrics[10:]])
-        caught += sum(judgement.verdict is Verdict.REGRESSED for judgement in judgements[:10])
-        factors.append(1 + median(judgement.noise for judgement in judgements))
-    return passed / trials, caught / trials / 10, median(factors)
+
+    def bench(*_: object) -> Comparison:
+        rounds = PairedRounds(Criteria(SubjectSettings(Settings())))
+        rounds.run(lambda _: (side(1), side(SLOWDOWN)), MOST_ROUNDS, rng)
+        return assemble(REVISION, REVISION, [judged.row for judged in rounds.judged()], None)
+
+    with patch.object(judging, "bench", bench):
+        return judging.remeasured(first, REVISION.id, Settings(), lambda *_: None)
+
+
+def report_simulation(earlier: int, tally: Counter[str]) -> None:
+    shares = [
+        tally["failed_at_once"] / tally["trials"],
+        tally["caught_at_once"] / tally["slowed"],
+        tally["suspects"] / tally["trials"] / SUITE_SIZE,
+        tally["most suspects"] / SUITE_SIZE,
+        tally["failed"] / tally["trials"],
+        tally["caught"] / tally["slowed"],
+    ]
+    print(f"| {earlier} |", *(f"{share:.1%} |" for share in shares), flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("histories", nargs="+", type=Path, metavar="DATA_JS")
-    parser.add_argument("--trials", type=int, default=200, help="for each simulated suite")
+    parser.add_argument("--held-out", nargs="+", default=[], type=Path, metavar="DATA_JS")
+    parser.add_argument("--trials", type=int, default=100, help="for each simulated suite")
     arguments = parser.parse_args()
     suites: list[Suite] = []
     total: Counter[str] = Counter()
-    for path in arguments.histories:
-        own = read_suites(path)
-        tally = replay(own)
-        report_replay(path.name, tally)
-        suites += own
-        total += tally
-    report_replay("together", total)
+    print(REPLAY_HEADER)
+    for label, paths in (
+        ("used for tuning", arguments.histories),
+        ("held out", arguments.held_out),
+    ):
+        part: Counter[str] = Counter()
+        for path in paths:
+            suites += (own := read_suites(path))
+            report_replay(path.name, tally := replay(own))
+            part += tally
+        if paths:
+            report_replay(label, part)
+        total += part
+    report_replay("all", total)
 
+    print(SIMULATION_HEADER)
     rng = random.Random(1)
-    real = residuals(suites)
-    models = {
-        "5% log-normal": [partial(rng.gauss, 0, 0.05)],
-        "fitted log-normal": [partial(rng.gauss, 0, step_noise(own)) for own in real],
-        "resampled": [partial(rng.choice, own) for own in real],
-    }
-    for model, noises in models.items() if arguments.trials else ():
-        for earlier in (LEAST_EARLIER, HISTORY_WINDOW):
-            passed, caught, factor = simulate(noises, earlier, arguments.trials, rng)
-            print(
-                f"{SUITE_SIZE:,} unchanged benchmarks, {model} noise, {earlier} earlier results: "
-                f"{passed:.1%} pass; {caught:.1%} of 1.5× slowdowns caught; "
-                f"the median benchmark needs {factor:.2f}×"
-            )
+    noises = [partial(rng.choice, own) for own in residuals(suites)]
+    for earlier in (LEAST_EARLIER, HISTORY_WINDOW) if arguments.trials else ():
+        report_simulation(earlier, simulate(noises, earlier, arguments.trials, rng))
 
 
 if __name__ == "__main__":

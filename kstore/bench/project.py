@@ -17,9 +17,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kstore.bench.settings import Settings, matches, read_settings
+from kstore.bench.settings import SETTINGS_FILES, Settings, matches, read_settings, settings_from
 from kstore.core.model.revisions import short_revision
-from kstore.core.system.git import GitError, run_git
+from kstore.core.system.git import GitError, GitOutcome, run_git
 
 USUAL_DEFAULT_BRANCHES = ("main", "master", "trunk", "develop")
 _DETACHED = "detached"
@@ -257,6 +257,16 @@ class Checkout:
         lines = self._run("rev-list", *walk, "--stdin", stdin=wanted.encode()).decode()
         return {commit: parents for commit, *parents in map(str.split, lines.splitlines())}
 
+    def settings_at(self, commit: str) -> Settings:
+        """Reads a commit's settings. Raises `GitError` or `InputError`."""
+        listed = self._ask_for_files("ls-tree", "--name-only", commit, *SETTINGS_FILES).text.split()
+
+        def read(name: str) -> bytes | None:
+            wanted = ("cat-file", "blob", f"{commit}:{name}")
+            return self._ask_for_files(*wanted).stdout if name in listed else None
+
+        return settings_from(read)
+
     def changes(self, ignored: Collection[Path] = ()) -> str | None:
         """Gives a short hash of the tracked files that differ from HEAD, or None if none does.
 
@@ -279,6 +289,9 @@ class Checkout:
             with suppress(OSError), path.open("rb") as file:
                 hashed.update(file_digest(file, "sha256").digest())
         return hashed.hexdigest()[:7] if changed else None
+
+    def _ask_for_files(self, *arguments: str) -> GitOutcome:
+        return run_git(*arguments, folder=self.top, timeout=_TIMEOUT_SECONDS)
 
     def _text(self, *arguments: str) -> str | None:
         return self._bytes(*arguments).decode(errors="replace").strip() or None

@@ -59,6 +59,7 @@ class Acceptance(NamedTuple):
     """An acceptance is a slowdown that the project has decided to live with."""
 
     benchmark: str
+    """An exact name, and no pattern, since names such as `Sort<int*>` hold wildcards."""
     up_to: Bound
     reason: str
     testbed: str | None = None
@@ -71,6 +72,8 @@ class Settings(NamedTuple):
     default_branch: str | None = None
     branches: tuple[str, ...] = ()
     """Patterns of further branches whose results CI jobs push."""
+    ignore: tuple[str, ...] = ()
+    """The commits or versions whose results are in no history, and are no base."""
     mirror: str | None = None
     site: bool = False
     build: str | None = None
@@ -155,16 +158,24 @@ def _pairs(setting: Setting) -> Iterable[tuple[str, str | float]]:
 
 def read_settings(folder: Path) -> Settings:
     """Reads the settings in a folder. A fault is an error that names its file and line."""
+
+    def read(name: str) -> bytes | None:
+        missing = suppress(FileNotFoundError, NotADirectoryError)
+        with reading(str(folder / name)), missing, (folder / name).open("rb") as file:
+            return file.read(MIB + 1)
+        return None
+
+    return settings_from(read)
+
+
+def settings_from(read: Callable[[str], bytes | None]) -> Settings:
+    """Finds the settings among the files that `read` gives by name, with None for a missing one."""
     for name, place in SETTINGS_FILES.items():
-        path = folder / name
-        with reading(str(path)), suppress(FileNotFoundError, NotADirectoryError):
-            with path.open("rb") as file:
-                data = file.read(MIB + 1)
-            # Another tool's broken settings are no reason to stop.
-            if not place or b"kstore" in data:
-                found = _parse(data, name, place)
-                if found is not None:
-                    return found
+        data = read(name)
+        # Another tool's broken settings are no reason to stop.
+        is_ours = data is not None and (not place or b"kstore" in data)
+        if is_ours and (found := _parse(data or b"", name, place)) is not None:
+            return found
     return Settings()
 
 
@@ -309,6 +320,7 @@ _ACCEPTANCE = {"benchmark": _text, "up-to": _text_as(_bound), "reason": _text, "
 _TOP: dict[str, _Parser] = {
     **dict.fromkeys(("project", "default-branch", "mirror", "build", "command"), _text),
     "branches": _texts,
+    "ignore": _texts,
     "site": _flag,
     "fail-on": _gates,
     "threshold": _text_as(parse_threshold),

@@ -5,12 +5,11 @@ fetches the commits that it lacks, without their files, into a repository of its
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from kstore.bench.project import Checkout, Workspace
-from kstore.bench.settings import SETTINGS_FILES, Settings, read_settings
 from kstore.core.system.git import GitOutcome, ScratchRepository, git_settings, run_git
 
 _DEPTHS = (256, 4096, 65_536, 2**31 - 1)
@@ -69,6 +68,10 @@ class DeepenedCheckout(Checkout):
         rows = (line.split("\t") for line in listing.splitlines())
         return {named[ref]: commit for commit, ref in rows if ref in named}
 
+    def _ask_for_files(self, *arguments: str) -> GitOutcome:
+        """The commits came without their files, which only the scratch repository can fetch."""
+        return self._ask(*arguments)
+
     def _ask(self, *arguments: str, check: bool = True) -> GitOutcome:
         return self.git.run(*arguments, timeout=_TIMEOUT_SECONDS, check=check)
 
@@ -102,15 +105,3 @@ def base_of_change(workspace: Workspace) -> str | None:
     base = workspace.base_of(commit, branch)
     # A tag or a new branch can be at a commit of the default branch.
     return None if base == commit else base
-
-
-def settings_at(checkout: Checkout, commit: str, scratch: Path) -> Settings:
-    """Reads a commit's settings, by way of an empty folder. Raises `GitError` or `InputError`."""
-    git: Callable[..., GitOutcome] = partial(run_git, folder=checkout.top)
-    if isinstance(checkout, DeepenedCheckout):
-        git = checkout.git.run
-    listed = git("ls-tree", "--name-only", commit, *SETTINGS_FILES, timeout=_TIMEOUT_SECONDS)
-    for name in listed.text.split():
-        found = git("cat-file", "blob", f"{commit}:{name}", timeout=_TIMEOUT_SECONDS)
-        (scratch / name).write_bytes(found.stdout)
-    return read_settings(scratch)

@@ -20,7 +20,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 
 import attrs
 
-from kstore.bench.ci.commits import DeepenedCheckout, base_of_change, settings_at
+from kstore.bench.ci.commits import DeepenedCheckout, base_of_change
 from kstore.bench.ci.hosts import read_host
 from kstore.bench.ci.judging import compare_own_results, remeasured
 from kstore.bench.ci.mirror import JobMirror, JobStore, PageBuilder
@@ -49,7 +49,7 @@ _CHANGE_AT_ONCE = ("accepted", "renamed", "renamed_testbeds", "build", "command"
 """The settings that describe a change itself. Any other is a part of the gate."""
 _NO_PART_OF_THE_GATE = ("mirror", "project", "site", "file")
 _MOST_PROBLEMS = 20
-_MOST_ROUNDS = 30
+MOST_ROUNDS = 30
 """On a noisy host, proving that nothing changed takes far longer than refuting a suspicion."""
 
 
@@ -209,8 +209,7 @@ class _Job:
         if self._base is None:
             return self._settings
         try:
-            folder = Path(mkdtemp(dir=self._scratch))
-            return settings_at(self._workspace.checkout, self._base, folder)
+            return self._workspace.checkout.settings_at(self._base)
         except (GitError, InputError) as error:
             self._notes.append(Note(NoteCode.GATE_NOT_READ, cause=str(error).partition("\n")[0]))
             return self._settings
@@ -367,7 +366,7 @@ class _Job:
             gate,
             benchmark=benchmarks,
             filter=filter,
-            rounds=_MOST_ROUNDS,
+            rounds=MOST_ROUNDS,
             max_time=options.max_time or None,
             together=options.together,
             threshold=options.threshold,

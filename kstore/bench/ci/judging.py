@@ -206,9 +206,9 @@ def _settled(suspect: ComparisonRow, paired: Sequence[ComparisonRow]) -> Compari
 
 def _refutes(row: ComparisonRow, suspect: ComparisonRow) -> bool:
     """Tells whether the pairs allow that nothing changed, and rule out the suspected ratio."""
-    if row.low is None or row.high is None or suspect.ratio is None:
+    if row.low is None or row.high is None or suspect.judged_ratio is None:
         return False
-    return row.low <= 1 <= row.high and not row.low <= suspect.ratio <= row.high
+    return row.low <= 1 <= row.high and not row.low <= suspect.judged_ratio <= row.high
 
 
 def _name(row: ComparisonRow) -> Hashable:

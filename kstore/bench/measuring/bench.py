@@ -62,7 +62,7 @@ def bench(
         interrupted = True
     pairing.require_common_benchmark()
 
-    paired = pairing.report(plan.workspace.settings)
+    paired = pairing.report(plan.workspace)
     comparison = paired.comparison if keep_in is None else keep_pairs(keep_in, paired, plan)
     comparison = attrs.evolve(comparison, base_choice=choice, notes=(*notes, *comparison.notes))
     if interrupted:

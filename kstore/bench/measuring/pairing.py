@@ -10,6 +10,7 @@ from kstore.bench.formats.results import Result
 from kstore.bench.measuring.plan import Plan
 from kstore.bench.measuring.rounds import LEAST_PAIRS, Criteria, JudgedRow, PairedRounds
 from kstore.bench.measuring.sides import WORKING_TREE, Side, SideRunner, Target
+from kstore.bench.project import Workspace
 from kstore.bench.series.comparison import Comparison, assemble
 from kstore.bench.series.notes import Note, NoteCode
 from kstore.bench.series.revisions import Revision
@@ -70,16 +71,17 @@ class Pairing:
             for _ in range(_FURTHER_RUNS_ALONE):
                 self._runner.run_alone(self._head)
 
-    def report(self, settings: Settings | None = None) -> PairedComparison:
-        """Gives what the pairs show, with the budgets and acceptances of `settings` applied."""
+    def report(self, workspace: Workspace | None = None) -> PairedComparison:
+        """Gives what the pairs show, with the budgets and acceptances of `workspace` applied."""
         base, head, together = self._base.target, self._head.target, self._core is not None
         judged = self.rounds.judged(self._head.alone if together else ())
         comparison = assemble(
             _revision(base, self._runner.plan),
             _revision(head, self._runner.plan),
             [one.row for one in judged],
-            settings,
+            workspace,
             notes=self._notes(judged),
+            is_whole=not self._criteria.patterns,
         )
         return PairedComparison(comparison, judged, self.rounds.head_first, together, base, head)
 

@@ -191,7 +191,7 @@ def compare_revisions(
         base,
         head,
         judged.rows,
-        settings,
+        table.workspace,
         shifts=judged.shifts,
         notes=(*notes, *judged.notes),
         lasting=judged.lasting,

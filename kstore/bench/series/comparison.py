@@ -11,20 +11,22 @@ from typing import Self
 import attrs
 
 from kstore.bench.noise import bounded_exp, mean
+from kstore.bench.project import Workspace
 from kstore.bench.series.lasting import LastingSlowdown
 from kstore.bench.series.notes import Note, NoteCode
 from kstore.bench.series.revisions import Revision
-from kstore.bench.series.subjects import Subject, SubjectSettings, pattern_names
+from kstore.bench.series.subjects import Subject, pattern_names
 from kstore.bench.series.verdicts import Basis, Verdict, moves_together
-from kstore.bench.settings import GATES, Bound, Settings, matches
+from kstore.bench.settings import GATES, Acceptance, Bound, Settings, matches
 from kstore.core.evidence.policy import Level
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.json_values import JsonObject, fields_as_json
-from kstore.core.model.revisions import without_count
+from kstore.core.model.revisions import is_commit, without_count
 from kstore.core.model.text import count
 from kstore.core.model.units import format_quantity, format_ratio
 from kstore.core.ranking.groups import PASSING_STATUSES
 from kstore.core.ranking.ranks import rules_for
+from kstore.core.system.git import GitError
 
 _MOST_OFFERED = 20
 _LONGEST_OFFERED = 200
@@ -74,11 +76,16 @@ class ComparisonRow(Subject):
     """The ref of the comparison group of the series' last run."""
 
     @property
+    def judged_ratio(self) -> float | None:
+        """The ratio that the verdict is about: to `level` where there is one, else to the base."""
+        return ratio_of(self.level, self.head) if self.level and self.ratio else self.ratio
+
+    @property
     def worsening(self) -> float | None:
-        """The ratio, turned so that above 1 is worse. Without a direction it is None."""
-        if self.ratio is None or self.ratio <= 0 or self.better == "unknown":
+        """The judged ratio, turned so that above 1 is worse. Without a direction it is None."""
+        if (ratio := self.judged_ratio) is None or ratio <= 0 or self.better == "unknown":
             return None
-        return min(1 / self.ratio, 1e300) if self.better == "higher" else self.ratio
+        return min(1 / ratio, 1e300) if self.better == "higher" else ratio
 
     @property
     def broke(self) -> bool:
@@ -137,6 +144,8 @@ class Comparison:
     """One row for each metric of each benchmark, sorted by verdict and by size of change."""
     lasting: tuple[LastingSlowdown, ...] = ()
     """The slowdowns that the latest results up to the head confirm, worst first. None fails it."""
+    lapsed: tuple[Acceptance, ...] = ()
+    """The acceptances that no longer count, because the base has them already."""
     to_accept: str = ""
     """The lines that accept the slowdowns, once they are added to `settings_file`."""
     settings_file: str = "kstore.toml"
@@ -206,43 +215,44 @@ def assemble(
     base: Revision,
     head: Revision,
     rows: Sequence[ComparisonRow],
-    settings: Settings | None,
+    workspace: Workspace | None,
     *,
     shifts: Sequence[SuiteShift] = (),
     notes: Iterable[Note] = (),
     lasting: Iterable[LastingSlowdown] = (),
     earlier: int = 0,
     base_choice: str | None = None,
+    is_whole: bool = True,
 ) -> Comparison:
-    """Makes the comparison of judged rows: applies the bounds of `settings`, sorts and sums up."""
-    rows = list(map(_measurable, rows))
-    timings = (row for row in rows if row.is_timing and row.basis is not Basis.EXACT)
-    geomean = _geometric_mean(timings) or _geometric_mean(rows)
-    notes, to_accept = list(notes), ""
-    if settings is not None:
-        held = [_accepted(row, settings, shifts) for row in rows]
-        shifts = [_remaining(shift, held) for shift in shifts]
-        if any(own.budget for own in settings.benchmarks.values()):
-            budgets = SubjectSettings(settings)
-            held = [_within_budget(row, budgets.of(row).budget) for row in held]
-        slower = (r for r in held if _is_slower(r, shifts) and len(r.label) <= _LONGEST_OFFERED)
-        offered = sorted(slower, key=row_order)[:_MOST_OFFERED]
-        to_accept = "\n\n".join(_acceptance(row, held, settings) for row in offered)
-        notes += _idle_bounds(held, settings)
-        rows = held
-    return Comparison(
+    """Makes the comparison of judged rows, and holds them to the bounds in the settings.
+
+    `is_whole` says that the rows have every metric of their benchmarks.
+    """
+    rows, settings = list(map(_measurable, rows)), workspace.settings if workspace else Settings()
+    lapsed, notes = tuple[Acceptance, ...](), list(notes)
+    may_be_slower = any(row.suspect or row.verdict is Verdict.REGRESSED for row in rows)
+    if workspace and settings.accepted and may_be_slower:
+        try:
+            lapsed = _lapsed(workspace, base)
+        except (GitError, InputError) as error:
+            notes.append(Note(NoteCode.LAPSE_UNKNOWN, cause=str(error).partition("\n")[0]))
+    if is_whole:
+        rows = _failing_idle_budgets(rows, settings)
+        notes += _idle_acceptances(rows, settings)
+    bare = Comparison(
         base=base,
         head=head,
         base_choice=base_choice,
         earlier=earlier,
-        geomean=geomean,
+        geomean=None,
         shifts=tuple(shifts),
-        notes=tuple(dict.fromkeys(notes)),
-        rows=tuple(sorted(rows, key=row_order)),
+        notes=tuple(notes),
+        rows=(),
         lasting=tuple(lasting),
-        to_accept=to_accept,
-        settings_file=(settings or Settings()).file,
+        lapsed=lapsed,
     )
+    found = reassemble(bare, rows, settings)
+    return found if workspace else attrs.evolve(found, to_accept="")
 
 
 def reassemble(
@@ -253,24 +263,27 @@ def reassemble(
     shifts: Iterable[SuiteShift] | None = None,
     notes: Iterable[Note] = (),
 ) -> Comparison:
-    """Gives a comparison of the same sides with other rows, and with `notes` before its own.
+    """Gives a comparison these rows, held to the bounds of `settings`, and `notes` before its own.
 
     A shift or a lasting slowdown is dropped if none of its rows is left.
     """
-    shifts = comparison.shifts if shifts is None else shifts
+    moved = [s for s in (comparison.shifts if shifts is None else shifts) if any(map(s.has, rows))]
+    held = [_accepted(row, settings, comparison.lapsed, moved) for row in rows]
+    moved = [_remaining(shift, held) for shift in moved]
+    held = sorted((_within_budget(row, settings) for row in held), key=row_order)
+    slower = [row for row in held if _is_slower(row, moved) and len(row.label) <= _LONGEST_OFFERED]
+    timings = (row for row in rows if row.is_timing and row.basis is not Basis.EXACT)
     kept = {(row.group, row.variant) for row in rows}
-    again = assemble(
-        comparison.base,
-        comparison.head,
-        rows,
-        settings,
-        shifts=[shift for shift in shifts if any(map(shift.has, rows))],
-        lasting=(found for found in comparison.lasting if (found.group, found.variant) in kept),
-        earlier=comparison.earlier,
-        base_choice=comparison.base_choice,
+    return attrs.evolve(
+        comparison,
+        geomean=_geometric_mean(timings) or _geometric_mean(rows),
+        shifts=tuple(moved),
+        notes=tuple(dict.fromkeys((*notes, *comparison.notes))),
+        rows=tuple(held),
+        lasting=tuple(one for one in comparison.lasting if (one.group, one.variant) in kept),
+        to_accept="\n\n".join(_acceptance(row, held, settings) for row in slower[:_MOST_OFFERED]),
+        settings_file=settings.file,
     )
-    # A bound that fits none of the remaining rows is not idle, so the first notes stand.
-    return attrs.evolve(again, notes=tuple(dict.fromkeys((*notes, *comparison.notes))))
 
 
 def ratio_of(base: float | None, head: float | None) -> float | None:
@@ -283,7 +296,7 @@ def ratio_of(base: float | None, head: float | None) -> float | None:
 
 def row_order(row: ComparisonRow) -> tuple[int, float, str, str]:
     """Gives the key that sorts rows by verdict, and then with the largest change first."""
-    size = abs(math.log(row.ratio)) if row.ratio and row.ratio > 0 else math.inf
+    size = abs(math.log(ratio)) if (ratio := row.judged_ratio) and ratio > 0 else math.inf
     return list(Verdict).index(row.verdict), -size, row.label, row.metric or ""
 
 
@@ -317,18 +330,33 @@ def _is_slower(row: ComparisonRow, shifts: Sequence[SuiteShift]) -> bool:
     return row.verdict is Verdict.REGRESSED or (is_doubtful and any(s.has(row) for s in slowed))
 
 
+def _lapsed(workspace: Workspace, base: Revision) -> tuple[Acceptance, ...]:
+    """An acceptance is for the change that brings it. Once the base has it, it has been used."""
+    if not (is_commit(base.id) and workspace.checkout.head):
+        return ()
+    merged = workspace.checkout.settings_at(base.id).accepted
+    return tuple(acceptance for acceptance in workspace.settings.accepted if acceptance in merged)
+
+
 def _accepted(
-    row: ComparisonRow, settings: Settings, shifts: Sequence[SuiteShift]
+    row: ComparisonRow,
+    settings: Settings,
+    lapsed: Sequence[Acceptance],
+    shifts: Sequence[SuiteShift],
 ) -> ComparisonRow:
-    """Passes a slowdown that stays within a bound which the project has accepted."""
+    """Passes a slowdown that stays within a bound which the change has accepted."""
     if not _is_slower(row, shifts):
         return row
-    for benchmark, bound, reason, testbed in settings.accepted:
-        if _is_named(row, benchmark) and testbed in (None, row.testbed) and _applies(bound, row):
-            if not _exceeds(row, bound):
+    for acceptance in sorted(settings.accepted, key=lambda own: own not in lapsed):
+        name, bound, reason, testbed = acceptance
+        if name in pattern_names(row) and testbed in (None, row.testbed) and _applies(bound, row):
+            if acceptance in lapsed:
+                row = attrs.evolve(row, reason="its acceptance was for an earlier change")
+            elif _exceeds(row, bound):
+                row = attrs.evolve(row, reason=f"beyond the accepted {_spelled(bound, row)}")
+            else:
                 accepted = f"up to {_spelled(bound, row)}: {reason}"
                 return attrs.evolve(row, verdict=Verdict.ACCEPTED, reason=accepted, suspect=False)
-            row = attrs.evolve(row, reason=f"beyond the accepted {_spelled(bound, row)}")
     return row
 
 
@@ -340,25 +368,43 @@ def _remaining(shift: SuiteShift, rows: Sequence[ComparisonRow]) -> SuiteShift:
     return shift
 
 
-def _within_budget(row: ComparisonRow, budget: Bound | None) -> ComparisonRow:
-    if budget is None or not _applies(budget, row) or not _exceeds(row, budget):
+def _within_budget(row: ComparisonRow, settings: Settings) -> ComparisonRow:
+    """Holds a row to the last budget that names it in its unit."""
+    budgets = (b for p, b in _budgets(settings)[::-1] if _applies(b, row) and _is_named(row, p))
+    if (budget := next(budgets, None)) is None or not _exceeds(row, budget):
         return row
-    reason = (
-        f"{'under' if row.better == 'higher' else 'over'} its budget of {_spelled(budget, row)}"
-    )
-    return attrs.evolve(
-        row, verdict=Verdict.REGRESSED, basis=Basis.BUDGET, reason=reason, suspect=False
-    )
+    side = "under" if row.better == "higher" else "over"
+    return _failing_its_budget(row, f"{side} its budget of {_spelled(budget, row)}")
 
 
-def _idle_bounds(rows: Sequence[ComparisonRow], settings: Settings) -> Iterator[Note]:
-    """Names the bounds that match a benchmark, but none of its units."""
-    budgets = [("budget", name, own.budget) for name, own in settings.benchmarks.items()]
-    accepted = [("accepted bound", own.benchmark, own.up_to) for own in settings.accepted]
-    for kind, pattern, bound in (*budgets, *accepted):
-        named = [row for row in rows if bound and row.unit and _is_named(row, pattern)]
-        if bound and named and not any(_applies(bound, row) for row in named):
-            yield Note(NoteCode.BOUND_IN_OTHER_UNIT, kind=kind, pattern=pattern)
+def _failing_idle_budgets(rows: Sequence[ComparisonRow], settings: Settings) -> list[ComparisonRow]:
+    """A budget in a unit that none of its benchmarks has checks nothing, and so must not pass."""
+    rows = list(rows)
+    for pattern, budget in _budgets(settings):
+        named = [at for at, row in enumerate(rows) if _is_named(row, pattern)]
+        if not any(_applies(budget, rows[at]) and rows[at].head_status for at in named):
+            amount = format_quantity(budget.value, budget.unit or "")
+            reason = f"its budget of {amount} is in a unit that none of its results has"
+            for at in (at for at in named if rows[at].head is not None):
+                rows[at] = _failing_its_budget(rows[at], reason)
+    return rows
+
+
+def _failing_its_budget(row: ComparisonRow, reason: str) -> ComparisonRow:
+    verdict, basis = Verdict.REGRESSED, Basis.BUDGET
+    return attrs.evolve(row, verdict=verdict, basis=basis, reason=reason, suspect=False)
+
+
+def _budgets(settings: Settings) -> list[tuple[str, Bound]]:
+    return [(pattern, own.budget) for pattern, own in settings.benchmarks.items() if own.budget]
+
+
+def _idle_acceptances(rows: Sequence[ComparisonRow], settings: Settings) -> Iterator[Note]:
+    """Names the acceptances that match a benchmark, but none of its units."""
+    for name, bound, *_ in settings.accepted:
+        named = [row for row in rows if row.unit and name in pattern_names(row)]
+        if named and not any(_applies(bound, row) for row in named):
+            yield Note(NoteCode.BOUND_IN_OTHER_UNIT, name=name)
 
 
 def _is_named(row: ComparisonRow, pattern: str) -> bool:

@@ -29,10 +29,12 @@ _LEAST_OF_THE_BAR = 0.5
 _LARGEST_OWN_SPIKE = math.log(2)
 _SPIKE_MARGIN = 3.0
 _SPIKIEST = 5
-_LARGEST_SHARED_SPIKE = math.log(1.35)
+_MOST_ADDED_TO_A_SPIKE = 0.08
+_LARGEST_SHARED_SPIKE = math.log(1.4)
 _SUITE_FOR_LARGER_SPIKES = 200
 
 _CONFIRMING = 3
+_LASTING_DEVIATIONS = 4.0
 _OLD_LEVEL_WINDOW = 10
 _OLD_LEVELS = 12
 """A rise is measured from the lowest of this many earlier levels, so that small steps add up."""
@@ -50,6 +52,8 @@ class Departure(NamedTuple):
     """Noise alone can reach this distance."""
     usual: float = 0.0
     """Noise reaches this distance every day."""
+    shared_spike: float = 0.0
+    """The other benchmarks of the job show that any of them can spike this far."""
     base_excess: float = 0.0
     """How far the base lies above the recent level, if it may be a spike."""
 
@@ -63,7 +67,9 @@ class Departure(NamedTuple):
     def needed(self, change: float) -> float:
         """Gives the size that the plain change must exceed for the head to pass the bar."""
         excused = abs(change) - (self.least if change > 0 else -self.most)
-        return max(self.bar + excused, _LEAST_OF_THE_BAR * self.bar)
+        # Much that is excused may be a real slowdown of all, which a small spike must not hide.
+        spike = self.shared_spike + min(excused, _MOST_ADDED_TO_A_SPIKE)
+        return max(self.bar + excused, spike, _LEAST_OF_THE_BAR * max(self.bar, self.shared_spike))
 
 
 class Rise(NamedTuple):
@@ -87,12 +93,14 @@ def departures(suite: Sequence[Costs], tail: float) -> list[Departure | None]:
     plain = [_present(suite[at]) for at in judged]
     hosts = map(_excused, _hosts([suite[at] for at in judged]))
     series = [_without_host(*both, newest=1) for both in zip(plain, hosts, strict=True)]
-    worse, better = (_spike_bars(series, sign) for sign in (1, -1))
+    worse, better = (_spikes(series, sign) for sign in (1, -1))
     found: list[Departure | None] = [None] * len(suite)
     for row, at in enumerate(judged):
         departure, past = _departure(series[row], tail), plain[row][:-1]
+        own, shared = worse if departure.least > 0 else better
         found[at] = departure._replace(
-            bar=max(departure.bar, (worse if departure.least > 0 else better)[row]),
+            bar=max(departure.bar, min(own[row], _LARGEST_OWN_SPIKE)),
+            shared_spike=shared,
             base_excess=past[-1] - min(_expected(past, _noise(past))),
         )
     return found
@@ -121,7 +129,7 @@ def lasting_rises(suite: Sequence[Costs], least: Sequence[float]) -> list[Rise |
         # What all benchmarks did looks like the host, so the plain values are tried too.
         for series in (_without_host(plain, host, _CONFIRMING), plain):
             noise = step_noise(series[:-_CONFIRMING])
-            if _height(series) > max(_OFF_LEVEL * noise, least[at]):
+            if _height(series) > max(_LASTING_DEVIATIONS * noise, least[at]):
                 found[at] = _rise(suite[at], *_ramp(series, noise))
                 break
     return found
@@ -145,8 +153,11 @@ def _expected(past: list[float], noise: float) -> tuple[float, ...]:
     The base is believed if it is near the result before it, or near a level that the series had.
     """
     *earlier, base = past
-    near = _OFF_LEVEL * noise
-    if abs(base - earlier[-1]) <= near or any(abs(base - at) <= near for at in _levels(earlier)):
+
+    def is_near(cost: float) -> bool:
+        return abs(base - cost) <= _OFF_LEVEL * noise
+
+    if is_near(earlier[-1]) or sum(map(is_near, _levels(earlier))) >= _CONFIRMING:
         return (base,)
     return base, median(past[-_LEVEL_WINDOW:])
 
@@ -166,8 +177,8 @@ def _levels(costs: list[float]) -> list[float]:
     return [median(costs[max(at - 2, 0) : at + 3]) for at in range(len(costs))]
 
 
-def _spike_bars(series: list[list[float]], sign: int) -> list[float]:
-    """Finds how far each benchmark can spike.
+def _spikes(series: list[list[float]], sign: int) -> tuple[list[float], float]:
+    """Finds how far each benchmark has spiked, and how far any of them can.
 
     Shared hosts make spikes far beyond a bell curve, and what came and went before is no news.
     """
@@ -176,7 +187,7 @@ def _spike_bars(series: list[list[float]], sign: int) -> list[float]:
     spiky = sorted(own, reverse=True)[min(len(own) // 4, _SPIKIEST)] if own else 0.0
     # Some benchmark of a very large suite has its first great spike in almost every job.
     most = _LARGEST_SHARED_SPIKE * max(len(own) / _SUITE_FOR_LARGER_SPIKES, 1)
-    return [max(min(spike, _LARGEST_OWN_SPIKE), min(_SPIKE_MARGIN * spiky, most)) for spike in own]
+    return own, min(_SPIKE_MARGIN * spiky, most)
 
 
 def _largest_spike(past: list[float]) -> float:

@@ -16,6 +16,7 @@ from kstore.core.model.revisions import (
     DEFAULT_BRANCH_LABEL,
     LISTED_DIGITS,
     UNCOMMITTED_BRANCH,
+    abbreviates,
 )
 from kstore.core.model.text import count
 from kstore.core.model.times import microseconds
@@ -49,6 +50,10 @@ class Lineage:
         self.revisions = [by_node[node] for node in graph.ordered(places)]
         """The revisions, oldest first: by ancestry where it is known, and else by time."""
         self._positions = {revision.id: at for at, revision in enumerate(self.revisions)}
+        ignored = workspace.settings.ignore
+        self._counted = [
+            r for r in self.revisions if not any(n == r.id or abbreviates(n, r.id) for n in ignored)
+        ]
         self._lines: dict[tuple[str, str | None], list[Revision]] = {}
 
     @cached_property
@@ -75,7 +80,7 @@ class Lineage:
         """Lists a branch's revisions, oldest first. One that names no branch is on them all."""
         if branch is None or branch == self.default_branch:
             return self._line(self.default_branch)
-        return [r for r in self.revisions if not r.branches or branch in r.branches]
+        return [r for r in self._counted if not r.branches or branch in r.branches]
 
     def base_branch(self, head: str, given: str | None) -> str:
         """Finds the branch on which the head's base is looked for."""
@@ -97,7 +102,7 @@ class Lineage:
         yield from ((r, True) for r in reversed(line) if graph.node(r.id) in ancestors)
         # A merged pull request's own commits lack what the branch had gained meanwhile.
         merged = (before_fork & ancestors).difference(graph.node(r.id) for r in line)
-        yield from ((r, True) for r in reversed(self.revisions) if graph.node(r.id) in merged)
+        yield from ((r, True) for r in reversed(self._counted) if graph.node(r.id) in merged)
         end = self._end_of_past(head, branch, fork)
         has_whole_past = graph.is_in_git(head) and self._checkout.has_history
         # Migrated results can be older than the repository, or of commits that were rewritten.
@@ -149,7 +154,8 @@ class Lineage:
         if (steps := self.commits_between(earlier, later) or 1) == 1:
             return later
         node = next(islice(self._graph.first_parents(self._graph.node(later)), steps - 2, None))
-        return next((r.id for r in self.revisions if self._graph.node(r.id) == node), node)
+        stored = (r.id for r in self.revisions if self._graph.node(r.id) == node)
+        return next(stored, None) or self._checkout.commit(node) or node
 
     def has_known_parent(self, revision: str) -> bool:
         """Tells whether git or a label gives the revision's first parent."""
@@ -166,7 +172,7 @@ class Lineage:
                 nodes += starts(self._checkout.first_parents(tip) if tip else ())[::-1]
             own = self._graph.own_line(nodes[::-1])
             self._lines[branch, given] = [
-                r for r in self.revisions if not r.branches or self._graph.node(r.id) in own
+                r for r in self._counted if not r.branches or self._graph.node(r.id) in own
             ]
         return self._lines[branch, given]
 

@@ -55,7 +55,10 @@ class NoteCode(Enum):
     UNUSED_RENAME = "{name:quoted} is not renamed, since one revision ran it beside its new name"
     UNUSED_PATTERN = "the pattern {pattern:quoted} matches no benchmark"
     UNUSED_SETTING = "{pattern:quoted} in {file} matches no benchmark here"
-    BOUND_IN_OTHER_UNIT = "the {kind} of {pattern:quoted} is in a unit that none of its results has"
+    BOUND_IN_OTHER_UNIT = "the accepted bound of {name:quoted} is in a unit that it does not have"
+    LAPSE_UNKNOWN = (
+        "old acceptances may still count, as the base's settings are unreadable: {cause}"
+    )
 
     # A change to the settings.
     GATE_NOT_YET_CHANGED = (

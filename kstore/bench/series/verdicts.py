@@ -240,7 +240,9 @@ def _judge(
         verdict = Verdict.UNCHANGED
     stands_out = not is_usual if basis is Basis.HISTORY else change >= _LEAST_SUSPECTED
     suspect = verdict is Verdict.REGRESSED or (stands_out and _may_be_worse(metric, change))
-    return Judgement(verdict, basis, noise, level if excess else None, suspect)
+    # A head that repeats its base bears the base out.
+    is_by_level = excess and (_matters(plain, metric.threshold) or verdict is Verdict.REGRESSED)
+    return Judgement(verdict, basis, noise, level if is_by_level else None, suspect)
 
 
 def _judge_bare(metric: MetricValues, change: float) -> Judgement:

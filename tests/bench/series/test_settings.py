@@ -72,8 +72,20 @@ def test_a_budget_applies_to_its_own_unit_and_direction(store):
     settings('[benchmarks.BenchmarkA]\nbudget = "2 MB/s"\n[benchmarks.BenchmarkB]\nbudget = "1 B"')
     output = go(A="9 ns/op 1 MB/s", B=5)
     comparison = compared(store, output, output)
-    assert [row.reason for row in comparison.rows] == ["under its budget of 2 MB/s", None, None]
-    assert "budget of 'BenchmarkB' is in a unit that none" in comparison.notes[0]
+    assert [row.reason for row in comparison.rows] == [
+        "under its budget of 2 MB/s",
+        "its budget of 1 B is in a unit that none of its results has",
+        None,
+    ]
+
+
+def test_a_budget_in_one_unit_leaves_that_in_another_in_force(store):
+    settings('[benchmarks."*"]\nbudget = "5 ns"\n[benchmarks.BenchmarkA]\nbudget = "9 B"')
+    output = go(A="9 ns/op 1 B/op")
+    assert [row.verdict for row in compared(store, output, output).rows] == [
+        "regressed",
+        "unchanged",
+    ]
 
 
 def test_a_renamed_benchmark_or_testbed_keeps_its_series(store):

@@ -1,3 +1,4 @@
+import json
 import random
 
 import pytest
@@ -274,3 +275,58 @@ def test_a_job_does_not_report_other_jobs_benchmarks_as_removed(store, job):
 )
 def test_students_t_takes_fractional_degrees_of_freedom(tail, degrees, t):
     assert t_quantile(tail, degrees) == pytest.approx(t, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "verdict"),
+    [
+        (100, 0, "inconclusive"),
+        (100, "0.0000004", "inconclusive"),
+        (0, 0, "unchanged"),
+        (0, 100, "regressed"),
+    ],
+)
+def test_a_time_that_no_timer_gives_is_no_improvement(store, base, head, verdict):
+    (row,) = store.compare(go(A=f"{base} ns/op"), go(A=f"{head} ns/op")).rows
+    assert row.verdict == verdict
+
+
+def test_two_files_of_unlike_runtimes_get_no_verdict(store, shared_data):
+    files = (shared_data / "misreads" / f"runtime-{side}.json" for side in ("base", "head"))
+    comparison = store.compare(*files, testbed="ci")
+    assert [row.verdict for row in comparison.rows] == ["inconclusive"]
+    assert "the base ran on Python 3.11 and the head on Python 3.14" in comparison.notes[0]
+
+
+def _dotnet(time, runtime=".NET 8.0.1 (8.0.123)", processor="EPYC"):
+    host = {"RuntimeVersion": runtime, "ProcessorName": processor}
+    row = {"FullName": "A.B", "Statistics": {"Mean": time}}
+    row["Memory"] = {"BytesAllocatedPerOperation": time}
+    return json.dumps({"HostEnvironmentInfo": host, "Benchmarks": [row]}).encode()
+
+
+@pytest.mark.parametrize(
+    ("head", "time", "size"),
+    [
+        ({"runtime": ".NET 8.0.7 (8.0.724)"}, "regressed", "regressed"),
+        ({"runtime": ".NET 9.0.0 (9.0.24)"}, "inconclusive", "inconclusive"),
+        ({"processor": "Xeon"}, "inconclusive", "regressed"),
+    ],
+)
+def test_a_processor_bears_on_times_and_a_runtime_on_sizes_too(store, head, time, size):
+    found = verdicts(compared(store, _dotnet(100), _dotnet(300, **head)))
+    assert found == {("A.B", "ns"): time, ("A.B", "bytes"): size}
+
+
+def test_what_lasted_is_of_the_heads_past_whichever_base_is_named(store):
+    after_values(store, [100] * 8 + [108] * 3)
+    for base in (None, commit(0), commit(10)):
+        (found,) = store.compare(base, commit(10)).lasting
+        assert (found.first, found.last, found.ratio) == (commit(8), commit(8), pytest.approx(1.08))
+    assert store.compare(commit(10), commit(9)).lasting == ()
+
+
+def test_a_few_timings_are_the_suspects_for_a_suite_that_slowed_together(store):
+    comparison = after_history(store, 0.01, *[1.3] * 60, size=60, hosts=0.3)
+    assert comparison.fails("shift")
+    assert 10 <= sum(row.suspect for row in comparison.rows) <= 15

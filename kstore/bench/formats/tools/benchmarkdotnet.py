@@ -40,7 +40,10 @@ def _read(file: ResultFile) -> Iterator[Finding]:
             statistic="mean",
             samples=statistics["OriginalValues"].optional_numbers(),
             count=statistics["N"].count(),
-            spread={"std": statistics["StandardDeviation"].optional_number()},
+            spread={
+                "std": statistics["StandardDeviation"].optional_number(),
+                "median": statistics["Median"].optional_number(),
+            },
         )
         yield from _diagnosed(benchmark, evolve(named, statistic="mean"))
 

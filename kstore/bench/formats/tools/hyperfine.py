@@ -55,7 +55,10 @@ def _results(rows: Iterable[Node]) -> Iterator[Finding]:
             statistic="mean",
             parameters=parameters,
             samples=row["times"].optional_numbers(),
-            spread={"std": row["stddev"].optional_number()},
+            spread={
+                "std": row["stddev"].optional_number(),
+                "median": row["median"].optional_number(),
+            },
         )
 
 

@@ -86,7 +86,7 @@ def _measured(named: Result, measure: str, summary: Node, samples: list[float]) 
         unit, factor = "", Decimal(_MULTIPLES[unit])
     elif measure in _COUNTERS or (kind and unit_of(unit).token != kind):
         raise summary["unit"].fault(f"expected a unit that fits {measure}")
-    deviation = summary["stddev"].optional_number()
+    deviation, median = (summary[name].optional_number() for name in ("stddev", "median"))
     return evolve(
         named,
         value=scaled(summary["mean"].number(), factor),
@@ -96,7 +96,10 @@ def _measured(named: Result, measure: str, summary: Node, samples: list[float]) 
         better="lower" if kind or measure in _COUNTERS else None,
         samples=samples,
         count=summary["count"].count(),
-        spread={"std": deviation and scaled(deviation, factor)},
+        spread={
+            "std": deviation and scaled(deviation, factor),
+            "median": median and scaled(median, factor),
+        },
     )
 
 
