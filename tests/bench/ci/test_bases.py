@@ -33,6 +33,7 @@ def short_window(monkeypatch):
 def test_a_slowdown_on_main_is_not_blamed_on_a_change_whose_event_names_an_older_base(project):
     project.run(old := project.push())
     project.run(slowed := project.push(_SLOW), code=1)
+    project.push(_SLOW)
     found = project.run(project.propose(_SLOW, start=old.commit), "--json").json
     assert found["base"]["id"] == slowed.commit
 
