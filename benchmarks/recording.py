@@ -4,6 +4,7 @@ python benchmarks/recording.py [--quick] [--folder PATH]
 
 A candidate has 1 kB of source, a config and ten samples, and is durable when the call returns.
 The contenders take turns, and each ratio is the median over those rounds. Memory comes from /proc.
+Optuna is in the extra `benchmarks`.
 """
 
 import argparse
@@ -144,11 +145,11 @@ def against_peers(folder: Path, rounds: int) -> Iterator[tuple[str, ...]]:
         for name, job in jobs.items():
             times[name].append(seconds_each(job, found if name == "batch" else found[:_A_ROUND]))
     new, record, known, sqlite, optuna, batch = (own[1:] for own in times.values())
-    yield row("one `record`", record, "an sqlite3 insert", sqlite)
-    yield row("one `record`", record, "an Optuna trial", optuna)
+    yield row("one record", record, "an sqlite3 insert", sqlite)
+    yield row("one record", record, "an Optuna trial", optuna)
     yield row(f"a candidate in a batch of {_BATCH}", batch, "an sqlite3 insert", sqlite)
-    yield row("`measured`, of a new candidate", new, "one `record`", record)
-    yield row("`measured`, of a known candidate", known, "one `record`", record)
+    yield row("measured, of a new candidate", new, "one record", record)
+    yield row("measured, of a known candidate", known, "one record", record)
 
 
 def in_a_large_group(folder: Path, rounds: int, size: int) -> Iterator[tuple[str, ...]]:
@@ -164,7 +165,7 @@ def in_a_large_group(folder: Path, rounds: int, size: int) -> Iterator[tuple[str
         small.record(list(islice(stream, _SMALL_GROUP - _A_ROUND // 2)))
         theirs.append(seconds_each(small.record, list(islice(stream, _A_ROUND))))
         ours.append(seconds_each(large.record, list(islice(stream, _A_ROUND))))
-    yield row(f"`record` with {size:,} runs in its group", ours, f"with {_SMALL_GROUP}", theirs)
+    yield row(f"a record with {size:,} runs in its group", ours, f"with {_SMALL_GROUP}", theirs)
     early, late = max(memory[: len(memory) // 5]), max(memory)
     figures = f"{late:.0f} MB", f"over the first {size // 5:,}", f"{early:.0f} MB"
     yield f"the most memory over {size:,} records", *figures, f"{late / early:.2f}"
@@ -209,7 +210,7 @@ def at_once(folder: Path, rounds: int) -> Iterator[tuple[str, ...]]:
         for turn in range(rounds)
     ]
     together, alone = map(list, zip(*pairs, strict=True))
-    yield row(f"a `record`, as {_PROCESSES} processes share the work", together, "one", alone)
+    yield row(f"a record, as {_PROCESSES} processes share the work", together, "one", alone)
 
 
 def main() -> None:

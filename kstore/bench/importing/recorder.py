@@ -6,13 +6,10 @@ write. A search names the same `like` thousands of times, so what the store said
 
 import os
 import re
-import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
-from functools import cached_property, partial
-from tempfile import SpooledTemporaryFile
-from typing import IO, Literal
+from typing import Literal
 
 from kstore.bench.formats.options import ImportOptions
 from kstore.bench.importing.batch import PendingRun
@@ -28,14 +25,13 @@ from kstore.bench.importing.recording import (
 )
 from kstore.bench.importing.storing import RunWriter
 from kstore.bench.project import NOWHERE, Workspace
-from kstore.core.manifests.adding import BlobSources, _blobs
+from kstore.core.manifests.adding import BlobCopies, BlobSources
 from kstore.core.manifests.candidates import Code
 from kstore.core.manifests.sources import Inputs, Source
 from kstore.core.model.digests import ObjectType, digest_text
 from kstore.core.model.errors import InputError
 from kstore.core.model.json_values import JsonObject, parse_json
 from kstore.core.model.kinds import RUN_KINDS
-from kstore.core.model.limits import MIB
 from kstore.core.queries import candidates
 from kstore.core.queries.names import resolve_run
 from kstore.core.ranking.rows import RowMaker, RunRow
@@ -43,7 +39,6 @@ from kstore.core.storage.entries import Blob, Entry
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Epoch, Snapshot
 from kstore.core.storage.transaction import Outcome, Transaction
-from kstore.core.system.disk import read_stream, reading
 
 _DIGEST = re.compile("sha256:[0-9a-f]{64}")
 _MOST_CLAIMS = 1024
@@ -254,32 +249,6 @@ class Batch:
         self._process = None
         if self._runs or self._entries or self._blobs:
             self._repository.write(work)
-
-
-class BlobCopies:
-    """Keeps copies of blobs in one temporary file, which lasts as long as `cleanup`."""
-
-    def __init__(self, cleanup: ExitStack) -> None:
-        self._cleanup, self._lock = cleanup, threading.Lock()
-
-    def of(self, sources: Iterable[BlobSources]) -> list[Blob]:
-        """Makes the checks of `add_blobs`, and returns blobs that no longer need their sources."""
-        with self._lock, ExitStack() as streams, reading("the temporary folder"):
-            return list(map(self._copy, _blobs(sources, streams)))
-
-    @cached_property
-    def _spool(self) -> IO[bytes]:
-        return self._cleanup.enter_context(SpooledTemporaryFile(16 * MIB))
-
-    def _copy(self, blob: Blob) -> Blob:
-        start = self._spool.seek(0, os.SEEK_END)
-        for chunk in blob.chunks():
-            self._spool.write(chunk)
-        return blob._replace(read=partial(read_stream, self._read, start, start + blob.size))
-
-    def _read(self, offset: int, length: int) -> bytes:
-        self._spool.seek(offset)
-        return self._spool.read(length)
 
 
 class _ViewWithBatch(Snapshot):

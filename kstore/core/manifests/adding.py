@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -33,7 +34,7 @@ from kstore.core.storage.entries import Blob, Entry, check_blob_size
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
 from kstore.core.storage.transaction import Outcome, Transaction
-from kstore.core.system.disk import reading
+from kstore.core.system.disk import read_stream, reading
 
 _Place = Callable[[Snapshot, list[str], int], tuple[Placement, ...]]
 """Says where runs stand, given their digests and the id of the last group that is not new."""
@@ -157,7 +158,7 @@ def add_blobs(repository: Repository, sources: Iterable[BlobSources], dry_run: b
     """Stores each file, stream or `bytes` as one blob, or none of them if one is refused."""
     with ExitStack() as cleanup:
         blobs = list(_blobs(sources, cleanup))
-        outcomes = repository.write(lambda t: list(map(t.add_blob, blobs)), dry_run=dry_run)
+        outcomes = repository.write(lambda t: t.add_blobs(blobs), dry_run=dry_run)
     kept = (b.raw_digest for b, got in zip(blobs, outcomes, strict=True) if got != Outcome.PURGED)
     return Added(
         added=outcomes.count(Outcome.ADDED),
@@ -165,6 +166,38 @@ def add_blobs(repository: Repository, sources: Iterable[BlobSources], dry_run: b
         purged=outcomes.count(Outcome.PURGED),
         packed_digests=b"".join(kept),
     )
+
+
+class BlobCopies:
+    """Keeps copies of blobs in one temporary file, which lasts as long as `cleanup`."""
+
+    def __init__(self, cleanup: ExitStack) -> None:
+        self._cleanup, self._lock = cleanup, threading.Lock()
+
+    def of(self, sources: Iterable[BlobSources]) -> list[Blob]:
+        """Makes the checks of `add_blobs`, and returns blobs that no longer need their sources."""
+        with self._lock, ExitStack() as streams, reading("the temporary folder"):
+            return list(map(self._copy, _blobs(sources, streams)))
+
+    @cached_property
+    def _spool(self) -> IO[bytes]:
+        return _spool(self._cleanup)
+
+    def _copy(self, blob: Blob) -> Blob:
+        start = self._spool.seek(0, os.SEEK_END)
+        for chunk in blob.chunks():
+            self._spool.write(chunk)
+        return blob._replace(read=partial(read_stream, self._read, start, start + blob.size))
+
+    def _read(self, offset: int, length: int) -> bytes:
+        self._spool.seek(offset)
+        return self._spool.read(length)
+
+
+def _spool(cleanup: ExitStack) -> IO[bytes]:
+    from tempfile import SpooledTemporaryFile
+
+    return cleanup.enter_context(SpooledTemporaryFile(16 * MIB))
 
 
 def _blobs(sources: Iterable[BlobSources], cleanup: ExitStack) -> Iterator[Blob]:
@@ -195,10 +228,8 @@ def _file_blob(given: GivenFile) -> Blob:
 
 def _stream_blob(given: GivenStream, cleanup: ExitStack) -> Blob:
     """Copies a stream to a temporary file, which lasts as long as `cleanup`."""
-    from tempfile import SpooledTemporaryFile
-
     stream, label = given
-    spool = cleanup.enter_context(SpooledTemporaryFile(16 * MIB))  # noqa: SIM115
+    spool = _spool(cleanup)
     with reading(label):
         for chunk in _chunks(stream):
             spool.write(chunk)
