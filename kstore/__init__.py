@@ -66,7 +66,9 @@ _NAMES_BY_MODULE = {
     "core.ranking.standings": "Standing",
     "core.sync.bundling": "Bundled",
     "core.sync.remotes": "Remote",
-    "core.sync.results": "IncompletePullError NoMirrorError Pulled Pushed SealError",
+    "core.sync.results": (
+        "IncompletePullError IncompletePushError NoMirrorError Pulled Pushed SealError"
+    ),
     "core.sync.sealing": "Sealed",
     "core.sync.transports.base": "PushRefusedError ReadOnlyError",
     "core.system.processes": "CommandError",

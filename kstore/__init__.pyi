@@ -90,6 +90,7 @@ from kstore.core.ranking.standings import Standing as Standing
 from kstore.core.sync.bundling import Bundled as Bundled
 from kstore.core.sync.remotes import Remote as Remote
 from kstore.core.sync.results import IncompletePullError as IncompletePullError
+from kstore.core.sync.results import IncompletePushError as IncompletePushError
 from kstore.core.sync.results import NoMirrorError as NoMirrorError
 from kstore.core.sync.results import Pulled as Pulled
 from kstore.core.sync.results import Pushed as Pushed

@@ -7,7 +7,6 @@ import click
 import kstore
 from kstore.core.model.digests import short
 from kstore.core.model.text import count, shell_line
-from kstore.core.sync.results import IncompletePushError
 from kstore_cli import options, output, transfers
 from kstore_cli.listing import Columns, Listing
 from kstore_cli.session import session, store
@@ -211,7 +210,7 @@ def push_command(remote: str | None, to_all: bool, dry_run: bool, as_json: bool)
         return
     try:
         pushes = store().push_all(dry_run=dry_run)
-    except IncompletePushError as error:
+    except kstore.IncompletePushError as error:
         _report_pushes(error.pushed, error.pushed if as_json else None)
         raise
     _report_pushes(pushes, pushes if as_json else None)

@@ -15,8 +15,9 @@ from kstore.core.model.envelope import MOST_SUBJECTS, sign_statement
 from kstore.core.model.errors import InputError, NotMaintainerError
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.keys import PrivateKey
+from kstore.core.model.other_kinds import is_other_kind
 from kstore.core.model.statement import StatementType
-from kstore.core.queries.names import resolve_run
+from kstore.core.queries.names import resolve_object, resolve_run
 from kstore.core.storage.checking import envelope_entry
 from kstore.core.storage.entries import Entry
 from kstore.core.storage.local import partial_mirrors
@@ -58,7 +59,7 @@ def sign_runs(repository: Repository, runs: Sequence[str], key: PrivateKeySource
         raise InputError("name at least one run to sign")
 
     def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
-        digests = dict.fromkeys(resolve_run(view, run).digest for run in runs)
+        digests = dict.fromkeys(_subject(view, run) for run in runs)
         yield UnsignedStatement(list(digests), {})
 
     return sign_and_store(repository, key, StatementType.EXECUTION, draft)
@@ -70,10 +71,16 @@ def attest(
     """Signs a remark about a run, which changes no rank and no level."""
 
     def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
-        digest = resolve_run(view, run).digest
+        digest = _subject(view, run)
         yield UnsignedStatement([digest], {"type": attestation, "note": note})
 
     return sign_and_store(repository, key, StatementType.ATTESTATION, draft)
+
+
+def _subject(view: Snapshot, rev: str) -> str:
+    """Finds the digest of a run, or of another tool's manifest, which may be that tool's run."""
+    stored = resolve_object(view, rev)
+    return stored.digest if is_other_kind(stored.kind) else resolve_run(view, rev).digest
 
 
 def sign_and_store(

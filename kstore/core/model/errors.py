@@ -132,10 +132,10 @@ def abridge(text: str, limit: int = 80) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
+def suggest(word: str, choices: Iterable[str], closeness: float = 0.6) -> str:
     """Gives the end of a message that offers the choice closest to a mistyped word, if any."""
     from difflib import get_close_matches
 
     by_folded = {choice.casefold(): choice for choice in choices}
-    close = get_close_matches(word[:100].casefold(), by_folded, n=1, cutoff=0.6)
+    close = get_close_matches(word[:100].casefold(), by_folded, n=1, cutoff=closeness)
     return f"; did you mean {by_folded[close[0]]!r}?" if close else ""

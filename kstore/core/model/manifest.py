@@ -17,7 +17,8 @@ from kstore.core.model.errors import FaultyValueError, FieldPath, abridge, sugge
 from kstore.core.model.json_values import Json, JsonObject, plain_json
 from kstore.core.model.kinds import API_VERSIONS, RUN_KINDS, identity_bytes
 from kstore.core.model.limits import MAX_OBJECT_BYTES, MAX_SAFE_INTEGER
-from kstore.core.model.schemas import manifest_schema
+from kstore.core.model.other_kinds import is_other_api, is_other_kind
+from kstore.core.model.schemas import OTHER_KIND_SCHEMA, manifest_schema
 from kstore.core.model.units import NANOSECONDS_IN
 from kstore.core.model.validation import Validator, check_instant
 
@@ -44,7 +45,7 @@ def check_manifests(values: Iterable[Json]) -> list[tuple[bytes, bytes]]:
 def _normalised(value: Json) -> Json:
     # 1.
     kind = _kind_of(value)
-    _validator(kind).check(value)
+    _validator(kind if kind in API_VERSIONS else None).check(value)
     spec = value["spec"]
     if kind in RUN_KINDS:
         check_instant(spec["observedAt"], ("spec", "observedAt"))
@@ -68,15 +69,19 @@ def _kind_of(value: Json) -> str:
     kind = value.get("kind")
     if not isinstance(kind, str):
         raise FaultyValueError.of(("kind",), "a manifest needs a kind, such as BenchmarkRun")
-    if kind not in API_VERSIONS:
-        message = f"unknown kind {abridge(kind)!r}{suggest(kind, API_VERSIONS)}"
-        raise FaultyValueError.of(("kind",), message)
+    if kind not in API_VERSIONS and not (
+        is_other_kind(kind) and is_other_api(value.get("apiVersion"))
+    ):
+        hint = suggest(kind, API_VERSIONS) or (
+            "; a kind of your own needs a name and an apiVersion of your own, such as acme.dev/v1"
+        )
+        raise FaultyValueError.of(("kind",), f"unknown kind {abridge(kind)!r}{hint}")
     return kind
 
 
 @cache
-def _validator(kind: str) -> Validator:
-    return Validator(manifest_schema(kind))
+def _validator(kind: str | None) -> Validator:
+    return Validator(manifest_schema(kind) if kind else OTHER_KIND_SCHEMA)
 
 
 def _normalise_latency(latency: JsonObject) -> None:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from kstore.core.evidence.policy import level_named
 from kstore.core.model.errors import InputError, abridge, suggest
 from kstore.core.model.kinds import API_VERSIONS
+from kstore.core.model.other_kinds import KIND_PATTERN, is_other_kind
 from kstore.core.model.spellings import (
     architecture_named,
     dtype_named,
@@ -142,6 +143,12 @@ def _choice(name: str, value: str, choices: Iterable[str]) -> Term:
     return Term(name, by_folded[value.casefold()])
 
 
+def _kind(name: str, value: str) -> Term:
+    if is_other_kind(value) and re.fullmatch(KIND_PATTERN, value):
+        return Term(name, value)
+    return _choice(name, value, API_VERSIONS)
+
+
 def _evidence(name: str, value: str) -> Term:
     operator, level = _split_operator(value, default=">=")
     return Term(name, level_named(level).strength, operator)
@@ -197,7 +204,7 @@ _FILTERS: dict[str, Callable[[str, str], Term]] = {
     "since": _time,
     "until": _time,
     "latency": _latency,
-    "kind": lambda name, value: _choice(name, value, API_VERSIONS),
+    "kind": _kind,
 }
 
 

@@ -14,6 +14,7 @@ from kstore.core.model.kinds import (
     references,
 )
 from kstore.core.model.limits import MIB
+from kstore.core.model.other_kinds import mentioned_digests
 from kstore.core.model.source_notes import WITHDRAWALS, note_name
 from kstore.core.model.terms import parse_query
 from kstore.core.queries.names import resolve_object
@@ -80,7 +81,7 @@ def with_references(view: Snapshot, digests: Iterable[str]) -> list[StoredObject
         for stored in sorted(present):
             manifest = view.parsed(stored)
             found += view.objects.with_digest(stored.digest, stored.kind)
-            wanted.update(references(manifest).values())
+            wanted.update(references(manifest).values(), mentioned_digests(manifest))
             wanted.update(notice.digest for notice in source_notices(view, manifest))
             wanted.update(note.digest for note in _notes(view, stored, manifest))
         wanted -= seen

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from kstore.core.evidence.authority import update_target
 from kstore.core.model.digests import DIGEST_PREFIX, SHORT_DIGITS, short
 from kstore.core.model.errors import AmbiguousError, InputError, NotFoundError, abridge
-from kstore.core.model.kinds import API_VERSIONS, BLOB, RUN_KINDS
+from kstore.core.model.kinds import BLOB, RUN_KINDS
 from kstore.core.model.statement import StatementType
 from kstore.core.model.units import format_quantity
 from kstore.core.ranking.groups import GROUP_REFS, PENDING_REFS
@@ -109,8 +109,6 @@ def _by_digest(view: Snapshot, rev: str) -> list[StoredObject]:
 
 def _by_name(view: Snapshot, rev: str) -> list[StoredObject]:
     kind, _, name = rev.rpartition("/")
-    if kind and kind not in API_VERSIONS:
-        return []
     found = [o for o in view.objects.with_name(name) if not kind or o.kind == kind]
     found = list({o.digest: o for o in reversed(found)}.values())
     # Anyone can submit a name, so what roots and runners have signed decides who keeps it.

@@ -6,7 +6,7 @@ import attrs
 
 from kstore.core.model.candidates import CONFIG_BUILD
 from kstore.core.model.json_values import JsonObject
-from kstore.core.model.kinds import REVISION_KINDS, WORKLOAD_KINDS
+from kstore.core.model.kinds import REVISION_KINDS, RUN_KINDS, WORKLOAD_KINDS
 from kstore.core.model.source_notes import Topic, note_name
 from kstore.core.model.workloads import language_of, license_of, revision_fields
 from kstore.core.ranking.group_facts import FactsReader
@@ -89,7 +89,8 @@ def note_about(view: Snapshot, digest: str | None, topic: Topic) -> JsonObject |
 
 def source_notices(view: Snapshot, manifest: JsonObject) -> list[StoredObject]:
     """Returns the DataSources of the source that a run names, in order of arrival."""
-    return data_sources(view, manifest["spec"].get("sourceNative", {}).get("source"))
+    native = manifest["spec"].get("sourceNative", {}) if manifest["kind"] in RUN_KINDS else {}
+    return data_sources(view, native.get("source"))
 
 
 def data_sources(view: Snapshot, name: str | None) -> list[StoredObject]:

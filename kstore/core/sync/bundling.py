@@ -8,6 +8,7 @@ import attrs
 from kstore.core.evidence.authority import AUTHORITY_STATEMENTS
 from kstore.core.model.errors import InputError, NotFoundError
 from kstore.core.model.kinds import BLOB, STATEMENT, artifacts
+from kstore.core.model.other_kinds import mentioned_digests
 from kstore.core.model.statement import StatementType
 from kstore.core.queries.export import matching_digests, with_references
 from kstore.core.storage.files import LocalFiles, system_errors, write_stream
@@ -68,7 +69,10 @@ def _selection(view: Snapshot, terms: Sequence[str]) -> set[bytes]:
         waiting = set()
         for stored in manifests:
             ids.add(stored.id)
-            blobs.update(artifacts(view.parsed(stored)).values())
+            manifest = view.parsed(stored)
+            mentioned = mentioned_digests(manifest)
+            blobs.update(artifacts(manifest).values(), mentioned)
+            signed |= mentioned
             for statement in view.statements.mentioning(stored.digest):
                 if statement.type != StatementType.REF:
                     signed.add(statement.digest)

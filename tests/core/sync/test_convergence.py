@@ -79,6 +79,14 @@ class Team:
     def retire(self, store, key):
         oldest, *successors = self.signing_roots(store)
         if successors:
+            # A retirement refuses while a mirror shows an older head, and a push mends that.
+            for path in self.runs:
+                try:
+                    store.pull(path, dry_run=True)
+                except kstore.RemoteError as error:
+                    if "rolled back" not in str(error):
+                        raise
+                    self.send(store, path)
             store.trust_retire(oldest, key=key)
 
     def set_policy(self, store, key):

@@ -14,7 +14,7 @@ from kstore.core.model.digests import digest_text
 from kstore.core.ranking.groups import group_id
 from kstore.core.storage.entries import Entry
 from kstore.core.storage.index.runs import BASIS_COLUMNS, basis_from
-from kstore.core.storage.index.schema import KIND_CODES, finds_manifest, name_hash
+from kstore.core.storage.index.schema import finds_manifest, kind_code, name_hash
 from kstore.core.storage.index.standing import standing_is_current
 from kstore.core.storage.snapshot import Snapshot
 
@@ -49,7 +49,7 @@ class BlockSummary(NamedTuple):
         runs = ((slot, entry.run) for slot, entry in enumerate(entries) if entry.run)
         return cls(
             [
-                (object_id, digest, KIND_CODES[kind], name, name_hash(name or ""), names_source)
+                (object_id, digest, kind_code(kind), name, name_hash(name or ""), names_source)
                 for _, object_id, digest, _, kind, name, names_source, _, _, _, _ in entries
             ],
             [(slot, _group_id(r[0]), bytes.fromhex(r[1][7:]), *r[2:]) for slot, r in runs],

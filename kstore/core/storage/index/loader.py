@@ -14,7 +14,7 @@ from operator import itemgetter
 
 from kstore.core.model.canonical import canonical_bytes
 from kstore.core.model.digests import digest_bytes, digest_text
-from kstore.core.model.kinds import STATEMENT, WORKLOAD_KINDS
+from kstore.core.model.kinds import WORKLOAD_KINDS
 from kstore.core.model.statement import StatementType
 from kstore.core.ranking.groups import (
     GroupBasis,
@@ -96,7 +96,12 @@ class Loader:
             _, object_id, digest, _, kind, name, source, run, workload, statements, revision = entry
             blocks.append(block)
             starts.append(digest[:4])
-            object_cells += (seq, bytearray(object_id), bytearray(digest), KIND_CODES[kind])
+            object_cells += (
+                seq,
+                bytearray(object_id),
+                bytearray(digest),
+                KIND_CODES.get(kind, kind),
+            )
             object_cells += (name, name_hash(name or ""), block, slot, +source)
             if run is not None:
                 basis, contender, status, at, observed, value, unit, low, high, native, raw = run
@@ -246,7 +251,7 @@ def _link_editions(db: sqlite3.Connection, suspects: Iterable[int]) -> int:
     links = db.execute(
         "SELECT o.seq, n.seq FROM json_each(?) s CROSS JOIN objects n ON n.seq = s.value"
         f" CROSS JOIN objects o ON {finds_manifest('o', 'n.digest')}"
-        f" WHERE o.seq < n.seq AND n.kind < {KIND_CODES[STATEMENT]} ORDER BY o.seq DESC",
+        f" WHERE o.seq < n.seq AND {schema.is_manifest('n')} ORDER BY o.seq DESC",
         [str(list(suspects))],
     )
     first_of = {later: first for first, later in links}

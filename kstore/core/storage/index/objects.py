@@ -9,10 +9,12 @@ from kstore.core.model.kinds import BLOB, STATEMENT
 from kstore.core.model.source_notes import NOTE_NAMES
 from kstore.core.storage.index.schema import (
     KIND_CODES,
-    KINDS,
     PREFIX_BYTES,
     finds,
     finds_manifest,
+    is_manifest,
+    kind_code,
+    kind_named,
     name_hash,
     prefix_range,
     start_of,
@@ -51,7 +53,7 @@ class Objects:
     def select(self, clause: str, values: Sequence[object] = ()) -> list[StoredObject]:
         """Returns the objects that `clause` picks, which continues `... FROM objects o`."""
         return [
-            StoredObject(seq, object_id, digest_text(digest), KINDS[kind], name, block, slot)
+            StoredObject(seq, object_id, digest_text(digest), kind_named(kind), name, block, slot)
             for seq, object_id, digest, kind, name, block, slot in self._db.execute(
                 f"{_SELECT} {clause}", values
             )
@@ -69,7 +71,7 @@ class Objects:
     def with_digest(self, digest: str, kind: str) -> list[StoredObject]:
         """Returns a manifest's editions in order of arrival, or the one statement or blob."""
         clause = f"WHERE {finds('o.digest', '?1')} AND o.kind = ?2 ORDER BY o.seq"
-        return self.select(clause, [digest_bytes(digest), KIND_CODES[kind]])
+        return self.select(clause, [digest_bytes(digest), kind_code(kind)])
 
     def with_undecided_editions(self) -> list[StoredObject]:
         """Returns the first edition of each manifest that has others, with none of them chosen."""
@@ -115,7 +117,7 @@ class Objects:
 
     def manifests_after(self, seq: int, limit: int) -> list[StoredObject]:
         """Returns one page of all editions of all manifests, in order of arrival."""
-        clause = f"WHERE o.seq > ? AND o.kind < {KIND_CODES[STATEMENT]} ORDER BY o.seq LIMIT ?"
+        clause = f"WHERE o.seq > ? AND {is_manifest('o')} ORDER BY o.seq LIMIT ?"
         return self.select(clause, [seq, limit])
 
     def revision_manifests(self) -> list[StoredObject]:
@@ -139,7 +141,7 @@ class Objects:
             " WHERE NOT (kind = ? AND name GLOB ?) GROUP BY kind",
             [KIND_CODES["DataSource"], NOTE_NAMES],
         ).fetchall()
-        digests = {KINDS[kind]: total - further for kind, total, further in rows}
+        digests = {kind_named(kind): total - further for kind, total, further in rows}
         return digests, sum(further for _, _, further in rows)
 
     def has_statements_or_blobs(self) -> bool:

@@ -23,9 +23,9 @@ from kstore.core.ranking.ranks import Result, Rules, tie_order
 from kstore.core.storage.index.objects import Objects, StoredObject
 from kstore.core.storage.index.schema import (
     KIND_CODES,
-    KINDS,
     finds,
     finds_manifest,
+    kind_named,
     prefix_range,
     starts_with,
 )
@@ -125,7 +125,7 @@ class Groups:
             basis = basis_from(row[10:])
             expected = REFERENCES[basis.run_kind]
             is_wrong = any(
-                code is not None and KINDS[code] not in expected[field]
+                code is not None and kind_named(code) not in expected[field]
                 for field, code in zip(_REFERENCE_FIELDS, row[5:9], strict=True)
             )
             key, operation = (raw and digest_text(raw) for raw in (row[2], row[9]))

@@ -7,10 +7,11 @@ from zlib import crc32
 from kstore.core.evidence.levels import WRONG_STATUSES
 from kstore.core.model.kinds import API_VERSIONS, BLOB, STATEMENT
 
-VERSION = 6
+VERSION = 7
 
 KINDS = (*API_VERSIONS, STATEMENT, BLOB)
 KIND_CODES = {kind: code for code, kind in enumerate(KINDS)}
+"""What the column `kind` holds for kstore's own kinds. For another tool's, it holds the name."""
 
 PREFIX_BYTES = 6
 """Hashes are indexed by their start, which halves the index. Every hit is then confirmed."""
@@ -130,8 +131,21 @@ def finds(column: str, hash_sql: str) -> str:
 
 def finds_manifest(table: str, digest_sql: str) -> str:
     """Returns SQL that finds the one row of `objects` that stands for a manifest's digest."""
-    is_first = f"{table}.variant_of IS NULL AND {table}.kind < {KIND_CODES[STATEMENT]}"
+    is_first = f"{table}.variant_of IS NULL AND {is_manifest(table)}"
     return f"{finds(f'{table}.digest', digest_sql)} AND {is_first}"
+
+
+def is_manifest(table: str) -> str:
+    """Returns SQL that holds for the manifests among the rows of `objects`."""
+    return f"{table}.kind NOT IN {kind_codes([STATEMENT, BLOB])}"
+
+
+def kind_code(kind: str) -> int | str:
+    return KIND_CODES.get(kind, kind)
+
+
+def kind_named(code: int | str) -> str:
+    return code if isinstance(code, str) else KINDS[code]
 
 
 def kind_codes(kinds: Iterable[str]) -> str:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from kstore.core.model.candidates import PARENT_LABEL
 from kstore.core.model.digests import DIGEST_PREFIX, HASH_BYTES, digest_bytes, digest_text
-from kstore.core.model.errors import AmbiguousError, InputError, abridge
+from kstore.core.model.errors import AmbiguousError, InputError, abridge, suggest
 from kstore.core.model.hardware import testbed_names
 from kstore.core.model.json_values import JsonObject
-from kstore.core.model.kinds import REVISION_KINDS, RUN_KINDS, WORKLOAD_KINDS
+from kstore.core.model.kinds import API_VERSIONS, REVISION_KINDS, RUN_KINDS, WORKLOAD_KINDS
 from kstore.core.model.source_notes import NOTE_NAMES
 from kstore.core.model.spellings import (
     UNKNOWN,
@@ -137,7 +137,7 @@ class Search:
         conditions = ["o.variant_of IS NULL", f"NOT ({_IS_NOTE})"]
         for term in terms:
             if term.filter == "kind":
-                met = f"o.kind = {KIND_CODES[str(term.value)]}"
+                met = query.is_of_kind(str(term.value))
             elif term.filter in (*_WORD_FILTERS, *_TAG_FILTERS, "axis"):
                 name = "text" if term.filter == "axis" else term.filter
                 hits = query.hits(_expression(name, str(term.value)), "coalesce(variant_of, seq)")
@@ -178,6 +178,15 @@ class _Query:
             f"(SELECT {select} FROM words JOIN objects h ON h.seq = words.rowid"
             f" WHERE words MATCH {self.bind(expression)})"
         )
+
+    def is_of_kind(self, kind: str) -> str:
+        """Refuses a kind that no manifest has if it looks like a slip for one of kstore's own."""
+        if kind in KIND_CODES:
+            return f"o.kind = {KIND_CODES[kind]}"
+        hint = suggest(kind, API_VERSIONS, closeness=0.9)
+        if hint and not self._view.objects.select("WHERE o.kind = ? LIMIT 1", [kind]):
+            raise InputError(f"kind: cannot be {kind!r}{hint}")
+        return f"o.kind = {self.bind(kind)}"
 
     def _condition(self, term: Term) -> str:
         name, value = term.filter, str(term.value)
@@ -269,7 +278,7 @@ class _Query:
 
     def _of_run(self, term: Term) -> str:
         if term.filter == "kind":
-            return f"o.kind = {KIND_CODES[str(term.value)]}"
+            return self.is_of_kind(str(term.value))
         if term.filter == "disputed":
             return f"{runs.is_barred_as('DISPUTED')} = {int(term.value == 'true')}"
         if term.filter == "pending":

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from kstore.core.model import spellings
 from kstore.core.model.candidates import config_of, config_value, value_text
 from kstore.core.model.json_values import JsonObject
-from kstore.core.model.kinds import REVISION_KINDS, STATEMENT, artifacts
+from kstore.core.model.kinds import REVISION_KINDS, RUN_KINDS, artifacts
 from kstore.core.model.progress import Progress, no_progress
 from kstore.core.model.source_notes import parse_note_name
 from kstore.core.model.spellings import words_in
@@ -27,7 +27,7 @@ from kstore.core.model.workloads import (
     revision_fields,
     sizes_in,
 )
-from kstore.core.storage.index.schema import KIND_CODES
+from kstore.core.storage.index.schema import is_manifest
 from kstore.core.storage.packs import Block, split_block
 from kstore.core.system.workers import ordered_map
 
@@ -72,8 +72,10 @@ def index_words(view: "Snapshot", workers: int = 0, progress: Progress = no_prog
 
 
 def _tasks(view: "Snapshot", after: int) -> Iterator[_Task]:
-    query = "SELECT block, seq, slot FROM objects WHERE seq > ? AND kind < ? ORDER BY seq"
-    rows = view.db.execute(query, [after, KIND_CODES[STATEMENT]])
+    query = (
+        f"SELECT block, seq, slot FROM objects o WHERE seq > ? AND {is_manifest('o')} ORDER BY seq"
+    )
+    rows = view.db.execute(query, [after])
     task: _Task = []
     for number, members in groupby(rows, itemgetter(0)):
         block = view.objects.block(number)
@@ -103,7 +105,7 @@ def _words_of(manifest: JsonObject) -> tuple[str, ...]:
         return ("",) * len(_WORD_COLUMNS)
     title = f"{metadata['name']} {metadata.get('title', '')}"
     more = gpu = op = source = ""
-    if "sourceNative" in spec:
+    if kind in RUN_KINDS and "sourceNative" in spec:
         source, more = spec["sourceNative"]["source"], spec["sourceNative"].get("benchmark", "")
     if kind == "ExecutionEnvironment":
         hardware = spec["hardware"]
