@@ -60,7 +60,11 @@ def _run_lines(dossier: Dossier) -> Iterator[str]:
         place = "ranks in its place" if dossier.rank else "is listed there"
         yield f"  It is a rerun of {short(dossier.rerun_of)}, and {place}."
     reruns = [
-        (short(row.digest), f"{row.quantity or row.status}  {row.observed_at}  {row.name}")
+        (
+            short(row.digest),
+            f"{row.quantity or row.status}  {row.observed_at}  {row.name}"
+            + (f"  rank {row.rank}" if row.rank else ""),
+        )
         for row in dossier.reruns
     ]
     yield from _section("Reruns", _aligned(reruns))

@@ -17,7 +17,8 @@
 6. What is unsigned counts only against a run that no runner has measured: its source's withdrawal,
    or a newer run in which its code gave wrong results. A signed wrong result counts against all.
 7. A run that failed, or that is disputed, corrected or found wrong, rises no further.
-8. One runner that vouches for the run makes it verified. Two independent ones make it replicated.
+8. One runner that vouches for the run makes it verified. Two independent ones make it replicated,
+   if the run claims a value or else their own values agree.
 
 Signatures were checked when the statements entered the store, by `kstore.core.model.envelope`.
 """
@@ -145,12 +146,12 @@ def judge(case: RunEvidence, authority: Authority) -> Assessment:
     level = Level.REPRODUCIBLE if reproducible.holds else Level.REPORTED
 
     # 3.
-    reruns, vouchers = _reruns(digest, case, authority), set()
+    reruns, vouching = _reruns(digest, case, authority), []
     for statement in case.statements.get(digest, ()):
         if statement.type in RUNNER_STATEMENTS:
             reasons.append(_weigh(statement, case, authority))
             if reasons[-1].holds:
-                vouchers.add(statement.signer)
+                vouching.append(statement)
 
     # 4 and 5.
     place = _place(case, authority)
@@ -169,7 +170,7 @@ def judge(case: RunEvidence, authority: Authority) -> Assessment:
         reasons.append(Reason(False, f"the run's status is {run.status}, so it cannot be verified"))
     elif not bars:
         # 8.
-        vouched, reason = _vouched_level(vouchers if measured else set(), authority)
+        vouched, reason = _vouched_level(vouching if measured else [], case, authority)
         level = vouched or level
         reasons.append(reason)
     barred = (*bars, *["RERUN"] * place.is_listed_there)
@@ -396,10 +397,23 @@ def _objections(
             return
 
 
-def _vouched_level(vouchers: set[str], authority: Authority) -> tuple[Level | None, Reason]:
-    if any(authority.independent(*pair) for pair in combinations(vouchers, 2)):
+def _vouched_level(
+    vouching: Sequence[Statement], case: RunEvidence, authority: Authority
+) -> tuple[Level | None, Reason]:
+    def replicates(one: Statement, other: Statement) -> bool:
+        if not authority.independent(one.signer, other.signer):
+            return False
+        if case.runs[case.digest].value is not None:
+            return True
+        values = [case.runs[found.subject].value for found in (one, other)]
+        ends = sorted(value for value in values if value is not None)
+        return len(ends) > 1 and _within_tolerance(
+            ends[0], ends[1], authority.policy.tolerance_percent
+        )
+
+    if any(replicates(*pair) for pair in combinations(vouching, 2)):
         return Level.REPLICATED, Reason(True, "replicated: two keys of two operators vouch for it")
-    if vouchers:
+    if vouching:
         text = "verified: a granted runner vouches for it; a second operator would replicate it"
         return Level.VERIFIED, Reason(True, text)
     return None, Reason(False, "not verified: no granted runner vouches for it")

@@ -73,9 +73,9 @@ def csv_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterat
 def _csv_cell(value: object) -> object:
     if isinstance(value, bool):
         return "true" if value else "false"
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple) and not any(isinstance(item, dict) for item in value):
         value = " ".join(map(str, value))
-    elif isinstance(value, dict):
+    elif isinstance(value, dict | list | tuple):
         from json import dumps
 
         value = dumps(value, ensure_ascii=False)

@@ -41,7 +41,16 @@ Those lie one interval's width from the value, so that a worse run gains nothing
 _NO_REACH: _Reach = (inf, -inf, inf, -inf)
 
 
-class Run(Protocol):
+class Valued(Protocol):
+    """A run's value as its row has it, in the index or in a listing."""
+
+    @property
+    def ranked_value(self) -> Any: ...
+    @property
+    def measured(self) -> float | None: ...
+
+
+class Run(Valued, Protocol):
     """A run as the rules see it, apart from the fields that `Rules` and `tie_order` name."""
 
     @property
@@ -50,8 +59,6 @@ class Run(Protocol):
     def barred(self) -> str | None: ...
     @property
     def is_measured(self) -> bool: ...
-    @property
-    def ranked_value(self) -> Any: ...
     @property
     def result(self) -> Result: ...
     @property
@@ -218,3 +225,16 @@ def records(eligible: Iterable[R], better: Better) -> Iterator[R]:
         best = min(best, cost)
         if run.is_measured:
             best_measured = min(best_measured, cost)
+
+
+def beaten(holders: Iterable[Valued], better: Better | None) -> Iterator[float | None]:
+    """Yields the value that each of a group's records beat, oldest first, or None for a first.
+
+    A measured record that is no better than an earlier claim beat only the last measured one.
+    """
+    sign, best, best_measured = -1 if better == "higher" else 1, None, None
+    for run in holders:
+        is_best = best is None or sign * run.ranked_value < sign * best
+        yield best if is_best else best_measured
+        best = run.ranked_value if is_best else best
+        best_measured = best_measured if run.measured is None else run.measured

@@ -1,7 +1,6 @@
 """Reads a group as its pages show it: the leaderboard, the records and the charts."""
 
 from collections import Counter
-from collections.abc import Sequence
 from functools import cached_property, partial
 from itertools import groupby
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from kstore.core.model.units import format_change
 from kstore.core.queries.dossier import related_manifests
 from kstore.core.ranking.group_facts import FactsReader, GroupFacts
 from kstore.core.ranking.leaderboard import leaderboard, ranks_at_least, record_holders
+from kstore.core.ranking.ranks import beaten
 from kstore.core.ranking.rows import RunRow
 from kstore.core.storage.index.runs import Group
 from kstore.core.storage.snapshot import Snapshot
@@ -132,9 +132,10 @@ class Board:
 
     def latest_records(self, most: int) -> list[Record]:
         rows = self.record_rows
+        paired = list(zip(rows, beaten(rows, rows[0].better if rows else None), strict=True))
         return [
-            Record(rows[at], self.contender(rows[at]), _gain(rows[max(at - 1, 0) : at + 1]))
-            for at in reversed(range(len(rows))[-most:])
+            Record(row, self.contender(row), _gain(row, before, is_oldest=row is rows[0]))
+            for row, before in reversed(paired[-most:])
         ]
 
     @cached_property
@@ -200,7 +201,7 @@ def _suite(filter_name: str, value: str, name: str) -> tuple[str, str] | None:
     return (f"{filter_name}:{'-'.join(words)}", name) if words else None
 
 
-def _gain(records: Sequence[RunRow]) -> str:
-    if len(records) == 1:
-        return "first"
-    return format_change(records[0].ranked_value or 0.0, records[1].ranked_value or 0.0)
+def _gain(record: RunRow, before: float | None, is_oldest: bool) -> str:
+    if before is None:
+        return "first" if is_oldest else "first verified"
+    return format_change(before, record.ranked_value or 0.0)

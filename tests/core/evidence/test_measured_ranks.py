@@ -1,5 +1,6 @@
 """What "verified, rank 1" means: runners measured this code, and nothing that was faster."""
 
+import csv
 import json
 from copy import deepcopy
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from kstore import Store, manifest_digest
+from kstore.core.ranking.ranks import beaten
 from tests.support import manifests as make
 from tests.support.serving import serving_run
 from tests.support.statements import envelope
@@ -129,6 +131,14 @@ def test_a_backdated_claim_hides_no_signed_record(arena, keys):
     assert _records(arena) == [*signed[:3], _CUDA, _FUSED, "ancient"]
 
 
+def test_a_measured_record_is_compared_with_the_record_that_it_beat(arena, keys):
+    arena.sign("rmsnorm-compiled", _TRITON, key=keys.runner)
+    _claim(arena, "ancient", 20_000, "1999-01-01")
+    rows = arena.log(records=True)[::-1]
+    assert [row.ranked_value for row in rows] == [20_000, 24_900, 18_400, 18_300, 9700]
+    assert list(beaten(rows, "lower")) == [None, None, 20_000, 18_400, 18_300]
+
+
 @pytest.mark.parametrize("is_signed", [False, True])
 @pytest.mark.parametrize(
     ("nanoseconds", "interval"),
@@ -238,7 +248,9 @@ def test_a_submission_ranks_at_what_runners_measured_under_its_own_name(arena, k
     arena.add(file, submission=True)
     assert arena.show("mine").rank is None
     _rerun(arena, "mine", keys.runner, 8000)
-    _rerun(arena, "mine", keys.second, 8200)
+    _rerun(arena, "mine", keys.second, 9000)
+    assert arena.show("mine").evidence == "verified"
+    _rerun(arena, "mine", keys.second, 8100)
     assert _board(arena)[:2] == [("mine", 1), (_FUSED, 2)]
     (best,) = arena.best("rmsnorm")
     assert (best.authors, best.value, best.measured) == ("Ada", None, 8100)
@@ -281,4 +293,6 @@ def test_each_view_gives_both_values_and_who_measured_how(arena, keys, cli, tmp_
             assert fact in text
     (row, *_) = json.loads(cli("rank", _FUSED, "--json").stdout)
     assert (row["value"], row["measured"]) == (9700, 9900)
+    cells = next(csv.DictReader(cli("rank", _FUSED, "--format", "csv").stdout.splitlines()))
+    assert json.loads(cells["measuredBy"]) == row["measuredBy"]
     assert row["measuredBy"][0].items() >= {"operator": "lab-a", **conditions}.items()
