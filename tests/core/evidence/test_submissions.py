@@ -68,6 +68,7 @@ def test_a_submission_waits_in_its_group_without_a_value_or_a_rank(cli, leaderbo
         cli(*command.split())
     cli("template", "my-kernel")
     cli("site", tmp_path / "site")
+    assert b"kstore-submission" not in (tmp_path / "site/index.html").read_bytes()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -319,8 +319,9 @@ class Runs:
         return self.select("WHERE r.grp = ?", [group_id])
 
     def any_in_group(self, group_id: int) -> IndexedRun:
-        """Returns one member, for what all runs of a group have in common."""
-        return next(self.select("WHERE r.grp = ? LIMIT 1", [group_id]))
+        """Returns one member to describe a group by. It is the first, which no newcomer changes."""
+        clause = "WHERE r.seq = (SELECT min(seq) FROM runs WHERE grp = ?)"
+        return next(self.select(clause, [group_id]))
 
     def shown_objects(self, found: Iterable[IndexedRun]) -> list[StoredObject]:
         """Returns the edition that is shown of each run."""
