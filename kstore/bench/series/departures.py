@@ -14,13 +14,13 @@ from kstore.bench.noise import medians_of_others, step_noise, t_quantile
 
 LEAST_HISTORY = 3
 """With fewer results than this, the base's included, history is no evidence of noise."""
-NEVER_USUAL = math.log(1.2)
-"""A change of this size is worth a second look, however noisy the series."""
 
 _LEVEL_WINDOW = 5
 _ASSUMED_NOISE = 0.04
 """A series is taken to have shown this noise once, so that a few close results prove little."""
 _USUAL = 2.0
+_NEVER_USUAL = math.log(1.2)
+"""A departure of this size is worth a second look, however noisy the series."""
 _OFF_LEVEL = 3.0
 _HOST_TAIL = 0.005
 _LEAST_OF_THE_BAR = 0.5
@@ -31,7 +31,8 @@ _SPIKE_MARGIN = 3.0
 _SPIKIEST = 5
 _MOST_ADDED_TO_A_SPIKE = 0.08
 _LARGEST_SHARED_SPIKE = math.log(1.4)
-_SUITE_FOR_LARGER_SPIKES = 200
+_TIMINGS_A_SPIKE = 100
+"""Beyond twice this many timings, the largest shared spike grows with their number."""
 
 _CONFIRMING = 3
 _LASTING_DEVIATIONS = 4.0
@@ -143,7 +144,7 @@ def _departure(costs: list[float], tail: float) -> Departure:
     # A median of n values has about π/2n times the variance of one.
     spread = noise * math.sqrt(1 + math.pi / (2 * len(recent)))
     bar = t_quantile(tail, _degrees(past) + 1) * spread
-    usual = min(_USUAL * spread, NEVER_USUAL)
+    usual = min(_USUAL * spread, _NEVER_USUAL)
     return Departure(head - max(expected), head - min(expected), bar, usual)
 
 
@@ -186,7 +187,7 @@ def _spikes(series: list[list[float]], sign: int) -> tuple[list[float], float]:
     # A benchmark that has been quiet so far runs on the hosts that made the others spike.
     spiky = sorted(own, reverse=True)[min(len(own) // 4, _SPIKIEST)] if own else 0.0
     # Some benchmark of a very large suite has its first great spike in almost every job.
-    most = _LARGEST_SHARED_SPIKE * max(len(own) / _SUITE_FOR_LARGER_SPIKES, 1)
+    most = _LARGEST_SHARED_SPIKE * max(len(own) / _TIMINGS_A_SPIKE - 1, 1)
     return own, min(_SPIKE_MARGIN * spiky, most)
 
 

@@ -18,7 +18,7 @@ from kstore.bench.noise import (
     robust_deviation,
     t_quantile,
 )
-from kstore.bench.series.departures import NEVER_USUAL, Costs, Departure, departures, host_departure
+from kstore.bench.series.departures import Costs, Departure, departures, host_departure
 from kstore.core.model.json_values import JsonObject
 
 DEFAULT_THRESHOLD = 0.05
@@ -27,6 +27,10 @@ HISTORY_WINDOW = 30
 
 _LEAST_SUSPECTED = math.log(1.1)
 """A slowdown that history cannot judge is a suspect from this size on."""
+_LARGE_CHANGE = math.log(1.3)
+"""A change of this size is never `unchanged`, even if the host explains it."""
+_SUSPECTED_SHARE, _LEAST_ROOM = 0.1, 30
+"""Doubtful timings are suspects up to this share of their cohort, or else up to this number."""
 _WITNESSES = 10
 """This many timings of a suite that slowed as a whole show whether it was the host."""
 _LARGE_SUITE = 100
@@ -214,11 +218,26 @@ def _judge_cohort(
             if departure is None
             else _judge(metric, basis, departure, suite_moved=shift is not None)
         )
-    if shift and shift.factor > 1:
+    suspects = _suspects(cohort, judgements, suite_slowed=shift is not None and shift.factor > 1)
+    return [evolve(own, suspect=at in suspects) for at, own in enumerate(judgements)], shift
+
+
+def _suspects(
+    cohort: Sequence[MetricValues], judgements: Sequence[Judgement], suite_slowed: bool
+) -> set[int]:
+    """Chooses what regressed, the witnesses of a slowed suite, and the worst of the doubtful."""
+    chosen = {at for at, own in enumerate(judgements) if own.verdict is Verdict.REGRESSED}
+    if suite_slowed:
         slower = (at for at, metric in enumerate(cohort) if _change(metric) > 0)
-        for at in sorted(slower, key=lambda at: judgements[at].noise or 0)[:_WITNESSES]:
-            judgements[at] = evolve(judgements[at], suspect=True)
-    return judgements, shift
+        chosen.update(sorted(slower, key=lambda at: judgements[at].noise or 0)[:_WITNESSES])
+
+    def change(at: int) -> float:
+        level = judgements[at].level
+        return _change(evolve(cohort[at], base=Estimate(level)) if level else cohort[at])
+
+    doubtful = [at for at, own in enumerate(judgements) if own.suspect and at not in chosen]
+    room = max(int(_SUSPECTED_SHARE * len(cohort)) - len(chosen), _LEAST_ROOM)
+    return chosen.union(sorted(doubtful, key=change, reverse=True)[:room])
 
 
 def _judge(
@@ -230,7 +249,7 @@ def _judge(
     direction = -1 if metric.head.value < level else 1
     noise = abs(bounded_exp(direction * departure.needed(change)) - 1)
     # Where a suite has moved, the host may explain any size, and its witnesses settle that.
-    is_usual = departure.is_usual and (abs(change) < NEVER_USUAL or (suite_moved and not excess))
+    is_usual = departure.is_usual and (abs(change) < _LARGE_CHANGE or (suite_moved and not excess))
     matters = _matters(change, metric.threshold)
     if matters and departure.confirms(change):
         verdict = _verdict(metric, change)
@@ -239,7 +258,7 @@ def _judge(
     else:
         verdict = Verdict.UNCHANGED
     stands_out = not is_usual if basis is Basis.HISTORY else change >= _LEAST_SUSPECTED
-    suspect = verdict is Verdict.REGRESSED or (stands_out and _may_be_worse(metric, change))
+    suspect = stands_out and _may_be_worse(metric, change)
     # A head that repeats its base bears the base out.
     is_by_level = excess and (_matters(plain, metric.threshold) or verdict is Verdict.REGRESSED)
     return Judgement(verdict, basis, noise, level if is_by_level else None, suspect)
