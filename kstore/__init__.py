@@ -31,7 +31,7 @@ _NAMES_BY_MODULE = {
     "bench.series.verdicts": "Basis Verdict",
     "core.evidence.corrections": "CurrentPolicy",
     "core.evidence.key_files": "load_private_key load_public_key",
-    "core.evidence.levels": "Reason",
+    "core.evidence.levels": "Reason Witness",
     "core.evidence.policy": "Level",
     "bench.measuring.rerunning": "Attempt",
     "core.evidence.reruns": "Rerun",

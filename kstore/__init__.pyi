@@ -30,6 +30,7 @@ from kstore.core.evidence.corrections import CurrentPolicy as CurrentPolicy
 from kstore.core.evidence.key_files import load_private_key as load_private_key
 from kstore.core.evidence.key_files import load_public_key as load_public_key
 from kstore.core.evidence.levels import Reason as Reason
+from kstore.core.evidence.levels import Witness as Witness
 from kstore.core.evidence.policy import Level as Level
 from kstore.core.evidence.reruns import Rerun as Rerun
 from kstore.core.evidence.run_verification import Incomplete as Incomplete

@@ -4,14 +4,14 @@ What was measured arrives as a `NewRun`. `sign_rerun` refuses one that is not of
 stores and signs any other. `judge_rerun` then says what it does to the claim.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import attrs
 
 from kstore.core.evidence.levels import Agreement, rerun_outcome
-from kstore.core.evidence.signing import Signed, UnsignedStatement, sign_and_store
+from kstore.core.evidence.signing import Signed, UnsignedStatement, seen, sign_and_store
 from kstore.core.manifests.checks import UNKNOWN_SHAPE
 from kstore.core.manifests.sources import Source, read_entries
 from kstore.core.model.digests import DIGEST_PREFIX, digest_text, short
@@ -99,10 +99,13 @@ def sign_rerun(repository: Repository, claim: str, new: NewRun, key: PrivateKey)
     if (output := new.output) is not None:
         repository.write(lambda transaction: transaction.add_blob(output))
     known = {name: value for name, value in new.conditions.items() if value is not None}
-    draft = UnsignedStatement([digest_text(new.run.digest)], {"claim": claim, **known})
-    return sign_and_store(
-        repository, key, StatementType.RERUN, lambda view: [draft], [new.run, *new.beside]
-    )
+
+    def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
+        editions = [*seen(view, [claim]), new.run.id.hex()]
+        fields = {"claim": claim, "editions": editions, **known}
+        yield UnsignedStatement([digest_text(new.run.digest)], fields)
+
+    return sign_and_store(repository, key, StatementType.RERUN, draft, [new.run, *new.beside])
 
 
 def refuse_other_run(view: Snapshot, claim: str, run: Entry) -> None:

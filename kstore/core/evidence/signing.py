@@ -11,6 +11,7 @@ import attrs
 
 from kstore.core.evidence.authority import ROOT_STATEMENTS
 from kstore.core.evidence.key_files import PrivateKeySource, load_private_key
+from kstore.core.model.digests import digest_text
 from kstore.core.model.envelope import MOST_SUBJECTS, sign_statement
 from kstore.core.model.errors import InputError, NotMaintainerError
 from kstore.core.model.json_values import JsonObject
@@ -24,6 +25,9 @@ from kstore.core.storage.local import partial_mirrors
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
 from kstore.core.storage.transaction import Transaction
+
+_MOST_EXECUTED = 3000
+"""So many runs fit into one statement together with the ids of their editions."""
 
 
 @attrs.frozen(kw_only=True)
@@ -59,10 +63,22 @@ def sign_runs(repository: Repository, runs: Sequence[str], key: PrivateKeySource
         raise InputError("name at least one run to sign")
 
     def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
-        digests = dict.fromkeys(_subject(view, run) for run in runs)
-        yield UnsignedStatement(list(digests), {})
+        digests = list(dict.fromkeys(_subject(view, run) for run in runs))
+        for start in range(0, len(digests), _MOST_EXECUTED):
+            part = digests[start : start + _MOST_EXECUTED]
+            yield UnsignedStatement(part, {"editions": seen(view, part)})
 
     return sign_and_store(repository, key, StatementType.EXECUTION, draft)
+
+
+def seen(view: Snapshot, runs: Sequence[str]) -> list[str]:
+    """Lists the ids of the shown editions of runs and of their code, for a runner to sign.
+
+    They hold the names and the authors, which a run's digest leaves out.
+    """
+    code = (digest_text(run.contender) for run in map(view.runs.with_digest, runs) if run)
+    digests = {*runs, *code}
+    return sorted(found.id.hex() for found in map(view.objects.shown_edition, digests) if found)
 
 
 def attest(

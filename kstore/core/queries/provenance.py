@@ -7,6 +7,7 @@ import attrs
 from kstore.core.model.candidates import CONFIG_BUILD
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.kinds import REVISION_KINDS, RUN_KINDS, WORKLOAD_KINDS
+from kstore.core.model.manifest import manifest_digest
 from kstore.core.model.source_notes import Topic, note_name
 from kstore.core.model.workloads import language_of, license_of, revision_fields
 from kstore.core.ranking.group_facts import FactsReader
@@ -59,6 +60,9 @@ def code_origin(view: Snapshot, run: JsonObject, reader: FactsReader) -> CodeOri
         "specDigest"
     )
     copy = note_about(view, declared.get("source", {}).get("contentDigest"), "artifact") or {}
+    # Anyone can write a note, so none supplies the link to code that a runner has measured.
+    if copy and (row := view.runs.with_digest(manifest_digest(run))) and row.is_measured:
+        copy = {}
     notice = _first_named(view, spec.get("sourceNative", {}).get("source")) or {}
     revision = (
         revision_fields(code) if code else {**stack.get("project", {}), **stack.get("revision", {})}

@@ -2,16 +2,20 @@
 
 import csv
 import json
+import random
 from copy import deepcopy
 from pathlib import Path
 
 import pytest
 
+import kstore
 from kstore import Store, manifest_digest
+from kstore.core.model.source_notes import source_note
 from kstore.core.ranking.ranks import beaten
 from tests.support import manifests as make
+from tests.support.effort import EFFORT
 from tests.support.serving import serving_run
-from tests.support.statements import envelope
+from tests.support.statements import envelope, grant
 
 _FUSED, _TRITON, _CUDA = "rmsnorm-fused", "rmsnorm-triton", "rmsnorm-cuda"
 _TRACES = Path(__file__).parents[2] / "bench" / "formats" / "misreads" / "trace-later-fail.jsonl"
@@ -205,6 +209,15 @@ def test_a_source_withdraws_a_run_unless_a_runner_vouches_for_it(arena, keys, wo
     assert arena.add(_export(later, row)).ignored_retractions == (arena.show(_FUSED).digest,)
 
 
+def test_a_note_supplies_no_link_to_code_that_a_runner_measured(arena, keys):
+    row = arena.record("mine", 9, "us", like=_TRITON, source="def rmsnorm(): ...")
+    source = arena.show(row.digest).related["implementation"]["spec"]["source"]["contentDigest"]
+    arena.add(source_note(source, "artifact", url="https://example.org/other"))
+    assert arena.show(row.digest).url == "https://example.org/other"
+    arena.sign(row.digest, key=keys.runner)
+    assert arena.show(row.digest).url is None
+
+
 def test_add_names_a_run_that_supersedes_one_which_the_export_lacks(store, cli, tmp_path):
     path = tmp_path / "export.jsonl"
     path.write_bytes(_export({"id": "b", "supersedesId": "a", "manifest": {"run": make.run()}}))
@@ -296,3 +309,90 @@ def test_each_view_gives_both_values_and_who_measured_how(arena, keys, cli, tmp_
     cells = next(csv.DictReader(cli("rank", _FUSED, "--format", "csv").stdout.splitlines()))
     assert json.loads(cells["measuredBy"]) == row["measuredBy"]
     assert row["measuredBy"][0].items() >= {"operator": "lab-a", **conditions}.items()
+
+
+def _honest_objects(chance, keys):
+    """Makes a store in which runners vouch for runs in every way, and lists its objects."""
+    with Store.memory() as store:
+        store.trust_root(keys.root)
+        store.trust_grant(keys.runner, operator="lab", key=keys.root)
+        store.add(make.setup())
+        for number in range(8):
+            code, value = make.implementation(f"own-{number}"), chance.randint(1000, 1200)
+            spec = {"implementationDigest": manifest_digest(code), "day": chance.randint(1, 28)}
+            interval = [value - chance.randint(0, 30), value + chance.randint(0, 30)]
+            store.add(code, make.run(f"own-{number}", value, interval=interval, **spec))
+            if number % 3 == 0:
+                store.sign(f"own-{number}", key=keys.runner)
+                continue
+            value += chance.choice([-200, -20, 20, 200])
+            spec["day"] = chance.randint(1, 28)
+            again = make.run(f"again-{number}", value, interval=[value - 25, value + 25], **spec)
+            store.rerun(f"own-{number}", key=keys.runner, result=again)
+        statements = {s.digest for row in store.log() for s in store.show(row.digest).statements}
+        lines = [*store.export(), *map(store.cat, sorted(statements))]
+        return [grant(keys.root, keys.runner), *map(json.loads, lines)]
+
+
+def _strangers_objects(chance, key, honest, least):
+    """Yields all that a key without a grant can make, with no value below `least`."""
+    runs = [found for found in honest if found.get("kind") == "BenchmarkRun"]
+    for number in range(12):
+        target, value = chance.choice(runs), chance.randint(least, least + 700)
+        digest, name = manifest_digest(target), target["metadata"]["name"]
+        spec = {"observedAt": f"{chance.choice([1999, 2026, 2099])}-01-15T00:00:00Z"}
+        spec["implementationDigest"] = target["spec"]["implementationDigest"]
+        interval = chance.choice([None, [1, 10**9], [1, 900], [value - 30, value + 30]])
+        native = {"sourceNative": {"source": "x"}} if number % 3 == 0 else {}
+        claim = make.run(name, value, interval=interval, **spec, **native)
+        wrong = make.run(f"wrong-{number}", None, status="incorrect_numerical", **spec)
+        yield from (claim, wrong, make.with_metadata(target, name=f"taken-{number}"))
+        code = make.implementation(f"own-{chance.randrange(8)}")
+        yield make.with_metadata(code, authors=[{"name": "Stranger"}])
+        yield source_note(digest, chance.choice(["retracted", "superseded"]))
+        yield envelope(key, "rerun", manifest_digest(chance.choice([claim, wrong])), claim=digest)
+        yield envelope(key, "rerun", digest, claim=manifest_digest(claim))
+        yield envelope(key, "retraction", digest, reason="mine is better")
+
+
+def _vouched_view(keys, objects, chance):
+    """Adds objects a few at a time, and reads all that a reader sees of the vouched runs."""
+    with Store.memory() as store:
+        store.trust_root(keys.root)
+        while objects:
+            taken = chance.randint(1, 12)
+            store.add(objects[:taken])
+            objects = objects[taken:]
+        assert not store.verify().index_rebuilt
+        group = store.show("own-0").group
+        rows = [row for row in store.rank(group) if row.rank and row.evidence == "verified"]
+        assert rows == [store.show(row.digest).row for row in rows]
+        dense = sorted({row.rank for row in rows})
+        return {
+            "ranks": [(row.digest, row.rank) for row in rows],
+            "order": [(row.digest, dense.index(row.rank), row.measured) for row in rows],
+            "board": [row for row in store.rank(group, require="verified") if row.rank],
+            "names": [(row.name, store.show(row.name).digest) for row in rows],
+            "credit": [store.show(row.digest).related["implementation"] for row in rows],
+            "records": [r.digest for r in store.log(records=True) if r.evidence == "verified"],
+        }
+
+
+@pytest.mark.parametrize("seed", range(6 * EFFORT))
+def test_strangers_objects_in_any_order_change_no_vouched_runs_rank_name_or_record(keys, seed):
+    chance = random.Random(seed)
+    honest = _honest_objects(chance, keys)
+    expected = _vouched_view(keys, honest, chance)
+    assert len(expected["ranks"]) == 8
+    slowest = max(row.measured for row in expected["board"])
+    # A faster claim ranks ahead, as reported, unless the policy or the reader requires more.
+    for least, unchanged in ((slowest, expected.keys()), (700, expected.keys() - {"ranks"})):
+        objects = [
+            *honest,
+            *_strangers_objects(chance, kstore.PrivateKey.generate(), honest, least),
+        ]
+        chance.shuffle(objects)
+        found = _vouched_view(keys, objects, chance)
+        assert {name: found[name] for name in unchanged} == {
+            name: expected[name] for name in unchanged
+        }

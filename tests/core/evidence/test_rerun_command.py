@@ -39,7 +39,7 @@ def test_a_rerun_that_disagrees_exits_1_and_is_stored(board, rerun):
     assert rerun("--result", "-", "--json", stdin=json.dumps(make.run("slow", 2000)), code=1).json[
         "disputes"
     ]
-    assert board.show("slow").rank == 3
+    assert (board.show("claim").rank, board.show("slow").rank) == (None, 2)
 
 
 @pytest.mark.parametrize(

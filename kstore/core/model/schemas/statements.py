@@ -26,9 +26,10 @@ _REF_NAME = matching(
 )
 
 _PREDICATES: dict[StatementType, JsonObject] = {
-    StatementType.EXECUTION: {},
+    StatementType.EXECUTION: {"editions?": list_of(_HEX)},
     StatementType.RERUN: {
         "claim": DIGEST,
+        "editions?": list_of(_HEX),
         "isolation?": text(100),
         "hardware?": text(200),
         "driver?": text(100),

@@ -12,6 +12,7 @@ from functools import cache, lru_cache
 from itertools import groupby
 from operator import itemgetter
 
+from kstore.core.evidence.authority import RUNNER_STATEMENTS
 from kstore.core.model.canonical import canonical_bytes
 from kstore.core.model.digests import digest_bytes, digest_text
 from kstore.core.model.kinds import WORKLOAD_KINDS
@@ -204,13 +205,15 @@ class Loader:
         ref_name = first.predicate["name"] if first.type == StatementType.REF else None
         row = [seq, first.type, first.signer, canonical_bytes(first.predicate), ref_name]
         self._db.execute("INSERT INTO statements VALUES (?, ?, ?, ?, ?)", row)
+        mentions = [
+            (seq, digest_bytes(statement.subject), digest_bytes(digest))
+            for statement in entry.statements
+            for digest in statement.mentions
+        ]
+        seen = first.predicate.get("editions", ()) if first.type in RUNNER_STATEMENTS else ()
+        self._db.executemany("INSERT INTO mentions VALUES (?, ?, ?)", mentions)
         self._db.executemany(
-            "INSERT INTO mentions VALUES (?, ?, ?)",
-            [
-                (seq, digest_bytes(statement.subject), digest_bytes(digest))
-                for statement in entry.statements
-                for digest in statement.mentions
-            ],
+            "INSERT OR IGNORE INTO seen VALUES (?, ?)", [(seq, bytes.fromhex(own)) for own in seen]
         )
 
 

@@ -7,7 +7,7 @@ from zlib import crc32
 from kstore.core.evidence.levels import WRONG_STATUSES
 from kstore.core.model.kinds import API_VERSIONS, BLOB, STATEMENT
 
-VERSION = 7
+VERSION = 8
 
 KINDS = (*API_VERSIONS, STATEMENT, BLOB)
 KIND_CODES = {kind: code for code, kind in enumerate(KINDS)}
@@ -69,6 +69,9 @@ CREATE TABLE replaced_refs (name TEXT, digest TEXT, PRIMARY KEY (name, digest)) 
 CREATE TABLE mentions (seq INTEGER, subject BLOB, digest BLOB);
 CREATE INDEX mentions_by_statement ON mentions (seq);
 CREATE INDEX mentions_by_digest ON mentions (substr(digest, 1, 6));
+-- The ids of the editions that a statement's signer saw when it vouched for a run.
+CREATE TABLE seen (seq INTEGER, id BLOB, PRIMARY KEY (seq, id)) WITHOUT ROWID;
+CREATE INDEX seen_by_id ON seen (id);
 -- What the evidence makes of a run. `vouched` is 0 unless it raises the run's level. `credit` is
 -- the run whose name it ranks under. The columns from `grp` on are of what runners measured.
 CREATE TABLE standing (

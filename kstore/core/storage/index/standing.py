@@ -40,6 +40,10 @@ _BEARS_ON_TRUST = f"type IN {tuple(map(str, AUTHORITY_STATEMENTS))}"
 
 _SEQ_OF_DIGEST = f"SELECT seq FROM objects WHERE {finds('digest', '?2')}"
 
+_WITH_EDITIONS = f"""
+SELECT digest FROM objects WHERE seq >= ?1 AND variant_of NOT NULL UNION
+SELECT o.digest FROM seen CROSS JOIN objects o ON {finds("o.id", "seen.id")} WHERE seen.seq >= ?1
+"""
 _SAME_SETUP = """
 JOIN groups g ON g.id = r.grp JOIN groups h ON h.id = w.grp
     AND (g.workload, g.protocol, g.environment) = (h.workload, h.protocol, h.environment)
@@ -78,8 +82,9 @@ def update_standing(view: "Snapshot", first_seq: int) -> None:
             view.db.execute(f"DELETE FROM {table}")
     if view.roots:
         _follow_ref_updates(view, authority, first_seq)
+        for digest in _signed(view, first_seq) | _digests(view, _WITH_EDITIONS, first_seq):
+            _prefer_edition(view, digest, authority)
     for digest in _touched(view, authority, first_seq):
-        _prefer_edition(view, digest, authority)
         if run := view.runs.with_digest(digest):
             view.db.execute("DELETE FROM standing WHERE seq = ?", [run.seq])
             if row := _standing(view, run, authority):
@@ -194,18 +199,23 @@ def _withdrawal(view: "Snapshot", digest: bytes) -> str | None:
 
 
 def _prefer_edition(view: "Snapshot", digest: str, authority: Authority) -> None:
-    """A root's relabelling decides, or else a root's seal, or else a sealer's."""
-    mentions = view.statements.mentioning(digest)
-    relabelled = current_updates(
-        [s for s in mentions if s.type == StatementType.RELABEL], authority
-    )
-    sealed = [s for s in mentions if s.type == StatementType.EDITIONS and authority.trusts(s)]
-    if not (relabelled or sealed):
-        return
+    """A root's relabelling decides, or else a root's seal, a sealer's, or the first runner."""
     editions = {o.id: o for o in view.objects.all_with_digest(digest) if o.name is not None}
+    mentions = view.statements.mentioning(digest)
+    relabellings = [s for s in mentions if s.type == StatementType.RELABEL]
+    sealed = [s for s in mentions if s.type == StatementType.EDITIONS and authority.trusts(s)]
+    if not (relabellings or sealed or len(editions) > 1):
+        return
+    relabelled = current_updates(relabellings, authority)
     chosen = [bytes.fromhex(statement.predicate["variant"]) for statement in relabelled[:1]]
     for statement in sorted(sealed, key=authority.has_root_force, reverse=True):
         chosen += sorted(i for i in editions if view.statements.names(statement.digest, i))
+    seen = sorted(
+        (statement.predicate["signedAt"], edition)
+        for edition in editions
+        for statement in filter(authority.trusts, view.statements.having_seen(edition))
+    )
+    chosen += (edition for _, edition in seen)
     first = f"(SELECT f.seq FROM objects f WHERE {finds_manifest('f', '?1')})"
     view.db.execute(f"DELETE FROM preferred WHERE seq = {first}", [digest_bytes(digest)])
     if edition := next(filter(None, map(editions.get, chosen)), None):

@@ -2,19 +2,20 @@
 
 import sqlite3
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import lru_cache
 
 from kstore.core.evidence.authority import AUTHORITY_STATEMENTS, Authority, key_statements
 from kstore.core.model.digests import digest_bytes, digest_text
-from kstore.core.model.json_values import parse_json
+from kstore.core.model.json_values import JsonObject, parse_json
 from kstore.core.model.statement import Statement, StatementType
 from kstore.core.storage.index.schema import finds
 
 _SELECT = """
-SELECT o.digest, t.type, t.signer, m.subject, t.predicate
+SELECT o.digest, t.type, t.signer, m.subject, t.seq
 FROM statements t JOIN objects o USING (seq) JOIN mentions m USING (seq)
 """
 _ABOUT_ROOTS = (StatementType.DELEGATION, StatementType.RETIREMENT)
+_REMEMBERED = 256
 
 
 class Statements:
@@ -22,6 +23,8 @@ class Statements:
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
+        # An envelope has a row for each subject, and its predicate can grow with their number.
+        self._predicate = lru_cache(_REMEMBERED)(self._read_predicate)
 
     def mentioning(self, digest: str) -> list[Statement]:
         return self._select(f"WHERE {finds('m.digest', '?1')}", [digest_bytes(digest)])
@@ -29,6 +32,12 @@ class Statements:
     def names(self, envelope: str, subject: bytes) -> bool:
         """Tells whether the envelope with this digest has the subject."""
         return any(found.digest == envelope for found in self.mentioning(digest_text(subject)))
+
+    def having_seen(self, edition: bytes) -> list[Statement]:
+        """Lists one statement for each envelope whose signer vouched while it saw this edition."""
+        first = "SELECT min(rowid) FROM mentions WHERE seq = seen.seq"
+        clause = f"WHERE m.rowid IN (SELECT ({first}) FROM seen WHERE id = ?)"
+        return self._select(clause, [edition])
 
     def of_type(self, statement_type: StatementType, signer: str | None = None) -> list[Statement]:
         clause = "WHERE t.type = ? AND m.digest = m.subject"
@@ -90,18 +99,20 @@ class Statements:
         return Authority(pinned, statements)
 
     def _select(self, clause: str, values: Sequence[object]) -> list[Statement]:
-        # An envelope has a row for each subject, and its predicate is parsed for one of them.
-        parse = cache(parse_json)
         found = [
             Statement(
                 digest_text(digest),
                 StatementType(name),
                 signer,
                 digest_text(subject),
-                parse(predicate),
+                self._predicate(seq, digest),
             )
-            for digest, name, signer, subject, predicate in self._db.execute(
-                _SELECT + clause, values
-            )
+            for digest, name, signer, subject, seq in self._db.execute(_SELECT + clause, values)
         ]
         return sorted(found, key=lambda s: (s.predicate["signedAt"], s.digest, s.subject))
+
+    def _read_predicate(self, seq: int, digest: bytes) -> JsonObject:
+        """The digest only keys the cache, since a write that is undone frees its numbers."""
+        query = "SELECT predicate FROM statements WHERE seq = ?"
+        predicate: JsonObject = parse_json(self._db.execute(query, [seq]).fetchone()[0])
+        return predicate
