@@ -6,7 +6,7 @@ That run is the claim. The result is restated in the claim's metric, statistic a
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from statistics import geometric_mean
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from attrs import evolve
 
@@ -99,7 +99,13 @@ class Claim(NamedTuple):
         return MismatchError(why, self.outcome)
 
 
-def load_claim(view: Snapshot, digest: str) -> Claim:
+class ManifestFinder(Protocol):
+    """Finds manifests, as a `Snapshot` does."""
+
+    def manifest(self, digest: str, *kinds: str) -> JsonObject | None: ...
+
+
+def load_claim(view: ManifestFinder, digest: str) -> Claim:
     """Loads a BenchmarkRun and the manifests that it refers to."""
     run = view.manifest(digest, "BenchmarkRun")
     if run is None:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from kstore.bench.formats.options import ImportOptions
 from kstore.bench.importing.batch import PendingRun
@@ -225,7 +225,7 @@ class Batch:
 
     def _load_claim(self, view: Snapshot, like: str) -> Claim:
         digest = like if self._has_run(like) else resolve_run(view, like).digest
-        return joined_claim(load_claim(_ViewWithBatch(view, self._manifests), digest), like)
+        return joined_claim(load_claim(_WithWaiting(view, self._manifests), digest), like)
 
     def _parent(self, name: str) -> str:
         if self._has_run(name):
@@ -251,13 +251,12 @@ class Batch:
             self._repository.write(work)
 
 
-class _ViewWithBatch(Snapshot):
-    """A view whose `manifest` also finds those that a batch has yet to write."""
+class _WithWaiting(NamedTuple):
+    """Finds the manifests of a store, and those that a batch has yet to write."""
 
-    def __init__(self, view: Snapshot, waiting: Mapping[str, Entry]) -> None:
-        super().__init__(view.db, view.head, view.roots, view.reader)
-        self._waiting = waiting
+    view: Snapshot
+    waiting: Mapping[str, Entry]
 
     def manifest(self, digest: str, *kinds: str) -> JsonObject | None:
-        found, own = super().manifest(digest, *kinds), self._waiting.get(digest)
+        found, own = self.view.manifest(digest, *kinds), self.waiting.get(digest)
         return parse_json(own.data) if own and own.kind in kinds and not found else found

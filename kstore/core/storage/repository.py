@@ -46,6 +46,7 @@ T = TypeVar("T")
 STORE_FOLDER = ".kstore"
 INDEX = f"{LOCAL}/index.sqlite"
 
+_MANY_BLOCKS = 16
 _MANY_WRITES = 32
 """A program that has written this often will write again, so it merges no fewer packs at once."""
 
@@ -253,9 +254,12 @@ class Repository:
         self._writes += 1
         fewest = _MANY_WRITES if self._writes > _MANY_WRITES else FEWEST_TO_MERGE
         with suppress(OSError, sqlite3.Error, StoreError):
-            if self.folder.merge_if_due(fewest) or not is_settled:
-                # Emptied now and then, the cache does not grow with the index.
-                self._caught_up().db.execute("PRAGMA shrink_memory")
+            is_behind = self.folder.merge_if_due(fewest) or not is_settled
+            if is_behind:
+                view = self._caught_up()
+            if is_behind or len(transaction.writer.blocks) > _MANY_BLOCKS:
+                # Emptied after all larger work, the cache does not grow with the index.
+                view.db.execute("PRAGMA shrink_memory")
         return result
 
     def _caught_up(self, must_erase: bool = False) -> Snapshot:
