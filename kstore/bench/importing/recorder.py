@@ -197,8 +197,8 @@ class Batch:
         """Takes the sources of `Store.add`, and returns their objects' digests in order."""
         self._require_open()
         with Inputs(sources) as inputs:
-            batches = inputs.batches(self._repository.workers, self._repository.progress)
-            entries = [entry for batch in batches for entry in batch.entries]
+            parcels = inputs.parcels(self._repository.workers, self._repository.progress)
+            entries = [entry for parcel in parcels for entry in parcel.entries]
         self._entries += entries
         for entry in (entry for entry in entries if entry.type == ObjectType.MANIFEST):
             self._manifests.setdefault(digest_text(entry.digest), entry)

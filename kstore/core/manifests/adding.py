@@ -98,8 +98,8 @@ def add(repository: Repository, sources: Iterable[Source], place: _Place, dry_ru
 
     def write(transaction: Transaction) -> Added:
         tally = _Tally()
-        batches = inputs.batches(repository.workers, repository.progress, compress=True)
-        for entries, block, stored in batches:
+        parcels = inputs.parcels(repository.workers, repository.progress, compress=True)
+        for entries, block, stored in parcels:
             if block:
                 tally.count(entries, transaction.add_block(block, [stored], entries))
             else:
@@ -268,7 +268,7 @@ def validate(sources: Iterable[Source], workers: int) -> Validation:
     with Inputs(sources) as inputs:
         for checked in inputs.check(_MOST_ERRORS, workers):
             errors += checked.problems
-            valid += sum(len(batch.entries) for batch in checked.batches)
+            valid += sum(len(parcel.entries) for parcel in checked.parcels)
             if len(errors) >= _MOST_ERRORS:
                 errors.append(Problem(None, None, "", f"stopped after {len(errors):,} errors"))
                 break
@@ -291,7 +291,7 @@ def digest(sources: Iterable[Source], workers: int) -> list[Digested]:
     """Returns the digest of each distinct manifest and statement, in the order given."""
     found: dict[bytes, Digested] = {}
     with Inputs(sources) as inputs:
-        for entries, _, _ in inputs.batches(workers):
+        for entries, _, _ in inputs.parcels(workers):
             found.update({e.id: Digested(digest_text(e.digest), e.kind, e.name) for e in entries})
     return list(found.values())
 

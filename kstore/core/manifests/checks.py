@@ -26,7 +26,7 @@ from kstore.core.model.json_values import Json, JsonObject, parse_json, plain_js
 from kstore.core.model.kinds import REVISION_KINDS, RUN_KINDS, WORKLOAD_KINDS, manifest_of
 from kstore.core.model.source_notes import source_note
 from kstore.core.storage.checking import manifest_entries, manifest_entry, statement_entry
-from kstore.core.storage.entries import Batch, Entry, in_blocks
+from kstore.core.storage.entries import Entry, Parcel, in_blocks
 
 _RECORD_PARTS = {
     "protocol": ("BenchmarkProtocol",),
@@ -57,7 +57,7 @@ class CatalogRow(NamedTuple):
 class Checked(NamedTuple):
     """The valid entries of some pieces, and what is wrong with the rest."""
 
-    batches: list[Batch]
+    parcels: list[Parcel]
     problems: list[Problem]
     rows: Sequence[CatalogRow] = ()
 
@@ -76,8 +76,8 @@ def check_pieces(pieces: Iterable[Piece | Problem], most_problems: int, compress
                 break
     if not entries:
         return Checked([], problems)
-    batches = list(in_blocks(entries)) if compress else [Batch(entries)]
-    return Checked(batches, problems, unpacker.rows)
+    parcels = list(in_blocks(entries)) if compress else [Parcel(entries)]
+    return Checked(parcels, problems, unpacker.rows)
 
 
 def supersession_notes(rows: Sequence[CatalogRow]) -> list[Entry]:

@@ -23,7 +23,7 @@ from kstore.core.model.canonical import canonical_json
 from kstore.core.model.errors import FaultyValueError, InvalidInputError, Problem
 from kstore.core.model.limits import KIB, MIB
 from kstore.core.model.progress import Progress, no_progress
-from kstore.core.storage.entries import Batch, Entry
+from kstore.core.storage.entries import Entry, Parcel
 from kstore.core.system.disk import reading
 from kstore.core.system.workers import ordered_map
 
@@ -78,18 +78,18 @@ class Inputs:
         if self._overflow is not None:
             self._overflow.close()
 
-    def batches(
+    def parcels(
         self, workers: int, progress: Progress = no_progress, compress: bool = False
-    ) -> Iterator[Batch]:
+    ) -> Iterator[Parcel]:
         """Yields the entries of all sources in order, and raises at the first invalid ones."""
         rows: list[CatalogRow] = []
         for checked in self.check(_MOST_REFUSALS, workers, progress, compress):
             if checked.problems:
                 raise InvalidInputError(checked.problems)
-            yield from checked.batches
+            yield from checked.parcels
             rows += checked.rows
         if notes := supersession_notes(rows):
-            yield Batch(notes)
+            yield Parcel(notes)
 
     def check(
         self,
@@ -153,7 +153,7 @@ class Inputs:
 def read_entries(source: Source) -> list[Entry]:
     """Returns the entries of one small source, or raises InvalidInputError."""
     with Inputs([source]) as inputs:
-        return [entry for batch in inputs.batches(workers=0) for entry in batch.entries]
+        return [entry for parcel in inputs.parcels(workers=0) for entry in parcel.entries]
 
 
 def _gathered(sources: Iterable[Source]) -> Iterator[GivenFile | Piece | Problem]:

@@ -1,6 +1,6 @@
 """Describes objects on their way into a store.
 
-An `Entry` is a checked object with all that the index wants to know about it. A `Batch` is many of
+An `Entry` is a checked object with all that the index wants to know about it. A `Parcel` is many of
 them, as a worker hands them to the one process that writes. A `Blob` is content to be streamed.
 """
 
@@ -41,7 +41,7 @@ def blob_entry(object_id: bytes, digest: bytes) -> Entry:
     return Entry(ObjectType.BLOB, object_id, digest, b"", BLOB)
 
 
-class Batch(NamedTuple):
+class Parcel(NamedTuple):
     """Entries in order, which may already be compressed into a block."""
 
     entries: list[Entry]
@@ -50,12 +50,12 @@ class Batch(NamedTuple):
     stored: bytes = b""
 
 
-def in_blocks(entries: list[Entry]) -> Iterator[Batch]:
+def in_blocks(entries: list[Entry]) -> Iterator[Parcel]:
     """Compresses the entries, in order, if they are of one type and fill a block."""
     entries = list({entry.id: entry for entry in entries}.values())
     ends = list(accumulate([len(entry.data) + 1 for entry in entries]))
     if not ends or ends[-1] < TARGET_BLOCK_BYTES or len({entry.type for entry in entries}) > 1:
-        yield Batch(entries)
+        yield Parcel(entries)
         return
     start = taken = 0
     for position, end in enumerate(ends, 1):
@@ -63,7 +63,7 @@ def in_blocks(entries: list[Entry]) -> Iterator[Batch]:
         if position == len(ends) or min(end - taken, ends[-1] - end) >= TARGET_BLOCK_BYTES:
             members = BlockEntries(entries[start:position])
             ids, objects = [entry.id for entry in members], [entry.data for entry in members]
-            yield Batch(members, *compressed_block(members[0].type, ids, objects))
+            yield Parcel(members, *compressed_block(members[0].type, ids, objects))
             start, taken = position, end
 
 
