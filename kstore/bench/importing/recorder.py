@@ -34,7 +34,8 @@ from kstore.core.model.json_values import JsonObject, parse_json
 from kstore.core.model.kinds import RUN_KINDS
 from kstore.core.queries import candidates
 from kstore.core.queries.names import resolve_run
-from kstore.core.ranking.rows import RowMaker, RunRow
+from kstore.core.ranking.ladders import LadderRowMaker, Ladders
+from kstore.core.ranking.rows import RunRow
 from kstore.core.storage.entries import Blob, Entry
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Epoch, Snapshot
@@ -49,6 +50,7 @@ class Recorder:
 
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
+        self._ladders: Ladders = {}
         self._claims: dict[str, tuple[Claim, Epoch]] = {}
 
     def record(self, given: Measurement) -> RunRow:
@@ -67,7 +69,7 @@ class Recorder:
             run = transaction.view().runs.with_digest(pending.run.digest)
             if run is None:
                 raise InputError("a maintainer purged this run from the store, so it was not added")
-            return RowMaker(view).row(run)
+            return LadderRowMaker(view, self._ladders).row(run)
 
         return self._repository.write(work)
 
@@ -79,7 +81,7 @@ class Recorder:
 
         def work(view: Snapshot) -> list[RunRow]:
             runs = candidates.measured(view, like, code, settings)
-            return list(map(RowMaker(view).row, runs)) if runs else []
+            return list(map(LadderRowMaker(view, self._ladders).row, runs)) if runs else []
 
         return self._repository.read(work)
 

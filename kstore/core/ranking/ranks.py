@@ -33,12 +33,12 @@ Plain tuples keep a large group quick to rank.
 """
 _value = itemgetter(0)
 
-_Reach = tuple[float, float, float, float]
+Reach = tuple[float, float, float, float]
 """The ends of an interval, and the least and the greatest value that can tie with its run.
 
 Those lie one interval's width from the value, so that a worse run gains nothing by a wide interval.
 """
-_NO_REACH: _Reach = (inf, -inf, inf, -inf)
+NO_REACH: Reach = (inf, -inf, inf, -inf)
 
 
 class Valued(Protocol):
@@ -161,15 +161,14 @@ def _ties(results: Iterable[Result], settled: Mapping[float, float]) -> Iterator
     No result can split a settled tie, or join two of them.
     """
     tie: list[Result] = []
-    reach, has_settled, until = _NO_REACH, False, None
+    reach, has_settled, until = NO_REACH, False, None
     for value, equals in groupby(results, _value):
         newcomers, is_settled = list(equals), value in settled
         own, joins = [], False
-        for _, low, high, is_native, _ in newcomers:
-            # An interval counts if it holds its value, and was not taken over from another source.
-            if low is not None and not is_native and low <= value <= high:
-                own.append((low, high, value - (high - low), value + (high - low)))
-                joins |= low <= reach[1] and high >= reach[0] and reach[2] <= value <= reach[3]
+        for newcomer in newcomers:
+            if found := _reach_of(newcomer):
+                own.append(found)
+                joins |= _meets(newcomer, reach)
         if until is not None or (joins and not (is_settled and has_settled)):
             tie += newcomers
             own.append(reach)
@@ -177,7 +176,7 @@ def _ties(results: Iterable[Result], settled: Mapping[float, float]) -> Iterator
             if tie:
                 yield tie
             tie, has_settled = newcomers, False
-        reach = reduce(_shared, own) if own else _NO_REACH
+        reach = reduce(_shared, own) if own else NO_REACH
         if is_settled:
             has_settled, until = True, settled[value]
         if value == until:
@@ -186,7 +185,43 @@ def _ties(results: Iterable[Result], settled: Mapping[float, float]) -> Iterator
         yield tie
 
 
-def _shared(one: _Reach, other: _Reach) -> _Reach:
+def _reach_of(result: Result) -> Reach | None:
+    """An interval counts if it holds its value, and was not taken over from another source."""
+    value, low, high, is_native, _ = result
+    if low is None or is_native or not low <= value <= high:
+        return None
+    return low, high, value - (high - low), value + (high - low)
+
+
+def _meets(result: Result, reach: Reach) -> bool:
+    value, low, high, _, _ = result
+    return bool(low <= reach[1] and high >= reach[0] and reach[2] <= value <= reach[3])
+
+
+def shared_reach(tie: Iterable[Result]) -> Reach:
+    """Gives the reach that a result must meet to join all runs of a rank that have one."""
+    own = list(filter(None, map(_reach_of, tie)))
+    return reduce(_shared, own) if own else NO_REACH
+
+
+def reach_with(
+    result: Result, values: tuple[float, float], reach: Reach, before: Reach
+) -> Reach | None:
+    """Gives a rank's reach with a further claimed result, if that is sure to change nothing else.
+
+    The result lies within the rank's first and last `values`. The rank above reaches `before`.
+    """
+    own = _reach_of(result)
+    if own is None:
+        return reach if _value(result) in values else None
+    draws_it_up = _value(result) == values[0] and _meets(result, before)
+    reaches_all = own[2] <= min(values) and max(values) <= own[3]
+    # A span that is not empty lies in every interval of the rank.
+    meets_all = reach[0] <= reach[1] and _meets(result, reach)
+    return _shared(own, reach) if meets_all and reaches_all and not draws_it_up else None
+
+
+def _shared(one: Reach, other: Reach) -> Reach:
     """Narrows a reach to what two runs share. A run that meets this one meets both."""
     overlap = max(one[0], other[0]), min(one[1], other[1])
     return *overlap, max(one[2], other[2]), min(one[3], other[3])

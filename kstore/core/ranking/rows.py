@@ -165,8 +165,11 @@ class RowMaker:
         if reasons or value is None:
             return self.placed_row(run, group, None, reasons)
         cost = -value if group.better(run.unit) == "higher" else value
-        rank = bisect_left(self._table(group, run.unit).last_costs, cost) + 1
-        return self.placed_row(run, group, rank)
+        return self.placed_row(run, group, self.rank_of(group, run.unit, cost))
+
+    def rank_of(self, group: Group, unit: str | None, cost: float) -> int:
+        """Gives the rank of an eligible run by its value, negated where higher is better."""
+        return bisect_left(self._table(group, unit).last_costs, cost) + 1
 
     def placed_row(
         self, run: IndexedRun, group: Group, rank: int | None, reasons: tuple[str, ...] = ()
@@ -203,7 +206,7 @@ class RowMaker:
 
     def why_ineligible(self, run: IndexedRun, group: Group) -> tuple[str, ...]:
         """Gives the codes that keep a run out of ranks and records. An eligible run has none."""
-        return self._rules_of(group, run.unit).reasons(run)
+        return self.rules_of(group, run.unit).reasons(run)
 
     def ranked(self, group: Group, unit: str | None) -> Iterator[tuple[int, IndexedRun]]:
         """Yields a group's eligible runs with their ranks, in the order of its leaderboard.
@@ -226,7 +229,7 @@ class RowMaker:
 
     def ties(self, group: Group, unit: str | None) -> Iterator[list[ranks.Result]]:
         """Yields the results of each rank in turn, which are quicker to read than whole runs."""
-        rules = self._rules_of(group, unit)
+        rules = self.rules_of(group, unit)
         if rules.better is None:
             return iter(())
         results = partial(self._view.runs.results, group, unit, rules)
@@ -257,7 +260,7 @@ class RowMaker:
             if len(remembered) > REMEMBERED_GROUPS:
                 remembered.clear()
 
-    def _rules_of(self, group: Group, unit: str | None) -> ranks.Rules:
+    def rules_of(self, group: Group, unit: str | None) -> ranks.Rules:
         rules = self._rules.get((group, unit))
         if rules is None:
             metric, better = group.basis.ranked_on[0], group.better(unit)

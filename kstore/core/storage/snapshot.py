@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _CACHED_BLOCKS = 256
 
 Epoch = tuple[object, ...]
-"""Within one epoch, a store only gains manifests and blobs."""
+"""Within one epoch, a store only gains manifests and blobs, and its rows keep their numbers."""
 
 
 class WordsMissingError(Exception):
@@ -82,9 +82,8 @@ class Snapshot:
         return int(self.db.execute("SELECT words_through FROM reflects").fetchone()[0])
 
     def epoch(self) -> Epoch:
-        """Returns a value that changes with a new statement or other roots."""
-        query = "SELECT max(seq) FROM statements"
-        return *self.db.execute(query).fetchone(), self.roots
+        """Returns a value that changes with a statement, a standing, the roots or a new index."""
+        return self.db.execute("SELECT epoch FROM reflects").fetchone()[0], self.roots
 
     @property
     def root_fingerprints(self) -> list[str]:

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
+from math import inf
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
@@ -355,11 +356,33 @@ class Runs:
         return heapq.merge(measured, others, key=attrgetter("dated"), reverse=True)
 
     def results(
-        self, group: Group, unit: str | None, rules: Rules, is_measured: bool
+        self,
+        group: Group,
+        unit: str | None,
+        rules: Rules,
+        is_measured: bool,
+        span: tuple[float, float] = (-inf, inf),
     ) -> Iterator[Result]:
-        """Yields what meets the rules, best first, of the measured runs or of the others."""
-        query = _results_query(rules, is_measured)
-        return self._db.execute(query, [group.id, unit, rules.least_value])
+        """Yields what meets the rules, best first, of the measured runs or of the others.
+
+        `span` has the least and the greatest value to yield.
+        """
+        values = [group.id, unit, max(rules.least_value, span[0]), span[1]]
+        return self._db.execute(_results_query(rules, is_measured), values)
+
+    def after(self, seq: int, group_id: int, unit: str | None, limit: int) -> list[IndexedRun]:
+        """Returns the runs that state a group, and arrived after the object numbered `seq`."""
+        # The plus keeps SQLite to the new rows, rather than to all of the group's.
+        clause = "WHERE r.seq > ? AND +r.grp = ? AND r.unit = ? LIMIT ?"
+        return list(self.select(clause, [seq, group_id, unit, limit]))
+
+    def contender_arrived_after(self, seq: int) -> bool:
+        """Tells whether a run up to the object numbered `seq` measured a later object."""
+        query = (
+            f"SELECT 1 FROM objects o CROSS JOIN runs r ON {finds('r.contender', 'o.digest')}"
+            " WHERE o.seq > ?1 AND o.variant_of IS NULL AND +r.seq <= ?1 LIMIT 1"
+        )
+        return self._db.execute(query, [seq]).fetchone() is not None
 
     def of_tie(self, tie: Iterable[Result], better: Better | None) -> Iterator[IndexedRun]:
         """Reads the whole runs of one rank, in the order in which a leaderboard lists them."""
@@ -370,7 +393,7 @@ class Runs:
 
 @lru_cache(256)
 def _results_query(rules: Rules, is_measured: bool) -> str:
-    """Spells the rules in SQL. The parameters are the group's id, the unit and the least value."""
+    """Spells the rules in SQL. The parameters are the group's id, the unit and two values."""
     conditions = (
         " OR ".join(f"{_COLUMNS[field]} IS {'NULL' if v is None else repr(v)}" for v in values)
         or "0"
@@ -382,7 +405,7 @@ def _results_query(rules: Rules, is_measured: bool) -> str:
         t, value, native, sort = "r", "r.value", "r.source_native", "s.measured IS NULL"
     return (
         f"SELECT {value}, {t}.low, {t}.high, {native}, r.seq FROM runs r {_STANDING}"
-        f" WHERE {t}.grp = ? AND r.unit = ? AND {value} >= ? AND {sort}"
+        f" WHERE {t}.grp = ? AND r.unit = ? AND {value} BETWEEN ? AND ? AND {sort}"
         f" AND ({') AND ('.join(conditions)})"
         f" ORDER BY {value} {'DESC' if rules.better == 'higher' else 'ASC'}"
     )

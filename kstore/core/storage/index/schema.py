@@ -7,7 +7,7 @@ from zlib import crc32
 from kstore.core.evidence.levels import WRONG_STATUSES
 from kstore.core.model.kinds import API_VERSIONS, BLOB, STATEMENT
 
-VERSION = 8
+VERSION = 9
 
 KINDS = (*API_VERSIONS, STATEMENT, BLOB)
 KIND_CODES = {kind: code for code, kind in enumerate(KINDS)}
@@ -22,8 +22,10 @@ IS_SOURCE = f"kind = {KIND_CODES['DataSource']}"
 
 _TABLES = """
 -- The table `words` is made when it is first filled, and has the manifests up to `words_through`.
-CREATE TABLE reflects (head BLOB, roots TEXT, purge_work INTEGER, words_through INTEGER);
-INSERT INTO reflects VALUES (x'', '', 0, -1);
+CREATE TABLE reflects (
+    head BLOB, roots TEXT, purge_work INTEGER, words_through INTEGER, epoch INTEGER
+);
+INSERT INTO reflects VALUES (x'', '', 0, -1, random());
 -- The ids and the digests that trusted purges name.
 CREATE TABLE purged (hash BLOB, is_digest INTEGER);
 -- Purged objects that listed packs still hold.
@@ -81,6 +83,9 @@ CREATE TABLE standing (
 CREATE INDEX standing_by_group ON standing (grp, measured) WHERE grp NOT NULL
 """
 
+# An epoch is random, so that none comes again after a rollback or in an index that is built anew.
+_ENDS_AN_EPOCH = ("INSERT ON statements", "INSERT ON standing", "DELETE ON standing")
+
 # A first load is faster if these are built after it.
 _LOOKUPS = {
     "objects_by_id": "objects (substr(id, 1, 6))",
@@ -102,6 +107,9 @@ _LOOKUPS = {
 def create_tables(db: sqlite3.Connection) -> None:
     for statement in _TABLES.split(";\n"):
         db.execute(statement)
+    for number, event in enumerate(_ENDS_AN_EPOCH):
+        renewal = "UPDATE reflects SET epoch = random()"
+        db.execute(f"CREATE TRIGGER new_epoch_{number} AFTER {event} BEGIN {renewal}; END")
     create_lookups(db)
     db.execute(f"PRAGMA user_version = {VERSION}")
 
