@@ -1,19 +1,26 @@
-"""Times `best` and the export of a table, and prints Markdown.
+"""Times `best`, also over HTTP and MCP, and the export of a table, and prints Markdown.
 
 python benchmarks/asking.py best --catalog EXPORT...
+python benchmarks/asking.py served --catalog EXPORT...
 python benchmarks/asking.py export [--runs 1000000] [--benchmarks 1000]
 """
 
 import argparse
 import compileall
+import json
 import random
+import statistics
+import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
+import urllib3
 from manifests import Manifest, made_up
 from timing import Cost, in_turn, median_ratio, median_seconds, run
 
@@ -31,17 +38,82 @@ _QUESTIONS = (
     "rmsnorm batch_size=100 hidden_size=4096",
     "model:llama2-70b B200",
 )
+_BROAD_QUESTIONS = (
+    "llama-3.1-8b H100",
+    "llama2-70b ttft_ms:p99<=500",
+    "gemm m>=1024",
+    "grouped query attention prefill",
+    "gemm",
+)
+_Ask = Callable[[list[str]], object]
 
 
 def best(folder: Path, options: argparse.Namespace) -> Iterator[Row]:
-    with kstore.Store.init(folder, workers=2) as store:
-        store.add(options.catalog)
-        store.query("gpu:B200", limit=1)  # The first query builds the word index.
+    _fill(folder, options.catalog)
     asking = (partial(run, _command(folder, "best", *words.split())) for words in _QUESTIONS)
     *costs, python = in_turn(_ROUNDS, *asking, partial(run, [sys.executable, "-c", "pass"]))
     yield "Question", "best", "python -c pass", "Ratio"
     for words, cost in zip(_QUESTIONS, costs, strict=True):
         yield _versus(words, cost, python)
+
+
+def served(folder: Path, options: argparse.Namespace) -> Iterator[Row]:
+    """Times whole calls from a client. The first one reads what the later ones find in memory."""
+    _fill(folder, options.catalog)
+    yield "Question", "HTTP, first", "HTTP, warm", "MCP, first", "MCP, warm"
+    with _over_http(folder) as http, _over_mcp(folder) as mcp:
+        for words in (*_QUESTIONS, *_BROAD_QUESTIONS):
+            cells = []
+            for ask in (http, mcp):
+                first, *warm = (_seconds(ask, words.split()) for _ in range(1 + _ROUNDS))
+                cells += [
+                    f"{seconds * 1000:.0f} ms" for seconds in (first, statistics.median(warm))
+                ]
+            yield words, *cells
+
+
+def _seconds(ask: _Ask, terms: list[str]) -> float:
+    start = time.perf_counter()
+    rows = ask(terms)
+    seconds = time.perf_counter() - start
+    assert rows, terms
+    return seconds
+
+
+@contextmanager
+def _over_http(folder: Path) -> Iterator[_Ask]:
+    command = _command(folder, "serve", "--port", "0", "--json")
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        try:
+            assert server.stdout is not None
+            url = json.loads(b"".join(islice(server.stdout, 4)))["url"]
+
+            def ask(terms: list[str]) -> object:
+                fields = [("q", term) for term in terms]
+                reply = urllib3.request("GET", f"{url}/api/v1/best", fields=fields)
+                return reply.status == 200 and reply.json()
+
+            yield ask
+        finally:
+            server.terminate()
+
+
+@contextmanager
+def _over_mcp(folder: Path) -> Iterator[_Ask]:
+    from anyio.from_thread import start_blocking_portal
+    from mcp import Client, StdioServerParameters
+
+    program, *arguments = map(str, _command(folder, "mcp"))
+    started = Client(StdioServerParameters(command=program, args=arguments))
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(started) as client:
+        call = partial(portal.call, client.call_tool, "best")
+        yield lambda terms: call({"terms": terms}).structured_content["data"]["rows"]
+
+
+def _fill(folder: Path, catalog: list[Path]) -> None:
+    with kstore.Store.init(folder, workers=2) as store:
+        store.add(catalog)
+        store.query("gpu:B200", limit=1)  # The first query builds the word index.
 
 
 def export(folder: Path, options: argparse.Namespace) -> Iterator[Row]:
@@ -97,10 +169,11 @@ def _versus(name: str, ours: Sequence[Cost], other: Sequence[Cost]) -> Row:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     jobs = parser.add_subparsers(required=True)
-    parsers = {job: jobs.add_parser(job.__name__) for job in (best, export)}
+    parsers = {job: jobs.add_parser(job.__name__) for job in (best, served, export)}
     for job, own in parsers.items():
         own.set_defaults(job=job)
-    parsers[best].add_argument("--catalog", type=Path, nargs="+", required=True)
+    for job in (best, served):
+        parsers[job].add_argument("--catalog", type=Path, nargs="+", required=True)
     parsers[export].add_argument("--runs", type=int, default=1_000_000)
     parsers[export].add_argument("--benchmarks", type=int, default=1000)
     parsers[export].add_argument("--formats", nargs="+", default=["parquet", "csv"])

@@ -72,12 +72,15 @@ from kstore.core.model.keys import PublicKey as PublicKey
 from kstore.core.model.manifest import manifest_digest as manifest_digest
 from kstore.core.model.statement import StatementType as StatementType
 from kstore.core.queries.best import BestRow as BestRow
+from kstore.core.queries.best import Leaders as Leaders
+from kstore.core.queries.best import SweepRow as SweepRow
 from kstore.core.queries.best import TermToDrop as TermToDrop
 from kstore.core.queries.diff import Diff as Diff
 from kstore.core.queries.diff import Difference as Difference
 from kstore.core.queries.dossier import Artifact as Artifact
 from kstore.core.queries.dossier import Dossier as Dossier
 from kstore.core.queries.dossier import StatementRow as StatementRow
+from kstore.core.queries.listings import RecordRow as RecordRow
 from kstore.core.queries.listings import Ref as Ref
 from kstore.core.queries.listings import RefUpdate as RefUpdate
 from kstore.core.queries.listings import Status as Status

@@ -53,14 +53,13 @@ if TYPE_CHECKING:
     from kstore.core.manifests.sources import Source
     from kstore.core.model.json_values import JsonObject
     from kstore.core.model.keys import PrivateKey, PublicKey
-    from kstore.core.queries.best import BestRow, TermToDrop
+    from kstore.core.queries.best import Leaders, TermToDrop
     from kstore.core.queries.diff import Diff
     from kstore.core.queries.dossier import Dossier
     from kstore.core.queries.listings import Ref, RefUpdate, Status
     from kstore.core.ranking.group_facts import GroupFacts
     from kstore.core.ranking.rows import RunRow
     from kstore.core.ranking.standings import Standing
-    from kstore.core.storage.snapshot import Snapshot
     from kstore.core.sync.bundling import Bundled
     from kstore.core.sync.pull import Chooser
     from kstore.core.sync.remotes import Remote
@@ -252,21 +251,21 @@ class Store:
         return self._repository.read(lambda view: source(view, run), whole=False)
 
     def log(
-        self, group: str | None = None, *, records: bool = False, limit: int | None = None
+        self,
+        group: str | Iterable[str] | None = None,
+        *terms: str | Iterable[str],
+        records: bool = False,
+        limit: int | None = None,
     ) -> list[RunRow]:
-        """Lists runs, newest first, and at most `limit` of them.
+        """Lists the runs that match the terms of a `query`, newest first, and `limit` at most.
 
-        `group` keeps the runs of one group, named as for `rank`. `records` keeps only those that
-        were better than every earlier run of their group.
+        `group` keeps the runs of one group, named as for `rank`. If it names none, it is a term.
+        `records` keeps the runs that beat every earlier run of their group, each as a `RecordRow`.
         """
-        from kstore.core.queries.listings import newest_records, newest_runs
-        from kstore.core.queries.names import resolve_group
+        from kstore.core.queries.listings import log
 
-        def listing(view: Snapshot) -> list[RunRow]:
-            found = None if group is None else resolve_group(view, group)
-            return (newest_records if records else newest_runs)(view, found, limit)
-
-        return self._repository.read(listing)
+        given = flattened([group or (), *terms])
+        return self._repository.read(lambda view: log(view, given, records, limit))
 
     def query(self, *terms: str | Iterable[str], limit: int | None = None) -> list[RunRow]:
         """Lists the runs that match all terms, such as `gpu:B200`: the newest `limit` of them.
@@ -278,27 +277,43 @@ class Store:
         given = flattened(terms)
         return self._repository.read(lambda view: matching_rows(view, given, limit))
 
+    def count(self, *terms: str | Iterable[str]) -> int:
+        """Counts the rows of a `query`, without making them."""
+        from kstore.core.queries.listings import count_matches
+
+        given = flattened(terms)
+        return self._repository.read(lambda view: count_matches(view, given))
+
     def iter_query(self, *terms: str | Iterable[str]) -> Iterator[RunRow]:
         """Returns the rows of `query`, made a page at a time. No lock is held between pages."""
         from kstore.core.queries.listings import paged_rows
 
         return paged_rows(self._repository, flattened(terms))
 
-    def best(self, *terms: str | Iterable[str], limit: int | None = None) -> list[BestRow]:
+    def best(
+        self,
+        *terms: str | Iterable[str],
+        near: bool = False,
+        where: str | Iterable[str] = (),
+        over: str | None = None,
+        limit: int | None = None,
+    ) -> Leaders:
         """Finds the leader of each group that fits the terms, and at most `limit` of them.
 
-        Exact fits come first. A near fit differs in a size, a dtype or the hardware, and says how.
+        A near fit differs in a size, a dtype or the hardware, and says how. Near fits follow the
+        exact ones with `near`, and are the answer if there are none. `where` gives bounds, as in
+        `rank`. With `over`, an axis, the rows are in order of its size, each as a `SweepRow`.
         """
         from kstore.core.queries.best import best
 
-        given = flattened(terms)
-        return self._repository.read(lambda view: best(view, given, limit))
+        given, bounds = flattened(terms), flattened([where])
+        return self._repository.read(lambda view: best(view, given, bounds, near, over, limit))
 
     def score(
         self,
         *terms: str | Iterable[str],
         baseline: str | None = None,
-        checkout: StrPath | None = None,
+        checkout: StrPath | Workspace | None = None,
     ) -> list[Standing]:
         """Counts each contender's wins in the matching groups, and its speed-ups on a baseline.
 
@@ -1141,6 +1156,7 @@ class Store:
         testbed: str | None = None,
         format: str | None = None,
         unit: str | None = None,
+        stored_only: bool = False,
         checkout: StrPath | Workspace | None = None,
     ) -> Comparison:
         """Judges each benchmark of `head` against `base`: two revisions, or two result files.
@@ -1151,6 +1167,7 @@ class Store:
         `threshold` is the smallest change that matters: `5%`, 0.05 or `PATTERN=20%`. `better` is
         `lower` or `higher` for metrics of unknown direction, or `PATTERN=lower` to override one.
         `project` and `testbed` narrow the results. `format` and `unit` are for reading files.
+        With `stored_only`, no side is taken for a file, which suits names from a stranger.
 
         `checkout` is a folder of the project. Only with it does the comparison use git's names and
         ancestry, CI's variables, and the budgets, thresholds and renames of `kstore.toml`.
@@ -1158,7 +1175,7 @@ class Store:
         from kstore.bench.series.comparing import CompareOptions, compare
 
         options = CompareOptions(threshold, better, base_branch, project, testbed, format, unit)
-        return compare(self._repository, _workspace(checkout), base, head, options)
+        return compare(self._repository, _workspace(checkout), base, head, options, stored_only)
 
     def history(
         self,
@@ -1400,7 +1417,7 @@ class Store:
         title: str | None = None,
         checkout: StrPath | None = None,
     ) -> Server:
-        """Starts serving the store and its pages in a thread, until the `Server` is closed.
+        """Serves the store, its pages and its JSON API in a thread, until the `Server` is closed.
 
         Port 0 picks a free one. Only `tokens` may push; each is a token, or `sha256:` and its hash.
         A pushed pack of more than `max_pack_bytes` is refused, as is a client that makes more than
@@ -1409,6 +1426,7 @@ class Store:
         from kstore.web.server.running import start_server
 
         return start_server(
+            self,
             self._repository,
             (host, port),
             flattened([tokens]),
@@ -1417,6 +1435,15 @@ class Store:
             title,
             _workspace(checkout).settings,
         )
+
+    def mcp(self, *, checkout: StrPath | None = None) -> None:
+        """Answers an MCP client on standard input and output, until it closes the input.
+
+        With `checkout`, a folder of the project, its settings apply. It needs `kstore[mcp]`.
+        """
+        from kstore.web.answers import serve_agent
+
+        serve_agent(self, self._repository, _workspace(checkout).settings)
 
 
 def _chooser(

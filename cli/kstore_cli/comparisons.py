@@ -8,6 +8,7 @@ import click
 
 import kstore
 from kstore.core.model.text import terminal_text
+from kstore.web.questions import BETTER, THRESHOLD
 from kstore_cli import options, output
 from kstore_cli.listing import FORMATS, Listing
 
@@ -20,30 +21,18 @@ _CSV_FIELDS = (
 )
 
 
+gates_option = click.option(
+    "--fail-on",
+    "gates",
+    type=click.Choice(("regression", "failure", "removal", "shift")),
+    multiple=True,
+    help="Exit with 1 if there is one.",
+)
+
+
 def judging_options(command: options.Callback) -> options.Callback:
     """Adds --threshold, --better and --fail-on, which is passed on as `gates`."""
-
-    @click.option(
-        "--threshold",
-        metavar="[PATTERN=]N%",
-        multiple=True,
-        help="The least change that matters. 100% is twice as slow.",
-    )
-    @click.option(
-        "--better", metavar="[PATTERN=]lower|higher", multiple=True, help="The direction."
-    )
-    @click.option(
-        "--fail-on",
-        "gates",
-        type=click.Choice(("regression", "failure", "removal", "shift")),
-        multiple=True,
-        help="Exit with 1 if there is one.",
-    )
-    @wraps(command)
-    def with_judging(**given: Any) -> None:
-        command(**given)
-
-    return with_judging
+    return options.flag_for(THRESHOLD)(options.flag_for(BETTER)(gates_option(command)))
 
 
 def report_options(command: options.Callback) -> options.Callback:

@@ -38,8 +38,12 @@ class Listing(NamedTuple):
         *,
         right: Collection[str] = (),
         empty: str,
+        total: Callable[[], int] | None = None,
     ) -> None:
-        """`right` names the columns to align right, and `empty` stands in for an empty table."""
+        """`right` names the columns to align right, and `empty` stands in for an empty table.
+
+        `total` counts the rows that there are, if the table stops early.
+        """
         shown = rows[: _SCREENFUL if self._stops_early else self.limit]
         if self.format == "json":
             output.print_json(shown)
@@ -52,7 +56,10 @@ class Listing(NamedTuple):
         elif not rows and self.limit != 0:
             output.note(empty)
         if self._stops_early and len(rows) > len(shown):
-            output.note(f"These are the first {_SCREENFUL}. For more, use --limit or a pipe.")
+            of_all = f" of {total():,}. Further terms narrow the list" if total else ""
+            output.note(
+                f"These are the first {_SCREENFUL}{of_all}. For more, use --limit or a pipe."
+            )
 
     def _print_table(
         self, rows: Sequence[Row], columns: Columns[Row], right: Collection[str]

@@ -10,12 +10,13 @@ import click
 
 import kstore
 from kstore.core.model.errors import KstoreError
+from kstore.web.questions import LEVELS, QUESTIONS, Option
 from kstore_cli.listing import FORMATS, Listing
 from kstore_cli.session import Session
 
 Callback = Callable[..., None]
 
-LEVEL = click.Choice(("reported", "reproducible", "verified", "replicated"), case_sensitive=False)
+LEVEL = click.Choice(LEVELS, case_sensitive=False)
 PATH = click.Path(allow_dash=True, readable=False)
 LOCATION = click.Path(readable=False)
 
@@ -29,6 +30,30 @@ def source(path: str) -> str | IO[bytes]:
 
 def sources(paths: Iterable[str]) -> list[str | IO[bytes]]:
     return list(map(source, paths))
+
+
+def of_question(name: str) -> Callable[[Callback], Callback]:
+    """Adds the options that the command `name` shares with the HTTP API and the MCP tools."""
+
+    def add_all(command: Callback) -> Callback:
+        for option in reversed(QUESTIONS[name].options):
+            command = flag_for(option)(command)
+        return command
+
+    return add_all
+
+
+def flag_for(option: Option) -> Callable[[Callback], Callback]:
+    flag = f"--{option.name.replace('_', '-')}"
+    if option.takes == "flag":
+        return click.option(flag, is_flag=True, help=option.help)
+    return click.option(
+        flag,
+        type=click.Choice(option.choices, case_sensitive=False) if option.choices else None,
+        multiple=option.takes == "texts",
+        metavar=option.metavar,
+        help=option.help,
+    )
 
 
 def chosen_format(layout: str | None, as_json: bool) -> str:

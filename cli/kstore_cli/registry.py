@@ -15,7 +15,7 @@ SECTIONS = {
         *("key", "trust", "policy", "sign", "rerun", "attest", "retract", "supersede", "relabel"),
         *("ref", "purge", "submit"),
     ),
-    "Sync": ("remote", "clone", "pull", "push", "bundle", "seal", "serve"),
+    "Sync": ("remote", "clone", "pull", "push", "bundle", "seal", "serve", "mcp"),
 }
 NAMES = tuple(name for names in SECTIONS.values() for name in names)
 
@@ -27,7 +27,7 @@ _COMMANDS_BY_MODULE = {
     "evidence": ("sign", "rerun", "attest", "retract", "supersede", "relabel", "ref"),
     "trust": ("key", "trust", "policy"),
     "sync": ("remote", "clone", "pull", "push", "bundle", "seal"),
-    "pages": ("site", "serve"),
+    "pages": ("site", "serve", "mcp"),
     "importing": ("import",),
     "comparing": ("compare", "history"),
     "measuring": ("bench", "bisect"),

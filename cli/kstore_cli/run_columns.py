@@ -1,11 +1,12 @@
 """Turns run rows into the columns of a table."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from kstore.core.model.digests import short
 from kstore.core.model.errors import abridge
 from kstore.core.model.text import count
+from kstore.core.model.units import format_quantity
 from kstore.core.ranking.rows import RunRow
 from kstore_cli import output
 from kstore_cli.listing import Columns, Listing
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from kstore.core.ranking.rows import Placement
 
 _WIDEST_NAME = 60
+_NUMBERS = ("value", "claimed", "previous", "rank")
 _MOST_DIFFERENCES = 8
 
 
@@ -37,8 +39,22 @@ RUN_COLUMNS: Columns[RunRow] = {
 }
 
 
-def show_runs(listing: Listing, rows: list[RunRow], empty: str) -> None:
-    listing.show(RunRow, rows, RUN_COLUMNS, right=("value", "claimed", "rank"), empty=empty)
+def show_runs(
+    listing: Listing, rows: list[RunRow], empty: str, total: Callable[[], int] | None = None
+) -> None:
+    listing.show(RunRow, rows, RUN_COLUMNS, right=_NUMBERS, empty=empty, total=total)
+
+
+def show_records(listing: Listing, rows: list[Any], empty: str) -> None:
+    from kstore.core.queries.listings import RecordRow
+
+    def previous(row: RecordRow) -> str:
+        return "" if row.previous is None else format_quantity(row.previous, row.unit or "")
+
+    before = {title: RUN_COLUMNS[title] for title in ("digest", "observed", "value")}
+    columns = {**before, "previous": previous, **RUN_COLUMNS}
+    columns["observed"] = lambda row: row.dated_at[:10]
+    listing.show(RecordRow, rows, columns, right=_NUMBERS, empty=empty)
 
 
 def note_terms_to_drop(found: list["TermToDrop"], noun: str) -> None:

@@ -8,17 +8,15 @@ import click
 
 import kstore
 from kstore_cli import options, output
-from kstore_cli.comparisons import Report, judging_options, report_options
+from kstore_cli.comparisons import Report, gates_option, report_options
 from kstore_cli.listing import Listing
 from kstore_cli.session import store
 
 
 @click.command("compare")
 @click.argument("sides", metavar="[BASE] HEAD", nargs=-1)
-@click.option("--base-branch", metavar="NAME", help="Where to look for BASE and its history.")
-@judging_options
-@click.option("--project", metavar="NAME", help="Whose revisions these are.")
-@click.option("--testbed", metavar="NAME", help="Only this testbed; for files, the one of both.")
+@options.of_question("compare")
+@gates_option
 @click.option("--from", "format", metavar="FORMAT", help="For files: their format.")
 @click.option("--unit", metavar="UNIT", help="For files: the unit of values that have none.")
 @report_options
@@ -30,6 +28,7 @@ def compare_command(
     They are two result files, or two revisions: a commit or its prefix, a version, a ref or a
     branch, each with an optional :VARIANT. Without BASE, it is HEAD's nearest ancestor that has
     results on the default branch. A verdict allows for the noise that history or samples show.
+    For files, --testbed names the testbed of both.
 
     \b
     Example:
@@ -58,11 +57,7 @@ def _store_for(sides: tuple[str, ...]) -> "kstore.Store":
 
 @click.command("history")
 @click.argument("terms", metavar="[TERM...]", nargs=-1)
-@click.option("--project", metavar="NAME", help="Only this project.")
-@click.option("--branch", metavar="NAME", help="Follow this branch instead of the default one.")
-@click.option(
-    "--threshold", metavar="[PATTERN=]N%", multiple=True, help="The least change to mark."
-)
+@options.of_question("history")
 @options.listing_options
 def history_command(
     terms: tuple[str, ...],

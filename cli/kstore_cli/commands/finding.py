@@ -1,7 +1,8 @@
 """Commands that list, rank and export runs."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import Any
 
 import click
 
@@ -17,21 +18,26 @@ from kstore_cli.session import store
 
 @click.command("log")
 @options.rev_argument("group", required=False)
-@click.option("--records", is_flag=True, help="Only runs that were their group's best.")
+@click.argument("terms", metavar="[TERM...]", nargs=-1)
+@options.of_question("log")
 @options.listing_options
-def log_command(group: str | None, records: bool, listing: Listing) -> None:
-    """List runs, newest first.
+def log_command(group: str | None, terms: tuple[str, ...], records: bool, listing: Listing) -> None:
+    """List runs or records, newest first.
 
-    GROUP is a comparison key or its start, a ref, or any run in the group.
+    GROUP is a comparison key or its start, a ref, or any run in the group. A TERM is one of
+    `query`. A record is listed with the value that it beat.
 
     \b
     Example:
-      kstore log rmsnorm-triton --records
+      kstore log --records op:rmsnorm since:2026-05-01
     """
-    from kstore_cli.run_columns import show_runs
+    from kstore_cli.run_columns import show_records, show_runs
 
-    rows = store().log(group, records=records, limit=listing.rows_wanted)
-    show_runs(listing, rows, empty="No runs. Add some with `kstore add` or `kstore import`.")
+    rows = store().log(group, terms, records=records, limit=listing.rows_wanted)
+    empty = (
+        "Nothing matches." if group else "No runs. Add some with `kstore add` or `kstore import`."
+    )
+    (show_records if records else show_runs)(listing, rows, empty)
 
 
 @click.command("query")
@@ -47,6 +53,7 @@ def query_command(terms: tuple[str, ...], listing: Listing) -> None:
       since:2026-07-01  until:2026-07-31  latency:<1ms  metric:latency
       dtype:bf16  shape:2048x4096  tokens=2048  arch:sm_100  lang:triton
       license:mit  model:llama2-70b  project:codec  revision:ID  not:TERM
+      tokens>=1024  ttft_ms:p99<=500 (bounds on an axis or a serving metric)
       kind:ExecutionEnvironment (for manifests that are not runs)
 
     Values match whole words, in any case.
@@ -58,28 +65,16 @@ def query_command(terms: tuple[str, ...], listing: Listing) -> None:
     from kstore_cli.run_columns import note_terms_to_drop, show_runs
 
     rows = store().query(terms, limit=listing.rows_wanted)
-    show_runs(listing, rows, empty="Nothing matches.")
+    show_runs(listing, rows, "Nothing matches.", total=lambda: store().count(terms))
     if not rows and listing.limit != 0 and listing.format == "table":
         note_terms_to_drop(store().terms_to_drop(terms), "run")
 
 
 @click.command("rank")
 @options.rev_argument("group")
-@click.option("--require", type=options.LEVEL, help="Rank only runs of at least this level.")
-@click.option("--metric", metavar="NAME[:STATISTIC]", help="Which metric ranks a serving group.")
-@click.option(
-    "--where", metavar="BOUND", multiple=True, help="Rank only serving runs within this bound."
-)
-@click.option("--pareto", is_flag=True, help="Only the serving runs that no other run beats.")
+@options.of_question("rank")
 @options.listing_options
-def rank_command(
-    group: str,
-    require: str | None,
-    metric: str | None,
-    where: tuple[str, ...],
-    pareto: bool,
-    listing: Listing,
-) -> None:
+def rank_command(group: str, listing: Listing, **asked: Any) -> None:
     """Show a group's leaderboard, then the runs that cannot rank.
 
     GROUP is a comparison key or its start, a ref, or any run in the group. A BOUND such as
@@ -89,15 +84,13 @@ def rank_command(
     Example:
       kstore rank rmsnorm-triton --require verified
     """
-    rows = store().rank(
-        group, require=require, metric=metric, where=where, pareto=pareto, limit=listing.rows_wanted
-    )
+    rows = store().rank(group, limit=listing.rows_wanted, **asked)
     if listing.format == "table" and rows:
         output.say(_group_heading(store().describe(group), rows[0]), "")
     right = ("rank", "value", "claimed", "vs best", *(rows[0].metrics if rows else ()))
     empty = "No run can rank. Without --pareto, each is listed with its reason."
     listing.show(kstore.RunRow, rows, _rank_columns(rows), right=right, empty=empty)
-    if pareto and rows:
+    if asked["pareto"] and rows:
         _note_metrics_left_out(rows[0])
 
 
@@ -145,89 +138,41 @@ def _rank_columns(rows: list["kstore.RunRow"]) -> Columns["kstore.RunRow"]:
     }
 
 
-_WIDEST = 44
-_OFTEN_SHARED = ("dtypes", "gpu", "licence", "evidence", "measured by")
-
-
 @click.command("best")
 @click.argument("terms", metavar="TERM...", nargs=-1, required=True)
+@options.of_question("best")
 @options.listing_options
-def best_command(terms: tuple[str, ...], listing: Listing) -> None:
+def best_command(terms: tuple[str, ...], listing: Listing, **asked: Any) -> None:
     """Find the best run for an operation, size, dtype and GPU.
 
-    It shows the leader of each group that fits: exact fits first, then near ones with what
-    differs. Values of different groups are not ranked against each other. A TERM is a plain word
-    or number, or any term of `query`.
+    It shows the leader of each group that fits exactly, or else the near fits with what differs.
+    Values of different groups are not ranked against each other. A TERM is a plain word or number,
+    or any term of `query`. A BOUND is one like 'ttft_ms:p99<=500'.
 
     \b
     Example:
       kstore best rmsnorm 4096 bf16 H100
     """
-    from kstore.core.queries.best import BestRow
+    from kstore_cli.leaders import FIRST_ROWS, show_leaders, show_sweeps
     from kstore_cli.run_columns import note_terms_to_drop
 
-    rows = store().best(terms, limit=listing.rows_wanted)
-    columns = dict(_best_columns())
-    if listing.format == "table" and len(rows) > 1:
-        # What all rows share is said once, which keeps the table narrow.
-        shared = [title for title in _OFTEN_SHARED if len(set(map(columns[title], rows))) == 1]
-        told = [f"{title} {text}" for title in shared if (text := columns.pop(title)(rows[0]))]
-        output.say_all([f"In all rows: {' · '.join(told)}", ""] if told else [])
-    listing.show(
-        BestRow, rows, columns, right=("value", "claimed", "lead"), empty="Nothing matches."
-    )
-    if rows and listing.format == "table":
-        output.say_all(_first_fit(rows[0]))
+    is_cut = listing == Listing("table", None) and asked["over"] is None
+    rows = store().best(terms, limit=FIRST_ROWS if is_cut else listing.limit, **asked)
+    if asked["over"] is None:
+        show_leaders(listing, rows)
+    else:
+        show_sweeps(listing, rows, asked["over"])
     if not rows and listing.limit != 0:
-        note_terms_to_drop(store().terms_to_drop(terms, best=True), "exact fit")
-    elif rows and rows[0].match == "near":
+        note_terms_to_drop(store().terms_to_drop(terms, asked["where"], best=True), "exact fit")
+    elif rows and all(row.match == "near" for row in rows):
         in_the_way = dict.fromkeys(" and ".join(row.unmet_terms) for row in rows if row.unmet_terms)
         advice = f" Drop or change {', or '.join(in_the_way)}." if in_the_way else ""
         output.note(f"No group fits exactly.{advice}")
 
 
-def _best_columns() -> Columns["kstore.BestRow"]:
-    from kstore_cli.run_columns import evidence_text
-
-    return {
-        "fit": lambda row: row.match,
-        "value": lambda row: row.quantity,
-        "claimed": lambda row: row.claimed_quantity,
-        "lead": lambda row: "tied" if row.tied else format_ratio(row.lead) if row.lead else "",
-        "digest": lambda row: short(row.digest),
-        "operation": lambda row: abridge(row.title, _WIDEST),
-        "sizes": lambda row: row.sizes,
-        "dtypes": lambda row: " ".join(row.dtypes),
-        "gpu": lambda row: row.hardware,
-        "by": lambda row: abridge(_who(row), _WIDEST),
-        "licence": lambda row: row.license or "unknown",
-        "evidence": evidence_text,
-        "measured by": lambda row: row.witnessed,
-        "group": lambda row: row.distinction,
-        "differs": lambda row: "; ".join(row.differences),
-    }
-
-
-def _who(row: "kstore.BestRow") -> str:
-    """A title often repeats the operation, which has a column of its own."""
-    repeats = row.authors and row.authors in row.contender
-    return row.authors if repeats else " · ".join(filter(None, (row.authors, row.contender)))
-
-
-def _first_fit(row: "kstore.BestRow") -> Iterator[str]:
-    yield ""
-    yield f"{short(row.digest)} is {row.contender}."
-    shapes = ", ".join(f"{name} {list(shape)}" for name, shape in row.shapes.items())
-    facts = [("shapes", shapes), *(("install", recipe) for recipe in row.install)]
-    for label, text in (*facts, ("link", row.url), ("data", row.data_license)):
-        if text:
-            yield f"  {label:7}  {text}"
-    yield "`kstore show DIGEST` tells all about a run, and `kstore rank DIGEST` lists its rivals."
-
-
 @click.command("score")
 @click.argument("terms", metavar="[TERM...]", nargs=-1)
-@click.option("--baseline", metavar="REV", help="A revision or a contender to measure against.")
+@options.of_question("score")
 @options.listing_options
 def score_command(terms: tuple[str, ...], baseline: str | None, listing: Listing) -> None:
     """Show each contender's standing over the matching groups.

@@ -20,7 +20,7 @@ _AFTER_REPAIR = "Repair --from a mirror that has the objects, or give them up wi
 @click.command("verify")
 @options.rev_argument("run", required=False)
 @click.option("--quick", is_flag=True, help="Check only the hashes.")
-@click.option("--require", type=options.LEVEL, help="Exit 1 if RUN is below this level.")
+@options.of_question("verify")
 @click.option("--repair", is_flag=True, help="Replace damaged packs, and rebuild a lost head.")
 @click.option(
     "--from", "remote", metavar="REMOTE", type=options.PATH, help="Where a repair gets objects."

@@ -1,4 +1,4 @@
-"""Commands that show a store on the web."""
+"""Commands that show a store on the web, and to coding agents."""
 
 import os
 from typing import IO
@@ -82,10 +82,11 @@ def serve_command(
     title: str | None,
     as_json: bool,
 ) -> None:
-    """Serve the store as a mirror, and its pages, over HTTP.
+    """Serve the store over HTTP: a mirror, pages and a JSON API.
 
     It is read-only unless tokens are set, in --tokens FILE or comma-separated in
-    KSTORE_SERVE_TOKENS. Beyond this machine, put a proxy with TLS in front.
+    KSTORE_SERVE_TOKENS. Beyond this machine, put a proxy with TLS in front. /api/v1/openapi.json
+    describes the API.
 
     \b
     Example:
@@ -109,3 +110,17 @@ def serve_command(
         else:
             output.say(f"Serving at {server.url} ({'pushes by token' if tokens else 'read-only'})")
         server.wait()
+
+
+@click.command("mcp")
+def mcp_command() -> None:
+    """Answer a coding agent's questions, as an MCP server.
+
+    The agent starts this command, and talks to it over standard input and output. Its tools are
+    best, query, show, rank, source, diff, verify, history and compare. None changes the store.
+
+    \b
+    Example:
+      kstore mcp
+    """
+    store().mcp(checkout=".")

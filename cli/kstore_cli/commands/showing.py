@@ -86,7 +86,7 @@ def _shown_lines(code: str) -> list[str]:
 @click.command("diff")
 @options.rev_argument("left", metavar="REV")
 @options.rev_argument("right", metavar="REV")
-@click.option("--source", is_flag=True, help="Print a unified diff of two runs' sources.")
+@options.of_question("diff")
 @options.json_flag
 def diff_command(left: str, right: str, source: bool, as_json: bool) -> None:
     """Show how two manifests differ.

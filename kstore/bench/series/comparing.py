@@ -57,12 +57,15 @@ def compare(
     base: "ResultSource | None",
     head: "ResultSource | None",
     options: CompareOptions = _DEFAULTS,
+    stored_only: bool = False,
 ) -> Comparison:
     """Compares two result files or two revisions. A lone side is the head, by default `HEAD`."""
     if base is None and head is None and workspace is NOWHERE:
         raise InputError('name the head, or give checkout="." to judge what is checked out')
     if head is None:
         base, head = None, "HEAD" if base is None else base
+    if stored_only:
+        return _compare_stored(repository, workspace, base, head, options)
     if base is not None and are_files(base, head):
         if are_folders(base, head):
             # A project can have folders that are named like its versions or branches.

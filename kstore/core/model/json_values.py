@@ -130,15 +130,16 @@ def as_json(value: object) -> Json:
 def fields_as_json(value: object) -> dict[str, Json]:
     """Gives the fields of an attrs class or a named tuple, ignoring its `__json__`."""
     value_type: type = type(value)
-    return {member: as_json(getattr(value, field)) for field, member in _members(value_type)}
+    return {member: as_json(getattr(value, field)) for field, member in members_of(value_type)}
 
 
 def member_names(value_type: type) -> list[str]:
-    return [member for _, member in _members(value_type)]
+    return [member for _, member in members_of(value_type)]
 
 
 @cache
-def _members(value_type: type) -> list[tuple[str, str]]:
+def members_of(value_type: type) -> list[tuple[str, str]]:
+    """Pairs each field of an attrs class or a named tuple with its name in JSON."""
     declared = getattr(value_type, "__attrs_attrs__", ())
     names = getattr(value_type, "_fields", None) or [field.name for field in declared]
     return [(name, _camel_case(name)) for name in names]

@@ -68,16 +68,33 @@ LANGUAGES: Mapping[str, tuple[str, ...]] = {
 }
 
 OPERATIONS: tuple[tuple[str, ...], ...] = (
-    ("rmsnorm", "rms norm"),
-    ("layernorm", "layer norm"),
-    ("groupnorm", "group norm"),
-    ("gemm", "matmul", "matrix multiplication"),
+    ("rmsnorm", "rms norm", "rms normalization", "root mean square norm"),
+    ("layernorm", "layer norm", "layer normalization"),
+    ("groupnorm", "group norm", "group normalization"),
+    ("batchnorm", "batch norm", "batch normalization"),
+    ("gemm", "matmul", "matrix multiplication", "matrix multiply", "general matrix multiplication"),
+    ("gemv", "matvec", "matrix vector multiplication", "matrix vector product"),
     ("attention", "attn"),
+    ("gqa", "grouped query attention", "group query attention"),
+    ("mqa", "multi query attention", "multiquery attention"),
+    ("mha", "multi head attention", "multihead attention"),
+    ("mla", "multi head latent attention", "multihead latent attention", "multi latent attention"),
+    ("dsa", "deepseek sparse attention"),
+    ("sdpa", "scaled dot product attention"),
+    ("moe", "mixture of experts"),
+    ("mlp", "multilayer perceptron", "multi layer perceptron"),
+    ("ffn", "feedforward", "feed forward", "feed forward network", "feedforward network"),
+    ("ssm", "state space model"),
+    ("gdn", "gated deltanet", "gated delta net", "gated delta network"),
+    ("fft", "fast fourier transform"),
     ("conv", "convolution", "conv1d", "conv2d", "conv3d"),
-    ("rope", "rotary"),
+    ("rope", "rotary", "rotary position embedding", "rotary positional embedding"),
+    ("quantization", "quant"),
+    ("forward", "fwd"),
+    ("backward", "bwd"),
     ("topk", "top k"),
 )
-"""A row spells one operation. Its first two, and those of two words, stand for all."""
+"""A row spells one operation. Its first two, and those of several words, stand for all."""
 
 
 def _by_spelling(table: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
@@ -85,6 +102,7 @@ def _by_spelling(table: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
 
 
 _DTYPE_OF, _LANGUAGE_OF, _ARCHITECTURE_OF = map(_by_spelling, (DTYPES, LANGUAGES, ARCHITECTURES))
+_SPELLINGS_OF = {name: row for row in OPERATIONS for name in row if name in row[:2] or " " in name}
 
 words_in = re.compile(r"[^\W_]+").findall
 """Finds the runs of letters and digits in a text."""
@@ -143,8 +161,7 @@ def _with_families(names: Collection[str], families: Mapping[str, tuple[str, ...
 
 def operation_spellings(word: str) -> tuple[str, ...]:
     """Lists an operation's spellings: `RMS-Norm` is `rms norm`, and so also `rmsnorm`."""
-    plain = " ".join(words_in(word.lower()))
-    return next((row for row in OPERATIONS if plain in (row if " " in plain else row[:2])), (word,))
+    return _SPELLINGS_OF.get(" ".join(words_in(word.lower())), (word,))
 
 
 def license_names(expression: str | None) -> list[str]:

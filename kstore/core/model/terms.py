@@ -1,12 +1,14 @@
-"""Parses the terms of a query: filters such as `gpu:B200`, axes such as `m=2048`, and plain words.
+"""Parses the terms of a query: filters, axes, bounds and plain words.
 
-`not:` negates any of them. Values get the spelling that the index uses, so `dtype:half` and
-`dtype:fp16` are one term.
+`gpu:B200` is a filter and `m=2048` an axis. A bound limits an axis, as `m>=1024` does, or a serving
+run's metric, as `ttft_ms:p99<=500` does. `not:` negates any term. Values get the spelling that the
+index uses, so `dtype:half` and `dtype:fp16` are one term.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
+from operator import ge, gt, le, lt
 from typing import NamedTuple
 
 from kstore.core.evidence.policy import level_named
@@ -23,7 +25,7 @@ from kstore.core.model.spellings import (
 )
 from kstore.core.model.times import microseconds, parse_moment, spell_instant
 from kstore.core.model.units import NANOSECONDS_IN
-from kstore.core.model.workloads import parse_shape, spell_shape
+from kstore.core.model.workloads import InputCase, comparable, parse_shape, spell_shape
 
 _MOST_TERMS = 50
 _LONGEST_TERM = 2000
@@ -31,6 +33,10 @@ _MOST_WORDS = 20
 _DAY = 86_400 * 10**6
 _FILTER = r"[A-Za-z]+:(?!:)"
 _AXIS = r"[A-Za-z_]\w*=[^\s=/]+"
+_BOUND = r"([A-Za-z_]\w*(?::[A-Za-z]\w*)?) ?([<>]=?|!=) ?(-?[0-9][^\s<>]*)"
+_HOLDS = {"<": lt, "<=": le, ">": gt, ">=": ge}
+_LONGEST_NAME = 4
+"""The most words in the name of an operation."""
 _ONE_WORD = (
     rf"not:{_AXIS}|(?:not:)?(?:(?:dtype|lang|arch|license|status|kind):\s*\S+|shape:\d+(?:x\d+)+)"
 )
@@ -40,7 +46,7 @@ class Term(NamedTuple):
     """One condition of a query."""
 
     filter: str
-    """The filter's name, or `text` for plain words, or `axis` for `name=value`."""
+    """The filter's name, `text` for plain words, `axis` for `name=value`, or `bound`."""
     value: str | float
     operator: str = "="
     negated: bool = False
@@ -62,10 +68,35 @@ def parse_query(terms: Iterable[str]) -> list[Term]:
     return parsed
 
 
+def parse_bounds(bounds: Iterable[str]) -> list[Term]:
+    """Parses terms that must all be bounds."""
+    # A space before the unit would start another term.
+    parsed = parse_query(bound.replace(" ", "") for bound in bounds)
+    for term in parsed:
+        if term.filter not in ("bound", "latency"):
+            text = abridge(term.spelling)
+            raise InputError(f"{text!r} is not a bound; write one like ttft_ms:p99<=500")
+    return parsed
+
+
+def is_within(bound: Term, case: InputCase) -> bool:
+    """Tells whether a case has the axis that a bound names, with a number inside the bound."""
+    name, sign, number = re.split("([<>]=?)", str(bound.value))
+    axis = case.axis_named(name)
+    if axis is None:
+        return False
+    size, limit = comparable(case.axes[axis]), comparable(number)
+    return not isinstance(size, str) and not isinstance(limit, str) and _HOLDS[sign](size, limit)
+
+
 def _split(text: str) -> list[str]:
-    """Parts a filter whose value is one word, and each `axis=value`, from the words after it."""
+    """Parts each bound, `axis=value` and filter of one word from the words around it."""
     if re.match(r"(?i)(not:)?(label|text):(?!:)", text):
         return [text]
+    bound = re.search(rf"(?<!\S)(?:not:)?{_BOUND}(?!\S)", text)
+    if bound and bound[0] != text:
+        before, after = text[: bound.start()].strip(), text[bound.end() :].strip()
+        return [*_split(before), bound[0], *_split(after)]
     if match := re.fullmatch(rf"(?is)({_ONE_WORD})\s+(.+)", text):
         return [match[1], *_split(match[2])]
     *start, last = text.split() or [""]
@@ -75,6 +106,9 @@ def _split(text: str) -> list[str]:
 
 
 def _parse(term: str) -> Term:
+    bound, (start, colon, _) = re.fullmatch(_BOUND, term), term.lower().partition(":")
+    if bound and not (colon and start in ("not", "text", "label")):
+        return _bound(*bound.groups())
     match = re.fullmatch(rf"(?s)({_FILTER})(.*)", term)
     if match is None:
         return _axis_or_words(term)
@@ -93,13 +127,18 @@ def _axis_or_words(term: str) -> Term:
     if re.fullmatch(_AXIS, term):
         name, _, size = term.partition("=")
         return Term("axis", f"{name}={_without_commas(size)}")
-    # As plain words, `tokens>=2048` would find the runs that have 2048 and seem to be an answer.
-    if bound := re.search(r"(?<!\S)([A-Za-z_]\w*) ?(?:[<>]=?|!=) ?[0-9][\w.]*(?!\S)", term):
-        raise InputError(
-            f"cannot compare in {abridge(bound[0])!r}; write {abridge(bound[1])}=VALUE for an "
-            "axis, or latency:<1ms for the time"
-        )
     return Term("text", term)
+
+
+def _bound(name: str, sign: str, limit: str) -> Term:
+    limit = _without_commas(limit)
+    if sign == "!=":
+        raise InputError(f"cannot compare with !=; write not:{abridge(name)}={abridge(limit)}")
+    if name.lower() == "latency":
+        return _latency("latency", sign + limit)
+    if not re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]{1,18})?(e[0-9]{1,2})?(?![kKMG]i?$)[^\d.,]*", limit):
+        raise InputError(f"cannot compare with {abridge(limit)!r}; write a plain number")
+    return Term("bound", f"{name}{sign}{limit}")
 
 
 def _negation(term: str) -> Term:
@@ -220,15 +259,13 @@ def word_by_word(terms: Iterable[Term]) -> list[Term]:
     return found
 
 
-def _with_names_joined(words: list[str]) -> list[str]:
-    """Joins words such as `rms norm`, which name one operation."""
-    joined: list[str] = []
-    for word in words:
-        if joined and operation_spellings(f"{joined[-1]} {word}")[1:]:
-            joined[-1] += f" {word}"
-        else:
-            joined.append(word)
-    return joined
+def _with_names_joined(words: list[str]) -> Iterator[str]:
+    """Joins words such as `rms norm` that name one operation, and as many of them as it can."""
+    while words:
+        lengths = range(min(len(words), _LONGEST_NAME), 1, -1)
+        length = next((n for n in lengths if operation_spellings(" ".join(words[:n]))[1:]), 1)
+        yield " ".join(words[:length])
+        words = words[length:]
 
 
 def plain_words(term: Term) -> list[str]:

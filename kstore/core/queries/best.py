@@ -3,7 +3,8 @@
 Where a question has no answer, `terms_to_drop` says which of its terms are in the way.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -11,13 +12,14 @@ import attrs
 
 from kstore.core.model import spellings
 from kstore.core.model.digests import digest_text
-from kstore.core.model.errors import InputError
+from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.manifest_text import authors_of, title_of
 from kstore.core.model.spellings import words_in
-from kstore.core.model.terms import Term, parse_query, word_by_word
+from kstore.core.model.terms import Term, parse_bounds, parse_query, word_by_word
 from kstore.core.model.workloads import (
     AxisValue,
+    InputCase,
     Shape,
     cases_of,
     comparable,
@@ -26,7 +28,8 @@ from kstore.core.model.workloads import (
     spell_shape,
 )
 from kstore.core.queries.fits import SIZE_FILTERS, GroupFit, SizeFit, size_fit, worth_showing
-from kstore.core.queries.provenance import code_origin
+from kstore.core.queries.provenance import CodeOrigin, code_origin
+from kstore.core.queries.sweeps import Leader, size_on, sweep
 from kstore.core.ranking import ranks
 from kstore.core.ranking.group_facts import FactsReader, GroupFacts
 from kstore.core.ranking.rows import RowMaker, RunRow
@@ -40,6 +43,7 @@ _Front = list[tuple[int, IndexedRun]]
 """The best of a group's matching runs and the next one, with their ranks."""
 _MOST_TERMS_TO_TRY = 12
 """Each term costs a query of its own."""
+_MOST_NARROWING_TERMS = 5
 
 
 @attrs.frozen(kw_only=True)
@@ -81,6 +85,27 @@ class BestRow(RunRow):
     """The most exact link to the code."""
 
 
+@attrs.frozen(kw_only=True)
+class SweepRow(BestRow):
+    """The leader at one size of the axis that `best` was asked to follow."""
+
+    size: int | float | str
+    """The group's value of the axis."""
+    sweep: int
+    """A number that rows share if they differ only in size. The longest sweep is 1."""
+    takes_over: bool
+    """Whether another contender led at the size before this one, in the same sweep."""
+
+
+class Leaders(list[BestRow]):
+    """The list of rows that `Store.best` returns, which also knows what its limit left out."""
+
+    total: int
+    """How many rows there are without a limit."""
+    narrow_by: tuple[str, ...]
+    """Examples of terms that would each leave fewer rows."""
+
+
 class TermToDrop(NamedTuple):
     """Terms that keep a query from finding anything."""
 
@@ -90,21 +115,37 @@ class TermToDrop(NamedTuple):
     """How many runs, or exact fits, the query finds without them."""
 
 
-def best(view: Snapshot, terms: Iterable[str], limit: int | None = None) -> list[BestRow]:
-    """Lists the leaders with the exact fits first. Beyond that, their order is not by speed."""
-    question = _Question(view, word_by_word(parse_query(terms)))
-    fits = question.fits()
-    groups = [question.maker.group(fit.group_id) for fit in fits]
-    found = []
-    for fit, group, distinction in zip(
-        fits, groups, question.reader.distinctions(groups), strict=True
-    ):
-        facts = question.reader.facts(group)
-        for front in question.fronts(fit):
-            differences = tuple(question.differences(fit, front[0][1]))
-            found.append(_Answer(fit, facts, distinction, front, differences))
+def best(
+    view: Snapshot,
+    terms: Iterable[str],
+    where: Iterable[str] = (),
+    near: bool = False,
+    over: str | None = None,
+    limit: int | None = None,
+) -> Leaders:
+    """Lists the leaders with the exact fits first, or with `over` by size. Neither is by speed."""
+    question = _Question(view, [*word_by_word(parse_query(terms)), *parse_bounds(where)])
+    found = [] if near else question.exact_answers()
+    found = found or question.answers(question.fits())
     found.sort(key=lambda answer: _order(answer, question.is_named_for_other_dtype(answer.facts)))
-    return [_row(view, question, answer) for answer in found[: limit and max(limit, 0)]]
+    most = limit and max(limit, 0)
+    if over is None:
+        leaders = Leaders(_row(question, answer) for answer in found[:most])
+    else:
+        steps = sweep(over, _leaders_along(over, question, found))
+        found = [found[step.position] for step in steps]
+        leaders = Leaders(
+            SweepRow(
+                **attrs.asdict(_row(question, answer), recurse=False),
+                size=step.size,
+                sweep=step.sweep,
+                takes_over=step.takes_over,
+            )
+            for step, answer in zip(steps[:most], found, strict=False)
+        )
+    leaders.total = len(found)
+    leaders.narrow_by = _narrowing_terms([answer.facts for answer in found], over)
+    return leaders
 
 
 def terms_to_drop(view: Snapshot, given: Iterable[str], best: bool) -> list[TermToDrop]:
@@ -114,7 +155,7 @@ def terms_to_drop(view: Snapshot, given: Iterable[str], best: bool) -> list[Term
         return []
 
     def count(kept: Sequence[Term]) -> int:
-        return _Question(view, kept).count_exact_fits() if best else view.search.count_runs(kept)
+        return len(_Question(view, kept).exact_answers()) if best else view.search.count_runs(kept)
 
     each = [
         TermToDrop((term.spelling,), count([*terms[:at], *terms[at + 1 :]]))
@@ -138,28 +179,56 @@ class _Question:
     def __init__(self, view: Snapshot, terms: Sequence[Term]) -> None:
         if not wants_runs(terms):
             raise InputError("best finds runs; `kstore query` lists manifests of other kinds")
-        self._view, self.reader, self.maker = view, FactsReader(view), RowMaker(view)
+        self._view, self.reader, self.maker = view, FactsReader(view, lasting=True), RowMaker(view)
         self._fronts: dict[int, list[_Front]] = {}
+        self._fit = cache(self._judge_fit)
+        self._whole_front = view.remembered("fronts", self._read_whole_front)
+        self._units = view.remembered("units", view.runs.units)
+        self._operation = view.remembered("operations", self._read_operation)
+        self.origin = view.remembered("origins", self._read_origin)
         self._constant_misses = cache(self._count_constant_misses)
         meant = [self._meaning(term) for term in terms]
         self._sizes = [t for t in meant if t.filter in SIZE_FILTERS and not t.negated]
         self._wishes = [t for t in meant if t.filter in _MAY_DIFFER and not t.negated]
+        self._bounds = [t for t in meant if t.filter == "bound" and not t.negated]
         self._required: list[Term] = []
         for term in meant:
-            if term not in (*self._sizes, *self._wishes):
+            if term not in (*self._sizes, *self._wishes, *self._bounds):
                 self._required.append(self._narrowest(term))
-        self._members = view.search.matching_members(self._required)
+        self._members = view.search.matching_members([*self._required, *self._bounds])
+        self.groups: dict[int, Group] = view.memo.setdefault("groups", {})
+        unknown = self._members.keys() - self.groups.keys()
+        self.groups.update((group.id, group) for group in view.groups.with_ids(unknown))
+        self._groups = [self.groups[group_id] for group_id in sorted(self._members)]
         naming = (term for term in terms if term.filter in _NAMING and not term.negated)
         self._naming = {word: t for t in naming for word in words_in(str(t.value).lower())}
+
+    def exact_answers(self) -> list["_Answer"]:
+        """Finds the exact fits, without the work of ranking and wording the near ones."""
+        fits = (self._fit(g) for g in self._groups if not self._constant_misses(g.operation))
+        return self.answers([fit for fit in fits if fit and fit.is_exact], exact=True)
+
+    def answers(self, fits: Iterable[GroupFit], exact: bool = False) -> list["_Answer"]:
+        """Pairs each fit with its leaders, and with `exact` keeps those that differ in nothing."""
+        found = [
+            (fit, self.groups[fit.group_id], front, differences)
+            for fit in fits
+            for front in self.fronts(fit)
+            if not ((differences := tuple(self.differences(fit, front[0][1]))) and exact)
+        ]
+        groups = list(dict.fromkeys(group for _, group, _, _ in found))
+        distinctions = dict(zip(groups, self.reader.distinctions(groups), strict=True))
+        return [
+            _Answer(fit, self.reader.facts(group), distinctions[group], front, differences)
+            for fit, group, front, differences in found
+        ]
 
     def fits(self) -> list[GroupFit]:
         """Returns the groups that are worth showing.
 
         An operation's constant axes rule most of them out.
         """
-        self.maker.load_groups(self._members)
-        groups = map(self.maker.group, sorted(self._members))
-        misses = {group: self._constant_misses(group.operation) for group in groups}
+        misses = {group: self._constant_misses(group.operation) for group in self._groups}
         fits = list(filter(None, (self._fit(group) for group in misses if not misses[group])))
         settled = {fit.hardware for fit in fits if fit.is_exact and self.fronts(fit)}
         for group, missed in misses.items():
@@ -176,27 +245,24 @@ class _Question:
     def fronts(self, fit: GroupFit) -> list[_Front]:
         """Finds a front for each unit, since serving runs rank only within a unit."""
         if fit.group_id not in self._fronts:
-            group, members = self.maker.group(fit.group_id), self._members[fit.group_id]
+            group, members = self.groups[fit.group_id], self._members[fit.group_id]
             met = [wish for wish in self._wishes if wish not in fit.unmet and group.basis.model]
 
+            def matches(run: IndexedRun) -> bool:
+                return run.seq in members and all(self._grants(group, w, [run]) for w in met)
+
             def front(unit: str | None) -> _Front:
-                matching = (
-                    (rank, run)
-                    for rank, run in self.maker.ranked(group, unit)
-                    if run.seq in members and all(self._grants(group, w, [run]) for w in met)
-                )
-                return ranks.front(matching, group.better(unit))
+                whole = self._whole_front((group, unit))
+                # The best of all runs are also the best of the matching ones, if they match.
+                is_whole = all(matches(run) for _, run in whole)
+                return whole if is_whole else self._front(group, unit, matches)
 
-            self._fronts[group.id] = list(filter(None, map(front, self._view.runs.units(group))))
+            self._fronts[group.id] = list(filter(None, map(front, self._units(group))))
         return self._fronts[fit.group_id]
-
-    def count_exact_fits(self) -> int:
-        leaders = ((fit, front[0][1]) for fit in self.fits() for front in self.fronts(fit))
-        return sum(not any(self.differences(fit, run)) for fit, run in leaders)
 
     def differences(self, fit: GroupFit, run: IndexedRun) -> Iterator[str]:
         """Says in which ways a group and its leader are not what was asked for."""
-        group = self.maker.group(fit.group_id)
+        group = self.groups[fit.group_id]
         for term in fit.unmet:
             facts = self.reader.facts(group)
             dtypes = " ".join(self.dtypes(group, [run]))
@@ -207,7 +273,7 @@ class _Question:
 
     def unmet_terms(self, fit: GroupFit, run: IndexedRun) -> tuple[str, ...]:
         """Lists the terms, as they were written, that a group and its leader do not meet."""
-        misnamed = self._misnamed(self.maker.group(fit.group_id), run)
+        misnamed = self._misnamed(self.groups[fit.group_id], run)
         return tuple(dict.fromkeys([*fit.unmet_terms, *(term.spelling for term, _ in misnamed)]))
 
     def dtypes(self, group: Group, runs: Collection[IndexedRun]) -> list[str]:
@@ -222,6 +288,26 @@ class _Question:
         asked = {wish.value for wish in self._wishes if wish.filter == "dtype"}
         named = list(filter(None, map(spellings.known_dtype, words_in(facts.title))))
         return bool(asked and named) and asked.isdisjoint(spellings.dtype_names(named))
+
+    def _front(
+        self, group: Group, unit: str | None, matches: Callable[[IndexedRun], bool]
+    ) -> _Front:
+        board = ((rank, run) for rank, run in self.maker.ranked(group, unit) if matches(run))
+        return ranks.front(board, group.better(unit))
+
+    def _read_whole_front(self, board: tuple[Group, str | None]) -> _Front:
+        return self._front(*board, lambda run: True)
+
+    def _read_origin(self, run: IndexedRun) -> tuple[CodeOrigin, str, str]:
+        """Returns where a run's code comes from, its title and its authors."""
+        manifest = self.reader.manifest(run.digest)
+        assert manifest is not None
+        contender = self.reader.manifest(digest_text(run.contender)) or manifest
+        origin = code_origin(self._view, manifest, self.reader)
+        return origin, title_of(contender), authors_of(contender)
+
+    def _read_operation(self, digest: str | None) -> InputCase:
+        return cases_of(None, self.reader.spec(digest, "OperationSpec"))[0]
 
     def _meaning(self, term: Term) -> Term:
         """Reads a plain word as the dtype, size, shape or hardware that it names."""
@@ -246,23 +332,26 @@ class _Question:
         if term.filter != "text" or term.negated:
             return term
         as_operation = term._replace(filter="operation")
-        if self._view.search.count_runs([*self._required, as_operation]):
+        if self._view.search.finds_runs([*self._required, as_operation]):
             return as_operation
         return term._replace(filter="word")
 
     def _count_constant_misses(self, operation: str | None) -> int:
-        (case,) = cases_of(None, self.reader.spec(operation, "OperationSpec"))
+        case = self._operation(operation)
         asked = (str(term.value).split("=") for term in self._sizes if term.filter == "axis")
         return sum(not case.has_axis(axis, size) for axis, size in asked if case.axis_named(axis))
 
     def _product(self, group: Group) -> str:
         return str(self.reader.hardware(group).get("product", ""))
 
-    def _fit(self, group: Group) -> GroupFit | None:
+    def _judge_fit(self, group: Group) -> GroupFit | None:
         if not group.basis.ranked_on[0]:
             return None
         inputs = self.reader.inputs(group)
         asked = [term for term in self._sizes if not self._is_in_title(term, group)]
+        if not group.basis.model:
+            # The search has found the groups with a case in range, and a suite has further cases.
+            asked += self._bounds
         sizes = size_fit(inputs.cases, asked, inputs.fixed) if asked else SizeFit()
         if sizes is None:
             return None
@@ -308,7 +397,7 @@ class _Question:
             if manifest := self.reader.manifest(digest):
                 names += [manifest["metadata"]["name"], title_of(manifest), authors_of(manifest)]
                 names += _stated_names(manifest["spec"])
-        return _has_words(" ".join(names), word)
+        return any(_has_words(" ".join(names), way) for way in spellings.operation_spellings(word))
 
 
 @lru_cache(1024)
@@ -352,15 +441,40 @@ def _order(answer: _Answer, is_for_other_dtype: bool) -> tuple[Any, ...]:
     return *closeness, *plainness, *setting, facts.title, answer.distinction, facts.group
 
 
-def _row(view: Snapshot, question: _Question, answer: _Answer) -> BestRow:
+def _leaders_along(axis: str, question: _Question, answers: Sequence[_Answer]) -> list[Leader]:
+    if answers and all(size_on(axis, answer.facts) is None for answer in answers):
+        axes = Counter(name for answer in answers for name in answer.facts.axes)
+        others = ", ".join(name for name, _ in axes.most_common(12))
+        advice = f"; their axes are {others}" if others else ""
+        raise InputError(f"no group that fits has one value of {abridge(axis)!r}{advice}")
+    leaders = []
+    for fit, facts, _, ((_, run), *_), _ in answers:
+        setup = question.groups[fit.group_id].basis._replace(workload="")
+        is_constant = axis.lower() in map(str.lower, fit.fixed)
+        leaders.append(Leader(facts, setup, is_constant, run.contender))
+    return leaders
+
+
+def _narrowing_terms(groups: Sequence[GroupFacts], over: str | None) -> tuple[str, ...]:
+    """Offers the commonest value of each fact that would drop at least a third of the groups."""
+    counts: Counter[tuple[str, AxisValue]] = Counter()
+    for facts in groups:
+        counts.update(("dtype:", dtype) for dtype in facts.dtypes)
+        counts.update([("op:", facts.operation), ("gpu:", facts.gpu or "")])
+        counts.update((f"{name}=", size) for name, size in facts.axes.items() if name != over)
+    found: dict[str, str] = {}
+    for (name, value), number in counts.most_common():
+        if value != "" and 3 * number <= 2 * len(groups):
+            found.setdefault(name, f"{name}{value}")
+    return tuple(sorted(found.values(), key=lambda term: "=" in term)[:_MOST_NARROWING_TERMS])
+
+
+def _row(question: _Question, answer: _Answer) -> BestRow:
     fit, facts, distinction, front, differences = answer
     (rank, run), runner_up = front[0], front[1] if front[1:] else None
-    manifest = question.reader.manifest(run.digest)
-    assert manifest is not None
-    group = question.maker.group(run.group_id)
+    group = question.groups[run.group_id]
     row = question.maker.placed_row(run, group, rank)
-    origin = code_origin(view, manifest, question.reader)
-    contender = question.reader.manifest(digest_text(run.contender)) or manifest
+    origin, title, authors = question.origin(run)
     return BestRow(
         **attrs.asdict(row, recurse=False),
         match="near" if differences else "exact",
@@ -372,11 +486,11 @@ def _row(view: Snapshot, question: _Question, answer: _Answer) -> BestRow:
         hardware=facts.hardware,
         sizes=facts.sizes,
         dtypes=tuple(question.dtypes(group, [run])),
-        axes=facts.axes,
-        shapes=facts.shapes,
+        axes=dict(facts.axes),
+        shapes=dict(facts.shapes),
         cases=facts.cases,
-        contender=row.configuration or title_of(contender),
-        authors=authors_of(contender),
+        contender=row.configuration or title,
+        authors=authors,
         lead=runner_up and ranks.lead_over(run.ranked_value, runner_up[1].ranked_value, row.better),
         tied=runner_up is not None and runner_up[0] == rank,
         language=origin.language,

@@ -5,7 +5,7 @@ from itertools import chain
 from math import inf, log
 from typing import NamedTuple
 
-from kstore.core.model.terms import Term
+from kstore.core.model.terms import Term, is_within
 from kstore.core.model.workloads import (
     AxisValue,
     InputCase,
@@ -100,7 +100,7 @@ def size_fit(
 ) -> SizeFit | None:
     """Judges cases by terms about sizes, or gives None if no case has such an axis or tensor.
 
-    `fixed` names the axes that are constant in the operation.
+    A case outside a bound is no fit at all. `fixed` names the operation's constant axes.
     """
     each = [found for case in cases if (found := _misses(case, terms, fixed)) is not None]
     if not each:
@@ -123,6 +123,9 @@ def _misses(case: InputCase, terms: Sequence[Term], fixed: Collection[str]) -> l
             named.add(axis)
             if not case.has_axis(axis, asked):
                 misses.append(_Miss(term, axis, comparable(asked), comparable(case.axes[axis])))
+        elif term.filter == "bound":
+            if not is_within(term, case):
+                return None
         elif (of_shape := _shape_misses(case, term)) is not None:
             misses += of_shape
         else:

@@ -1,18 +1,20 @@
 """Lists what a store holds: runs for `log` and `query`, refs, and the totals of `status`."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
+from itertools import islice
 
 import attrs
 from blake3 import blake3
 
 from kstore.core.evidence.authority import newest_first, update_target
 from kstore.core.model.digests import HASH_BYTES, digest_text
-from kstore.core.model.errors import NotFoundError, abridge
+from kstore.core.model.errors import AmbiguousError, InputError, NotFoundError, abridge
 from kstore.core.model.kinds import BLOB, RUN_KINDS, STATEMENT
 from kstore.core.model.statement import Statement
-from kstore.core.model.terms import parse_query
+from kstore.core.model.terms import Term, parse_query
 from kstore.core.queries.dossier import StatementRow
+from kstore.core.queries.names import resolve_group
 from kstore.core.ranking.groups import GROUP_REFS, group_target
 from kstore.core.ranking.leaderboard import record_holders
 from kstore.core.ranking.rows import RankTables, RowMaker, RunRow, sql_limit
@@ -23,6 +25,14 @@ from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
 
 _PAGE_BYTES = 2000 * HASH_BYTES
+
+
+@attrs.frozen(kw_only=True)
+class RecordRow(RunRow):
+    """A run that was better than every earlier run of its group."""
+
+    previous: float | None
+    """The value that it beat, or None for the first run that ranked in its group."""
 
 
 @attrs.frozen
@@ -75,28 +85,66 @@ class Status:
     """Whether a pull has taken only the recent results of a mirror."""
 
 
-def newest_runs(view: Snapshot, group: Group | None, limit: int | None) -> list[RunRow]:
-    """Lists the runs of a store, or of a group and the failures beside it, newest first."""
-    group_ids = None
-    if group is not None:
-        failed = view.groups.unmeasured_beside(group)
-        group_ids = [group.id] if failed is None else [group.id, failed.id]
-    return list(map(RowMaker(view).row, view.runs.newest(group_ids, sql_limit(limit))))
+def log(view: Snapshot, words: Sequence[str], records: bool, limit: int | None) -> list[RunRow]:
+    """Lists runs or records, newest first. The first word may name a group, and the rest are terms.
+
+    A group's runs include the failures beside it.
+    """
+    group = _group_named(view, words)
+    query = parse_query(words[group is not None :])
+    if not wants_runs(query):
+        raise InputError("log lists runs; `kstore query` lists manifests of other kinds")
+    if records:
+        rows = _records(view, group, query)
+        return list(islice(rows, None if limit is None else sql_limit(limit)))
+    groups = group and [g.id for g in (group, view.groups.unmeasured_beside(group)) if g]
+    if query:
+        runs = view.search.matching_runs(query, sql_limit(limit), groups)
+    else:
+        runs = view.runs.newest(groups, sql_limit(limit))
+    return list(map(RowMaker(view).row, runs))
 
 
-def newest_records(view: Snapshot, group: Group | None, limit: int | None) -> list[RunRow]:
-    """Lists the records of a store or of a group, newest first."""
-    maker, holders = RowMaker(view), {}
-    found: list[RunRow] = []
-    # Newest first, so that a limit reads only the groups that it needs.
+def _group_named(view: Snapshot, words: Sequence[str]) -> Group | None:
+    """Finds the group that the first word names. If it names none, it is a term."""
+    try:
+        return resolve_group(view, words[0]) if words else None
+    except AmbiguousError:
+        raise
+    except InputError:
+        query = parse_query(words[:1])
+        is_plain = all(term.filter == "text" for term in query)
+        if is_plain and not view.search.finds_runs(query):
+            raise
+        return None
+
+
+def _records(view: Snapshot, group: Group | None, query: list[Term]) -> Iterator[RecordRow]:
+    """Reads a group only when one of its runs comes up, so that a limit saves the work."""
+    maker = RowMaker(view)
+    # A record dates from when runners measured it, which may be long after it was claimed.
+    query = [t._replace(filter="dated") if t.filter == "observed" else t for t in query]
+    members = view.search.matching_members(query) if query else None
+
+    @cache
+    def beaten_in(group_id: int) -> dict[int, float | None]:
+        beaten, latest = {}, dict[str | None, float | None]()
+        for run in record_holders(view, maker.group(group_id)):
+            beaten[run.seq], latest[run.unit] = latest.get(run.unit), run.ranked_value
+        return beaten
+
     for run in view.runs.latest_dated(group.id if group else None):
-        if len(found) == sql_limit(limit):
-            break
-        if run.group_id not in holders:
-            holders[run.group_id] = {r.seq for r in record_holders(view, maker.group(run.group_id))}
-        if run.seq in holders[run.group_id]:
-            found.append(maker.row(run))
-    return found
+        matches = members is None or run.seq in members.get(run.group_id, ())
+        if matches and run.seq in (beaten := beaten_in(run.group_id)):
+            yield RecordRow(**attrs.asdict(maker.row(run), recurse=False), previous=beaten[run.seq])
+
+
+def count_matches(view: Snapshot, terms: Iterable[str]) -> int:
+    """Counts the rows that `matching_rows` has without a limit."""
+    query = parse_query(terms)
+    if wants_runs(query):
+        return view.search.count_runs(query)
+    return len(view.search.matching_manifests(query, -1))
 
 
 def matching_rows(view: Snapshot, terms: Iterable[str], limit: int | None) -> list[RunRow]:

@@ -1,8 +1,8 @@
 """Reads what a group measures: its operation, hardware, dtypes and axes, and its title."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import attrs
 
@@ -24,6 +24,7 @@ from kstore.core.storage.index.runs import Group
 from kstore.core.storage.snapshot import Snapshot
 
 _REMEMBERED = 4096
+_Fact = TypeVar("_Fact")
 
 
 @attrs.frozen(kw_only=True)
@@ -84,19 +85,23 @@ class _GroupInputs(NamedTuple):
 class FactsReader:
     """Reads the facts of groups, and remembers the manifests that they share."""
 
-    def __init__(self, view: Snapshot) -> None:
+    def __init__(self, view: Snapshot, *, lasting: bool = False) -> None:
+        """With `lasting`, later reads of the store reuse the facts, so hand out only copies."""
+        remembered = view.remembered if lasting else _for_this_reader
         self._view = view
         self._member_of = lru_cache(_REMEMBERED)(lambda n: view.runs.any_in_group(n).digest)
         self.manifest = lru_cache(_REMEMBERED)(self._read_manifest)
-        self.inputs = lru_cache(_REMEMBERED)(self._read_inputs)
-        self.facts = lru_cache(_REMEMBERED)(self._read_facts)
+        self.inputs = remembered("inputs", self._read_inputs)
+        self.facts = remembered("facts", self._read_facts)
+        self.hardware = remembered("hardware", self._read_hardware)
+        self._traits = remembered("traits", lambda group: dict(self._read_traits(group)))
 
     def spec(self, digest: str | None, *kinds: str) -> JsonObject:
         """Reads a manifest's spec, which is empty if the manifest is absent."""
         spec: JsonObject = (self.manifest(digest, *kinds) or {}).get("spec", {})
         return spec
 
-    def hardware(self, group: Group) -> JsonObject:
+    def _read_hardware(self, group: Group) -> JsonObject:
         """Returns an environment's `hardware`, or a serving topology in the same terms."""
         if not group.basis.model:
             environment = self.spec(group.basis.environment, "ExecutionEnvironment")
@@ -118,7 +123,7 @@ class FactsReader:
         found = [""] * len(groups)
         for positions in alike.values():
             if len(positions) > 1:
-                traits = {at: dict(self._traits(groups[at])) for at in positions}
+                traits = {at: self._traits(groups[at]) for at in positions}
                 for at, words in _told_apart(traits).items():
                     found[at] = ", ".join(words)
         return found
@@ -187,7 +192,7 @@ class FactsReader:
         harness = (self._member(group) if group.basis.model else protocol).get("harness", {})
         return " ".join(filter(None, map(harness.get, ("name", "version"))))
 
-    def _traits(self, group: Group) -> Iterator[tuple[str, str]]:
+    def _read_traits(self, group: Group) -> Iterator[tuple[str, str]]:
         """Returns each trait's name and its words, with the most telling first."""
         basis, facts = group.basis, self.facts(group)
         yield "harness", facts.harness
@@ -209,6 +214,10 @@ class FactsReader:
         workload = self.manifest(basis.workload)
         yield "workload", f"workload {workload['metadata']['name']}" if workload else ""
         yield "group", f"group {short(group.ref.rpartition('/')[2])}"
+
+
+def _for_this_reader(name: str, read: Callable[[Group], _Fact]) -> Callable[[Group], _Fact]:
+    return lru_cache(_REMEMBERED)(read)
 
 
 def _told_apart(traits: Mapping[int, Mapping[str, str]]) -> dict[int, list[str]]:

@@ -96,20 +96,10 @@ def _all_rows(
 
 
 def _bounds_check(view: Snapshot, maker: RowMaker, group: Group, where: Sequence[str]) -> _Reasons:
-    from kstore.core.ranking.serving import parse_bound, unmet  # It loads `decimal`.
+    from kstore.core.ranking.serving import GroupBounds  # It loads `decimal`.
 
-    workload = view.manifest(group.basis.workload, "ServingWorkload")
-    enforced = workload["spec"].get("slo", []) if workload else []
-    known = [f"{limit['metric']}:{limit['statistic']}" for limit in enforced]
-    known += group.basis.measure.replace("·", ":").split(",")
-    bounds = [parse_bound(text, known) for text in where]
-
-    def outside_bounds(run: IndexedRun) -> tuple[str, ...]:
-        measured = maker.metrics(run)
-        reasons = (unmet(bound, measured, enforced) for bound in bounds)
-        return tuple(dict.fromkeys(filter(None, reasons)))
-
-    return outside_bounds
+    bounds = GroupBounds(group.basis, view.manifest(group.basis.workload, "ServingWorkload"), where)
+    return lambda run: bounds.unmet(lambda: maker.metrics(run))
 
 
 def _on_metric(

@@ -8,15 +8,14 @@ from typing import NamedTuple
 
 import attrs
 
-from kstore.core.evidence.levels import Witness, median
+from kstore.core.evidence.levels import Witness
 from kstore.core.evidence.policy import Level
 from kstore.core.model.digests import digest_text, short
 from kstore.core.model.direction import Better
-from kstore.core.model.json_values import parse_json
 from kstore.core.model.manifest_text import configuration_summary
 from kstore.core.model.units import format_quantity
 from kstore.core.ranking import ranks
-from kstore.core.ranking.groups import Quantity, serving_metrics
+from kstore.core.ranking.groups import Quantity
 from kstore.core.storage.index.runs import Group, IndexedRun
 from kstore.core.storage.snapshot import Snapshot
 
@@ -194,7 +193,7 @@ class RowMaker:
             measured=run.measured,
             measured_interval=_interval(run.measured_low, run.measured_high),
             measured_at=run.measured_at,
-            measured_by=_witnesses(run),
+            measured_by=run.measured_by,
             better=group.better(run.unit),
             rank=rank,
             evidence=run.level,
@@ -246,13 +245,7 @@ class RowMaker:
 
     def metrics(self, serving_run: IndexedRun) -> dict[str, Quantity]:
         """Reads all of a serving run's measurements, of which the index has only the primary."""
-        digests = dict.fromkeys(found.run for found in _witnesses(serving_run))
-        manifests = filter(None, map(self._view.manifest, digests or [serving_run.digest]))
-        each = [serving_metrics(manifest["spec"]) for manifest in manifests]
-        return {
-            name: Quantity(median([m[name].value for m in each if m[name].unit == unit]), unit)
-            for name, (_, unit) in each[0].items()
-        }
+        return serving_run.metrics(self._view.manifest)
 
     def limit_memory(self) -> None:
         """Forgets what has grown large. A long listing calls it after each page."""
@@ -289,10 +282,6 @@ class RowMaker:
 
 def _interval(low: float | None, high: float | None) -> tuple[float, float] | None:
     return None if low is None or high is None else (low, high)
-
-
-def _witnesses(run: IndexedRun) -> tuple[Witness, ...]:
-    return tuple(map(Witness._make, parse_json(run.witnesses))) if run.witnesses else ()
 
 
 def sql_limit(limit: int | None) -> int:

@@ -10,7 +10,7 @@ from kstore.core.model.direction import direction
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.units import NANOSECONDS_IN
-from kstore.core.ranking.groups import Quantity
+from kstore.core.ranking.groups import GroupBasis, Quantity
 
 _HOLDS: Mapping[str, Callable[[Decimal, Decimal], bool]] = {
     "<=": operator.le,
@@ -19,7 +19,7 @@ _HOLDS: Mapping[str, Callable[[Decimal, Decimal], bool]] = {
     ">": operator.gt,
 }
 _BOUND = (
-    r"([a-z]\w*(?::[a-z]\w*)?) *([<>]=?) *(-?[0-9]{1,30}(?:\.[0-9]{1,30})?(?:e[0-9]{1,2})?) *(\S*)"
+    r"([a-z_]\w*(?::[a-z]\w*)?) *([<>]=?) *(-?[0-9]{1,30}(?:\.[0-9]{1,30})?(?:e[0-9]{1,2})?) *(\S*)"
 )
 T = TypeVar("T")
 
@@ -33,6 +33,25 @@ class MetricBound(NamedTuple):
     value: Decimal
     unit: str | None
     """None stands for the unit in which the metric is reported."""
+
+
+class GroupBounds:
+    """Checks the runs of one serving group against bounds."""
+
+    def __init__(
+        self, basis: GroupBasis, workload: JsonObject | None, bounds: Iterable[str]
+    ) -> None:
+        self._enforced = workload["spec"].get("slo", []) if workload else []
+        measured = basis.measure.replace("·", ":").split(",")
+        limited = [f"{limit['metric']}:{limit['statistic']}" for limit in self._enforced]
+        self._bounds = [parse_bound(text, [*limited, *measured]) for text in bounds]
+        self._is_measured = any(bound.metric in measured for bound in self._bounds)
+
+    def unmet(self, read_metrics: Callable[[], Mapping[str, Quantity]]) -> tuple[str, ...]:
+        """Gives the reasons why a run is outside the bounds, and reads it only if it must."""
+        measured = read_metrics() if self._is_measured else {}
+        reasons = (unmet(bound, measured, self._enforced) for bound in self._bounds)
+        return tuple(dict.fromkeys(filter(None, reasons)))
 
 
 def parse_bound(text: str, known: Iterable[str]) -> MetricBound:

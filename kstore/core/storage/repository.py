@@ -217,6 +217,7 @@ class Repository:
                     and not view.damage()
                     and (self._thread.postpones_purges or not view.purges.work())
                 ):
+                    view.memo = database.memo(db)
                     return view
         except sqlite3.DatabaseError:
             # Under the lock, a busy index is free again, and a damaged one is replaced.

@@ -1,10 +1,10 @@
 """Gives one consistent view of a store: a head, the roots, and an index that reflects both."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack
 from functools import cached_property
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from kstore.core.evidence.authority import Authority
 from kstore.core.model.digests import object_id
@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 
 _CACHED_BLOCKS = 256
+_MOST_REMEMBERED = 4096
+_Key = TypeVar("_Key", bound=Hashable)
+_Value = TypeVar("_Value")
 
 Epoch = tuple[object, ...]
 """Within one epoch, a store only gains manifests and blobs, and its rows keep their numbers."""
@@ -45,11 +48,30 @@ class Snapshot:
         self.is_writing = False
         self.cleanup = ExitStack()
         """What is to be undone when the read ends."""
+        self.memo: dict[str, Any] = {}
+        """What `remembered` has kept, perhaps from earlier reads of the same index."""
         self._blocks: dict[int, list[bytes]] = {}
 
     def through(self, db: sqlite3.Connection) -> "Snapshot":
         """Returns a view of the same head and roots that asks another connection."""
         return Snapshot(db, self.head, self.roots, self.reader)
+
+    def remembered(self, name: str, read: Callable[[_Key], _Value]) -> Callable[[_Key], _Value]:
+        """Caches `read` until the index changes, so that a server's later reads need not call it.
+
+        What `read` returns must rest on the store alone, and nobody may change it.
+        """
+        known: dict[_Key, _Value] = self.memo.setdefault(name, {})
+
+        def recall(key: _Key) -> _Value:
+            if key not in known:
+                value = read(key)
+                if len(known) >= _MOST_REMEMBERED:
+                    known.clear()
+                known[key] = value
+            return known[key]
+
+        return recall
 
     @property
     def purges(self) -> Purges:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
 from hashlib import sha256
@@ -25,7 +25,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kstore.core.model.digests import DIGEST_PREFIX, digest_bytes
-from kstore.core.model.errors import DamagedError, InputError, KstoreError
+from kstore.core.model.errors import DamagedError, InputError, KstoreError, NotFoundError
 from kstore.core.model.limits import MAX_BLOB_BYTES, MIB
 from kstore.core.storage.folder import HEAD, MAX_HEAD_BYTES
 from kstore.core.storage.local import partial_mirrors
@@ -46,12 +46,16 @@ from kstore.core.sync.transports.base import (
 )
 from kstore.core.sync.transports.folder import FolderTransport
 from kstore.core.system.disk import read_stream
+from kstore.web.answers import Answers
+from kstore.web.server import api
+from kstore.web.server.openapi import openapi_document
 from kstore.web.server.receiving import receive_head, receive_pack
 from kstore.web.site.paths import NOT_FOUND
 from kstore.web.site.routes import LiveSite
 
 _LARGEST_PACK_BYTES = compressed_bound(MAX_BLOB_BYTES) + MIB
 _MOST_PAGES_AT_ONCE = 2
+_MOST_ANSWERS_AT_ONCE = 2
 _MOST_CHECKS_AT_ONCE = 8
 _MOST_KEPT_SUMMARIES = 256
 _FOR_EVER = "max-age=31536000, immutable"
@@ -67,13 +71,16 @@ T = TypeVar("T")
 def make_app(
     repository: Repository,
     site: LiveSite,
+    answers: Answers,
     tokens: Iterable[str],
     max_pack_bytes: int | None,
     requests_a_second: float,
     timeout: float,
 ) -> ASGIApp:
-    """Makes the application that serves the store as a mirror, and `site` at every other path."""
+    """Makes the application that serves the store as a mirror, the API, and `site` elsewhere."""
     views = _Views(repository, site, Tokens(tokens), max_pack_bytes or _LARGEST_PACK_BYTES, timeout)
+    answering = asyncio.Semaphore(_MOST_ANSWERS_AT_ONCE)
+    failures = (HTTPException, KstoreError, OSError, ClientDisconnect)
     app = Starlette(
         routes=[
             Route(f"/{HEAD}", views.get_head),
@@ -83,9 +90,11 @@ def make_app(
             Route(f"/{SUMMARIES}/{{name}}", views.get_summary),
             Route(f"/{PURGED}", views.get_purge_list),
             Route(f"/{PUSH}", views.may_push, methods=["POST"]),
+            Route(f"{api.API}openapi.json", lambda _: api.json_response(openapi_document())),
+            Route(f"{api.API}{{name:path}}", partial(_get_answer, answers, answering)),
             Route("/{path:path}", views.get_page),
         ],
-        exception_handlers=dict.fromkeys((KstoreError, OSError, ClientDisconnect), _failure),
+        exception_handlers=dict.fromkeys(failures, _failure),
     )
     return partial(_front_door, app, _Rates(requests_a_second))
 
@@ -100,16 +109,36 @@ async def _front_door(
         await send(message)
 
     if not rates.allow((scope.get("client") or [""])[0]):
-        app = PlainTextResponse("too many requests", 429, {"Retry-After": "1"})
+        app = _refusal(scope, "too many requests", 429, {"Retry-After": "1"})
     await app(scope, receive, send_marked)
 
 
 def _failure(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return _refusal(request.scope, error.detail, error.status_code, error.headers)
     if isinstance(error, InputError | ClientDisconnect | AbandonedError):
-        return PlainTextResponse(str(error), 422)
+        status = 404 if isinstance(error, NotFoundError) else 400
+        return _refusal(request.scope, str(error), status if _is_for_api(request.scope) else 422)
     # The cause names the server's own paths, so it goes only to the server's log.
     _LOG.error("%s", error)
-    return PlainTextResponse("the server could not read or write its store", 500)
+    return _refusal(request.scope, "the server could not read or write its store", 500)
+
+
+def _refusal(
+    scope: Scope, message: str, status: int, headers: Mapping[str, str] | None = None
+) -> Response:
+    if _is_for_api(scope):
+        return api.json_response({"error": message}, status, headers)
+    return PlainTextResponse(message, status, headers)
+
+
+def _is_for_api(scope: Scope) -> bool:
+    return str(scope["path"]).startswith(api.API)
+
+
+async def _get_answer(answers: Answers, turns: asyncio.Semaphore, request: Request) -> Response:
+    ask = partial(api.answer, answers, request.path_params["name"], request.query_params)
+    return await _while_wanted(request, turns, ask)
 
 
 class _Views:

@@ -54,6 +54,7 @@ class Server:
 
 
 def start_server(
+    store: object,
     repository: Repository,
     address: tuple[str, int],
     tokens: Iterable[str],
@@ -66,6 +67,7 @@ def start_server(
     try:
         import uvicorn
 
+        from kstore.web.answers import Answers
         from kstore.web.server.app import make_app
         from kstore.web.server.connections import GRACE_SECONDS, TimedConnection
     except ImportError:
@@ -73,8 +75,8 @@ def start_server(
     if not requests_a_second > 0 or (max_pack_bytes is not None and max_pack_bytes < 1):
         raise InputError("the limits on requests and on packs must be positive")
     timeout = NetworkSettings().timeout
-    site = LiveSite(title, settings)
-    app = make_app(repository, site, tokens, max_pack_bytes, requests_a_second, timeout)
+    site, answers = LiveSite(title, settings), Answers(store, repository, settings)
+    app = make_app(repository, site, answers, tokens, max_pack_bytes, requests_a_second, timeout)
     # Left to the first page, building the index would hold up pushes.
     repository.read(lambda view: None, whole=False)
     config = uvicorn.Config(

@@ -6,7 +6,10 @@ import pytest
 
 import kstore
 from kstore import manifest_digest
+from kstore.core.model.spellings import OPERATIONS
+from kstore_cli.listing import Listing
 from tests.support import manifests as make
+from tests.support.serving import serving_run, serving_workload
 
 _COMMIT = "0123456789" * 4
 
@@ -85,7 +88,7 @@ def _fits(store, terms):
 
 
 def test_exact_fits_come_first_and_each_near_one_says_what_differs(kernels):
-    rows = kernels.best("rmsnorm", "tokens=2048", "width=4096", "bf16", "B200")
+    rows = kernels.best("rmsnorm", "tokens=2048", "width=4096", "bf16", "B200", near=True)
     assert [(row.name, row.match, row.differences) for row in rows[:2]] == [
         ("t2048", "exact", ()),
         ("suite", "near", ("a suite of 2 cases, of which 1 fits",)),
@@ -135,12 +138,194 @@ def test_commas_change_nothing(kernels, terms):
     assert _fits(kernels, terms) == _fits(kernels, "rmsnorm tokens=2048 bf16 B200")
 
 
-@pytest.mark.parametrize("bound", ["tokens>=2048", "rmsnorm tokens < 64", "latency<1ms"])
-def test_a_comparison_is_not_taken_for_plain_words(kernels, bound):
+def test_near_fits_are_left_out_while_one_is_exact(kernels):
+    assert _fits(kernels, "rmsnorm tokens=2048 width=4096 bf16 B200") == {"t2048": ""}
+
+
+@pytest.mark.parametrize(
+    ("terms", "names"),
+    [
+        ("tokens>=8192", {"t8192"}),
+        ("rmsnorm TOKENS > 2,048", {"t8192"}),
+        ("tokens<512 width<=4096 bf16", {"t64", "suite", "w1024", "w2048"}),
+        ("op:norm not:tokens>16 width>2048", {"w8192"}),
+        ("gpu:H100 tokens>=2048", {"hopper"}),
+        ("heads>0", set()),
+        ("latency>1.2us", {"slower"}),
+        ("BM_sort<8>", set()),
+        ("text:tokens>7", set()),
+    ],
+)
+def test_a_bound_selects_a_range_of_an_axis(kernels, terms, names):
+    assert {row.name for row in kernels.query(terms.replace("rmsnorm", "norm"))} == names
+    assert kernels.count(terms.replace("rmsnorm", "norm")) == len(names)
+
+
+def test_a_suite_that_is_partly_in_range_is_only_near(kernels):
+    assert _fits(kernels, "rmsnorm tokens>=2048 bf16 B200") == {"t2048": "", "t8192": ""}
+    near = kernels.best("rmsnorm tokens>=2048 bf16 B200", near=True)
+    assert {row.name: row.differences for row in near}["suite"] == (
+        "a suite of 2 cases, of which 1 fits",
+    )
+    assert kernels.best("rmsnorm tokens>8192") == []
+
+
+@pytest.mark.parametrize("bound", ["tokens!=64", "tokens>=4k", "tokens<1,5", "tokens>64x64"])
+def test_a_bound_that_cannot_be_read_is_not_taken_for_plain_words(kernels, bound):
     for ask in (kernels.best, kernels.query):
         with pytest.raises(kstore.InputError, match="cannot compare"):
-            ask(bound)
-    assert kernels.query("BM_sort<8>") == kernels.query("text:tokens>7") == []
+            ask("rmsnorm", bound)
+
+
+def test_the_leader_within_a_bound_is_the_one_that_rank_names(store, cli):
+    def served(name, throughput, ttft):
+        metrics = {"output_tps:mean": (throughput, "tokens_s"), "ttft_ms:p99": (ttft, "ms")}
+        return serving_run(name, metrics)
+
+    store.add(served("hasty", 900, 800), served("fair", 700, 450), served("calm", 300, 90))
+    assert [row.name for row in store.best("H100")] == ["hasty"]
+    for bound in ("ttft_ms:p99<=500", "ttft_ms <= 0.5s"):
+        assert store.rank("hasty", where=bound)[0].name == "fair"
+        assert [row["name"] for row in cli.json("best", "H100", "--where", bound)] == ["fair"]
+        assert store.best("H100", bound) == store.best("H100", where=bound)
+        assert {row.name for row in store.query(bound)} == {"fair", "calm"}
+    assert "Drop ttft_ms<9 to find" in cli("best", "H100", "--where", "ttft_ms<9").stderr
+    assert "is not a bound" in cli("best", "H100", "--where", "fast", code=2).stderr
+
+
+def _runner_of(store):
+    root, runner = kstore.PrivateKey.generate(), kstore.PrivateKey.generate()
+    store.trust_root(root.public)
+    store.trust_grant(runner.public, operator="lab", key=root)
+    return runner
+
+
+def test_a_bound_is_met_by_what_runners_measured_and_not_by_the_claim(store):
+    claim, rerun = (
+        serving_run(name, {"output_tps:mean": (700, "tokens_s"), "ttft_ms:p99": (wait, "ms")})
+        for name, wait in (("claim", 495), ("rerun", 505))
+    )
+    store.add(claim)
+    assert len(store.best("H100 ttft_ms<=500")) == 1
+    store.rerun("claim", result=rerun, key=_runner_of(store))
+    assert store.best("H100 ttft_ms<=500") == []
+    assert [row.name for row in store.best("H100 ttft_ms<=510")] == ["claim"]
+
+
+def test_a_record_is_new_when_runners_first_measure_it(store):
+    store.add(make.setup(), make.run("old", 2000, day=1), make.run("claim", 1000, day=2))
+    store.rerun("claim", result=make.run("rerun", 1010, day=20), key=_runner_of(store))
+    (record,) = store.log("since:2026-01-15", records=True)
+    assert (record.name, record.measured, record.previous) == ("claim", 1010, 2000)
+
+
+@pytest.mark.parametrize("is_on_disk", [True, False])
+def test_what_best_remembers_ends_when_anyone_changes_the_store(store, is_on_disk):
+    with kstore.Store.open(store.path) if is_on_disk else kstore.Store.memory() as reader:
+        writer = store if is_on_disk else reader
+
+        def leaders():
+            first = reader.best("status:passed")
+            first[0].axes.clear()
+            return [(row.name, row.gpu, bool(row.axes)) for row in reader.best("status:passed")]
+
+        operation, parts = _measured("first", 64)
+        writer.add(operation, parts["run"], parts["workload"])
+        assert leaders() == [("first", None, True)]
+        writer.add(parts)
+        assert leaders() == [("first", "NVIDIA B200", True)]
+        writer.add(_measured("second", 64, nanoseconds=500))
+        assert leaders() == [("second", "NVIDIA B200", True)]
+
+
+def test_a_limit_that_the_workload_enforces_meets_a_bound(store):
+    for name, most in (("strict", 450), ("lax", 2000)):
+        workload = serving_workload(("ttft_ms:p99", "<=", most, "ms"))
+        store.add(workload, serving_run(name, {"output_tps:mean": (most, "tokens_s")}, workload))
+    assert [row.name for row in store.best("H100 ttft_ms:p99<=500")] == ["strict"]
+
+
+@pytest.mark.parametrize("row", [row for row in OPERATIONS if " " in row[-1]], ids=lambda r: r[0])
+def test_an_abbreviation_and_its_words_find_each_other(row):
+    names = [f"{row[0]}_prefill", f"{row[-1]} prefill"]
+    with kstore.Store.memory() as store:
+        for benchmark in (*names, f"{row[0]}_decode", "softmax_prefill"):
+            store.record(benchmark, 1, "ms")
+        for asked in (row[0], row[-1], row[-1].replace(" ", "-", 1)):
+            assert {found.benchmark for found in store.best(*asked.split(), "prefill")} == {*names}
+
+
+def test_over_an_axis_gives_each_sizes_leader_and_where_it_changes(store, cli):
+    for tokens, triton in ((8192, 500), (64, 2000), (2048, 900), (512, 1500)):
+        store.add(_measured(f"c{tokens}", tokens, nanoseconds=1000))
+        store.add(_measured(f"t{tokens}", tokens, by=_TRITON, nanoseconds=triton))
+    store.add(_measured("suite", [64, 2048]), _measured("hopper", 512, gpu="NVIDIA H100"))
+    rows = cli.json("best", "rmsnorm", "--over", "tokens")
+    assert [row["size"] for row in rows] == [64, 512, 512, 2048, 8192]
+    assert [(row["name"], row["takesOver"]) for row in rows if row["sweep"] == 1] == [
+        *(("c64", False), ("c512", False), ("t2048", True), ("t8192", False))
+    ]
+    shown = cli("best", "rmsnorm", "--over", "tokens").stdout
+    assert "The leader changes at tokens=2048." in shown
+    assert [line.count("█") for line in shown.splitlines() if "█" in line] == [16, 16, 14, 8, 16]
+    assert "their axes are width, tokens" in cli("best", "rmsnorm", "--over", "m", code=2).stderr
+
+
+def test_a_sweep_holds_the_other_axes_still_and_may_follow_a_constant_one(kernels, store):
+    widths = kernels.best("rmsnorm tokens=16", over="width")
+    assert [(row.size, row.sweep) for row in widths] == [(1024, 1), (2048, 1), (8192, 1)]
+    for m, n in ((1, 8), (2, 8), (1, 9), (2, 9)):
+        store.record("gemm", 1, "ms", parameters={"m": m, "n": n})
+    assert len({(row.sweep, row.axes["n"]) for row in store.best("gemm", over="m")}) == 2
+    assert len({row.sweep for row in store.best("gemm", over="m")}) == 2
+
+
+def test_a_long_answer_says_how_many_more_there_are_and_how_to_narrow(store, cli):
+    for m in range(25):
+        store.record("gemm", 1, "ms", parameters={"m": m, "n": 7, "dtype": "fp8" if m else "fp16"})
+    shown = cli("best", "gemm")
+    assert shown.stdout.count("exact") == 20
+    assert "5 more rows. Add a term such as dtype:fp16" in shown.stderr
+    assert len(cli.json("best", "gemm")) == 25
+    first = store.best("gemm", limit=1)
+    assert first.total == 25
+    assert all(0 < store.best("gemm", term).total < 25 for term in first.narrow_by)
+
+
+def test_a_query_that_fills_a_terminal_says_how_many_runs_match(store, cli, monkeypatch):
+    store.add(make.runs(130))
+    monkeypatch.setattr(Listing, "_stops_early", True)
+    assert "the first 100 of 130. Further terms" in cli("query", "status:passed").stderr
+
+
+def test_the_log_takes_terms_and_a_record_has_the_value_that_it_beat(leaderboard, cli):
+    records = cli.json("log", "--records", "since:2026-05-11", "op:rmsnorm")
+    assert [row["name"] for row in records] == ["rmsnorm-fused", "rmsnorm-cuda"]
+    every = leaderboard.log("rmsnorm-eager", records=True)
+    assert [row.previous for row in every] == [*(row.value for row in every[1:]), None]
+    assert [row["previous"] for row in records] == [row.previous for row in every[:2]]
+    assert "18.3 µs" in cli("log", "--records", "since:2026-06-01").stdout
+    assert [r.name for r in leaderboard.log("rmsnorm-eager", "status:failed")] == [
+        "rmsnorm-overflow"
+    ]
+    assert leaderboard.log("H100") == leaderboard.query("H100") != []
+    assert "no group or run matches" in cli("log", "rmsnorm-typo", code=2).stderr
+
+
+@pytest.mark.slow
+def test_the_catalog_gives_one_right_answer_to_its_users_questions(catalog, shared_data):
+    catalog.add(shared_data / "catalog" / "serving.jsonl.zst")
+    assert [row.match for row in catalog.best("llama-3.1-8b H100")] == ["exact"] * 2
+    assert catalog.best("llama-3.1-8b H100", near=True).total > 300
+    within = catalog.best("llama2-70b", "ttft_ms:p99<=500")
+    assert {row.title.rpartition(" ")[2] for row in within} == {"Interactive"}
+    in_range = {row.group for row in catalog.query("op:gemm", "m>=1024")}
+    assert in_range > {row.group for row in catalog.query("op:gemm", "m=1024")} != set()
+    assert in_range.isdisjoint(row.group for row in catalog.best("gemm m=128"))
+    assert catalog.best("grouped query attention prefill") == catalog.best("gqa prefill") != []
+    sizes = [row.axes["m"] for row in catalog.best("gemm n=4096 k=4096", over="m")]
+    assert sizes == sorted(sizes) != []
+    assert any(row.previous for row in catalog.log("since:2026-06-01", "op:gemm", records=True))
 
 
 def test_an_operation_named_for_another_dtype_comes_last():

@@ -222,7 +222,7 @@ def test_the_start_of_a_version_is_only_a_near_fit(cli, store, shared_data):
     store.add(shared_data / "catalog" / "serving.jsonl.zst")
 
     def fits(question):
-        rows = store.best(question, "B200", "Offline")
+        rows = store.best(question, "B200", "Offline", near=True)
         return {r.title.split(" · ")[0]: r.differences for r in rows if "B200" not in r.unmet_terms}
 
     for question in ("llama2-70b-99", "llama2-70b 99"):

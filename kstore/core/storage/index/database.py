@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from kstore.core.storage.index import schema
@@ -36,6 +37,7 @@ class Database:
         self._path = path
         self._connection: sqlite3.Connection | None = None
         self._identity: tuple[int, ...] | None = None
+        self._memo: tuple[object, dict[str, Any]] = None, {}
 
     @property
     def is_private(self) -> bool:
@@ -52,6 +54,13 @@ class Database:
                 self._connection = _connect(uri_of(self._path) + "?mode=rw")
                 self._identity = identity
         return self._connection
+
+    def memo(self, db: sqlite3.Connection) -> dict[str, Any]:
+        """Returns a dictionary that lasts for as long as `db` sees the very same index."""
+        state = db, db.total_changes, db.execute("PRAGMA data_version").fetchone()[0]
+        if state != self._memo[0]:
+            self._memo = state, {}
+        return self._memo[1]
 
     def writable(self) -> sqlite3.Connection:
         """Returns the index, made anew if it is missing or from another release.

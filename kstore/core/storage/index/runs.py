@@ -2,23 +2,27 @@
 
 import heapq
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
 from math import inf
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
+from kstore.core.evidence.levels import Witness, median
 from kstore.core.evidence.policy import LEVELS, Level
 from kstore.core.model.digests import digest_bytes, digest_text
 from kstore.core.model.direction import Better, direction
+from kstore.core.model.json_values import JsonObject, parse_json
 from kstore.core.model.kinds import REFERENCES, REVISION_KINDS
 from kstore.core.ranking.groups import (
     NO_METRIC,
     GroupBasis,
+    Quantity,
     RunFacts,
     WorkloadFacts,
     group_ref,
+    serving_metrics,
 )
 from kstore.core.ranking.ranks import Result, Rules, tie_order
 from kstore.core.storage.index.objects import Objects, StoredObject
@@ -51,6 +55,7 @@ LEFT JOIN objects c ON {finds_manifest("c", "r.contender")}
 """
 FROM = f"FROM runs r JOIN objects o USING (seq) {_STANDING}"
 STRENGTH = "max(coalesce(s.vouched, 0), r.has_raw_evidence AND coalesce(c.names_source, 0))"
+DATED = "coalesce(s.dated, r.observed)"
 NEWEST_FIRST = "ORDER BY r.observed DESC, o.digest"
 
 RANKED_VALUE = "coalesce(s.measured, r.value)"
@@ -62,7 +67,7 @@ _SELECT_RUNS = f"""
 SELECT r.seq, o.digest, {_NAME}, r.grp,
     r.contender, r.status, r.observed_at, r.observed, r.value, r.unit, r.low, r.high,
     r.source_native, r.has_raw_evidence, c.kind, c.names_source, {STRENGTH}, s.barred,
-    s.measured, s.low, s.high, s.dated_at, coalesce(s.dated, r.observed), s.witnesses
+    s.measured, s.low, s.high, s.dated_at, {DATED}, s.witnesses
 {FROM}
 """
 _COLUMNS = {
@@ -72,7 +77,7 @@ _COLUMNS = {
     "strength": STRENGTH,
     "is_measured": "s.measured NOT NULL",
     "ranked_value": RANKED_VALUE,
-    "dated": "coalesce(s.dated, r.observed)",
+    "dated": DATED,
     "raw_digest": "o.digest",
 }
 """The SQL for each field of `IndexedRun` that the rules of ranking name."""
@@ -285,6 +290,19 @@ class IndexedRun(NamedTuple):
     @property
     def level(self) -> Level:
         return LEVELS[self.strength]
+
+    @property
+    def measured_by(self) -> tuple[Witness, ...]:
+        return tuple(map(Witness._make, parse_json(self.witnesses))) if self.witnesses else ()
+
+    def metrics(self, read: Callable[[str], JsonObject | None]) -> dict[str, Quantity]:
+        """Reads all of a serving run's measurements, which are the runners' if there are any."""
+        digests = dict.fromkeys(found.run for found in self.measured_by) or [self.digest]
+        each = [serving_metrics(manifest["spec"]) for manifest in filter(None, map(read, digests))]
+        return {
+            name: Quantity(median([m[name].value for m in each if m[name].unit == unit]), unit)
+            for name, (_, unit) in each[0].items()
+        }
 
     def facts(self, basis: GroupBasis) -> RunFacts:
         return RunFacts(

@@ -1,8 +1,8 @@
 """Turns query terms into SQL. Users' text only ever travels as a bound value."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from kstore.core.model.candidates import PARENT_LABEL
@@ -21,7 +21,7 @@ from kstore.core.model.spellings import (
     operation_spellings,
     words_in,
 )
-from kstore.core.model.terms import Term, plain_words
+from kstore.core.model.terms import Term, is_within, plain_words
 from kstore.core.model.units import NANOSECONDS_IN
 from kstore.core.model.workloads import (
     InputCase,
@@ -78,6 +78,7 @@ _NANOSECONDS = "CASE r.unit {} END".format(
         for unit, size in NANOSECONDS_IN.items()
     )
 )
+_NAMES_IN_MESSAGES = {"observed": "since: and until:", "bound": "a bound"}
 _IS_NOTE = f"o.kind = {KIND_CODES['DataSource']} AND o.name GLOB '{NOTE_NAMES}'"
 
 _HITS = "FROM words CROSS JOIN objects h ON h.seq = words.rowid"
@@ -101,10 +102,13 @@ class Search:
         self._view = view
         self._db = view.db
 
-    def matching_runs(self, terms: Sequence[Term], limit: int) -> Iterator[runs.IndexedRun]:
-        """Yields the matching runs, newest first."""
+    def matching_runs(
+        self, terms: Sequence[Term], limit: int, groups: list[int] | None = None
+    ) -> Iterator[runs.IndexedRun]:
+        """Yields the matching runs, of the `groups` if any are given, newest first."""
         query = _Query(self._view)
-        clause = f"{query.where(terms)} {runs.NEWEST_FIRST} LIMIT {query.bind(limit)}"
+        where = query.where(terms) + (f" AND {query.among('r.grp', groups)}" if groups else "")
+        clause = f"{where} {runs.NEWEST_FIRST} LIMIT {query.bind(limit)}"
         return self._view.runs.select(clause, query.values)
 
     def runs_by_arrival(self, terms: Sequence[Term]) -> Iterator[runs.IndexedRun]:
@@ -121,6 +125,11 @@ class Search:
         query = _Query(self._view)
         sql = f"SELECT count(*) {runs.FROM} {query.where(terms)}"
         return int(self._db.execute(sql, query.values).fetchone()[0])
+
+    def finds_runs(self, terms: Sequence[Term]) -> bool:
+        query = _Query(self._view)
+        sql = f"SELECT EXISTS (SELECT 1 {runs.FROM} {query.where(terms)})"
+        return bool(self._db.execute(sql, query.values).fetchone()[0])
 
     def matching_members(self, terms: Sequence[Term]) -> dict[int, set[int]]:
         """Returns the `seq` of each matching run, by group."""
@@ -143,7 +152,7 @@ class Search:
                 hits = query.hits(_expression(name, str(term.value)), "coalesce(variant_of, seq)")
                 met = f"o.seq IN {hits}"
             else:
-                name = "since: and until:" if term.filter == "observed" else f"{term.filter}:"
+                name = _NAMES_IN_MESSAGES.get(term.filter, f"{term.filter}:")
                 raise InputError(f"{name} can only filter runs; leave out kind: to search runs")
             conditions.append(_applied(term, met))
         clause = f"WHERE {' AND '.join(conditions)} ORDER BY o.name, o.digest"
@@ -168,7 +177,14 @@ class _Query:
         return f"?{len(self.values)}"
 
     def where(self, terms: Sequence[Term]) -> str:
-        return f"WHERE {' AND '.join(_applied(t, self._condition(t)) for t in terms) or 1}"
+        others = [term for term in terms if term.filter != "bound"]
+        conditions = [_applied(term, self._condition(term)) for term in others]
+        if bounds := [term for term in terms if term.filter == "bound"]:
+            # No word narrows a bound, so it is checked in the groups that the other terms leave.
+            sql = f"SELECT DISTINCT r.grp {runs.FROM} WHERE {' AND '.join(conditions) or 1}"
+            groups = [group_id for (group_id,) in self._view.db.execute(sql, self.values)]
+            conditions += [_applied(term, self._within(term, groups)) for term in bounds]
+        return f"WHERE {' AND '.join(conditions) or 1}"
 
     def hits(self, expression: str | None, select: str) -> str:
         """Returns a subquery over the manifests that have the words. Any edition may match."""
@@ -195,7 +211,8 @@ class _Query:
             return " AND ".join(map(self._plain_word, plain_words(term)))
         if name == "word":
             as_language = self._condition(Term("lang", language_named(value)))
-            return f"({self._plain_word(value)} OR {as_language})"
+            ways = map(self._plain_word, operation_spellings(value))
+            return f"({' OR '.join(ways)} OR {as_language})"
         if name == "dtype":
             return self._has_dtype(value)
         if name in ("lang", "license") and value == UNKNOWN:
@@ -274,6 +291,16 @@ class _Query:
             column, chosen = "c.seq", confirmer.contenders(name, value)
         else:
             column, chosen = "r.grp", confirmer.groups(name, value)
+        return self.among(column, chosen)
+
+    def _within(self, bound: Term, groups: list[int]) -> str:
+        """A bound is on an axis of a workload, or on a metric of a serving run."""
+        confirmer = _Confirmer(self._view)
+        on_axis = confirmer.with_case(groups, lambda case: is_within(bound, case))
+        on_metric = list(confirmer.served_within(groups, str(bound.value)))
+        return f"({self.among('r.grp', on_axis)} OR {self.among('r.seq', on_metric)})"
+
+    def among(self, column: str, chosen: list[int]) -> str:
         return f"{column} IN (SELECT value FROM json_each({self.bind(str(chosen))}))"
 
     def _of_run(self, term: Term) -> str:
@@ -294,6 +321,7 @@ class _Query:
         column = {
             "status": "r.status",
             "observed": "r.observed",
+            "dated": runs.DATED,
             "evidence": runs.STRENGTH,
             "latency": _NANOSECONDS,
         }
@@ -335,11 +363,13 @@ class _Confirmer:
             return self._on_testbed(value)
         if name == "shape":
             shape = parse_shape(value) or ()
-            return self._with_case(list(map(str, shape)), lambda c: shape in c.shapes.values())
+            return self.with_case(
+                self._with_words(map(str, shape)), lambda c: shape in c.shapes.values()
+            )
         axis, _, asked = value.partition("=")
         size = comparable(asked)
         words = str(size) if isinstance(size, int) else axis
-        return self._with_case([words], lambda case: case.has_axis(axis, asked))
+        return self.with_case(self._with_words([words]), lambda case: case.has_axis(axis, asked))
 
     def contenders(self, name: str, value: str) -> list[int]:
         """Returns the `seq` of each contender that matches a `project` or `revision` term."""
@@ -393,17 +423,37 @@ class _Confirmer:
         clause = f"WHERE {finds('g.environment', '?1')}"
         return [g.id for own in digests for g in view.groups.select(clause, [digest_bytes(own)])]
 
-    def _with_case(self, words: list[str], fits: Callable[[InputCase], bool]) -> list[int]:
-        """Finds the groups that have all the words, and a case that `fits`."""
-        db, view = self._view.db, self._view
+    def served_within(self, groups: list[int], bound: str) -> Iterator[int]:
+        """Yields the `seq` of each serving run of the groups that is known to meet the bound."""
+        from kstore.core.ranking.serving import GroupBounds  # It loads `decimal`.
+
+        view, read = self._view, cache(self._view.manifest)
+        clause = "WHERE g.id IN (SELECT value FROM json_each(?)) AND g.model IS NOT NULL"
+        for group in view.groups.select(clause, [str(groups)]):
+            bounds = GroupBounds(
+                group.basis, read(group.basis.workload, "ServingWorkload"), [bound]
+            )
+            for run in view.runs.in_group(group.id):
+                if not bounds.unmet(partial(run.metrics, view.manifest)):
+                    yield run.seq
+
+    def _with_words(self, words: Iterable[str]) -> list[int]:
+        """Finds the groups whose workload or operation has all the words."""
+        db = self._view.db
         expressions = filter(None, (match_expression("text", word) for word in set(words)))
         each = [{row[0] for row in db.execute(_GROUPS_WITH_WORDS, [e])} for e in expressions]
+        return list(set.intersection(*each)) if each else []
+
+    def with_case(self, groups: list[int], fits: Callable[[InputCase], bool]) -> list[int]:
+        """Keeps the groups that have a case that `fits`."""
+        db, view = self._view.db, self._view
         # In order of arrival, so that each block is expanded once.
         rows = db.execute(
             "SELECT g.id, g.workload, g.operation FROM json_each(?) j"
             " CROSS JOIN groups g ON g.id = j.value"
-            f" CROSS JOIN objects w ON {finds_manifest('w', 'g.workload')} ORDER BY w.seq",
-            [str(list(set.intersection(*each)) if each else [])],
+            f" CROSS JOIN objects w ON {finds_manifest('w', 'g.workload')}"
+            " WHERE g.model IS NULL ORDER BY w.seq",
+            [str(groups)],
         )
 
         def spec(digest: bytes | None, *kinds: str) -> JsonObject | None:
@@ -412,12 +462,11 @@ class _Confirmer:
 
         operation_spec = cache(lambda digest: spec(digest, "OperationSpec"))
 
-        @cache
-        def has_case(workload: bytes, operation: bytes | None) -> bool:
-            cases = cases_of(spec(workload, *WORKLOAD_KINDS), operation_spec(operation))
-            return any(map(fits, cases))
+        def read_cases(digests: tuple[bytes, bytes | None]) -> list[InputCase]:
+            return cases_of(spec(digests[0], *WORKLOAD_KINDS), operation_spec(digests[1]))
 
-        return [group_id for group_id, *digests in rows.fetchall() if has_case(*digests)]
+        cases = view.remembered("cases", read_cases)
+        return [row[0] for row in rows.fetchall() if any(map(fits, cases(row[1:])))]
 
     def _of_model(self, asked: str) -> list[int]:
         view, found, read = self._view, [], cache(self._view.manifest)
