@@ -7,7 +7,7 @@ gives a median beside its mean, the median is judged, since a few stalled rounds
 from collections.abc import Iterator, Sequence
 
 from kstore.bench.series.subjects import is_timing_unit
-from kstore.bench.series.table import Cell, RunFacts, SeriesRow, SeriesTable
+from kstore.bench.series.table import Cell, Particulars, SeriesRow, SeriesTable
 
 
 def by_medians(table: SeriesTable, rows: Sequence[SeriesRow]) -> list[SeriesRow]:
@@ -71,7 +71,7 @@ class Platforms:
 
     def _of(self, row: SeriesRow, cell: Cell) -> tuple[str | None, str | None]:
         """Another processor changes times, but not sizes or counts."""
-        hardware, runtime = self._facts.get(cell.newest.seq, RunFacts()).platform
+        hardware, runtime = self._facts.get(cell.newest.seq, Particulars()).platform
         return hardware if row.measure and is_timing_unit(row.measure[2]) else None, runtime
 
 

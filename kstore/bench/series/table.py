@@ -66,7 +66,7 @@ class SeriesRow(NamedTuple):
     cells: dict[int, Cell]
 
 
-class RunFacts(NamedTuple):
+class Particulars(NamedTuple):
     """What a run's manifest says beyond its value, which decides what it can be compared with."""
 
     platform: tuple[str | None, str | None] = (None, None)
@@ -74,7 +74,7 @@ class RunFacts(NamedTuple):
     median: float | None = None
 
     @classmethod
-    def of(cls, run: JsonObject) -> "RunFacts":
+    def of(cls, run: JsonObject) -> "Particulars":
         labels, spec = run["metadata"].get("labels", {}), run["spec"]
         has_figures = "timing" in spec or spec.get("measurements")
         median = stated_figures(spec)[1].get("median") if has_figures else None
@@ -89,7 +89,7 @@ class SeriesTable:
         self.reader = SetupReader(view, workspace.settings)
         self._runs: dict[str, list[Observation]] = {}
         self._groups: dict[str, frozenset[int]] = {}
-        self._facts: dict[int, RunFacts] = {}
+        self._facts: dict[int, Particulars] = {}
         self._placings: dict[Hashable, dict[int, Placing]] = {}
         self._followed: dict[str, set[frozenset[int]]] = {}
 
@@ -130,11 +130,11 @@ class SeriesTable:
         stored = self.view.observations.run_objects(run.seq for run in runs)
         return {found.seq: (found.digest, self.view.parsed(found)) for found in stored}
 
-    def facts(self, runs: Iterable[Observation]) -> Mapping[int, RunFacts]:
+    def facts(self, runs: Iterable[Observation]) -> Mapping[int, Particulars]:
         """Gives the facts of these runs by their `seq`, among those that were read before."""
         if unread := {run.seq for run in runs if run.seq not in self._facts}:
             for found in self.view.observations.run_objects(unread):
-                self._facts[found.seq] = RunFacts.of(self.view.parsed(found))
+                self._facts[found.seq] = Particulars.of(self.view.parsed(found))
         return self._facts
 
     def recent(
