@@ -142,10 +142,10 @@ def test_corrections_and_disputes_are_at_the_top_on_a_phone(contest, root, folde
         expect(page.locator(".intro .alert", has_text=text)).to_be_in_viewport(ratio=1)
     page.get_by_role("link", name="See the run that replaces it").click()
     assert page.url.endswith(run_page(contest, "tied-b"))
-    expect(visit(**PHONE).locator("#groups .disputed").first).to_be_visible()
     page = visit(group_page(contest, "fast"), **PHONE)
-    expect(page.locator(".board .disputed")).to_be_visible()
-    expect(page.locator("td.ratio", has_text="2.05×")).to_be_visible()
+    expect(page.locator(".unranked .disputed")).to_be_visible()
+    expect(page.locator(".unranked").get_by_text("claimed 1 µs")).to_be_visible()
+    expect(page.locator("td.ratio", has_text="1.46×")).to_be_visible()
 
 
 def test_the_keys_page_has_the_succession_and_the_policy(contest, root, folder, visit):

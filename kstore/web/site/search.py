@@ -53,7 +53,6 @@ class GroupLine(NamedTuple):
     best: str = ""
     leader: str = ""
     evidence: str = ""
-    disputed: str = ""
     runs: str = ""
     value: str = ""
     """The best result as a number to sort by."""
@@ -113,7 +112,6 @@ def summarise(board: Board) -> GroupSummary:
         best=leader.quantity if leader else "",
         leader=_brief(board.contender(leader).who) if leader else "",
         evidence=str(leader.evidence) if leader else "",
-        disputed="disputed" if leader and leader.disputed else "",
         runs=f"{len(members):,}",
         value=sort_key(leader.ranked_value, leader.unit) if leader else "",
         operation=_brief(facts.operation),
