@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import socket
 import subprocess
 import sys
 
@@ -73,6 +74,51 @@ def _predicate(store, run):
     (statement,) = store.show(run).statements
     envelope = json.loads(store.cat(statement.digest))
     return json.loads(base64.b64decode(envelope["payload"]))["predicate"]
+
+
+@sandboxing
+@pytest.mark.slow
+def test_of_five_kernels_a_reader_sees_the_quick_one_first(store, cli, keys, submit, tmp_path):
+    key, harness = tmp_path / "runner", [sys.executable, _RMSNORM / "harness.py"]
+    key.write_bytes(keys.runner.openssh())
+    store.trust_root(keys.root)
+    store.trust_grant(keys.runner, operator="lab", key=keys.root)
+    kernels = {p.stem: p.read_text(encoding="utf-8") for p in _RMSNORM.glob("kernels/*.py")}
+    store.import_results(subprocess.check_output([*harness, _RMSNORM / "kernels/plain.py"]))
+    (baseline,) = store.query()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        looking = _NOSY.format(
+            paths=[str(key), str(store.path / "head")], listener=listener.getsockname()
+        )
+        kernels["nosy"] = kernels.pop("plain") + looking
+        for name, code in kernels.items():
+            submit(name, code, like=baseline.digest, author=f"author of {name}")
+        variables = {"KSTORE_KEY": str(key), "MADE_UP_TOKEN": "made-up"}
+        done = cli("rerun", "--pending", "--timeout", 5, "--json", "--", *harness, env=variables)
+
+    attempts = {attempt["name"]: attempt for attempt in done.json}
+    assert {name: (a["status"], a["agrees"], bool(a["run"])) for name, a in attempts.items()} == {
+        "quick": ("passed", True, True),
+        "nosy": ("passed", True, True),
+        "wrong": ("incorrect_numerical", False, True),
+        "crashing": ("pending", False, False),
+        "hanging": ("pending", False, False),
+    }
+    assert attempts["nosy"]["log"] == "found: []"
+    assert "ValueError" in attempts["crashing"]["log"]
+    assert "timed out" in attempts["hanging"]["why"]
+    assert store.show("crashing").statements == store.show("hanging").statements == ()
+
+    store.seal(keys.root)
+    store.push(tmp_path / "mirror")
+    trust = {"trust": [keys.root.public], "sealed": True}
+    with kstore.Store.clone(tmp_path / "mirror", tmp_path / "reader", **trust) as reader:
+        first = reader.rank(baseline.digest)[0]
+        assert (first.name, first.rank, first.evidence) == ("quick", 1, "verified")
+        assert first.measured == reader.show(attempts["quick"]["run"]).value
+        assert reader.show("wrong").rank is None
+        assert reader.source("quick").decode() == kernels["quick"]
+        assert _pending(reader) == ["crashing", "hanging"]
 
 
 @sandboxing
