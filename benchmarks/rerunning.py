@@ -8,6 +8,7 @@ import argparse
 import json
 import sys
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 from timing import Command, in_turn, median_seconds, run
@@ -23,14 +24,14 @@ def main() -> None:
     parser.add_argument("--lengths", type=int, nargs="+", default=[200, 2000])
     given = parser.parse_args()
     alone = median_seconds([run(HARNESS) for _ in range(ROUNDS)])
-    print("| Command | Time | Added to each rerun | Processor time of each |\n|---|---|---|---|")
+    print("| Command | Time | Added to each rerun | kstore's processor time |\n|---|---|---|---|")
     with TemporaryDirectory() as scratch:
         rerun = prepare(Path(scratch) / "one", 1)
         ours, bare = in_turn(
             ROUNDS, lambda: run([*rerun, "kernel-0", "--", *HARNESS]), lambda: run(HARNESS)
         )
-        seconds = median_seconds(ours)
-        report("`rerun RUN`", 1, seconds, median_seconds(bare), ours[-1].processor_seconds)
+        processor = median(cost.processor_seconds for cost in ours)
+        report("`rerun RUN`", 1, median_seconds(ours), median_seconds(bare), processor)
         for length in given.lengths:
             folder = Path(scratch) / str(length)
             cost = run([*prepare(folder, length), "--pending", "--", *HARNESS])
