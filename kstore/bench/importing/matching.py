@@ -312,7 +312,7 @@ def _restated(result: Result, metric: str, statistic: str, unit: str) -> Result:
     factor = _factor(unit, result.unit) or Decimal(1)
 
     def converted(amount: float) -> float:
-        return float(Decimal(repr(amount)) / factor)
+        return float(amount if factor == 1 else Decimal(repr(amount)) / factor)
 
     return evolve(
         result,

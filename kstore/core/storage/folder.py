@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import starmap
 from typing import NamedTuple
 
 import msgpack
@@ -104,7 +105,7 @@ def decode_head(data: bytes, where: str) -> Head:
 def _parse_body(body: bytes) -> Head | None:
     try:
         store_id, counter, rows = msgpack.unpackb(body)
-        packs = tuple(PackRef(name.hex(), *sizes) for name, *sizes in rows)
+        packs = tuple(starmap(_plausible_pack, rows))
     except (ValueError, TypeError, AttributeError):
         return None
     well_formed = (
@@ -112,10 +113,18 @@ def _parse_body(body: bytes) -> Head | None:
         and len(store_id) == _STORE_ID_BYTES
         and type(counter) is int
         and 0 <= counter < 2**63 - 1
-        and all(pack.is_plausible() for pack in packs)
         and len({pack.name for pack in packs}) == len(packs)
     )
     return Head(store_id, counter, packs) if well_formed else None
+
+
+@lru_cache(1024, typed=True)
+def _plausible_pack(name: bytes, size: int, objects: int, table_size: int) -> PackRef:
+    """Reads a row of a head. A write changes few of them, so they are remembered."""
+    pack = PackRef(name.hex(), size, objects, table_size)
+    if not pack.is_plausible():
+        raise ValueError(name)
+    return pack
 
 
 Replacement = tuple[Sequence[PackRef], Callable[[PackWriter], None]]

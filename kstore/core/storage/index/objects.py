@@ -70,7 +70,8 @@ class Objects:
 
     def with_digest(self, digest: str, kind: str) -> list[StoredObject]:
         """Returns a manifest's editions in order of arrival, or the one statement or blob."""
-        clause = f"WHERE {finds('o.digest', '?1')} AND o.kind = ?2 ORDER BY o.seq"
+        # Without the plus, SQLite compiles this anew for each kind that a partial index may serve.
+        clause = f"WHERE {finds('o.digest', '?1')} AND +o.kind = ?2 ORDER BY o.seq"
         return self.select(clause, [digest_bytes(digest), kind_code(kind)])
 
     def with_undecided_editions(self) -> list[StoredObject]:
