@@ -51,6 +51,7 @@ def test_every_type_that_a_method_returns_is_exported():
         for found in set(_own_classes(waiting.pop())) - reached:
             reached.add(found)
             waiting += [hint for name, hint in hints(found).items() if name[0] != "_"]
+            waiting += vars(found).get("__orig_bases__", ())
     assert kstore.BestRow in reached
     missing = (c for c in reached if getattr(kstore, c.__name__, None) is not c)
     assert sorted(f"{c.__module__}: {c.__name__}" for c in missing) == []

@@ -21,6 +21,7 @@ JsonObject = dict[str, Any]
 TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
 LONE_SURROGATE = "text holds a lone surrogate, which is not Unicode"
 
+_PLAIN_TYPES = frozenset((type(None), bool, int, float, str))
 _PLACE = r"(?s)(.*) at line (\d+) column (\d+)"
 
 
@@ -110,9 +111,11 @@ def as_json(value: object) -> Json:
 
     Field names become camelCase. A type with a `__json__` method decides for itself.
     """
+    if type(value) in _PLAIN_TYPES:
+        return value
     if isinstance(value, Enum):
         return value.value
-    if value is None or isinstance(value, str | int | float):
+    if isinstance(value, str | int | float):
         return value
     if hasattr(value, "__json__"):
         return value.__json__()

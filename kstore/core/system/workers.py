@@ -8,10 +8,10 @@ none, so what only children need is imported where it is used.
 
 import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from itertools import chain, islice
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 
@@ -26,7 +26,7 @@ _Outcome = TypeVar("_Outcome")
 _FEWEST_TASKS = 12
 """Less work than this is done before a child could start."""
 _LENGTH_BYTES = 8
-_MAY_START = ContextVar("may_start_workers", default=True)
+_THIS_THREAD = threading.local()
 _CHILD_PROGRAM = (
     "import sys; sys.path[:] = sys.argv[1:]; from kstore.core.system.workers import serve; serve()"
 )
@@ -35,11 +35,15 @@ _CHILD_PROGRAM = (
 @contextmanager
 def without_workers() -> Iterator[None]:
     """Keeps the work of this thread in this process, however many workers it may use."""
-    before = _MAY_START.set(False)
+    before, _THIS_THREAD.works_alone = _works_alone(), True
     try:
         yield
     finally:
-        _MAY_START.reset(before)
+        _THIS_THREAD.works_alone = before
+
+
+def _works_alone() -> bool:
+    return getattr(_THIS_THREAD, "works_alone", False)
 
 
 def usable_cores() -> int:
@@ -54,7 +58,7 @@ def ordered_map(
 ) -> Iterator[_Outcome]:
     """Does what `map` does, in `workers` children. Give it tasks of some tens of milliseconds."""
     tasks = iter(tasks)
-    first = list(islice(tasks, _FEWEST_TASKS if workers and _MAY_START.get() else 0))
+    first = list(islice(tasks, _FEWEST_TASKS if workers and not _works_alone() else 0))
     if len(first) < _FEWEST_TASKS:
         return map(function, chain(first, tasks))
     return _map_in_children(function, chain(first, tasks), workers)
