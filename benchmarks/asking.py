@@ -58,26 +58,39 @@ def best(folder: Path, options: argparse.Namespace) -> Iterator[Row]:
 
 
 def served(folder: Path, options: argparse.Namespace) -> Iterator[Row]:
-    """Times whole calls from a client. The first one reads what the later ones find in memory."""
+    """Times whole calls from a client. The first one reads what the later ones find in memory.
+
+    The last column is the processor time of client and server together, which load changes little.
+    """
     _fill(folder, options.catalog)
-    yield "Question", "HTTP, first", "HTTP, warm", "MCP, first", "MCP, warm"
-    with _over_http(folder) as http, _over_mcp(folder) as mcp:
+    yield "Question", "HTTP, first", "HTTP, warm", "MCP, first", "MCP, warm", "HTTP, processor"
+    with (
+        _over_http(folder) as http,
+        _over_mcp(folder) as mcp,
+        kstore.Store.open(folder) as store,
+        store.serve(port=0) as here,
+    ):
         for words in (*_QUESTIONS, *_BROAD_QUESTIONS):
-            cells = []
-            for ask in (http, mcp):
-                first, *warm = (_seconds(ask, words.split()) for _ in range(1 + _ROUNDS))
-                cells += [
-                    f"{seconds * 1000:.0f} ms" for seconds in (first, statistics.median(warm))
-                ]
-            yield words, *cells
+            _, processor = _first_and_warm(partial(_get, here.url), words, time.process_time)
+            times = (*_first_and_warm(http, words), *_first_and_warm(mcp, words), processor)
+            yield words, *(f"{seconds * 1000:.0f} ms" for seconds in times)
 
 
-def _seconds(ask: _Ask, terms: list[str]) -> float:
-    start = time.perf_counter()
-    rows = ask(terms)
-    seconds = time.perf_counter() - start
-    assert rows, terms
-    return seconds
+def _first_and_warm(
+    ask: _Ask, words: str, clock: Callable[[], float] = time.perf_counter
+) -> tuple[float, float]:
+    seconds = []
+    for _ in range(1 + _ROUNDS):
+        start = clock()
+        rows = ask(words.split())
+        seconds.append(clock() - start)
+        assert rows, words
+    return seconds[0], statistics.median(seconds[1:])
+
+
+def _get(url: str, terms: list[str]) -> object:
+    reply = urllib3.request("GET", f"{url}/api/v1/best", fields=[("q", term) for term in terms])
+    return reply.status == 200 and reply.json()
 
 
 @contextmanager
@@ -86,14 +99,7 @@ def _over_http(folder: Path) -> Iterator[_Ask]:
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
             assert server.stdout is not None
-            url = json.loads(b"".join(islice(server.stdout, 4)))["url"]
-
-            def ask(terms: list[str]) -> object:
-                fields = [("q", term) for term in terms]
-                reply = urllib3.request("GET", f"{url}/api/v1/best", fields=fields)
-                return reply.status == 200 and reply.json()
-
-            yield ask
+            yield partial(_get, json.loads(b"".join(islice(server.stdout, 4)))["url"])
         finally:
             server.terminate()
 

@@ -286,8 +286,10 @@ class _Question:
     def is_named_for_other_dtype(self, facts: GroupFacts) -> bool:
         """Tells an `NVFP4 GEMM`, whose scales are in fp8, from what a question about fp8 wants."""
         asked = {wish.value for wish in self._wishes if wish.filter == "dtype"}
+        if not asked:
+            return False
         named = list(filter(None, map(spellings.known_dtype, words_in(facts.title))))
-        return bool(asked and named) and asked.isdisjoint(spellings.dtype_names(named))
+        return bool(named) and asked.isdisjoint(spellings.dtype_names(named))
 
     def _front(
         self, group: Group, unit: str | None, matches: Callable[[IndexedRun], bool]
@@ -457,13 +459,13 @@ def _leaders_along(axis: str, question: _Question, answers: Sequence[_Answer]) -
 
 def _narrowing_terms(groups: Sequence[GroupFacts], over: str | None) -> tuple[str, ...]:
     """Offers the commonest value of each fact that would drop at least a third of the groups."""
-    counts: Counter[tuple[str, AxisValue]] = Counter()
+    stated: list[tuple[str, AxisValue]] = []
     for facts in groups:
-        counts.update(("dtype:", dtype) for dtype in facts.dtypes)
-        counts.update([("op:", facts.operation), ("gpu:", facts.gpu or "")])
-        counts.update((f"{name}=", size) for name, size in facts.axes.items() if name != over)
+        stated += [("dtype:", dtype) for dtype in facts.dtypes]
+        stated += [("op:", facts.operation), ("gpu:", facts.gpu or "")]
+        stated += [(f"{name}=", size) for name, size in facts.axes.items() if name != over]
     found: dict[str, str] = {}
-    for (name, value), number in counts.most_common():
+    for (name, value), number in Counter(stated).most_common():
         if value != "" and 3 * number <= 2 * len(groups):
             found.setdefault(name, f"{name}{value}")
     return tuple(sorted(found.values(), key=lambda term: "=" in term)[:_MOST_NARROWING_TERMS])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
-from itertools import islice
+from itertools import groupby, islice
 
 import attrs
 from blake3 import blake3
@@ -15,6 +15,7 @@ from kstore.core.model.statement import Statement
 from kstore.core.model.terms import Term, parse_query
 from kstore.core.queries.dossier import StatementRow
 from kstore.core.queries.names import resolve_group
+from kstore.core.ranking import ranks
 from kstore.core.ranking.groups import GROUP_REFS, group_target
 from kstore.core.ranking.leaderboard import record_holders
 from kstore.core.ranking.rows import RankTables, RowMaker, RunRow, sql_limit
@@ -32,7 +33,7 @@ class RecordRow(RunRow):
     """A run that was better than every earlier run of its group."""
 
     previous: float | None
-    """The value that it beat, or None for the first run that ranked in its group."""
+    """The value that it beat, or None if it was the first of its kind to rank."""
 
 
 @attrs.frozen
@@ -128,10 +129,12 @@ def _records(view: Snapshot, group: Group | None, query: list[Term]) -> Iterator
 
     @cache
     def beaten_in(group_id: int) -> dict[int, float | None]:
-        beaten, latest = {}, dict[str | None, float | None]()
-        for run in record_holders(view, maker.group(group_id)):
-            beaten[run.seq], latest[run.unit] = latest.get(run.unit), run.ranked_value
-        return beaten
+        group, found = maker.group(group_id), dict[int, float | None]()
+        for unit, same_unit in groupby(record_holders(view, group), lambda run: run.unit):
+            holders = list(same_unit)
+            values = ranks.beaten(holders, group.better(unit))
+            found.update(zip((run.seq for run in holders), values, strict=True))
+        return found
 
     for run in view.runs.latest_dated(group.id if group else None):
         matches = members is None or run.seq in members.get(run.group_id, ())

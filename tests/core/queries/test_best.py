@@ -219,6 +219,16 @@ def test_a_record_is_new_when_runners_first_measure_it(store):
     assert (record.name, record.measured, record.previous) == ("claim", 1010, 2000)
 
 
+def test_a_measured_record_has_not_beaten_a_faster_claim(store):
+    runner = _runner_of(store)
+    store.add(make.setup(), make.run("first", 2000), make.run("boast", 10, day=3))
+    store.add(make.run("second", 1000, day=4))
+    for day, name, value in ((2, "first", 2000), (5, "second", 1000)):
+        store.rerun(name, result=make.run("rerun", value, day=day), key=runner)
+    found = [(row.name, row.previous) for row in store.log(records=True)]
+    assert found == [("second", 2000), ("boast", 2000), ("first", None)]
+
+
 @pytest.mark.parametrize("is_on_disk", [True, False])
 def test_what_best_remembers_ends_when_anyone_changes_the_store(store, is_on_disk):
     with kstore.Store.open(store.path) if is_on_disk else kstore.Store.memory() as reader:
