@@ -120,10 +120,23 @@ def test_a_serving_group_plots_its_frontier_and_keeps_its_gpu_count(store, folde
     cell = page.get_by_text("H100 × 8").first
     assert cell.evaluate("cell => cell.scrollWidth <= cell.clientWidth")
     page.locator("#groups a").click()
-    expect(page.locator("#frontier .record-dots title")).to_have_text(
-        ["quick · 100 tokens/s · 20 ms", "bulk · 400 tokens/s · 80 ms"]
-    )
-    expect(page.locator("#frontier .dots title")).to_contain_text("beaten")
+    expect(page.locator("#frontier .record-dots circle")).to_have_count(2)
+    chart, told = page.locator("#frontier svg"), []
+    for key in ("Home", "ArrowRight", "ArrowRight"):
+        chart.press(key)
+        told.append(page.locator("#frontier .point").text_content())
+    assert told == ["100 tokens/squick20 ms", "90 tokens/sbeaten50 ms", "400 tokens/sbulk80 ms"]
+    chart.press("Enter")
+    expect(page).to_have_url(re.compile(run_page(store, "bulk")))
+
+
+def test_a_finger_chooses_a_run_in_a_groups_history(contest, folder, visit):
+    contest.site(folder)
+    page = visit(group_page(contest, "fast"), has_touch=True, **PHONE)
+    expect(page.locator("#history .point")).to_have_text("1 µsfast2026-01-04")
+    page.locator("#history .dots circle").tap(force=True)
+    page.locator("#history .point").get_by_role("link", name="tied-b").tap()
+    expect(page).to_have_url(re.compile(run_page(contest, "tied-b")))
 
 
 def test_corrections_and_disputes_are_at_the_top_on_a_phone(contest, root, folder, visit):

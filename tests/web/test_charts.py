@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -11,7 +12,7 @@ from kstore.web.site import paths
 from tests.bench.series.random_histories import NAMES, random_history
 from tests.support.effort import EFFORT
 from tests.support.importing import commit, data_js, go
-from tests.web.helpers import chart_points, group_page, open_chart, table_cells
+from tests.web.helpers import chart_points, group_page, open_chart, results, table_cells
 
 REPOSITORY = "https://example.org/codec"
 
@@ -40,7 +41,7 @@ def test_the_front_page_has_the_verdict_the_changes_and_every_series(tracked, vi
     page = visit()
     expect(page.locator(".outcome-word")).to_have_text("Regression")
     expect(page.locator("#latest")).to_contain_text("Change 11")
-    expect(page.locator("#recent li a")).to_have_text(["A", "A", "B", "B"])
+    expect(page.locator("#recent li > span > a")).to_have_text(["A", "A", "B", "B"])
     expect(page.locator(".small-chart svg")).to_have_count(4)
     page.get_by_label("Testbed").select_option("arm")
     expect(page.locator(".newest b")).to_have_text(["606 ns", "1.806 µs"])
@@ -232,3 +233,77 @@ def test_scripts_spell_numbers_as_the_terminal_does(tracked, visit):
         [*(format_quantity(v, unit) for unit in units), format_ratio(v), format_change(8, v)]
         for v in values
     ]
+
+
+def migrated(store, times):
+    rows = [[{"name": k, "value": v, "unit": "ns"} for k, v in own.items()] for own in times]
+    data = json.loads(data_js(rows, "customSmallerIsBetter").partition(b"=")[2])
+    text = f"window.BENCHMARK_DATA = {json.dumps({**data, 'repoUrl': REPOSITORY})}"
+    store.import_results(text.encode())
+
+
+def test_pypdfs_card_says_what_the_gate_says_and_names_a_range(store, shared_data, folder, visit):
+    store.import_results(shared_data / "histories" / "pypdf.data.js")
+    store.site(folder, lean=True)
+    page, name = visit(), "test_read_string_from_stream_performance"
+    expect(page.locator(".small-chart").first).to_contain_text(name)
+    expect(page.locator(".small-chart .badge").first).to_have_text("+91.1% regressed")
+    first = page.locator("#recent li").first
+    expect(first).to_contain_text("regressed in ae0d27b..a512408")
+    expect(first.get_by_role("link", name="ae0d27b..a512408")).to_have_attribute(
+        "href", re.compile(r"https://github.com/\w+/pypdf/compare/ae0d27b\w+\.\.\.a512408\w+")
+    )
+    expect(page.locator("#recent")).not_to_contain_text("-48.7%")
+
+
+def test_the_present_comes_before_larger_changes_that_are_past(store, folder, visit):
+    times = {
+        "Undone": [100] * 6 + [900] * 6 + [100] * 8,
+        "Faster": [900] * 12 + [100] * 8,
+        "Slower": [100] * 12 + [150] * 8,
+        "Newest": [100] * 19 + [130],
+        "Spike": [100] * 18 + [800, 100],
+    }
+    migrated(store, [{name: own[n] + n % 2 for name, own in times.items()} for n in range(20)])
+    store.site(folder, lean=True)
+    page = visit()
+    names = page.locator("#recent li > span > a").all_text_contents()
+    assert (names[:2], names[-1]) == (["Newest", "Slower"], "Undone")
+    expect(page.locator("#recent li.past")).to_contain_text("it has changed since")
+    for name, verdict in (("Slower", "regressed"), ("Undone", "improved"), ("Faster", "improved")):
+        expect(page.locator(".small-chart", has_text=name).locator(".badge")).to_contain_text(
+            verdict
+        )
+    expect(page.locator(".small-chart.regressed .title")).to_have_text(["Newest", "Slower"])
+
+
+def test_creep_is_shown_with_its_range_of_commits(store, folder, visit):
+    migrated(store, [{"A": 1000 * 1.03 ** max(n - 14, 0) + n % 2} for n in range(24)])
+    (creep,) = store.compare(commit(23)).lasting
+    store.site(folder, lean=True)
+    page = visit()
+    place = f"{creep.previous[:7]}..{creep.last[:7]}"
+    expect(page.locator("#recent li").first).to_contain_text(f"in {place}, little by little")
+    page.locator(".small-chart.regressed").click()
+    expect(page.locator("#unconfirmed").get_by_text("see the commits").first).to_have_attribute(
+        "href", f"{REPOSITORY}/compare/{creep.previous[:12]}...{creep.last[:12]}"
+    )
+
+
+def test_skipping_to_the_content_keeps_the_filter_and_the_zoom(tracked, visit):
+    chart = open_chart(visit, "Bx86")
+    chart.get_by_label("From").select_option(commit(3))
+    for page in (visit("index.html#q=b&testbed=arm"), chart):
+        address = page.url
+        page.get_by_text("Skip to the content").press("Enter")
+        expect(page.locator("main")).to_be_focused()
+        assert page.url == address
+
+
+def test_a_run_of_a_project_named_after_its_remote_links_to_its_chart(store, folder, visit):
+    store.add(results({"A": 100}, "v1", project="user@nas:repo"))
+    store.add(results({"A": 200}, "v2", day=2, project="repo"))
+    store.site(folder)
+    page = visit(group_page(store, "run-1-3"))
+    page.locator("dt:text('Chart over revisions') + dd a").click()
+    assert chart_points(page) == [("v1", "100 ns"), ("v2", "200 ns")]

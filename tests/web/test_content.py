@@ -43,7 +43,7 @@ def test_a_long_leaderboard_is_cut_into_pages_that_lose_no_run(store, folder):
 @pytest.mark.parametrize(
     "values", [(0, 0, 0), (-5, 0, 5), (-1.7e308, 1, 1.7e308), (5e-324, 1e-300, 1.7e308), (1, 1e20)]
 )
-def test_extreme_values_stay_inside_bars_and_charts(store, folder, values):
+def test_extreme_values_stay_inside_bars_and_charts(store, folder, visit, values):
     for day, value in enumerate(values, 1):
         # A time of zero would not rank, and so would have no bar.
         measured = {"metric": "memory", "statistic": "mean", "unit": "bytes", "value": value}
@@ -53,6 +53,12 @@ def test_extreme_values_stay_inside_bars_and_charts(store, folder, values):
     places = re.findall(r' (?:c?[xy][12]?|width)="([^"]*)%"', page)
     assert places
     assert all(0 <= float(place) <= 100 for place in places)
+    chart = visit(group_page(store, "run-1")).locator(".chart")
+    heights = chart.locator("g:not(.cursor) > circle").evaluate_all(
+        "dots => dots.map((dot) => Number(dot.getAttribute('cy')))"
+    )
+    assert len(heights) == len(values)
+    assert all(0 < height < chart.bounding_box()["height"] for height in heights)
 
 
 def test_a_runs_page_has_the_record_that_add_reads(contest, folder):

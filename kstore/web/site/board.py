@@ -1,13 +1,14 @@
 """Reads a group as its pages show it: the leaderboard, the records and the charts."""
 
 from collections import Counter
+from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import groupby
 from typing import NamedTuple
 
+from kstore.bench.series.revisions import Revision
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.manifest_text import authors_of, title_of
-from kstore.core.model.revisions import PAIRED_LABEL
 from kstore.core.model.spellings import words_in
 from kstore.core.model.times import microseconds
 from kstore.core.model.units import format_change
@@ -19,7 +20,7 @@ from kstore.core.ranking.rows import RunRow
 from kstore.core.storage.index.runs import Group
 from kstore.core.storage.snapshot import Snapshot
 from kstore.web.site import paths
-from kstore.web.site.chart import Bar, Chart, ServingPlot, bars, chart, serving_plot
+from kstore.web.site.chart import Bar, Chart, bars, history_chart, serving_chart
 from kstore.web.site.paths import Pager
 from kstore.web.site.projects.index import series_key
 
@@ -44,18 +45,12 @@ class Contender(NamedTuple):
     title: str
     authors: str
     manifest: JsonObject
+    digest: str
 
     @property
     def who(self) -> str:
         """A name for places that show the benchmark already, which a title often repeats."""
         return self.authors or self.title
-
-    @property
-    def revision(self) -> tuple[str, str | None] | None:
-        """Gives the project and the variant, if the contender is a revision in a series."""
-        kind, spec, metadata = (self.manifest[name] for name in ("kind", "spec", "metadata"))
-        is_revision = kind == "SourceRevision" and PAIRED_LABEL not in metadata.get("labels", {})
-        return (spec["project"], spec.get("variant")) if is_revision else None
 
 
 class RankedRun(NamedTuple):
@@ -77,8 +72,15 @@ class Board:
     """A group's leaderboard, or with `only_leaders` its first rows, for its page and for search."""
 
     def __init__(
-        self, view: Snapshot, reader: FactsReader, group: Group, only_leaders: bool = False
+        self,
+        view: Snapshot,
+        reader: FactsReader,
+        group: Group,
+        revision_of: Callable[[str], Revision | None],
+        only_leaders: bool = False,
     ) -> None:
+        """`revision_of` finds the revision that a manifest's digest belongs to."""
+        self._revision_of = revision_of
         self.view, self.reader, self.group, self.only_leaders = view, reader, group, only_leaders
         # One more row tells whether the last of the leaders is in a tie.
         rows = leaderboard(view, group, limit=_LEADERS + 1 if only_leaders else None)
@@ -143,9 +145,12 @@ class Board:
         """Gives the charts of a group of revisions, by project and variant."""
         found = {}
         for row in self.members[:_LEADERS]:
-            if revision := self.contender(row).revision:
-                project, variant = revision
-                name = " ".join(filter(None, revision))
+            contender = self.contender(row)
+            is_source = contender.manifest["kind"] == "SourceRevision"
+            # The series may know the project and the variant by other names than the stored ones.
+            if is_source and (revision := self._revision_of(contender.digest)):
+                project, variant = revision.project, revision.variants[contender.digest]
+                name = " ".join(filter(None, (project, variant)))
                 found[name] = paths.series(project, series=series_key(self.group.ref, variant))
         return found
 
@@ -153,10 +158,10 @@ class Board:
         """Revisions have an order of their own, so only their series' chart may draw them."""
         if self.only_leaders or self.series_paths or len(self.history) < 2:
             return None
-        return chart(self.history, self.record_rows)
+        return history_chart(self.history, self.record_rows)
 
-    def plot(self) -> ServingPlot | None:
-        return None if self.only_leaders else serving_plot(self.ranked)
+    def plot(self) -> Chart | None:
+        return None if self.only_leaders else serving_chart(self.ranked)
 
 
 def is_large(view: Snapshot, group: Group) -> bool:
@@ -191,8 +196,9 @@ def _group_caption(view: Snapshot, reader: FactsReader, group: Group) -> GroupCa
 def contender_of(view: Snapshot, row: RunRow) -> Contender:
     run = view.manifest(row.digest)
     assert run is not None
-    named = view.manifest(run["spec"].get("implementationDigest", row.digest)) or run
-    return Contender(title_of(named), authors_of(named), named)
+    digest = run["spec"].get("implementationDigest", row.digest)
+    named = view.manifest(digest) or run
+    return Contender(title_of(named), authors_of(named), named, digest)
 
 
 def _suite(filter_name: str, value: str, name: str) -> tuple[str, str] | None:

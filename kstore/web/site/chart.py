@@ -1,59 +1,51 @@
-"""Works out the charts of a group's page. Places are in percent, so that they fit any width."""
+"""Chooses the points of a group's charts, which `chart.js` draws, and sizes its bars."""
 
+import json
 import math
-from collections.abc import Iterable, Sequence
-from datetime import datetime
+import sys
+from collections.abc import Sequence
 from statistics import median_low
 from typing import NamedTuple
 
 from kstore.core.model.direction import direction
-from kstore.core.model.units import NANOSECONDS_IN, format_number, format_quantity, format_unit
+from kstore.core.model.text import terminal_text
+from kstore.core.model.times import microseconds
+from kstore.core.model.units import NANOSECONDS_IN, format_quantity, format_unit
 from kstore.core.ranking.rows import RunRow
 from kstore.core.ranking.serving import pareto_frontier
+from kstore.web.site import paths
 
 _EVERY_DOT_UP_TO = 400
-_CELL = (1.5, 5.0)
-"""Beyond that, one dot stands for all that fall in a cell of this width and height."""
-_INSET = 1.5
-_LABEL_STEPS = 4
+_COLUMNS, _ROWS = 66, 20
+"""Beyond that, one dot stands for all that fall in a cell of this grid."""
 _LONGEST_BAR = 6
 """No bar is longer than this many medians, so that one very slow run cannot flatten the others."""
-_LOGARITHMIC_FROM = 12
-_MARGIN = 0.06
-_TICKS = 7
 
 
 class Dot(NamedTuple):
-    x: float
-    y: float
-    row: RunRow
+    at: float
+    value: float
+    href: str
+    name: str
+    detail: str
 
 
 class Chart(NamedTuple):
-    dots: list[Dot]
-    records: list[Dot]
-    record_line: str
-    """The SVG path that joins the records."""
-    values: list[tuple[float, str]]
-    times: list[tuple[float, str]]
-    evenly_spaced: bool
-    logarithmic: bool
-    thinned: bool
-
-
-class ServingPlot(NamedTuple):
-    dots: list[Dot]
-    frontier: list[Dot]
-    """The runs that no other beats on both metrics, from left to right."""
-    frontier_line: str
-    throughput: str
+    across: str
+    """What a dot's `at` is: a `date` in milliseconds, a place in an `order`, or a time in `ns`."""
     unit: str
-    latency: str
-    throughputs: list[tuple[float, str]]
-    latencies: list[tuple[float, str]]
+    dots: list[Dot]
+    leaders: list[Dot]
+    """The records, or the runs that no other beats, from left to right."""
+    remarks: list[str]
+
+    @property
+    def data(self) -> str:
+        drawn = {"across": self.across, "unit": self.unit, "layers": [self.dots, self.leaders]}
+        return json.dumps(drawn, separators=(",", ":"))
 
 
-def serving_plot(ranked: Sequence[RunRow]) -> ServingPlot | None:
+def serving_chart(ranked: Sequence[RunRow]) -> Chart | None:
     """Plots the first metric that should be high against the first time that should be low."""
     metrics = ranked[0].metrics if ranked else {}
     better = {name: direction(name.partition(":")[0], unit) for name, (_, unit) in metrics.items()}
@@ -66,82 +58,50 @@ def serving_plot(ranked: Sequence[RunRow]) -> ServingPlot | None:
     rows = [
         r for r in ranked if r.metrics[up].unit == unit and r.metrics[across].unit in NANOSECONDS_IN
     ]
-    xs = [row.metrics[across].value * NANOSECONDS_IN[row.metrics[across].unit] for row in rows]
-    x_axis, y_axis = _Axis(xs), _Axis([row.metrics[up].value for row in rows])
-    dots = [
-        Dot(round(100 - x_axis.place(x), 1), y_axis.place(row.metrics[up].value), row)
-        for x, row in zip(xs, rows, strict=True)
-    ]
-    frontier = pareto_frontier(dots, lambda dot: {n: dot.row.metrics[n] for n in (up, across)})
-    frontier.sort(key=lambda dot: dot.x)
-    best = {dot.row.digest for dot in frontier}
-    return ServingPlot(
-        dots=[dot for dot in dots if dot.row.digest not in best],
-        frontier=frontier,
-        frontier_line=_stairs(frontier),
-        throughput=up,
-        unit=format_unit(unit),
-        latency=across,
-        throughputs=[(y_axis.place(tick), format_number(tick)) for tick in y_axis.ticks()],
-        latencies=[
-            (round(100 - x_axis.place(t), 1), format_quantity(t, "ns")) for t in x_axis.ticks()
-        ],
-    )
+    frontier = pareto_frontier(rows, lambda row: {name: row.metrics[name] for name in (up, across)})
+
+    def dot(row: RunRow) -> Dot:
+        time = row.metrics[across]
+        at = min(time.value * NANOSECONDS_IN[time.unit], sys.float_info.max)
+        return _dot(row, at, row.metrics[up].value, format_quantity(*time))
+
+    leaders = sorted(map(dot, frontier))
+    dots = sorted(set(map(dot, rows)).difference(leaders))
+    return Chart("ns", unit, dots, leaders, [f"↑ {up} ({format_unit(unit)})", f"→ {across}"])
 
 
-def chart(history: Sequence[RunRow], records: Sequence[RunRow]) -> Chart:
+def history_chart(history: Sequence[RunRow], records: Sequence[RunRow]) -> Chart:
     """`history` is oldest first, has one unit, and holds the records."""
-    axis, unit = _Axis([row.ranked_value or 0.0 for row in history]), history[0].unit or ""
-    moments = [datetime.fromisoformat(row.dated_at) for row in history]
-    evenly_spaced = moments[0] == moments[-1]
-    shares, labels = _in_order(moments) if evenly_spaced else _in_time(moments)
+    moments = [microseconds(row.dated_at) // 1000 for row in history]
+    is_even, is_thinned = moments[0] == moments[-1], len(history) > _EVERY_DOT_UP_TO
     dots = {
-        row.digest: Dot(_across(share), axis.place(row.ranked_value or 0.0), row)
-        for row, share in zip(history, shares, strict=True)
+        row.digest: _dot(row, at, row.ranked_value or 0.0, row.dated_at[:10])
+        for row, at in zip(history, range(len(history)) if is_even else moments, strict=True)
     }
-    record_dots = [dots.pop(row.digest) for row in records]
-    thinned = len(history) > _EVERY_DOT_UP_TO
-    if thinned:
-        record_dots = _one_a_cell(record_dots)
-    precision = len("2026-01-01" if (moments[-1] - moments[0]).days >= 3 else "2026-01-01 12:00")
+    leaders = [dots.pop(row.digest) for row in records]
+    layers = [_one_a_cell(own) if is_thinned else own for own in (list(dots.values()), leaders)]
+    remarks = ["evenly spaced, oldest first"] * is_even
+    remarks += ["runs close together share a dot"] * is_thinned
     return Chart(
-        dots=_one_a_cell(dots.values()) if thinned else list(dots.values()),
-        records=record_dots,
-        record_line=_stairs(record_dots),
-        values=[(axis.place(tick), format_quantity(tick, unit)) for tick in axis.ticks()],
-        times=[(_across(share), str(moment)[:precision]) for share, moment in labels.items()],
-        evenly_spaced=evenly_spaced,
-        logarithmic=axis.logarithmic,
-        thinned=thinned,
+        "order" if is_even else "date", history[0].unit or "", layers[0], layers[1], remarks
     )
 
 
-def _in_time(moments: list[datetime]) -> tuple[list[float], dict[float, datetime]]:
-    """Gives each moment's share of the width, and the moments that label the axis."""
-    first, span = moments[0], moments[-1] - moments[0]
-    labels = {
-        step / _LABEL_STEPS: first + span * step / _LABEL_STEPS for step in range(_LABEL_STEPS + 1)
-    }
-    return [(moment - first) / span for moment in moments], labels
+def _dot(row: RunRow, at: float, value: float, detail: str) -> Dot:
+    name = terminal_text(row.configuration or row.name)
+    return Dot(at, value, paths.run(row.digest), name, detail)
 
 
-def _in_order(moments: list[datetime]) -> tuple[list[float], dict[float, datetime]]:
-    last = len(moments) - 1
-    labelled = (round(last * step / _LABEL_STEPS) for step in range(_LABEL_STEPS + 1))
-    return [at / last for at in range(last + 1)], {at / last: moments[at] for at in labelled}
+def _one_a_cell(dots: list[Dot]) -> list[Dot]:
+    is_positive = all(dot.value > 0 for dot in dots)
+    heights = [math.log(dot.value) if is_positive else dot.value / 2 for dot in dots]
+    cells = zip(_cells([dot.at for dot in dots], _COLUMNS), _cells(heights, _ROWS), strict=True)
+    return sorted(dict(zip(cells, dots, strict=True)).values())
 
 
-def _across(share: float) -> float:
-    return round(_INSET + share * (100 - 2 * _INSET), 2)
-
-
-def _one_a_cell(dots: Iterable[Dot]) -> list[Dot]:
-    return list({(dot.x // _CELL[0], dot.y // _CELL[1]): dot for dot in dots}.values())
-
-
-def _stairs(records: Sequence[Dot]) -> str:
-    first, *later = records
-    return f"M{first.x} {first.y}" + "".join(f"H{dot.x}V{dot.y}" for dot in later) + "H100"
+def _cells(values: list[float], cells: int) -> list[int]:
+    least, most = min(values, default=0), max(values, default=0)
+    return [round((value - least) / (most - least or 1) * cells) for value in values]
 
 
 class Bar(NamedTuple):
@@ -173,45 +133,3 @@ def bars(rows: Sequence[RunRow]) -> list[Bar]:
         )
         for row, value in zip(rows, values, strict=True)
     ]
-
-
-class _Axis:
-    """An axis spans the values. The largest is at 0, which is the top."""
-
-    def __init__(self, values: Sequence[float]) -> None:
-        least, most = min(values), max(values)
-        self.logarithmic = least > 0 and most / least >= _LOGARITHMIC_FROM
-        self._largest = max(abs(least), abs(most)) or 1.0
-        low, high = self._scaled(least), self._scaled(most)
-        # Differences of a fraction of a percent would otherwise look dramatic.
-        margin = max((high - low) * _MARGIN, 0.02)
-        self._low, self._high = low - margin, high + margin
-
-    def place(self, value: float) -> float:
-        return round(100 * (self._high - self._scaled(value)) / (self._high - self._low), 1)
-
-    def ticks(self) -> list[float]:
-        """Lists round values on the axis."""
-        candidates = self._round_powers() if self.logarithmic else self._round_steps()
-        found = [tick for tick in candidates if 0 <= self.place(tick) <= 100]
-        return found[:: math.ceil(len(found) / (_TICKS + 1)) or 1]
-
-    def _scaled(self, value: float) -> float:
-        return math.log10(value) if self.logarithmic else value / self._largest
-
-    def _round_powers(self) -> list[float]:
-        powers = range(max(math.floor(self._low), -300), min(math.ceil(self._high), 300) + 1)
-        decades = self._high - self._low
-        factors = (1, 2, 5) if decades < 2.3 else (1, 3) if decades < 3.4 else (1,)
-        return [factor * 10.0**power for power in powers for factor in factors]
-
-    def _round_steps(self) -> list[float]:
-        rough = (self._high - self._low) / _TICKS * self._largest
-        if not 1e-300 < rough < 1e300:
-            return []
-        power = 10.0 ** math.floor(math.log10(rough))
-        step = next(
-            power * factor for factor in (1, 2, 2.5, 5, 10) if power * factor >= rough * 0.9
-        )
-        first = math.floor(self._low * self._largest / step)
-        return [step * number for number in range(first, first + 2 * _TICKS)]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import orjson
 
 from kstore.bench.project import Workspace
+from kstore.bench.series.revisions import Revision
 from kstore.bench.series.table import SeriesTable
 from kstore.bench.settings import Settings
 from kstore.core.evidence.trust import TrustedKey, trusted_keys
@@ -70,6 +71,8 @@ class Surveys:
     overview: Overview | None = None
     histories: Histories | None = None
     has_revisions: bool | None = None
+    revisions: dict[str, Revision] | None = None
+    """The projects' revisions, by the digests of their manifests."""
 
 
 class Site:
@@ -207,7 +210,13 @@ class Site:
         return self._html(paths.NOT_FOUND, "not_found")
 
     def _board(self, group: Group, only_leaders: bool = False) -> Board:
-        return Board(self.view, self._reader, group, only_leaders)
+        return Board(self.view, self._reader, group, self._revision_of, only_leaders)
+
+    def _revision_of(self, digest: str) -> Revision | None:
+        if self._surveys.revisions is None:
+            revisions = self.table.revisions
+            self._surveys.revisions = {own: r for r in revisions for own in r.variants}
+        return self._surveys.revisions.get(digest)
 
     @cached_property
     def _roots(self) -> list[TrustedKey]:

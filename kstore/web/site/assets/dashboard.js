@@ -1,7 +1,7 @@
 // A project's dashboard: every series as a small chart, drawn once it comes into view.
 "use strict";
 
-const [CARD_WIDTH, CARD_HEIGHT] = [240, 48];
+const CARD_SIZE = { width: 240, height: 48 };
 
 /** Sets a test's file apart from its name, which is what tells the cards apart. */
 function titleOf(name) {
@@ -10,19 +10,11 @@ function titleOf(name) {
 }
 
 function smallChart(points, length, change) {
-  const x = (at) => 3 + (length > 1 ? at / (length - 1) : 1) * (CARD_WIDTH - 6);
-  const numbers = points.filter(({ value }) => isNumber(value));
-  const { y } = verticalScale(numbers.length ? numbers.map(({ value }) => value) : [0], CARD_HEIGHT - 3, 3, 0.15);
-  const changed = points.find(({ revision }) => revision.id === change?.revision);
-  const marks = (kind, own, mark) => own.length > 0 && shape("path", { class: kind, d: own.map(mark).join("") });
-  return shape(
-    "svg",
-    { viewBox: `0 0 ${CARD_WIDTH} ${CARD_HEIGHT}`, preserveAspectRatio: "none", "aria-hidden": true },
-    marks("cut", changed ? [changed] : [], ({ at }) => `M${x(at - 0.5)} 0V${CARD_HEIGHT}`),
-    shape("path", { class: "line", d: linePath(points, x, y) }),
-    marks("end", numbers.slice(-1), ({ at, value }) => `M${x(at)} ${y(value)}h0`),
-    marks("end failure", points.filter(({ value }) => !isNumber(value)), ({ at }) => `M${x(at)} ${CARD_HEIGHT - 3}h0`),
-  );
+  const svg = shape("svg", { "aria-hidden": true });
+  const marked = points.filter((point) => !isNumber(point.value) || point === points.at(-1));
+  const cuts = points.filter(({ revision }) => revision.id === change?.revision).map(({ at }) => ({ at: at - 0.5, kind: change.verdict }));
+  drawChart(svg, { across: stepAxis(0, length - 1), layers: [{ kind: "own", points, marked, line: "straight" }], cuts, bareSize: CARD_SIZE });
+  return svg;
 }
 
 async function setUpDashboard(form) {
@@ -32,7 +24,8 @@ async function setUpDashboard(form) {
   const newest = (chunks) => followed.filter(({ chunk }) => chunk > followed.at(-1).chunk - chunks);
   const recent = newest(2);
   await project.loadValues(recent);
-  const changes = new Map(records(project.index.recent).map((change, at) => [change.key, { ...change, at }]).reverse());
+  const current = records(project.index.recent).filter((change) => change.is_current);
+  const changes = new Map(current.map((change, at) => [change.key, { ...change, at }]).reverse());
 
   async function draw(card) {
     let [revisions, points] = [recent, pointsOf(project, card.line, recent)];

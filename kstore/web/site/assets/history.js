@@ -1,57 +1,5 @@
-// What a project's pages share: its data, and numbers spelled as the terminal spells them.
+// What a project's pages share: its data.
 "use strict";
-
-const isNumber = (value) => typeof value === "number";
-const shape = (tag, attributes = {}, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-
-// These follow model/units.py, and a test holds the two together.
-
-const TIMES = [["s", 1e9], ["ms", 1e6], ["µs", 1e3], ["ns", 1]];
-const SIZES = [["GiB", 2 ** 30], ["MiB", 2 ** 20], ["KiB", 2 ** 10], ["B", 1]];
-const RATES = [["TB/s", 1e12], ["GB/s", 1e9], ["MB/s", 1e6], ["kB/s", 1e3], ["B/s", 1]];
-const NANOSECONDS_IN = new Map([...TIMES, ["us", 1e3]]);
-
-/** Python rounds a value that lies exactly between two others to the even one, and toFixed does not. */
-function fixed(value, digits) {
-  const exact = Math.abs(value).toFixed(Math.min(digits + 30, 100));
-  const isEvenTie = /[02468]\.?50{29}$/.test(exact);
-  const text = isEvenTie ? exact.slice(0, -30).replace(/\.$/, "") : Math.abs(value).toFixed(digits);
-  return (value < 0 ? "-" : "") + text;
-}
-
-function significant(value, digits) {
-  const [mantissa, power] = value.toExponential(digits - 1).split("e").map(Number);
-  if (power >= -4 && power < digits) return String(Number(fixed(value, digits - 1 - power)));
-  return `${mantissa}e${power < 0 ? "-" : "+"}${String(Math.abs(power)).padStart(2, "0")}`;
-}
-
-const whole = (value) => thousands(Number(fixed(value, 0)));
-const formatNumber = (value) => (Math.abs(value) >= 999.95 && Math.abs(value) < 1e15 ? whole(value) : significant(value, 4));
-
-function formatQuantity(value, unit) {
-  if (!isNumber(value)) return value ?? "";
-  const steps = NANOSECONDS_IN.has(unit) ? TIMES : unit === "bytes" ? SIZES : unit === "bytes_s" ? RATES : null;
-  if (!steps) return `${formatNumber(value)} ${unit.replace(/_s$/, "/s")}`;
-  const amount = value * (NANOSECONDS_IN.get(unit) ?? 1);
-  const [symbol, size] = steps.find(([, own]) => Math.abs(amount) >= own * 0.99995) ?? steps.at(-1);
-  return `${formatNumber(amount / size)} ${symbol}`;
-}
-
-function formatRatio(ratio) {
-  if (Math.abs(ratio - 1) >= 0.0005 && Math.abs(ratio - 1) < 0.005) return `${fixed(ratio, 3)}×`;
-  if (ratio >= 0.1 && ratio < 99.995) return `${fixed(ratio, 2)}×`;
-  return `${ratio >= 99.995 && ratio < 1e15 ? whole(ratio) : significant(ratio, 2)}×`;
-}
-
-function formatChange(before, after) {
-  if (!before || !isNumber(before) || !isNumber(after)) return "";
-  const change = (after - before) / Math.abs(before);
-  if (change >= 9 && before > 0) return formatRatio(after / before);
-  return `${change < 0 ? "" : "+"}${fixed(change * 100, change && Math.abs(change) < 0.001 ? 2 : 1)}%`;
-}
-
-// A project
 
 async function loadProject() {
   const addresses = byId("project").dataset;
@@ -98,31 +46,6 @@ async function loadProject() {
       return isLinked ? element("a", { href: index.commit_url + id, rel: "nofollow" }, name) : name;
     },
   };
-}
-
-/** Maps values to heights between `bottom` and `top`. Tiny differences must not look dramatic. */
-function verticalScale(numbers, bottom, top, leastMargin) {
-  const [least, most] = [numbers.reduce((a, b) => Math.min(a, b)), numbers.reduce((a, b) => Math.max(a, b))];
-  const isLogarithmic = least > 0 && most / least >= 12;
-  const largest = Math.max(Math.abs(least), Math.abs(most)) || 1;
-  const scaled = (value) => (isLogarithmic ? Math.log10(value) : value / largest);
-  const span = scaled(most) - scaled(least);
-  const margin = Math.max(span * 0.08, leastMargin - span / 2);
-  const [low, high] = [scaled(least) - margin, scaled(most) + margin];
-  const y = (value) => bottom + ((scaled(value) - low) / (high - low)) * (top - bottom);
-  const [from, to] = [low, high].map((end) => (isLogarithmic ? 10 ** end : end * largest));
-  return { y, isLogarithmic, from: least >= 0 ? Math.max(from, 0) : from, to };
-}
-
-/** A failure breaks the line. A revision that did not measure the series does not. */
-function linePath(points, x, y) {
-  return points
-    .map((point, at) => {
-      if (!isNumber(point.value)) return "";
-      const place = `${x(point.at).toFixed(1)} ${y(point.value).toFixed(1)}`;
-      return isNumber(points[at - 1]?.value) ? `L${place}` : `M${place}h0`;
-    })
-    .join("");
 }
 
 const pointsOf = (project, line, revisions) =>

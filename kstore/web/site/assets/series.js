@@ -1,25 +1,11 @@
 // One series' chart: its values by revision, its noise, changes and failures, and its kin laid over it.
 "use strict";
 
-const PLOT = { left: 76, right: 18, top: 28, bottom: 44 };
 const OVERLAY_COLOURS = 5;
 
 function median(numbers) {
   const ordered = [...numbers].sort((a, b) => a - b);
   return ordered[(ordered.length - 1) >> 1] / 2 + ordered[ordered.length >> 1] / 2;
-}
-
-function ticksOf({ from, to, isLogarithmic }) {
-  if (isLogarithmic) {
-    const [first, last] = [Math.floor(Math.log10(from)), Math.ceil(Math.log10(to))];
-    const powers = Array.from({ length: Math.min(last - first + 1, 700) }, (_, at) => 10 ** (first + at));
-    const ticks = powers.flatMap((power) => (powers.length > 5 ? [power] : [power, 2 * power, 5 * power]));
-    return ticks.filter((tick, at) => tick >= from && tick <= to && at % Math.ceil(ticks.length / 15) === 0);
-  }
-  const rough = to / 6 - from / 6;
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * [1, 2, 2.5, 5, 10].find((factor) => power * factor >= rough);
-  return Array.from({ length: 7 }, (_, at) => (Math.ceil(from / step) + at) * step).filter((tick) => tick <= to);
 }
 
 /** Cuts the points at the changes, and gives each stretch with its median. */
@@ -32,61 +18,25 @@ function levelsOf(points, changes) {
   return stretches.map((own) => ({ first: own[0].at, last: own.at(-1).at, level: median(own.map(({ value }) => value)) }));
 }
 
-/** Draws the revisions from `first` to `last`, and gives the functions that place a point. */
-function drawPlot(svg, { line, points, changes, overlays, followed, first, last }) {
-  const { width, height } = svg.getBoundingClientRect();
-  const [right, floor] = [width - PLOT.right, height - PLOT.bottom];
-  const step = (right - PLOT.left) / (last - first + 1);
-  const x = (at) => PLOT.left + (at - first + 0.5) * step;
+/** Says what to draw for the revisions from `first` to `last`. */
+function plotOf({ line, points, changes, overlays, followed, first, last }) {
   const inRange = (own) => own.filter(({ at }) => at >= first && at <= last);
   const levels = line.noise ? levelsOf(points, changes).filter((own) => own.last >= first && own.first <= last) : [];
-  const band = ({ level }) => [level * (1 + line.noise), level / (1 + line.noise)];
-  const values = [points, ...overlays.map((own) => own.points)].flatMap(inRange).map(({ value }) => value);
-  const numbers = [...values, ...levels.flatMap(band)].filter(Number.isFinite);
-  const scale = verticalScale(numbers.length ? numbers : [0], floor, PLOT.top, 0.05);
-  const y = (value) => (isNumber(value) ? scale.y(value) : floor - 8);
-  const across = (top) => ({ x1: PLOT.left, x2: right, y1: top, y2: top });
-
-  const grid = (numbers.length ? ticksOf(scale) : []).flatMap((tick) => [
-    shape("line", { class: "grid", ...across(y(tick)) }),
-    shape("text", { class: "tick", x: PLOT.left - 8, y: y(tick) }, formatQuantity(tick, line.unit).replace(/ \S{7,}$/, "")),
-  ]);
-  const every = Math.ceil(104 / step);
-  const labelled = followed.map((_, at) => at).filter((at) => at >= first && at <= last && (last - at) % every === 0);
-  const labels = labelled.flatMap((at) => {
-    const place = { x: Math.min(x(at), width - 38) };
-    return [
-      shape("line", { class: "axis", x1: x(at), x2: x(at), y1: floor, y2: floor + 4 }),
-      shape("text", { ...place, y: floor + 18, class: "commit" }, followed[at].short.slice(0, 12)),
-      shape("text", { ...place, y: floor + 33 }, followed[at].time.slice(0, 10)),
-    ];
-  });
-  const bands = levels.map((own) => {
-    const [start, end] = [x(Math.max(own.first, first) - 0.5), x(Math.min(own.last, last) + 0.5)];
-    const [top, bottom] = band(own).map(y).sort((a, b) => a - b);
-    return shape("rect", { class: "noise", x: start, width: end - start, y: top, height: bottom - top });
-  });
-  const cuts = inRange(changes).map(({ at, before, after, verdict }) =>
-    shape(
-      "g",
-      { class: `cut ${verdict}` },
-      shape("line", { x1: x(at - 0.5), x2: x(at - 0.5), y1: PLOT.top - 6, y2: floor }),
-      shape("text", { x: x(at - 0.5), y: PLOT.top - 12 }, formatChange(before, after)),
-    ),
-  );
-  const drawn = (own, kind) => {
-    const marks = inRange(own).map(({ at, value }) =>
-      isNumber(value)
-        ? step >= 7 && shape("circle", { cx: x(at), cy: y(value), r: 2.6 })
-        : shape("path", { class: "failure", d: `M${x(at) - 4} ${y(value) - 4}l8 8m0 -8l-8 8` }),
-    );
-    return shape("g", { class: kind }, shape("path", { class: "line", d: linePath(inRange(own), x, y) }), ...marks);
+  const layer = (own, kind) => ({ kind, points: inRange(own), line: "straight" });
+  return {
+    across: stepAxis(first, last, (at) => [followed[at].short.slice(0, 12), followed[at].time.slice(0, 10)]),
+    unit: line.unit,
+    layers: [...overlays.map((own) => layer(own.points, `overlay ${own.colour}`)), layer(points, "own")],
+    bands: levels.map((own) => ({
+      from: Math.max(own.first, first) - 0.5,
+      to: Math.min(own.last, last) + 0.5,
+      ends: [own.level * (1 + line.noise), own.level / (1 + line.noise)],
+    })),
+    cuts: inRange(changes).map(({ at, before, after, verdict }) => ({ at: at - 0.5, kind: verdict, text: formatChange(before, after) })),
   };
-  const lines = [...overlays.map((own) => drawn(own.points, `overlay ${own.colour}`)), drawn(points, "own")];
-  svg.replaceChildren(...grid, shape("line", { class: "axis", ...across(floor) }), ...labels, ...bands, ...cuts, ...lines, shape("g", { id: "cursor" }));
-  byId("logarithmic").hidden = !scale.isLogarithmic;
-  return { x, y, floor, shown: inRange(points) };
 }
+
+const isRange = ({ place }) => place.includes("..");
 
 function describePoint(project, { line, changes, overlays }, { revision, value }) {
   const change = changes.find((own) => own.revision === revision.id);
@@ -101,60 +51,24 @@ function describePoint(project, { line, changes, overlays }, { revision, value }
       {},
       project.commitLink(revision),
       ` ${revision.subject}`,
-      element("small", {}, revision.time.slice(0, 10), change && ` · ${change.verdict} ${formatChange(change.before, change.after)} at ${change.place}`),
+      element("small", {}, revision.time.slice(0, 10), change && ` · ${change.verdict} ${formatChange(change.before, change.after)} ${isRange(change) ? "in" : "at"} ${change.place}`),
     ),
-    revision.base ? element("a", { href: project.comparisonAddress(revision.base, revision.id), id: "its-comparison" }, "Its comparison →") : "",
+    revision.base ? element("a", { href: project.comparisonAddress(revision.base, revision.id), class: "open" }, "Its comparison →") : "",
   );
 }
 
-function changeItem(project, { line, points }, change) {
-  const previous = points.findLast(({ at, value }) => at < change.at && isNumber(value));
+function changeItem(project, { line }, change) {
   const revision = project.revisionWith.get(change.revision);
-  const place = element("a", { href: project.comparisonAddress(previous?.revision.id ?? "", revision.id) }, element("code", {}, change.place));
+  const place = element("a", { href: project.comparisonAddress(change.previous, revision.id) }, element("code", {}, change.place));
+  const commits = change.link && element("a", { href: change.link, rel: "nofollow", class: "commits" }, isRange(change) ? "see the commits" : "see the commit");
   const levels = [change.before, change.after].map((value) => formatQuantity(value, line.unit)).join(" → ");
   return element(
     "li",
     {},
     element("b", { class: `amount ${change.verdict}` }, formatChange(change.before, change.after) || change.verdict),
-    element("span", {}, place, !change.place.includes("..") && ` ${revision.subject}`, element("small", {}, change.note || revision.time.slice(0, 10))),
+    element("span", {}, place, !isRange(change) && ` ${revision.subject}`, element("small", {}, change.note || revision.time.slice(0, 10), commits)),
     element("span", { class: "number" }, levels, element("small", {}, change.verdict)),
   );
-}
-
-/** Follows the pointer, a finger and the keyboard. Dragging a mouse zooms. */
-function setUpPointing(svg, plot, select, zoom) {
-  let [isHeld, start] = [false, null];
-  const across = (event) => event.clientX - svg.getBoundingClientRect().left;
-  const nearest = (place) => sorted(plot().shown, "gap", ({ at }) => Math.abs(plot().x(at) - place))[0];
-  const isDrag = (event) => start !== null && Math.abs(across(event) - start) > 12;
-  svg.addEventListener("pointerdown", (event) => {
-    start = event.pointerType === "mouse" ? across(event) : null;
-    svg.setPointerCapture(event.pointerId);
-  });
-  svg.addEventListener("pointermove", (event) => {
-    if (!isHeld || event.pointerType !== "mouse") select(nearest(across(event)));
-    byId("dragged")?.remove();
-    if (!isDrag(event)) return;
-    const [x, width] = [Math.min(start, across(event)), Math.abs(start - across(event))];
-    svg.append(shape("rect", { id: "dragged", x, width, y: PLOT.top, height: plot().floor - PLOT.top }));
-  });
-  svg.addEventListener("pointerup", (event) => {
-    const ends = isDrag(event) && [start, across(event)].sort((a, b) => a - b).map(nearest);
-    [isHeld, start] = [!ends, null];
-    byId("dragged")?.remove();
-    if (!ends) select(nearest(across(event)), true);
-    else if (ends[0] !== ends[1]) zoom(...ends.map(({ revision }) => revision.id));
-  });
-  svg.addEventListener("pointerenter", () => (isHeld = false));
-  svg.addEventListener("keydown", (event) => {
-    const { shown, selected } = plot();
-    const at = shown.indexOf(selected);
-    const next = { ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: shown.length - 1 }[event.key];
-    if (event.key === "Enter") byId("its-comparison")?.click();
-    if (next === undefined || event.altKey || event.metaKey) return;
-    event.preventDefault();
-    select(shown[next], true);
-  });
 }
 
 async function setUpSeries(form, svg) {
@@ -166,21 +80,20 @@ async function setUpSeries(form, svg) {
     const options = followed.map(({ id, short, subject }) => new Option(`${short} ${subject.slice(0, 60)}`, id));
     form.elements[name].append(new Option(end, ""), ...options.reverse());
   }
-  let chart, plot;
+  let chart;
 
-  function select(point, isKept) {
-    if (!point || (point === plot.selected && !isKept)) return;
-    const x = plot.x(point.at);
-    plot.selected = point;
-    byId("cursor").replaceChildren(shape("line", { x1: x, x2: x, y1: PLOT.top, y2: plot.floor }), shape("circle", { cx: x, cy: plot.y(point.value), r: 5 }));
+  function describe(point, isKept) {
     describePoint(project, chart, point);
     if (isKept) choose({ at: (form.elements.at.value = point.revision.id) });
   }
 
+  const show = pointAt(svg, describe, (from, to) => setFields(form, { from: from.revision.id, to: to.revision.id }));
+
   function draw() {
-    plot = drawPlot(svg, chart);
+    const plot = plotOf(chart);
+    const shown = plot.layers.at(-1).points;
     byId("point").replaceChildren("The series has no value in this range.");
-    select(plot.shown.find(({ revision }) => revision.id === form.elements.at.value) ?? plot.shown.at(-1));
+    show(plot, shown, shown.find(({ revision }) => revision.id === form.elements.at.value) ?? shown.at(-1) ?? null);
   }
 
   function offerOverlays(kin, chosen) {
@@ -219,17 +132,17 @@ async function setUpSeries(form, svg) {
     chart = { line, points, changes, overlays, followed, first, last };
     byId("band-key").textContent = line.noise ? `recent noise, ±${significant(line.noise * 100, 2)}%` : line.noise === 0 ? "no noise" : "too few values to know the noise";
     const items = changes.map((change) => changeItem(project, chart, change)).reverse();
-    byId("changes").replaceChildren(...(items.length ? items : [element("li", { class: "note" }, "No lasting change is known. A new level shows once it has three values.")]));
-    const isNew = (change) => change.key === line.keys[0] && !changes.some(({ revision }) => revision === change.revision);
+    const isNew = (change) => change.key === line.keys[0] && !changes.some(({ place }) => place === change.place);
     const newest = records(project.index.recent).filter(isNew);
-    byId("unconfirmed").replaceChildren(...newest.map((change) => changeItem(project, chart, { ...change, at: positions.get(change.revision) })));
+    byId("unconfirmed").replaceChildren(...newest.map((change) => changeItem(project, chart, change)));
+    const none = newest.length ? [] : [element("li", { class: "note" }, "No lasting change is known. A new level shows once it has three values.")];
+    byId("changes").replaceChildren(...(items.length ? items : none));
     offerOverlays(kin, chosen);
     draw();
   }
 
   watch(form, update);
   update();
-  setUpPointing(svg, () => plot, select, (from, to) => setFields(form, { from, to }));
   byId("overlays").addEventListener("input", () => setFields(form, { with: all("#overlays :checked").map(({ value }) => value).join(" ") }));
   for (const button of all("[data-last]")) {
     const from = Number(button.dataset.last) ? followed.slice(-button.dataset.last)[0]?.id : "";

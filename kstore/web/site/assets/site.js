@@ -72,7 +72,7 @@ function watch(form, update) {
     choose(Object.fromEntries(new FormData(form)));
     update();
   });
-  addEventListener("hashchange", () => location.hash !== "#main" && (restore(), update()));
+  addEventListener("hashchange", () => (restore(), update()));
 }
 
 function setFields(form, values) {
@@ -167,6 +167,12 @@ for (const node of all("[data-site]")) node.textContent = siteAddress();
 for (const node of all("[data-accessed]")) {
   node.textContent = `. ${location.href.split("#")[0]}, accessed ${new Date().toISOString().slice(0, 10)}.`;
 }
+// Following a link within the page would replace the choices in the address.
+document.querySelector(".skip").addEventListener("click", (event) => {
+  event.preventDefault();
+  byId("main").tabIndex = -1;
+  byId("main").focus();
+});
 byId("load-failed").querySelector("button").addEventListener("click", () => location.reload());
 addEventListener("keydown", (event) => {
   const box = document.querySelector("input[type=search]");

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Self
 import attrs
 
 from kstore.bench.series.change_points import rounded
+from kstore.core.model.revisions import is_whole_commit, short_revision
+from kstore.core.model.text import count, terminal_text
 from kstore.core.model.units import format_change
 from kstore.web.site.files import as_table, from_table
 
@@ -53,15 +55,37 @@ class SeriesLine(NamedTuple):
 
 class ChangeLine(NamedTuple):
     key: str
+    previous: str
+    """The last revision with a result at the old level."""
     revision: str
-    place: str
-    """The revision, or the range of commits that has the change."""
     before: Value
     after: Value
     verdict: str
     note: str = ""
     is_comparable: bool = True
     """Whether the two levels can be compared. If not, `note` says why."""
+    place: str = ""
+    """The revision, or the range of commits that has the change."""
+    link: str = ""
+    """The address of `place` at the repository's host, if that is known."""
+    is_current: bool = False
+    """Whether a recent change tells how its series stands now."""
+
+    def placed(self, commits: int | None, is_range: bool) -> Self:
+        """Blames one commit only if it is known to follow the one with the result before."""
+        is_range = commits != 1 and (is_range or bool(commits) or is_whole_commit(self.revision))
+        ends = (self.previous, self.revision) if is_range else (self.revision,)
+        among = f"in one of {count(commits, 'commit')}" if commits and is_range else ""
+        note = self.note if not self.is_comparable else ", ".join(filter(None, (among, self.note)))
+        place = terminal_text("..".join(map(short_revision, ends)))
+        return self._replace(place=place, note=note)
+
+    def holds_at(self, value: Value) -> bool:
+        """Tells whether a later value is nearer to the new level than to the old one."""
+        before, after = self.before, self.after
+        if isinstance(value, str | None) or isinstance(before, str | None):
+            return value == after
+        return not isinstance(after, str | None) and abs(value - after) < abs(value - before)
 
     @property
     def size(self) -> float:
@@ -103,7 +127,7 @@ class ProjectIndex:
     """The revisions of all branches, oldest first."""
     verdicts: list[VerdictLine]
     recent: list[ChangeLine]
-    """The largest of the recent changes, largest first."""
+    """The recent changes, starting with those that say what is worse now."""
     noise: list[float | None]
     """The noise of each series, in their order."""
     series: str

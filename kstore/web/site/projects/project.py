@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kstore.bench.series.lineage import Lineage
 from kstore.bench.series.recent import summarised_lineage
@@ -18,8 +18,10 @@ from kstore.web.site.projects.index import (
     RevisionLine,
     SeriesLine,
     StaleHistoryError,
+    Value,
     VerdictLine,
 )
+from kstore.web.site.projects.present import commit_url, linked, present_first
 from kstore.web.site.projects.published import HistoryFiles
 from kstore.web.site.projects.revisions import RECENT_REVISIONS, RevisionList
 from kstore.web.site.projects.series import SeriesList
@@ -34,7 +36,6 @@ _BASES_OF_THE_NEWEST = 8
 _UNCONFIRMED = 2
 """A change point needs three values, so only verdicts tell of the newest two revisions."""
 _NOTABLE = (Verdict.REGRESSED, Verdict.FAILED, Verdict.ACCEPTED, Verdict.IMPROVED)
-_MOST_RECENT_CHANGES = 300
 
 
 class Judging(Enum):
@@ -89,18 +90,22 @@ class ProjectMaker(NamedTuple):
         listed = sorted(series.lines.values(), key=lambda line: (line[1:8], line.keys))
         changes = [change for line in listed for change in series.changes.get(line.keys[0], ())]
         verdicts = self._verdicts(name, revisions, lines, old, series)
-        newest = revisions.lineage.revisions[-1]
+        newest, repository = (
+            revisions.lineage.revisions[-1],
+            _repository(revisions.lineage.revisions),
+        )
+        recent = self._recent(revisions.lineage, lines, changes, verdicts, series)
         index = ProjectIndex(
             name=name,
             branch=revisions.lineage.default_branch,
-            commit_url=_commit_url(revisions.lineage.revisions),
+            commit_url=commit_url(repository),
             is_source=bool(self.table.view.manifest(min(newest.variants), "SourceRevision")),
             revisions=lines,
             verdicts=verdicts,
-            recent=self._recent(lines, changes, verdicts, series),
+            recent=list(linked(recent, repository)),
             noise=[series.noise.get(line.keys[0]) for line in listed],
             series=self.files.add(as_table(SeriesLine, listed)),
-            changes=self.files.add(as_table(ChangeLine, changes)),
+            changes=self.files.add(as_table(ChangeLine, linked(changes, repository))),
             chunks=chunks,
             bookmarks=self.files.add(
                 {key: own for key, own in sorted(series.bookmarks.items()) if own}
@@ -165,29 +170,47 @@ class ProjectMaker(NamedTuple):
 
     def _recent(
         self,
+        lineage: Lineage,
         lines: list[RevisionLine],
         changes: list[ChangeLine],
         verdicts: list[VerdictLine],
         series: SeriesList,
     ) -> list[ChangeLine]:
         followed = [line for line in lines if line.followed]
-        recent = {line.id for line in followed[-RECENT_REVISIONS:]}
-        found = [change for change in changes if change.revision in recent]
+        recent = [line.id for line in followed[-RECENT_REVISIONS:]]
         path_of = {(line.base, line.head): line.path for line in verdicts}
+        fresh, lasting = list[ChangeLine](), list[ChangeLine]()
         for line in followed[-_UNCONFIRMED:]:
             if line.base and (path := path_of.get((line.base, line.id))):
-                rows = self.files.read(path, lambda data: from_table(VerdictRow, data["rows"]))
-                note = "too new to know if it lasts"
-                found += (
-                    ChangeLine(key, line.id, line.short, row.base, row.head, row.verdict, note)
-                    for row in rows
-                    if row.verdict in _NOTABLE and (key := series.first_keys.get(row.key))
-                    if not isinstance(row.base, str)
-                )
-        return sorted(found, key=lambda change: -change.size)[:_MOST_RECENT_CHANGES]
+                rows, lasting = self.files.read(path, _rows_and_lasting)
+                fresh += _notable(rows, line.base, line.id, lineage)
+
+        def keyed(found: list[ChangeLine]) -> list[ChangeLine]:
+            keys = series.first_keys
+            return [change._replace(key=keys[change.key]) for change in found if change.key in keys]
+
+        def newest_value(key: str) -> Value:
+            values = (series.values.value(revision, key) for revision in reversed(recent))
+            return next((value for value in values if value is not None), None)
+
+        change_points = [change for change in changes if change.revision in recent]
+        return present_first(keyed(fresh), keyed(lasting), change_points, newest_value)
 
 
-def _commit_url(revisions: Sequence[Revision]) -> str:
+def _rows_and_lasting(data: dict[str, Any]) -> tuple[list[VerdictRow], list[ChangeLine]]:
+    return from_table(VerdictRow, data["rows"]), from_table(ChangeLine, data["lasting"])
+
+
+def _notable(
+    rows: Iterable[VerdictRow], base: str, head: str, lineage: Lineage
+) -> Iterator[ChangeLine]:
+    commits, note = lineage.commits_between(base, head), "too new to know if it lasts"
+    for row in rows:
+        if row.verdict in _NOTABLE and not isinstance(row.base, str):
+            change = ChangeLine(row.key, base, head, row.base, row.head, row.verdict, note)
+            yield change.placed(commits, is_range=False)
+
+
+def _repository(revisions: Sequence[Revision]) -> str:
     stated = (revision.repository or "" for revision in reversed(revisions))
-    url = next(filter(is_web_address, stated), "").rstrip("/").removesuffix(".git")
-    return url and f"{url}/{'commits' if '//bitbucket.org/' in url else 'commit'}/"
+    return next(filter(is_web_address, stated), "").rstrip("/").removesuffix(".git")

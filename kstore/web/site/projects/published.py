@@ -72,6 +72,10 @@ class ChartValues:
         """Gives the values that the earlier build had for a revision, by key."""
         return self._read(self._paths[revision])[revision] if revision in self._paths else {}
 
+    def value(self, revision: str, key: str) -> Value:
+        new = self.new.get(revision, {})
+        return new[key] if key in new else self.published(revision).get(key)
+
     def write(
         self, lines: Sequence[RevisionLine], keys: Collection[str]
     ) -> tuple[list[RevisionLine], list[str]]:

@@ -15,7 +15,7 @@ from kstore.bench.series.revisions import Revision
 from kstore.bench.series.subjects import Subject, SubjectSettings, subjects
 from kstore.bench.series.table import SeriesTable, benchmark_version
 from kstore.core.model.revisions import without_count
-from kstore.core.model.text import count, terminal_text
+from kstore.core.model.text import terminal_text
 from kstore.core.storage.index.observations import Observation
 from kstore.web.site.files import from_table
 from kstore.web.site.projects.index import (
@@ -218,14 +218,7 @@ def _line(subject: Subject, keys: list[str]) -> SeriesLine:
 
 
 def _change_line(key: str, change: Change) -> ChangeLine:
-    commits = f"in one of {count(change.commits, 'commit')}" if change.commits else ""
-    return ChangeLine(
-        key=key,
-        revision=change.revision,
-        place=terminal_text(change.place),
-        before=shown_value(change.before),
-        after=shown_value(change.after),
-        verdict=change.verdict.value,
-        note=terminal_text(change.reason or (commits if change.is_range else "")),
-        is_comparable=not change.reason,
-    )
+    levels = shown_value(change.before), shown_value(change.after)
+    doubt = terminal_text(change.reason or ""), not change.reason
+    line = ChangeLine(key, change.previous, change.revision, *levels, change.verdict.value, *doubt)
+    return line.placed(change.commits, change.is_range)

@@ -1,0 +1,67 @@
+"""Chooses and orders a dashboard's changes, so that it leads with what is worse now."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from kstore.bench.series.verdicts import Verdict
+from kstore.core.model.revisions import is_whole_commit
+from kstore.web.site.projects.index import ChangeLine, Value
+
+_MOST_CHANGES = 300
+_WORSE = (Verdict.REGRESSED, Verdict.FAILED)
+_LINKED_DIGITS = 12
+
+
+def present_first(
+    fresh: Sequence[ChangeLine],
+    lasting: Sequence[ChangeLine],
+    change_points: Sequence[ChangeLine],
+    newest_value: Callable[[str], Value],
+) -> list[ChangeLine]:
+    """Lists what is worse now, then what else has lasted, and last what is past.
+
+    `fresh` changes are too new to have lasted, and are left out once a later result undoes them.
+    Each series' `change_points` are oldest first. Only its last one can still be current.
+    """
+
+    def judged(changes: Iterable[ChangeLine]) -> list[ChangeLine]:
+        return [c._replace(is_current=c.holds_at(newest_value(c.key))) for c in changes]
+
+    fresh = [change for change in judged(fresh) if change.is_current]
+    lasted = judged([*lasting, *{change.key: change for change in change_points}.values()])
+    lasted = [change for change in lasted if change.is_current]
+    sections = (
+        [change for change in fresh if change.verdict in _WORSE],
+        [change for change in lasted if change.verdict in _WORSE],
+        [change for change in lasted if change.verdict not in _WORSE],
+        [change for change in fresh if change.verdict not in _WORSE],
+        change_points,
+    )
+    found: dict[tuple[str, str], ChangeLine] = {}
+    for section in sections:
+        for change in sorted(section, key=lambda change: -change.size):
+            found.setdefault((change.key, change.revision), change)
+    return list(found.values())[:_MOST_CHANGES]
+
+
+def linked(changes: Iterable[ChangeLine], repository: str) -> Iterator[ChangeLine]:
+    """Gives each change the address of its commit, or of its range of commits."""
+    for change in changes:
+        old, new = change.previous[:_LINKED_DIGITS], change.revision[:_LINKED_DIGITS]
+        if not (repository and all(map(is_whole_commit, (change.previous, change.revision)))):
+            link = ""
+        elif ".." not in change.place:
+            link = commit_url(repository) + new
+        elif _is_bitbucket(repository):
+            link = f"{repository}/branches/compare/{new}%0D{old}"
+        else:
+            link = f"{repository}/compare/{old}...{new}"
+        yield change._replace(link=link)
+
+
+def commit_url(repository: str) -> str:
+    """Gives the address that a commit's id completes."""
+    return repository and f"{repository}/{'commits' if _is_bitbucket(repository) else 'commit'}/"
+
+
+def _is_bitbucket(repository: str) -> bool:
+    return "//bitbucket.org/" in repository
