@@ -1083,9 +1083,10 @@ class Store:
         refuses a group of another model. The group's own `testbed` joins it all the same.
 
         `better` and `metric` are needed only where `unit` does not imply them. `statistic` says
-        what the value is, or what to take of the samples (by default their median). `observed_at`
-        is by default now. The other arguments are those of `import_results`, so without `checkout`
-        no settings are read and no process is started.
+        what the value is, or what to take of the samples (by default their median). With `like`,
+        these three must agree with the group. `observed_at` is by default now. The other arguments
+        are those of `import_results`, so without `checkout` no settings are read and no process is
+        started.
         """
         from kstore.bench.formats.options import ImportOptions
         from kstore.bench.importing.recording import measurement

@@ -9,6 +9,7 @@ from kstore.bench.formats.options import ImportOptions
 from kstore.bench.formats.results import Origin, Result
 from kstore.bench.importing.matching import Claim, MismatchError, matching_result, names_operation
 from kstore.bench.importing.reading import Readings
+from kstore.bench.settings import ByName, parse_direction
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.revisions import UNSTATED_TOOL
@@ -16,9 +17,12 @@ from kstore.core.model.revisions import UNSTATED_TOOL
 _DECIDED_BY_LIKE = ("testbed", "suite", "protocol", "environment")
 
 
-def refuse_rival_options(options: ImportOptions) -> None:
+def refuse_rival_options(options: ImportOptions, claim: Claim) -> None:
     for name in (name for name in _DECIDED_BY_LIKE if getattr(options, name)):
         raise InputError(f"--like takes the {name} from its run, so leave out --{name}")
+    better = ByName(options.better, parse_direction).default
+    if better not in (None, claim.better):
+        raise claim.refusal(f"--better is {better}, and that run's is {claim.better}")
 
 
 def join(readings: Readings, claim: Claim, select: str | None) -> None:

@@ -3,9 +3,10 @@
 That run is the claim. The result is restated in the claim's metric, statistic and unit.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from statistics import geometric_mean
+from statistics import NormalDist, geometric_mean
 from typing import NamedTuple, Protocol
 
 from attrs import evolve
@@ -15,9 +16,10 @@ from kstore.bench.formats.home import Home
 from kstore.bench.formats.machines import UNKNOWN
 from kstore.bench.formats.manifests import slug
 from kstore.bench.formats.results import PASSED, Origin, Result
-from kstore.bench.noise import mean, middle
+from kstore.bench.noise import deviation, mean, middle, t_quantile
 from kstore.bench.settings import matches
 from kstore.core.model.conversions import token_of, unit_of
+from kstore.core.model.direction import direction
 from kstore.core.model.errors import AmbiguousError, InputError, abridge
 from kstore.core.model.hardware import is_same_hardware
 from kstore.core.model.json_values import JsonObject
@@ -28,10 +30,11 @@ from kstore.core.model.revisions import (
     UNSTATED_TOOL,
     without_count,
 )
+from kstore.core.model.spellings import dtype_names, known_dtype
 from kstore.core.model.units import format_unit
-from kstore.core.model.workloads import is_revision
+from kstore.core.model.workloads import dtypes_in, is_revision
 from kstore.core.queries.names import resolve_run
-from kstore.core.ranking.groups import NO_METRIC, run_facts
+from kstore.core.ranking.groups import INTERVAL_ENDS, NO_METRIC, run_facts
 from kstore.core.storage.snapshot import Snapshot
 
 AGGREGATIONS: dict[str, Callable[[Sequence[float]], float]] = {
@@ -43,9 +46,9 @@ AGGREGATIONS: dict[str, Callable[[Sequence[float]], float]] = {
     "maximum": max,
 }
 OF_SAMPLES = ("mean", "median", "minimum", "maximum")
-_UNSTATED = (UNSTATED_STATISTIC, "unspecified")
+UNSTATED_STATISTICS = (UNSTATED_STATISTIC, "unspecified")
 
-
+_TAIL = 0.025
 _MOST_LISTED = 20
 _SYNONYMS = {"min": "minimum", "max": "maximum", "geometric_mean": "geomean", "total": "sum"}
 
@@ -79,6 +82,13 @@ class Claim(NamedTuple):
             seen = self.run["metadata"].get("labels", {}).get(HARDWARE_LABEL)
             stated = {"product": seen} if seen else None
         return None if stated is None or stated["product"] == UNKNOWN else stated
+
+    @property
+    def better(self) -> str:
+        """Whether `lower` or `higher` is better in its group, or else `unknown`."""
+        facts = run_facts(self.run)
+        stated = self.workload["spec"].get("better") if self.workload else None
+        return direction(facts.basis.ranked_on[0], facts.unit, stated) or UNKNOWN
 
     @property
     def is_whole(self) -> bool:
@@ -252,11 +262,21 @@ def _refuse_other_parameters(claim: Claim, wanted: JsonObject, result: Result) -
     hidden = Home().hidden
     for name, value in result.parameters.items():
         other = theirs.get(token_of(name.lower()), value)
+        if name.lower() == "dtype" and "dtype" not in theirs:
+            other = _other_dtypes(claim, str(value)) or value
         if other != value and hidden(str(other)) != hidden(str(value)):
             raise claim.refusal(
                 f"the parameter {abridge(name)} is {abridge(str(value))}, and {claim.called} has "
                 f"{abridge(str(other))}"
             )
+
+
+def _other_dtypes(claim: Claim, spelling: str) -> str | None:
+    """Names the claim's dtypes if this is none of them. A kernel has them in its tensors."""
+    specs = (manifest["spec"] for manifest in (claim.workload, claim.operation) if manifest)
+    theirs, dtype = next(filter(None, map(dtypes_in, specs)), []), known_dtype(spelling)
+    is_other = dtype and theirs and dtype not in dtype_names(theirs)
+    return " and ".join(theirs) if is_other else None
 
 
 def _in_claimed_terms(claim: Claim, results: list[Result], checks_statistic: bool) -> list[Result]:
@@ -288,7 +308,7 @@ def _in_claimed_terms(claim: Claim, results: list[Result], checks_statistic: boo
 
 
 def _has_statistic(result: Result, statistic: str) -> bool:
-    is_unstated = result.statistic == UNSTATED_STATISTIC or statistic in _UNSTATED
+    is_unstated = result.statistic == UNSTATED_STATISTIC or statistic in UNSTATED_STATISTICS
     can_derive = bool(result.samples) and statistic in OF_SAMPLES
     return is_unstated or can_derive or statistic in (result.statistic, *result.spread)
 
@@ -323,6 +343,29 @@ def _restated(result: Result, metric: str, statistic: str, unit: str) -> Result:
         samples=[*map(converted, result.samples)],
         spread={name: converted(size) for name, size in spread.items() if size is not None},
     )
+
+
+def with_interval(result: Result) -> Result:
+    """Adds the 95% interval of a median or a mean of samples, by which runs tie."""
+    samples, total, value = sorted(result.samples), len(result.samples), result.value or 0
+    if total < 2 or INTERVAL_ENDS[0] in result.spread:
+        return result
+
+    def is_their(statistic: str) -> bool:
+        if result.statistic in UNSTATED_STATISTICS:
+            return math.isclose(value, AGGREGATIONS[statistic](samples))
+        return result.statistic == statistic
+
+    if is_their("median"):
+        # The number of samples below the true median is binomial. A few samples give their range.
+        beyond = max(0, math.floor(NormalDist(total / 2, total**0.5 / 2).inv_cdf(_TAIL) - 0.5))
+        ends = (samples[beyond], samples[-1 - beyond])
+    elif is_their("mean"):
+        margin = t_quantile(_TAIL, total - 1) * deviation(samples) / math.sqrt(total)
+        ends = (value - margin, value + margin)
+    else:
+        return result
+    return evolve(result, spread={**result.spread, **dict(zip(INTERVAL_ENDS, ends, strict=True))})
 
 
 def _prefer(results: list[Result], test: Callable[[Result], bool]) -> list[Result]:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from itertools import count
-from statistics import NormalDist
 from types import UnionType
 from typing import Any, NamedTuple, SupportsFloat
 
@@ -34,13 +33,14 @@ from kstore.bench.importing.batch import (
 from kstore.bench.importing.matching import (
     AGGREGATIONS,
     OF_SAMPLES,
+    UNSTATED_STATISTICS,
     Claim,
     claim_to_join,
     stated_result,
+    with_interval,
 )
 from kstore.bench.importing.origin import DEFAULT_PROJECT, UNVERSIONED, Provenance
 from kstore.bench.importing.reading import Reading, Readings
-from kstore.bench.noise import deviation, t_quantile
 from kstore.bench.project import NOWHERE
 from kstore.core.manifests.candidates import Code, checked_config, read_candidate
 from kstore.core.model.candidates import PARENT_LABEL, Candidate, Config, config_text
@@ -57,7 +57,7 @@ from kstore.core.model.schemas.kernels import RUN_STATUSES
 from kstore.core.model.times import parse_moment, spell_instant
 from kstore.core.model.workloads import cases_of
 from kstore.core.queries.names import resolve_run
-from kstore.core.ranking.groups import INTERVAL_ENDS, run_facts
+from kstore.core.ranking.groups import run_facts
 from kstore.core.storage.entries import Blob
 from kstore.core.storage.snapshot import Snapshot
 from kstore.core.system.machine import this_machine
@@ -68,7 +68,6 @@ Measured = SupportsFloat | Iterable[SupportsFloat] | None
 _FORMAT = Format("record", lambda file: False, lambda file: ())
 _TEXT_OPTIONS = ("like", "revision", "project", "testbed", "suite", "variant", "branch")
 _LONGEST_VARIANT = 120
-_TAIL = 0.025
 
 
 class Measurement(NamedTuple):
@@ -79,8 +78,8 @@ class Measurement(NamedTuple):
     candidate: Candidate | None
     config: Config
     parent: str | None
-    metric: str | None
-    """The metric that the caller named, while the result's may come from its unit."""
+    stated: Mapping[str, str | None]
+    """The caller's `metric`, `statistic` and `better`, while the result's may be defaults."""
 
 
 class Context(NamedTuple):
@@ -113,7 +112,7 @@ def made_run(given: Measurement, context: Context) -> PendingRun:
     claim = context.claim
     if claim:
         given = _joined(given, claim)
-    result, origin = _with_interval(given.result), _origin(given)
+    result, origin = with_interval(given.result), _origin(given)
     contender, labels = _contender(given, claim, origin), _filing_labels(given, origin)
     if context.parent:
         labels[PARENT_LABEL] = context.parent
@@ -148,12 +147,8 @@ def _repeats_of(moment: datetime) -> Iterator[int]:
 
 def _joined(given: Measurement, claim: Claim) -> Measurement:
     """Restates a measurement in the group's terms. Parameters that the group lacks are config."""
-    result, metric = given.result, run_facts(claim.run).basis.ranked_on[0]
-    if given.metric not in (None, metric):
-        raise claim.refusal(
-            f"the metric is {abridge(given.metric or '')}, and that run's is {metric}; leave out "
-            "`like` to record another metric"
-        )
+    result = given.result
+    _refuse_other_measure(given, claim)
     workload, operation = (own and own["spec"] for own in (claim.workload, claim.operation))
     axes = {token_of(axis.lower()) for case in cases_of(workload, operation) for axis in case.axes}
     rest = {k: v for k, v in result.parameters.items() if token_of(k.lower()) not in axes}
@@ -171,19 +166,18 @@ def _joined(given: Measurement, claim: Claim) -> Measurement:
     )
 
 
-def _with_interval(result: Result) -> Result:
-    """Adds the 95% interval of a median or a mean of samples, by which runs tie."""
-    samples, total = sorted(result.samples), len(result.samples)
-    if total < 2 or result.statistic not in ("median", "mean"):
-        return result
-    if result.statistic == "mean":
-        margin = t_quantile(_TAIL, total - 1) * deviation(samples) / math.sqrt(total)
-        ends = ((result.value or 0) - margin, (result.value or 0) + margin)
-    else:
-        # The number of samples below the true median is binomial. A few samples give their range.
-        beyond = max(0, math.floor(NormalDist(total / 2, total**0.5 / 2).inv_cdf(_TAIL) - 0.5))
-        ends = (samples[beyond], samples[-1 - beyond])
-    return evolve(result, spread=dict(zip(INTERVAL_ENDS, ends, strict=True)))
+def _refuse_other_measure(given: Measurement, claim: Claim) -> None:
+    metric, statistic = run_facts(claim.run).basis.ranked_on
+    theirs = {"metric": metric, "statistic": statistic, "better": claim.better}
+    if statistic in UNSTATED_STATISTICS and given.result.samples:
+        # The group leaves it open, so the statistic only says what to take of the samples.
+        del theirs["statistic"]
+    for name, wanted in theirs.items():
+        if given.stated[name] not in (None, wanted):
+            raise claim.refusal(
+                f"`{name}` is {abridge(given.stated[name] or '')}, and that run's is {wanted}; "
+                f"leave out `{name}` to join its group, or `like` to open another"
+            )
 
 
 def _origin(given: Measurement) -> Origin:
@@ -340,7 +334,8 @@ def measurement(
             'give `better` as "lower", "higher" or "unknown"'
         )
     candidate = None if source is None else read_candidate(source, settings, language)
-    return Measurement(result, options, candidate, settings, parent, metric)
+    stated = {"metric": metric, "statistic": statistic and token_of(statistic), "better": better}
+    return Measurement(result, options, candidate, settings, parent, stated)
 
 
 def _config(given: Mapping[str, object] | None) -> Config:

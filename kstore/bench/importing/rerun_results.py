@@ -9,7 +9,7 @@ from kstore.bench.formats.detection import detect, holds_manifests
 from kstore.bench.formats.files import ResultFile, result_files
 from kstore.bench.formats.machines import environment_spec
 from kstore.bench.formats.options import ImportOptions
-from kstore.bench.importing.matching import load_claim, matching_result
+from kstore.bench.importing.matching import load_claim, matching_result, with_interval
 from kstore.bench.importing.reading import read_files
 from kstore.core.evidence.reruns import NewRun, refuse_other_run, run_among_manifests
 from kstore.core.manifests.sources import Source
@@ -79,7 +79,7 @@ def _run_from_tool(
         raise InvalidInputError(problems)
     results = [result for own in readings.files for result in own.results]
     with reading.file.naming_faults():
-        result = matching_result(claim, results, options.select)
+        result = with_interval(matching_result(claim, results, options.select))
         output, observed = reading.format.kept(reading.file), result.origin.observed_at
         spec = {
             **{field: claim.run["spec"][field] for field in REFERENCES["BenchmarkRun"]},

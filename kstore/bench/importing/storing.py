@@ -64,8 +64,8 @@ def _import_like(
     from kstore.bench.importing.joining import join, refuse_rival_options
     from kstore.bench.importing.matching import claim_to_join
 
-    refuse_rival_options(options)
     claim = repository.read(lambda view: claim_to_join(view, like))
+    refuse_rival_options(options, claim)
     # The group has the direction, so the file need not.
     readings = read_files(files, options._replace(better="unknown"))
     join(readings, claim, options.select)

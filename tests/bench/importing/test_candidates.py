@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import kstore
-from kstore.bench.importing import recording
+from kstore.bench.importing import matching, recording
 from kstore.core.model.candidates import config_of
 from kstore.core.model.hardware import Hardware, visible_difference
 from kstore.core.system import machine
@@ -116,9 +116,33 @@ def test_a_strangers_odd_setting_stays_text(leaderboard, text):
     assert config_of(manifest) == {"k": text}
 
 
-def test_another_metric_is_refused_by_a_group(store, base):
-    with pytest.raises(kstore.InputError, match=r"compile_time.*latency"):
-        store.record("k", 1, "ns", like=base, metric="compile_time")
+@pytest.mark.parametrize(
+    ("name", "theirs", "other"),
+    [
+        ("metric", "latency", "compile_time"),
+        ("better", "lower", "higher"),
+        ("better", "lower", "unknown"),
+        ("statistic", "median", "mean"),
+    ],
+)
+def test_another_measure_is_refused_by_a_group(store, base, name, theirs, other):
+    with pytest.raises(kstore.InputError, match=f"`{name}` is {other}, and that run's is {theirs}"):
+        store.record("k", [1, 1, 4], "ns", like=base, **{name: other})
+    assert store.record("k", [1, 1, 4], "ns", like=base, **{name: theirs}).value == 1
+
+
+def test_a_group_of_no_stated_statistic_takes_one_only_for_samples(store):
+    base = store.record("k", 1, "ns").digest
+    assert store.record("b", [1, 1, 4], "ns", like=base, statistic="mean").value == 2
+    with pytest.raises(kstore.InputError, match="`statistic` is p99"):
+        store.record("b", 3, "ns", like=base, statistic="p99")
+
+
+def test_another_dtype_than_a_kernels_is_no_config(leaderboard, move_to):
+    with pytest.raises(kstore.InputError, match="dtype is fp8, and that run has bf16"):
+        leaderboard.record("k", 1, "us", like="rmsnorm-eager", parameters={"dtype": "fp8"})
+    same = {"dtype": "bfloat16"}
+    assert leaderboard.record("k", 1, "us", like="rmsnorm-eager", parameters=same).rank == 1
 
 
 @pytest.mark.parametrize(
@@ -264,6 +288,14 @@ def test_candidates_are_no_revisions_of_a_project(store):
     assert digests(store.query("label:revision=v1", "label:project=p")) == [row.digest]
 
 
+@pytest.mark.parametrize("statistic", [None, "mean"])
+def test_samples_tie_in_a_group_that_one_value_opened(store, statistic):
+    base = store.record("k", 2, "ms").digest
+    for last in (1.3, 1.301):
+        store.record("b", [0.9, 0.95, 1 + last / 100, last], "ms", like=base, statistic=statistic)
+    assert [row.rank for row in store.rank(base)] == [1, 1, 2]
+
+
 def test_runs_whose_samples_overlap_tie(store):
     samples = [0.9 + step / 50 for step in range(11)]
     first = store.record("k", samples, "ms")
@@ -280,7 +312,7 @@ def test_an_interval_holds_the_true_value_19_times_in_20(statistic, count):
     for _ in range(2000):
         samples = [draw(10, 1) for _ in range(count)]
         result = kstore.Result("k", origin, sum(samples) / count, "ns", statistic, samples=samples)
-        low, high = recording._with_interval(result).spread.values()
+        low, high = matching.with_interval(result).spread.values()
         held += low <= 10 <= high
     assert 0.935 < held / 2000 < 0.99
 

@@ -189,3 +189,11 @@ def test_the_projects_settings_give_a_direction(store, project):
         json.dumps([{"name": "fps", "value": 60, "unit": "x"}]).encode(), checkout="."
     )
     assert store.query()[0].better == "higher"
+
+
+def test_an_import_cannot_give_a_group_another_direction(store):
+    base, result = store.record("k", 2, "ms").digest, [{"name": "k", "unit": "ms", "value": 1}]
+    with pytest.raises(kstore.InputError, match="--better is higher, and that run's is lower"):
+        store.import_results(result, like=base, better="higher")
+    store.import_results(result, like=base, better="lower")
+    assert store.show(base).rank == 2
