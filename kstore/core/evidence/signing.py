@@ -64,6 +64,12 @@ def sign_runs(repository: Repository, runs: Sequence[str], key: PrivateKeySource
 
     def draft(view: Snapshot) -> Iterator[UnsignedStatement]:
         digests = list(dict.fromkeys(_subject(view, run) for run in runs))
+        for run in map(view.runs.with_digest, digests):
+            if run and run.is_submission:
+                raise InputError(
+                    f"{run.name} is a submission, which has no result to sign; measure it with "
+                    "`kstore rerun`"
+                )
         for start in range(0, len(digests), _MOST_EXECUTED):
             part = digests[start : start + _MOST_EXECUTED]
             yield UnsignedStatement(part, {"editions": seen(view, part)})

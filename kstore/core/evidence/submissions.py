@@ -283,7 +283,7 @@ def _take(transaction: Transaction, objects: _Objects) -> Outcome:
 def _refuse_copy(view: Snapshot, objects: _Objects, stored: JsonObject) -> None:
     """Known code may enter a further group, but only with the credit that it has."""
     for run in view.runs.of_contender(digest_text(objects.implementation.digest)):
-        if run.group_id == objects.group.id:
+        if run.group_id == objects.group.id and not run.is_barred_as("RERUN"):
             raise InputError(f"this source and config are in that group already, as {run.name}")
     given = parse_json(objects.implementation.data)
     if any(credit(given) != credit(stored) for credit in (authors_of, license_of)):

@@ -30,6 +30,7 @@ from kstore.core.storage.checking import UnlistedPack
 from kstore.core.storage.entries import Entry
 from kstore.core.storage.folder import PackFolder
 from kstore.core.storage.index.objects import StoredObject
+from kstore.core.storage.index.queue import stored_source
 from kstore.core.storage.local import partial_mirrors
 from kstore.core.storage.purged import EVERY_EDITION, ONE_EDITION, is_permanent
 from kstore.core.storage.repository import Repository
@@ -149,6 +150,10 @@ class _Plan(NamedTuple):
 def _plan(view: Snapshot, folder: PackFolder, request: PurgeRequest) -> _Plan:
     search = _TextSearch(request.text) if request.text else None
     taken, kept = _requested(view, request, search)
+    reruns = dict(_reruns(view, taken))
+    # A submission's reruns are its only results, and would take its place under its name.
+    taken |= {rerun: EVERY_EDITION for rerun, of_submission in reruns.items() if of_submission}
+    kept |= {own: "a rerun of a purged run" for own in reruns if own not in taken}
     named = _named_by(view, taken)
     referrers = _count_referrers(view, taken, named)
     for stored in named:
@@ -162,6 +167,8 @@ def _plan(view: Snapshot, folder: PackFolder, request: PurgeRequest) -> _Plan:
             kept[stored] = "a file that only purged objects came with"
         else:
             taken[stored] = ONE_EDITION
+    sources = filter(None, (stored_source(view, stored.digest) for stored in named))
+    kept |= {source: "the source of a purged run" for source in sources if source not in taken}
     gone = _gone_digests(view, taken)
     about = [found for digest in sorted(gone) for found in view.statements.mentioning(digest)]
     for digest in sorted({statement.digest for statement in about}):
@@ -201,6 +208,17 @@ def _requested(
         if why := _why_permanent(view, stored):
             raise InputError(f"{short(stored.digest)} is {why}, and cannot be purged")
     return taken, kept
+
+
+def _reruns(view: Snapshot, taken: Collection[StoredObject]) -> Iterator[tuple[StoredObject, bool]]:
+    """Yields runners' reruns of the runs that go, each with whether its claim is a submission."""
+    for claim in filter(None, map(view.runs.with_digest, sorted(_gone_digests(view, taken)))):
+        for statement in filter(view.authority.trusts, view.statements.mentioning(claim.digest)):
+            rerun = view.runs.with_digest(statement.subject)
+            is_rerun = statement.type == StatementType.RERUN and statement.subject != claim.digest
+            if is_rerun and rerun and rerun.contender == claim.contender:
+                for stored in view.objects.all_with_digest(rerun.digest):
+                    yield stored, claim.is_submission
 
 
 def _unlisted(

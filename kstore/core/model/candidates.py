@@ -29,6 +29,10 @@ PARENT_LABEL = "parent"
 SUBMITTED = "kstore-submission"
 """The `sourceNative.source` of a run that asks to be measured, and claims no value."""
 
+SUBMITTED_STATUS = "submitted"
+"""What listings call a submission that runners have not found correct. Its manifest says `passed`,
+since KernelIndex's schema has no status for a run that is yet to be made."""
+
 CONFIG_BUILD = "config"
 """KernelIndex's schema has no field for a config, so it is the build variant of this name."""
 

@@ -12,6 +12,7 @@ from operator import ge, gt, le, lt
 from typing import NamedTuple
 
 from kstore.core.evidence.policy import level_named
+from kstore.core.model.candidates import SUBMITTED_STATUS
 from kstore.core.model.errors import InputError, abridge, suggest
 from kstore.core.model.kinds import API_VERSIONS
 from kstore.core.model.other_kinds import KIND_PATTERN, is_other_kind
@@ -171,7 +172,8 @@ def _shape(name: str, value: str) -> Term:
 def _status(name: str, value: str) -> Term:
     from kstore.core.model.schemas import kernels, serving
 
-    return _choice(name, value, ("failed", *kernels.RUN_STATUSES, *serving.RUN_STATUSES))
+    stated = (*kernels.RUN_STATUSES, *serving.RUN_STATUSES)
+    return _choice(name, value, ("failed", SUBMITTED_STATUS, *stated))
 
 
 def _choice(name: str, value: str, choices: Iterable[str]) -> Term:

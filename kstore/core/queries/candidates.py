@@ -16,7 +16,7 @@ from kstore.core.model.terms import Term
 from kstore.core.queries.names import resolve_run
 from kstore.core.queries.provenance import code_origin
 from kstore.core.ranking.group_facts import FactsReader
-from kstore.core.ranking.groups import NO_METRIC, PASSING_STATUSES
+from kstore.core.ranking.groups import NO_METRIC
 from kstore.core.ranking.rows import RowMaker
 from kstore.core.storage.index.queue import stored_source
 from kstore.core.storage.index.runs import IndexedRun
@@ -73,8 +73,8 @@ def measured(view: Snapshot, like: str, code: bytes | None, config: Config) -> l
 
     def is_in_group(run: IndexedRun) -> bool:
         basis = maker.group(run.group_id).basis
-        if run.value is None and run.status in PASSING_STATUSES:
-            # A submission has only asked to be measured.
+        if run.is_submission:
+            # Only its reruns were measured.
             return False
         # A run that failed has no measure, and so stands for every group of its setup.
         return basis == group.basis or (

@@ -33,6 +33,7 @@ class RunRow:
     kind: str
     name: str
     status: str | None = None
+    """The manifest's status, or `submitted` for a submission that has not passed."""
     observed_at: str | None = None
     comparison_key: str | None = None
     """The hash that names the run's group, or None while the run's workload is absent."""
@@ -180,7 +181,7 @@ class RowMaker:
             digest=run.digest,
             kind=group.basis.run_kind,
             name=run.name,
-            status=run.status,
+            status=run.shown_status,
             observed_at=run.observed_at,
             comparison_key=group.key,
             group=group.ref,

@@ -102,7 +102,9 @@ class _Scorer:
         self._problems: dict[int, Hashable] = {}
 
     def can_be_judged(self, run: IndexedRun) -> bool:
-        """Tells whether a run's direction is known. Without one, a failure is no loss."""
+        """Tells whether a run was made and has a direction. Without one, a failure is no loss."""
+        if run.is_submission and not run.is_measured:
+            return False
         group = self._maker.group(run.group_id)
         if run.ranked_value is None:
             return group.stated_better != UNKNOWN

@@ -254,3 +254,69 @@ def test_actionlint_accepts_the_guides_workflow(tmp_path):
         [program("actionlint"), "-"], input=workflow.encode(), capture_output=True
     )
     assert done.returncode == 0, done.stdout.decode()
+
+
+@pytest.fixture
+def answer(board, keys):
+    """Signs what a harness printed for a claim."""
+
+    def sign(claim, **stated):
+        result = json.dumps([{"name": "softmax", "unit": "ns", **stated}]).encode()
+        return board.rerun(claim, key=keys.runner, result=result)
+
+    return sign
+
+
+def test_a_submission_has_passed_only_once_a_runner_says_so(board, submit, answer):
+    good, wrong, flaky, waiting = (submit(n, n) for n in ("good", "wrong", "flaky", "waiting"))
+    for claim in (good, flaky):
+        answer(claim, value=500)
+    for claim in (wrong, flaky):
+        answer(claim, status="incorrect_numerical")
+    rows = {row.digest: row.status for row in board.log()}
+    assert [rows[d] for d in (good, wrong, flaky, waiting)] == ["passed", *["submitted"] * 3]
+    for status in ("passed", "submitted"):
+        found = {row.digest for row in board.query(f"status:{status}")}
+        assert found == {digest for digest in rows if rows[digest] == status}
+    assert {s.contender: s.passed for s in board.score() if s.passed == 0} == {
+        "wrong": 0,
+        "flaky": 0,
+    }
+    points = [point for series in board.history() for point in series.points]
+    # The claim and its rival are of one revision, and so make one point.
+    assert sorted(p.value for p in points if p.status == "passed") == [500, 1010]
+
+
+def test_submissions_whose_samples_overlap_tie(board, submit, answer):
+    for name, shift in (("one", 0), ("two", 1)):
+        answer(submit(name, name), samples=[shift + time for time in (450, 480, 500, 520, 550)])
+    assert [(row.name, row.rank) for row in board.rank("one")[:3]] == [
+        ("one", 1),
+        ("two", 1),
+        ("claim", 2),
+    ]
+
+
+def test_a_signature_cannot_take_a_submission_off_the_queue(board, keys, submit):
+    with pytest.raises(kstore.InputError, match="no result to sign"):
+        board.sign(submit("mine", "code"), key=keys.runner)
+    assert _pending(board) == ["mine"]
+
+
+def test_a_copy_of_measured_code_is_told_the_originals_name(submit, answer):
+    answer(submit("mine", "code"), value=500)
+    with pytest.raises(kstore.InputError, match=r"already, as mine$"):
+        submit("copy", "code")
+
+
+def test_a_purged_submission_takes_its_reruns_and_its_source_is_pointed_out(
+    board, keys, submit, answer
+):
+    spam = submit("spam", "a secret")
+    answer(spam, value=500)
+    rerun = answer("claim", value=1000).run.digest
+    done = board.purge(spam, "claim", reason="spam", key=keys.root)
+    assert {row.name for row in board.log()} == {"claim-rerun", "rival"}
+    kept = {item.why: item.digest for item in done.kept}
+    assert kept["a rerun of a purged run"] == rerun
+    assert board.cat(kept["the source of a purged run"]) == b"a secret"

@@ -5,22 +5,27 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from kstore.core.model.candidates import SUBMITTED_STATUS
 from kstore.core.model.digests import digest_bytes, digest_text
 from kstore.core.ranking.groups import PASSING_STATUSES
 from kstore.core.storage.index.objects import Objects, StoredObject
-from kstore.core.storage.index.runs import Group, Groups, is_barred_as
+from kstore.core.storage.index.runs import SHOWN_STATUS, Group, Groups, is_barred_as
 from kstore.core.storage.index.schema import finds
 
 _STANDING_RUNS = (
     "FROM runs r LEFT JOIN standing s USING (seq)"
     f" WHERE NOT {is_barred_as('RETRACTED', 'SUPERSEDED', 'RERUN')}"
+    f" AND {SHOWN_STATUS} != '{SUBMITTED_STATUS}'"
 )
-_SELECT = f"SELECT r.observed, r.seq, r.grp, r.contender, r.status, r.value {_STANDING_RUNS}"
+_SELECT = (
+    "SELECT r.observed, r.seq, r.grp, r.contender, r.status, coalesce(r.value, s.measured)"
+    f" {_STANDING_RUNS}"
+)
 _LISTED = "IN (SELECT value FROM json_each(?))"
 
 
 class Observation(NamedTuple):
-    """A run that is neither retracted, superseded nor a rerun."""
+    """A run that is neither retracted, superseded nor a rerun, nor still `submitted`."""
 
     observed: int
     seq: int

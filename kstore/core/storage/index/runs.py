@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 
 from kstore.core.evidence.levels import Witness, median
 from kstore.core.evidence.policy import LEVELS, Level
+from kstore.core.model.candidates import SUBMITTED_STATUS
 from kstore.core.model.digests import digest_bytes, digest_text
 from kstore.core.model.direction import Better, direction
 from kstore.core.model.json_values import JsonObject, parse_json
 from kstore.core.model.kinds import REFERENCES, REVISION_KINDS
 from kstore.core.ranking.groups import (
     NO_METRIC,
+    PASSING_STATUSES,
     GroupBasis,
     Quantity,
     RunFacts,
@@ -88,6 +90,13 @@ def is_barred_as(*codes: str) -> str:
     """Returns SQL that tells whether the evidence holds one of these codes against a run."""
     found = " OR ".join(f"instr(s.barred || ' ', '{code} ')" for code in codes)
     return f"(s.barred NOT NULL AND ({found}))"
+
+
+IS_SUBMISSION = f"(r.value IS NULL AND r.unit NOT NULL AND r.status IN {PASSING_STATUSES})"
+SHOWN_STATUS = (
+    f"CASE WHEN {IS_SUBMISSION} AND (s.measured IS NULL OR {is_barred_as('DISPUTED')})"
+    f" THEN '{SUBMITTED_STATUS}' ELSE r.status END"
+)
 
 
 class Group(NamedTuple):
@@ -259,6 +268,17 @@ class IndexedRun(NamedTuple):
     @property
     def is_measured(self) -> bool:
         return self.measured is not None
+
+    @property
+    def is_submission(self) -> bool:
+        """Whether the run names a measure and claims no value. `IS_SUBMISSION` is the same."""
+        return self.value is None and self.unit is not None and self.status in PASSING_STATUSES
+
+    @property
+    def shown_status(self) -> str:
+        """The status in listings and terms, which `SHOWN_STATUS` gives in SQL."""
+        has_passed = self.is_measured and not self.is_barred_as("DISPUTED")
+        return SUBMITTED_STATUS if self.is_submission and not has_passed else self.status
 
     @property
     def ranked_value(self) -> float | None:

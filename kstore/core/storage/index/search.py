@@ -319,7 +319,7 @@ class _Query:
             is_listed = f"instr(',' || measure, ',' || {value} || '·')"
             return f"r.grp IN (SELECT id FROM groups WHERE {is_first} OR {is_listed})"
         column = {
-            "status": "r.status",
+            "status": runs.SHOWN_STATUS,
             "observed": "r.observed",
             "dated": runs.DATED,
             "evidence": runs.STRENGTH,
