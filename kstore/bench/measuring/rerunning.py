@@ -18,7 +18,14 @@ import attrs
 
 from kstore.bench.importing.rerun_results import ResultOptions, read_rerun
 from kstore.core.evidence.key_files import PrivateKeySource, key_files_beside, load_private_key
-from kstore.core.evidence.reruns import NewRun, Rerun, judge_rerun, outcome_of, sign_rerun
+from kstore.core.evidence.reruns import (
+    NewRun,
+    Rerun,
+    judge_rerun,
+    outcome_of,
+    resolve_claim,
+    sign_rerun,
+)
 from kstore.core.manifests.sources import Source
 from kstore.core.model.candidates import config_of, file_name_of
 from kstore.core.model.digests import digest_of, hash_json
@@ -87,7 +94,7 @@ def rerun(
         raise InputError("give either a result or a command")
     # The key and the claim are checked first, so that a long command is not run in vain.
     private = load_private_key(key)
-    claim = repository.read(lambda view: resolve_run(view, run).digest)
+    claim = repository.read(lambda view: resolve_claim(view, run))
     if result is None:
         new, log = _Harness(repository, private, harness, options).measure(claim)
     else:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import attrs
 
-from kstore.core.evidence.levels import Agreement, rerun_outcome
+from kstore.core.evidence.levels import Agreement, judge, rerun_outcome
 from kstore.core.evidence.signing import Signed, UnsignedStatement, seen, sign_and_store
 from kstore.core.manifests.checks import UNKNOWN_SHAPE
 from kstore.core.manifests.sources import Source, read_entries
@@ -90,6 +90,18 @@ def _is_named(entry: Entry, select: str) -> bool:
     prefix = select.removeprefix(DIGEST_PREFIX)
     is_prefix = len(prefix) >= 4 and entry.digest.hex().startswith(prefix)
     return is_prefix or fnmatchcase(entry.name or "", select)
+
+
+def resolve_claim(view: Snapshot, name: str) -> str:
+    """Finds the run to measure again. A rerun that is listed under its claim cannot be one."""
+    run = resolve_run(view, name)
+    if run.is_barred_as("RERUN"):
+        claim = resolve_run(view, str(judge(load_case(view, run), view.authority).rerun_of))
+        raise InputError(
+            f"{run.name} is itself a rerun, and what measures it would not count for its claim; "
+            f"rerun {claim.name} ({short(claim.digest)})"
+        )
+    return run.digest
 
 
 def sign_rerun(repository: Repository, claim: str, new: NewRun, key: PrivateKey) -> Signed:

@@ -24,6 +24,7 @@ from kstore.core.model.errors import (
 from kstore.core.model.json_places import line_of
 from kstore.core.model.json_values import Json, JsonObject, parse_json, plain_json
 from kstore.core.model.kinds import REVISION_KINDS, RUN_KINDS, WORKLOAD_KINDS, manifest_of
+from kstore.core.model.schemas.own import SUBMISSION_FORMAT
 from kstore.core.model.source_notes import source_note
 from kstore.core.storage.checking import manifest_entries, manifest_entry, statement_entry
 from kstore.core.storage.entries import Entry, Parcel, in_blocks
@@ -40,6 +41,7 @@ UNKNOWN_SHAPE = (
     "expected a manifest (apiVersion, kind, metadata, spec), a list of them, a record, a "
     "submission or a signed statement; for a benchmark tool's output, use `kstore import`"
 )
+_WRITTEN_BY_SUBMIT = "`kstore submit` wrote this file, so take it with `kstore add --submission`"
 
 _LINES_AT_ONCE = 48
 _MOST_LOCATED_FAULTS = 100
@@ -302,7 +304,8 @@ def _unexpected(value: Json, path: FieldPath) -> Iterator[Fault]:
     except FaultyValueError as error:
         yield from error.faults
     else:
-        yield Fault(path, UNKNOWN_SHAPE)
+        is_sent = isinstance(value, dict) and value.get("format") == SUBMISSION_FORMAT
+        yield Fault(path, _WRITTEN_BY_SUBMIT if is_sent else UNKNOWN_SHAPE)
 
 
 def _data_source(row: JsonObject) -> JsonObject:

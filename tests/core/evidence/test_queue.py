@@ -320,3 +320,11 @@ def test_a_purged_submission_takes_its_reruns_and_its_source_is_pointed_out(
     kept = {item.why: item.digest for item in done.kept}
     assert kept["a rerun of a purged run"] == rerun
     assert board.cat(kept["the source of a purged run"]) == b"a secret"
+
+
+def test_a_listed_rerun_cannot_be_measured_in_its_claims_place(board, answer):
+    listed = answer("claim", value=1000).run.digest
+    with pytest.raises(kstore.InputError, match=r"is itself a rerun.*; rerun claim "):
+        answer(listed, value=3000)
+    heir = answer("rival", value=2000).run.digest
+    assert answer(heir, value=2000).agrees

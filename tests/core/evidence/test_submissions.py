@@ -179,3 +179,8 @@ def test_a_harness_gets_a_submissions_source_and_config(leaderboard, submit):
     assert (leader.name, leader.measured, leader.evidence) == ("mine", 7000, "verified")
     rival = leaderboard.record("rival", 8, "us", like="mine", testbed="NVIDIA H100")
     assert (rival.group, rival.rank) == (leader.group, 2)
+
+
+def test_a_plain_add_of_a_submission_names_the_flag(leaderboard, submit):
+    with pytest.raises(kstore.InputError, match="add --submission"):
+        leaderboard.add(submit().path)
