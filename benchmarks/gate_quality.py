@@ -288,9 +288,9 @@ def main() -> None:
     report_replay("all", total)
 
     print(SIMULATION_HEADER)
-    rng = random.Random(1)
-    noises = [partial(rng.choice, own) for own in residuals(suites)]
     for earlier in (LEAST_EARLIER, HISTORY_WINDOW) if arguments.trials else ():
+        rng = random.Random(earlier)
+        noises = [partial(rng.choice, own) for own in residuals(suites)]
         report_simulation(earlier, simulate(noises, earlier, arguments.trials, rng))
 
 

@@ -28,11 +28,9 @@ _LEAST_OF_THE_BAR = 0.5
 
 _LARGEST_OWN_SPIKE = math.log(2)
 _SPIKE_MARGIN = 3.0
-_SPIKIEST = 5
+_SPIKIEST = 6
 _MOST_ADDED_TO_A_SPIKE = 0.08
 _LARGEST_SHARED_SPIKE = math.log(1.4)
-_TIMINGS_A_SPIKE = 100
-"""Beyond twice this many timings, the largest shared spike grows with their number."""
 
 _CONFIRMING = 3
 _LASTING_DEVIATIONS = 4.0
@@ -97,7 +95,7 @@ def departures(suite: Sequence[Costs], tail: float) -> list[Departure | None]:
     worse, better = (_spikes(series, sign) for sign in (1, -1))
     found: list[Departure | None] = [None] * len(suite)
     for row, at in enumerate(judged):
-        departure, past = _departure(series[row], tail), plain[row][:-1]
+        departure, past = _departure(series[row], tail, _weight(series) ** 2), plain[row][:-1]
         own, shared = worse if departure.least > 0 else better
         found[at] = departure._replace(
             bar=max(departure.bar, min(own[row], _LARGEST_OWN_SPIKE)),
@@ -136,14 +134,15 @@ def lasting_rises(suite: Sequence[Costs], least: Sequence[float]) -> list[Rise |
     return found
 
 
-def _departure(costs: list[float], tail: float) -> Departure:
+def _departure(costs: list[float], tail: float, more_degrees: float = 1) -> Departure:
+    """The assumed noise adds a degree of freedom, and a large suite's shared spike many more."""
     *past, head = costs
     noise, recent = _noise(past), past[-_LEVEL_WINDOW:]
     is_on_level = abs(past[-1] - median(recent)) <= _OFF_LEVEL * noise
     expected = (median(recent),) if is_on_level else _expected(past, noise)
     # A median of n values has about π/2n times the variance of one.
     spread = noise * math.sqrt(1 + math.pi / (2 * len(recent)))
-    bar = t_quantile(tail, _degrees(past) + 1) * spread
+    bar = t_quantile(tail, _degrees(past) + more_degrees) * spread
     usual = min(_USUAL * spread, _NEVER_USUAL)
     return Departure(head - max(expected), head - min(expected), bar, usual)
 
@@ -184,11 +183,17 @@ def _spikes(series: list[list[float]], sign: int) -> tuple[list[float], float]:
     Shared hosts make spikes far beyond a bell curve, and what came and went before is no news.
     """
     own = [_largest_spike([sign * cost for cost in costs[:-1]]) for costs in series]
+    ranked = sorted(own, reverse=True) or [0.0]
     # A benchmark that has been quiet so far runs on the hosts that made the others spike.
-    spiky = sorted(own, reverse=True)[min(len(own) // 4, _SPIKIEST)] if own else 0.0
-    # Some benchmark of a very large suite has its first great spike in almost every job.
-    most = _LARGEST_SHARED_SPIKE * max(len(own) / _TIMINGS_A_SPIKE - 1, 1)
-    return own, min(_SPIKE_MARGIN * spiky, most)
+    shared = min(_SPIKE_MARGIN * ranked[len(own) // 6], _LARGEST_SHARED_SPIKE)
+    # Where great spikes are common, a very large suite has a greater one in almost every job.
+    beyond = _SPIKE_MARGIN * max(ranked[:_SPIKIEST][-1] - _LARGEST_SHARED_SPIKE, 0)
+    return own, shared + min(beyond, _LARGEST_SHARED_SPIKE * (_weight(series) - 1))
+
+
+def _weight(suite: Sequence[Costs]) -> float:
+    """Tells how much a suite's common experience counts: 1, and 1 more for each 100 beyond 200."""
+    return max(len(suite) / 100 - 1, 1)
 
 
 def _largest_spike(past: list[float]) -> float:
