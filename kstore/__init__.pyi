@@ -23,9 +23,13 @@ from kstore.bench.series.history import Change as Change
 from kstore.bench.series.history import Point as Point
 from kstore.bench.series.history import Series as Series
 from kstore.bench.series.lasting import LastingSlowdown as LastingSlowdown
+from kstore.bench.series.notes import ComparisonNote as ComparisonNote
+from kstore.bench.series.notes import NoteCode as NoteCode
 from kstore.bench.series.revisions import Revision as Revision
 from kstore.bench.series.verdicts import Basis as Basis
 from kstore.bench.series.verdicts import Verdict as Verdict
+from kstore.bench.settings import Acceptance as Acceptance
+from kstore.bench.settings import Bound as Bound
 from kstore.core.evidence.corrections import CurrentPolicy as CurrentPolicy
 from kstore.core.evidence.key_files import load_private_key as load_private_key
 from kstore.core.evidence.key_files import load_public_key as load_public_key

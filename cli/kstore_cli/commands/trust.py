@@ -90,7 +90,7 @@ def remove(public_key: str, as_json: bool) -> None:
 @trust_command.command("list")
 @options.listing_options
 def list_keys(listing: Listing) -> None:
-    """List the roots, in the order of their chain, and their runners and sealers.
+    """List the roots in their order, and their runners and sealers.
 
     \b
     Example:

@@ -34,7 +34,7 @@ _LONGEST_WAIT_SECONDS = 60
 _Result = TypeVar("_Result")
 
 
-class Attempt(NamedTuple):
+class JobAttempt(NamedTuple):
     """One execution of `kstore ci`. The runs that it stores have its words as a label."""
 
     pipeline: str
@@ -43,7 +43,7 @@ class Attempt(NamedTuple):
     own: str
 
     @classmethod
-    def of(cls, variables: Mapping[str, str], pipeline: str, number: str, *job: str) -> Attempt:
+    def of(cls, variables: Mapping[str, str], pipeline: str, number: str, *job: str) -> JobAttempt:
         """Makes a new attempt, given the names of the variables that describe it."""
         names = short(hash_json([variables.get(name) for name in job]))
         run, attempt = (variables.get(name, "-") for name in (pipeline, number))
@@ -61,7 +61,7 @@ class Attempt(NamedTuple):
 class CiHost(NamedTuple):
     """What the service that runs a job offers it. Outside GitHub and GitLab, that is nothing."""
 
-    attempt: Attempt
+    attempt: JobAttempt
     testbed: str | None = None
     """The runner's system and architecture."""
     summary_file: Path | None = None
@@ -111,7 +111,7 @@ def _github(variables: Mapping[str, str]) -> CiHost:
         )
     runner = (variables.get(name) for name in ("RUNNER_OS", "RUNNER_ARCH"))
     return CiHost(
-        attempt=Attempt.of(
+        attempt=JobAttempt.of(
             variables, "GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT", "GITHUB_JOB", "KSTORE_ACTION_JOB"
         ),
         testbed="-".join(filter(None, runner)).lower() or None,
@@ -156,7 +156,7 @@ def _gitlab(variables: Mapping[str, str]) -> CiHost:
             advice="it takes an access token with the scope `api` in GITLAB_TOKEN",
         )
     return CiHost(
-        attempt=Attempt.of(variables, "CI_PIPELINE_ID", "CI_JOB_ID", "CI_JOB_NAME"),
+        attempt=JobAttempt.of(variables, "CI_PIPELINE_ID", "CI_JOB_ID", "CI_JOB_NAME"),
         testbed=variables.get("CI_RUNNER_EXECUTABLE_ARCH", "").replace("/", "-") or None,
         api=api,
         pull_request=number and quote(number, safe=""),

@@ -33,7 +33,7 @@ from kstore.bench.measuring.plan import EVERY_BENCHMARK, OUT, Plan, filled_in, m
 from kstore.bench.measuring.sides import last_lines
 from kstore.bench.project import Workspace, text_at
 from kstore.bench.series.comparison import Comparison
-from kstore.bench.series.notes import Note, NoteCode
+from kstore.bench.series.notes import ComparisonNote, NoteCode
 from kstore.bench.settings import Setting, Settings
 from kstore.core.evidence.key_files import PublicKeySource
 from kstore.core.evidence.trust import pin_root
@@ -103,7 +103,7 @@ class _Job:
         self._host = read_host(os.environ)
         self._testbed = options.testbed or self._host.testbed
         self._warnings: list[str] = []
-        self._notes: list[Note] = []
+        self._notes: list[ComparisonNote] = []
         self._base: str | None = None
         """The commit that the checked-out change is based on."""
 
@@ -211,7 +211,9 @@ class _Job:
         try:
             return self._workspace.checkout.settings_at(self._base)
         except (GitError, InputError) as error:
-            self._notes.append(Note(NoteCode.GATE_NOT_READ, cause=str(error).partition("\n")[0]))
+            self._notes.append(
+                ComparisonNote(NoteCode.GATE_NOT_READ, cause=str(error).partition("\n")[0])
+            )
             return self._settings
 
     def _gates(self, merged: Settings) -> list[Workspace]:
@@ -224,7 +226,9 @@ class _Job:
         keys = (key for key in own._fields if key not in _NO_PART_OF_THE_GATE)
         changed = [key.replace("_", "-") for key in keys if getattr(held, key) != getattr(own, key)]
         if changed:
-            keys_note = Note(NoteCode.GATE_NOT_YET_CHANGED, keys=", ".join(changed), file=own.file)
+            keys_note = ComparisonNote(
+                NoteCode.GATE_NOT_YET_CHANGED, keys=", ".join(changed), file=own.file
+            )
             self._notes.append(keys_note)
         first = self._workspace.with_settings(held._replace(file=own.file))
         return [first, self._workspace] if changed else [first]
@@ -385,7 +389,7 @@ class _Job:
             comparison = attrs.evolve(comparison, head=attrs.evolve(comparison.head, id=change[0]))
         if imported.problems:
             problem = str(imported.problems[0])
-            comparison = comparison.noting(Note(NoteCode.UNREAD_RESULTS, problem=problem))
+            comparison = comparison.noting(ComparisonNote(NoteCode.UNREAD_RESULTS, problem=problem))
         return comparison.noting(*self._notes)
 
     def _publish(self, report: CiReport, mirror: JobMirror, build_pages: PageBuilder) -> CiReport:

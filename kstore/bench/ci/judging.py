@@ -20,7 +20,7 @@ from kstore.bench.series.comparison import (
 )
 from kstore.bench.series.history import Series, history
 from kstore.bench.series.lineage import Base
-from kstore.bench.series.notes import Note, NoteCode
+from kstore.bench.series.notes import ComparisonNote, NoteCode
 from kstore.bench.series.revisions import Revision
 from kstore.bench.series.subjects import Subject
 from kstore.bench.series.table import SeriesTable
@@ -62,7 +62,7 @@ def compare_own_results(
         return _without_other_jobs(found, imported, settings)
 
     removed: list[ComparisonRow] = []
-    why = Note(NoteCode.NO_BASE, testbed=imported.testbeds[0])
+    why = ComparisonNote(NoteCode.NO_BASE, testbed=imported.testbeds[0])
     try:
         found = compared_with(base)
         if any(row.base_run and row.head_run for row in found.rows):
@@ -71,7 +71,7 @@ def compare_own_results(
         pass
     except NothingInCommonError as error:
         if removed := _all_removed(history(table, project=own.project), head.id, testbed, imported):
-            why = Note(NoteCode.NOTHING_IN_COMMON, why=str(error))
+            why = ComparisonNote(NoteCode.NOTHING_IN_COMMON, why=str(error))
     alone = compared_with(head)
     faults = (r for r in alone.rows if r.basis is Basis.BUDGET or r.verdict is Verdict.FAILED)
     rows = [attrs.evolve(r, base=None, ratio=None, base_status=None, base_run=None) for r in faults]
@@ -153,7 +153,7 @@ def remeasured(
         plan = plan_for(sorted(names), filter_for(_names_in_tool(suspects, settings.renamed)))
         paired = bench(plan, base, head if is_commit(head) else None)
     except InputError as error:
-        note = Note(NoteCode.NOT_REMEASURED, cause=str(error).partition("\n")[0])
+        note = ComparisonNote(NoteCode.NOT_REMEASURED, cause=str(error).partition("\n")[0])
         return reassemble(comparison, comparison.rows, settings, notes=[note])
 
     settled = {row: found for row in suspects if (found := _settled(row, paired.rows))}
@@ -161,7 +161,9 @@ def remeasured(
     left = [row for row in suspects if row not in settled]
     shifts = (s for s in comparison.shifts if not _is_cleared(s, suspects, settled))
     code = NoteCode.PARTLY_REMEASURED if left else NoteCode.REMEASURED
-    notes = [Note(code, suspects=len(suspects), base=short_revision(base), left=len(left))]
+    notes = [
+        ComparisonNote(code, suspects=len(suspects), base=short_revision(base), left=len(left))
+    ]
     notes += (note for note in paired.notes if note.code not in _ONLY_FOR_BENCH)
     return reassemble(comparison, rows, settings, shifts=shifts, notes=notes)
 

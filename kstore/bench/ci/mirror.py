@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import NamedTuple, TypeVar
 
-from kstore.bench.ci.hosts import Attempt
+from kstore.bench.ci.hosts import JobAttempt
 from kstore.bench.ci.past import OwnResults, Past, find_past
 from kstore.bench.formats.options import Imported
 from kstore.bench.project import Workspace
@@ -51,7 +51,7 @@ class JobStore(NamedTuple):
     def read(self, work: Callable[[SeriesTable], _Result], gate: Workspace) -> _Result:
         return self.repository.read(lambda view: work(SeriesTable(view, gate)))
 
-    def refuse_rivals(self, attempt: Attempt) -> None:
+    def refuse_rivals(self, attempt: JobAttempt) -> None:
         """Raises `InputError` if two jobs of one pipeline would share their series."""
         if self.read(lambda table: self.own.has_rival(table, attempt), self.workspace):
             testbed = abridge(self.own.imported.testbeds[0])
@@ -151,7 +151,7 @@ class JobMirror:
             f"there is no mirror at {self._urls[-1]} yet; a job on the default branch makes it"
         )
 
-    def push(self, store: JobStore, attempt: Attempt) -> None:
+    def push(self, store: JobStore, attempt: JobAttempt) -> None:
         """Pushes the results. Of two rivals that do so at once, the later raises `InputError`."""
         with open_transport(self._urls[-1]) as transport:
             self._warnings += push(store.repository, transport).warnings

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-from kstore.bench.ci.hosts import Attempt
+from kstore.bench.ci.hosts import JobAttempt
 from kstore.bench.formats.options import Imported
 from kstore.bench.project import uncommitted_revision
 from kstore.bench.series.lineage import Base
@@ -64,7 +64,7 @@ class OwnResults(NamedTuple):
         wanted = {placings[group].benchmark for group in self.groups & placings.keys()}
         return any(placings[group].benchmark in wanted for group in theirs & placings.keys())
 
-    def has_rival(self, table: SeriesTable, attempt: Attempt) -> bool:
+    def has_rival(self, table: SeriesTable, attempt: JobAttempt) -> bool:
         """Tells whether another job of the same pipeline has results in these very series."""
         for variant in self.imported.variants:
             runs = [

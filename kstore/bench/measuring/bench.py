@@ -10,7 +10,7 @@ from kstore.bench.measuring.plan import Plan
 from kstore.bench.measuring.sides import SideRunner, Target
 from kstore.bench.project import Workspace
 from kstore.bench.series.comparison import Comparison
-from kstore.bench.series.notes import Note, NoteCode
+from kstore.bench.series.notes import ComparisonNote, NoteCode
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.progress import Progress, no_progress
 from kstore.core.storage.repository import STORE_FOLDER, Repository
@@ -46,9 +46,9 @@ def bench(
     old = Target(plan.commit(base), "base")
     notes = []
     if old.commit == new.commit and not new.changes:
-        notes.append(Note(NoteCode.SAME_COMMIT))
+        notes.append(ComparisonNote(NoteCode.SAME_COMMIT))
     if head and changes and new.commit == plan.workspace.checkout.head:
-        notes.append(Note(NoteCode.CHANGES_LEFT_OUT))
+        notes.append(ComparisonNote(NoteCode.CHANGES_LEFT_OUT))
 
     pairing, interrupted = None, False
     try:

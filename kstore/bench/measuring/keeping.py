@@ -16,7 +16,7 @@ from kstore.bench.importing.batch import Part
 from kstore.bench.measuring.pairing import PairedComparison
 from kstore.bench.measuring.plan import Plan, SideCommand
 from kstore.bench.series.comparison import Comparison
-from kstore.bench.series.notes import Note, NoteCode
+from kstore.bench.series.notes import ComparisonNote, NoteCode
 from kstore.core.model.canonical import canonical_bytes
 from kstore.core.model.digests import digest_of, short
 from kstore.core.model.errors import StoreError
@@ -55,8 +55,8 @@ def keep_pairs(repository: Repository, paired: PairedComparison, plan: Plan) -> 
         repository.write(store)
     except StoreError as error:
         # Minutes of measuring must not be lost to a store that cannot be written.
-        return comparison.noting(Note(NoteCode.PAIRS_NOT_KEPT, cause=str(error)))
-    note = Note(NoteCode.PAIRS_KEPT, run=short(run.digest))
+        return comparison.noting(ComparisonNote(NoteCode.PAIRS_NOT_KEPT, cause=str(error)))
+    note = ComparisonNote(NoteCode.PAIRS_KEPT, run=short(run.digest))
     rows = (attrs.evolve(row, base_run=run.digest, head_run=run.digest) for row in comparison.rows)
     return attrs.evolve(comparison, rows=tuple(rows)).noting(note)
 

@@ -12,7 +12,7 @@ from kstore.bench.measuring.rounds import LEAST_PAIRS, Criteria, JudgedRow, Pair
 from kstore.bench.measuring.sides import WORKING_TREE, Side, SideRunner, Target
 from kstore.bench.project import Workspace
 from kstore.bench.series.comparison import Comparison, assemble
-from kstore.bench.series.notes import Note, NoteCode
+from kstore.bench.series.notes import ComparisonNote, NoteCode
 from kstore.bench.series.revisions import Revision
 from kstore.bench.series.verdicts import Verdict
 from kstore.bench.settings import Settings
@@ -114,40 +114,42 @@ class Pairing:
             results += found
         return (results[1], results[0]) if head_first else (results[0], results[1])
 
-    def _notes(self, judged: Sequence[JudgedRow]) -> Iterator[Note]:
+    def _notes(self, judged: Sequence[JudgedRow]) -> Iterator[ComparisonNote]:
         for warning in (*self._base.notes, *self._head.notes):
-            yield Note(NoteCode.SIDE_WARNING, warning=warning)
+            yield ComparisonNote(NoteCode.SIDE_WARNING, warning=warning)
         yield from self._notes_on_sharing()
         if flaky := self.rounds.flaky():
-            yield Note(NoteCode.FLAKY, names=_listed(flaky))
+            yield ComparisonNote(NoteCode.FLAKY, names=_listed(flaky))
         yield from self._notes_on_stopping(judged)
         if not self._criteria.patterns and not self._criteria.chooses:
             yield from self._criteria.settings.notes(one.row for one in judged)
 
-    def _notes_on_sharing(self) -> Iterator[Note]:
+    def _notes_on_sharing(self) -> Iterator[ComparisonNote]:
         if self._core is not None:
             for side in self._parallel_sides():
-                yield Note(NoteCode.SEVERAL_CORES, side=str(side.target), cores=side.cores_used)
-            yield Note(NoteCode.SHARED_CORE)
+                yield ComparisonNote(
+                    NoteCode.SEVERAL_CORES, side=str(side.target), cores=side.cores_used
+                )
+            yield ComparisonNote(NoteCode.SHARED_CORE)
         elif self._runner.plan.together:
-            yield Note(NoteCode.CANNOT_PIN)
+            yield ComparisonNote(NoteCode.CANNOT_PIN)
 
-    def _notes_on_stopping(self, judged: Sequence[JudgedRow]) -> Iterator[Note]:
+    def _notes_on_stopping(self, judged: Sequence[JudgedRow]) -> Iterator[ComparisonNote]:
         done = len(self.rounds.head_first)
         unclear = [
             j.row for j in judged if not j.is_decided and j.row.verdict is Verdict.INCONCLUSIVE
         ]
         if self._timed_out or self._interrupted:
             code = NoteCode.INTERRUPTED if self._interrupted else NoteCode.TIME_WAS_UP
-            yield Note(code, rounds=done)
+            yield ComparisonNote(code, rounds=done)
         if unclear and done < LEAST_PAIRS:
-            yield Note(NoteCode.TOO_FEW_ROUNDS, least=LEAST_PAIRS)
+            yield ComparisonNote(NoteCode.TOO_FEW_ROUNDS, least=LEAST_PAIRS)
         elif unclear:
             code = NoteCode.NEEDS_TIME if self._timed_out else NoteCode.NEEDS_ROUNDS
-            yield Note(code, results=len(unclear))
+            yield ComparisonNote(code, results=len(unclear))
             may_share = self._core is None and self._cores and not self._parallel_sides()
             if may_share and any(row.is_timing for row in unclear):
-                yield Note(NoteCode.TRY_TOGETHER)
+                yield ComparisonNote(NoteCode.TRY_TOGETHER)
 
     def _parallel_sides(self) -> list[Side]:
         return [s for s in (self._base, self._head) if (s.cores_used or 0) > _SEVERAL_CORES]

@@ -17,7 +17,7 @@ from kstore.bench.series.judging import judge_revisions
 from kstore.bench.series.lasting import lasting
 from kstore.bench.series.lineage import Base
 from kstore.bench.series.naming import RevisionFinder
-from kstore.bench.series.notes import Note, NoteCode
+from kstore.bench.series.notes import ComparisonNote, NoteCode
 from kstore.bench.series.revisions import Revision
 from kstore.bench.series.subjects import SubjectSettings
 from kstore.bench.series.table import SeriesTable
@@ -108,7 +108,7 @@ def _compare_stored(
 
     comparison = repository.read(work)
     if comparison.earlier < HISTORY_WINDOW and lacks_revisions(repository):
-        return comparison.noting(Note(NoteCode.ONLY_RECENT))
+        return comparison.noting(ComparisonNote(NoteCode.ONLY_RECENT))
     return comparison
 
 
@@ -116,7 +116,7 @@ def _compare_files(
     workspace: Workspace, base: "ResultSource", head: "ResultSource", options: CompareOptions
 ) -> Comparison:
     """Imports each side as a revision of a store in memory, and compares those."""
-    sources, notes = {"base": base, "head": head}, list[Note]()
+    sources, notes = {"base": base, "head": head}, list[ComparisonNote]()
 
     def revision_of(table: SeriesTable, side: str) -> Revision:
         source = sources[side]
@@ -143,7 +143,7 @@ def _import_side(
     side: str,
     source: "ResultSource",
     options: CompareOptions,
-) -> list[Note]:
+) -> list[ComparisonNote]:
     # Comparing stored revisions needs none of the formats, which are slow to load.
     from kstore.bench.formats.files import result_files
     from kstore.bench.formats.options import ImportOptions
@@ -167,7 +167,7 @@ def _import_side(
         )
     imported = import_readings(scratch, readings, own, given={})
     remarks = (*imported.problems, *imported.notes)
-    return [Note(NoteCode.FROM_READING, remark=str(remark)) for remark in remarks]
+    return [ComparisonNote(NoteCode.FROM_READING, remark=str(remark)) for remark in remarks]
 
 
 def compare_revisions(
@@ -175,7 +175,7 @@ def compare_revisions(
     base: Revision | Base | None,
     head: Revision,
     options: CompareOptions = _DEFAULTS,
-    notes: Iterable[Note] = (),
+    notes: Iterable[ComparisonNote] = (),
 ) -> Comparison:
     """Judges `head` against a named revision, a chosen `Base`, or the one the table chooses."""
     settings, branch, choice = table.workspace.settings, options.base_branch, None

@@ -13,7 +13,7 @@ import attrs
 from kstore.bench.noise import bounded_exp, mean
 from kstore.bench.project import Workspace
 from kstore.bench.series.lasting import LastingSlowdown
-from kstore.bench.series.notes import Note, NoteCode
+from kstore.bench.series.notes import ComparisonNote, NoteCode
 from kstore.bench.series.revisions import Revision
 from kstore.bench.series.subjects import Subject, pattern_names
 from kstore.bench.series.verdicts import Basis, Verdict, moves_together
@@ -138,7 +138,7 @@ class Comparison:
     """The geometric mean of the timings' changes, or else of all rows. Above 1 is worse."""
     shifts: tuple[SuiteShift, ...]
     """The suites that moved as a whole, worst first."""
-    notes: tuple[Note, ...]
+    notes: tuple[ComparisonNote, ...]
     """Remarks on how to read the comparison. Each is a string that also has a `code`."""
     rows: tuple[ComparisonRow, ...]
     """One row for each metric of each benchmark, sorted by verdict and by size of change."""
@@ -150,7 +150,7 @@ class Comparison:
     """The lines that accept the slowdowns, once they are added to `settings_file`."""
     settings_file: str = "kstore.toml"
 
-    def noting(self, *notes: Note) -> Self:
+    def noting(self, *notes: ComparisonNote) -> Self:
         """Gives a copy that has these notes after its own."""
         return attrs.evolve(self, notes=tuple(dict.fromkeys((*self.notes, *notes))))
 
@@ -218,7 +218,7 @@ def assemble(
     workspace: Workspace | None,
     *,
     shifts: Sequence[SuiteShift] = (),
-    notes: Iterable[Note] = (),
+    notes: Iterable[ComparisonNote] = (),
     lasting: Iterable[LastingSlowdown] = (),
     earlier: int = 0,
     base_choice: str | None = None,
@@ -235,7 +235,9 @@ def assemble(
         try:
             lapsed = _lapsed(workspace, base)
         except (GitError, InputError) as error:
-            notes.append(Note(NoteCode.LAPSE_UNKNOWN, cause=str(error).partition("\n")[0]))
+            notes.append(
+                ComparisonNote(NoteCode.LAPSE_UNKNOWN, cause=str(error).partition("\n")[0])
+            )
     if is_whole:
         rows = _failing_idle_budgets(rows, settings)
         notes += _idle_acceptances(rows, settings)
@@ -261,7 +263,7 @@ def reassemble(
     settings: Settings,
     *,
     shifts: Iterable[SuiteShift] | None = None,
-    notes: Iterable[Note] = (),
+    notes: Iterable[ComparisonNote] = (),
 ) -> Comparison:
     """Gives a comparison these rows, held to the bounds of `settings`, and `notes` before its own.
 
@@ -399,12 +401,14 @@ def _budgets(settings: Settings) -> list[tuple[str, Bound]]:
     return [(pattern, own.budget) for pattern, own in settings.benchmarks.items() if own.budget]
 
 
-def _idle_acceptances(rows: Sequence[ComparisonRow], settings: Settings) -> Iterator[Note]:
+def _idle_acceptances(
+    rows: Sequence[ComparisonRow], settings: Settings
+) -> Iterator[ComparisonNote]:
     """Names the acceptances that match a benchmark, but none of its units."""
     for name, bound, *_ in settings.accepted:
         named = [row for row in rows if row.unit and name in pattern_names(row)]
         if named and not any(_applies(bound, row) for row in named):
-            yield Note(NoteCode.BOUND_IN_OTHER_UNIT, name=name)
+            yield ComparisonNote(NoteCode.BOUND_IN_OTHER_UNIT, name=name)
 
 
 def _is_named(row: ComparisonRow, pattern: str) -> bool:

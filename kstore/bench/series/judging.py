@@ -18,7 +18,7 @@ from kstore.bench.series.comparison import (
 )
 from kstore.bench.series.lasting import LastingSlowdown, lasting_among
 from kstore.bench.series.likeness import Platforms, by_medians
-from kstore.bench.series.notes import Note, NoteCode
+from kstore.bench.series.notes import ComparisonNote, NoteCode
 from kstore.bench.series.revisions import Revision
 from kstore.bench.series.setups import Placing, SetupReader
 from kstore.bench.series.subjects import Subject, SubjectSettings, cohort_of, subjects
@@ -49,7 +49,7 @@ _Manifests = Mapping[int, tuple[str, JsonObject]]
 class Judged(NamedTuple):
     rows: list[ComparisonRow]
     shifts: list[SuiteShift]
-    notes: list[Note]
+    notes: list[ComparisonNote]
     earlier: int
     """The number of revisions before the base that gave evidence of noise."""
     lasting: list[LastingSlowdown]
@@ -115,7 +115,9 @@ def judge_revisions(
     current = [(alike[at], named[at], own[at]) for at, pair in enumerate(pairs) if pair.head]
     slowdowns = lasting_among(table, revisions, current)
 
-    notes += (Note(NoteCode.UNUSED_RENAME, name=n) for n in sorted(table.reader.unused_renames))
+    notes += (
+        ComparisonNote(NoteCode.UNUSED_RENAME, name=n) for n in sorted(table.reader.unused_renames)
+    )
     return Judged(
         rows,
         [_shift(shift, member[shift.cohort]) for shift in shifts],
@@ -125,19 +127,19 @@ def judge_revisions(
     )
 
 
-def _aligned_variants(base: Revision, head: Revision) -> tuple[Revision, list[Note]]:
+def _aligned_variants(base: Revision, head: Revision) -> tuple[Revision, list[ComparisonNote]]:
     """If each side has one variant, those two are what the user wants compared."""
     old, new = base.variant_names, head.variant_names
     if len(old) != 1 or len(new) != 1 or old == new:
         return head, []
     (ours,), (theirs,) = old, new
-    note = Note(NoteCode.VARIANTS_DIFFER, base=ours or "(none)", head=theirs or "(none)")
+    note = ComparisonNote(NoteCode.VARIANTS_DIFFER, base=ours or "(none)", head=theirs or "(none)")
     return attrs.evolve(head, variants=dict.fromkeys(head.variants, ours)), [note]
 
 
 def _of_jobs_that_ran(
     pairs: list[_Pair], placings: Mapping[int, Placing]
-) -> tuple[list[_Pair], list[Note]]:
+) -> tuple[list[_Pair], list[ComparisonNote]]:
     """A suite or a testbed that the head did not run at all has not lost its benchmarks."""
 
     def job(pair: _Pair, cell: Cell) -> tuple[str | None, ...]:
@@ -152,7 +154,7 @@ def _of_jobs_that_ran(
         else:
             kept.append(pair)
     return kept, [
-        Note(
+        ComparisonNote(
             NoteCode.JOB_NOT_RUN,
             job=" ".join(filter(None, suite)),
             testbed=testbed or "",
@@ -164,7 +166,7 @@ def _of_jobs_that_ran(
 
 def _on_one_platform(
     pairs: list[_Pair], alike: list[SeriesRow], platforms: Platforms, revisions: Sequence[Revision]
-) -> tuple[list[_Pair], list[Note]]:
+) -> tuple[list[_Pair], list[ComparisonNote]]:
     """Gives each head the history of its own hardware and runtime, and a base from that history."""
     found, counts = [], Counter[tuple[str, str, int | None]]()
     for (whole, base, head, _), series in zip(pairs, alike, strict=True):
@@ -179,9 +181,9 @@ def _on_one_platform(
                 pair = _Pair(series._replace(cells=before), series.cells[older], head)
         found.append(pair)
     return found, [
-        Note(NoteCode.OTHER_PLATFORM, base=old, head=new, results=number)
+        ComparisonNote(NoteCode.OTHER_PLATFORM, base=old, head=new, results=number)
         if at is None
-        else Note(
+        else ComparisonNote(
             NoteCode.OLDER_BASE, base=old, head=new, results=number, revision=revisions[at].short_id
         )
         for (old, new, at), number in counts.items()
@@ -298,7 +300,9 @@ def _shift(shift: CohortShift, member: ComparisonRow) -> SuiteShift:
     )
 
 
-def _unstated_statistics(pairs: Iterable[_Pair], placings: Mapping[int, Placing]) -> list[Note]:
+def _unstated_statistics(
+    pairs: Iterable[_Pair], placings: Mapping[int, Placing]
+) -> list[ComparisonNote]:
     """Warns where one side of a series says which statistic it has, and the other does not."""
     stated: set[str] = set()
     for cells in ((pair.base, pair.head) for pair in pairs):
@@ -307,7 +311,7 @@ def _unstated_statistics(pairs: Iterable[_Pair], placings: Mapping[int, Placing]
         if UNSTATED_STATISTIC in statistics:
             stated |= statistics - {UNSTATED_STATISTIC}
     names = " or ".join(sorted(stated))
-    return [Note(NoteCode.STATISTICS_MAY_DIFFER, stated=names)] if stated else []
+    return [ComparisonNote(NoteCode.STATISTICS_MAY_DIFFER, stated=names)] if stated else []
 
 
 def _why_nothing_in_common(

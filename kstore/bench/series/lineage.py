@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kstore.bench.project import USUAL_DEFAULT_BRANCHES, Workspace
 from kstore.bench.series.ancestry import CommitGraph, starts
-from kstore.bench.series.notes import Note, NoteCode
+from kstore.bench.series.notes import ComparisonNote, NoteCode
 from kstore.bench.series.revisions import LabelledRevision, Revision
 from kstore.bench.settings import Settings
 from kstore.core.model.revisions import (
@@ -28,7 +28,7 @@ class Base(NamedTuple):
     revision: Revision
     choice: str
     """How it was chosen, in words."""
-    doubts: list[Note]
+    doubts: list[ComparisonNote]
 
 
 class Lineage:
@@ -125,13 +125,15 @@ class Lineage:
         elif base.branches:
             choice = f"the newest results on {branch}"
             if head.parents:
-                doubts.append(Note(NoteCode.BASE_IS_NO_ANCESTOR))
+                doubts.append(ComparisonNote(NoteCode.BASE_IS_NO_ANCESTOR))
         else:
             choice = "the newest earlier results; they name no branch"
         if future := [r for r in self.followed(base_branch) if r.is_future and r != head]:
             last = future[-1]
             doubts.append(
-                Note(NoteCode.DATED_IN_FUTURE, revision=last.short_id, date=last.time[:10])
+                ComparisonNote(
+                    NoteCode.DATED_IN_FUTURE, revision=last.short_id, date=last.time[:10]
+                )
             )
         return Base(base, choice, doubts)
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from kstore.bench.project import uncommitted_revision
-from kstore.bench.series.notes import Note, NoteCode
+from kstore.bench.series.notes import ComparisonNote, NoteCode
 from kstore.bench.series.revisions import Revision, lone_revision
 from kstore.bench.series.table import SeriesTable
 from kstore.core.model.digests import digest_text
@@ -27,7 +27,7 @@ class RevisionFinder:
         self._all = [
             revision for revision in table.revisions if project in (None, revision.project)
         ]
-        self.notes: list[Note] = []
+        self.notes: list[ComparisonNote] = []
         if table.projects and not self._all:
             known = abridge(", ".join(table.projects))
             raise NotFoundError(
@@ -53,16 +53,16 @@ class RevisionFinder:
         if name != "HEAD" or commit is None or not (changes := self._checkout.changes()):
             return self._candidates(name)
         if exact := [r for r in self._all if r.id == uncommitted_revision(commit, changes)]:
-            self.notes.append(Note(NoteCode.WORKING_TREE))
+            self.notes.append(ComparisonNote(NoteCode.WORKING_TREE))
             return exact
         start = uncommitted_revision(commit, None)
         own = [r for r in self._all if r.id == commit or r.id.startswith(start)]
         newest = max(own, key=self._last_arrival, default=None)
         if newest is not None and UNCOMMITTED_BRANCH in newest.branches:
-            self.notes.append(Note(NoteCode.STALE_WORKING_TREE))
+            self.notes.append(ComparisonNote(NoteCode.STALE_WORKING_TREE))
             return [newest]
         if commit not in self._workspace.job.branches:
-            self.notes.append(Note(NoteCode.UNMEASURED_CHANGES))
+            self.notes.append(ComparisonNote(NoteCode.UNMEASURED_CHANGES))
         return self._candidates(name)
 
     def _last_arrival(self, revision: Revision) -> int:

@@ -95,7 +95,7 @@ class NoteCode(Enum):
     NOT_REMEASURED = "it could not be measured again, so history decides: {cause}"
 
 
-class Note(str):
+class ComparisonNote(str):
     """A remark on a comparison. It prints as its words, and programs read `code` and `fields`."""
 
     __slots__ = ("code", "fields")
@@ -108,7 +108,7 @@ class Note(str):
         return note
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Note, self.code, **self.fields), ()
+        return partial(ComparisonNote, self.code, **self.fields), ()
 
 
 class _Wording(Formatter):

@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from kstore.bench.series.notes import Note, NoteCode
+from kstore.bench.series.notes import ComparisonNote, NoteCode
 from kstore.bench.series.table import SeriesRow
 from kstore.bench.settings import (
     BenchmarkSettings,
@@ -115,14 +115,17 @@ class SubjectSettings:
             better=better or self._directions.default or "unknown",
         )
 
-    def notes(self, used_on: Iterable[Subject]) -> list[Note]:
+    def notes(self, used_on: Iterable[Subject]) -> list[ComparisonNote]:
         """Names the flags' patterns that match nothing, which are likely to be mistyped."""
         names = {name for subject in used_on for name in pattern_names(subject)}
         unused = [*self._thresholds.unused(names), *self._directions.unused(names)]
         filed = ByName(dict.fromkeys(self._settings.benchmarks, ""), str).unused(names)
         return [
-            *(Note(NoteCode.UNUSED_PATTERN, pattern=pattern) for pattern in unused),
-            *(Note(NoteCode.UNUSED_SETTING, pattern=p, file=self._settings.file) for p in filed),
+            *(ComparisonNote(NoteCode.UNUSED_PATTERN, pattern=pattern) for pattern in unused),
+            *(
+                ComparisonNote(NoteCode.UNUSED_SETTING, pattern=p, file=self._settings.file)
+                for p in filed
+            ),
         ]
 
 

@@ -40,7 +40,7 @@ class UnusableSummaryError(Exception):
         self.pack = pack
 
 
-class Stretch(NamedTuple):
+class BlockStretch(NamedTuple):
     """A stretch is a row of neighbouring blocks that concern the same revisions."""
 
     contenders: frozenset[str]
@@ -63,7 +63,7 @@ class Summary(NamedTuple):
     """The manifests of the pack's revisions, as they are stored."""
     first_observed: dict[tuple[str, str], int]
     """When each contender first ran in each environment."""
-    stretches: list[Stretch]
+    stretches: list[BlockStretch]
 
 
 def is_revision(manifest: JsonObject) -> bool:
@@ -106,7 +106,7 @@ def blocks_concerning(
     return blocks
 
 
-def _read_rows(mirror: Mirror, pack: PackRef, stretches: Sequence[Stretch]) -> list[Block]:
+def _read_rows(mirror: Mirror, pack: PackRef, stretches: Sequence[BlockStretch]) -> list[Block]:
     spans = joined_spans([(stretch.rows_offset, stretch.rows_size) for stretch in stretches])
     rows, blocks = BytesIO(b"".join(mirror.read(pack, *span) for span in spans)), []
     for stretch in stretches:
@@ -142,7 +142,8 @@ def decode_summary(pack: PackRef, data: bytes) -> Summary:
             raw_digests, revisions, runs, rows = msgpack.unpackb(zstandard.decompress(frame))
             digests = list(map(digest_text, raw_digests))
             stretches = [
-                Stretch(frozenset(digests[n] for n in numbers), *rest) for numbers, *rest in rows
+                BlockStretch(frozenset(digests[n] for n in numbers), *rest)
+                for numbers, *rest in rows
             ]
             first_observed = {(digests[c], digests[e]): time for c, e, time in runs}
             summary = Summary(pack, list(revisions), first_observed, stretches)

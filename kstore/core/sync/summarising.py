@@ -25,7 +25,7 @@ from kstore.core.storage.packs import (
 )
 from kstore.core.sync.summaries import (
     MALFORMED,
-    Stretch,
+    BlockStretch,
     Summary,
     array_header,
     encode_summary,
@@ -44,7 +44,7 @@ def summary_of(reader: PackReader, pack: PackRef) -> bytes:
         rows_size = len(table) - len(array_header(len(members))) - TRAILER_BYTES
         place = members[0].offset, sum(block.size for block in members), rows_offset, rows_size
         summary.stretches.append(
-            Stretch(
+            BlockStretch(
                 concern.contenders, concern.is_shared, *place, len(members), table[-TRAILER_BYTES:]
             )
         )
