@@ -15,10 +15,11 @@ from kstore.bench.importing.reading import Readings, read_files
 from kstore.core.model.canonical import canonical_bytes
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.json_values import JsonObject, parse_json
-from kstore.core.model.revisions import ATTEMPT_LABEL, BRANCH_LABEL
+from kstore.core.model.revisions import ATTEMPT_LABEL, BRANCH_LABEL, MIGRATED_FAMILY
 from kstore.core.model.text import count
 from kstore.core.ranking.groups import PASSING_STATUSES
 from kstore.core.storage.entries import Blob, Entry, blob_entry
+from kstore.core.storage.index.schema import kind_codes
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.transaction import IdSet, Outcome, Transaction
 
@@ -107,12 +108,31 @@ def import_readings(
             problems=(*readings.problems, *problems),
             notes=(
                 *map(str, batch.notes),
+                *_parted_histories(transaction, options, batch.projects),
                 *([_PURGED.format(count(purged, "run"))] if purged else []),
             ),
             placements=() if is_history else writer.placements(of_all=like is not None),
         )
 
     return repository.write(work, dry_run=dry_run)
+
+
+def _parted_histories(
+    transaction: Transaction, options: ImportOptions, projects: Iterable[str]
+) -> Iterable[str]:
+    """Reads the series only if new groups have joined a store that has a migrated history."""
+    view, older = transaction.view(), transaction.last_older_group
+    if older in (0, view.groups.last_id()):
+        return ()
+    protocols = view.objects.select(f"WHERE o.kind IN {kind_codes(['BenchmarkProtocol'])}")
+    families = (
+        view.parsed(own)["spec"].get("comparability", {}).get("family") for own in protocols
+    )
+    if MIGRATED_FAMILY not in families:
+        return ()
+    from kstore.bench.importing.migrated import parted_histories
+
+    return parted_histories(view, options.checkout, projects, older)
 
 
 def _manifest(
