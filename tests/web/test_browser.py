@@ -58,7 +58,7 @@ def test_the_keyboard_gets_from_the_front_page_to_a_group_and_back(contest, fold
     expect(page.get_by_text("Skip to the content")).to_be_focused()
     page.keyboard.type("/fast")
     expect(names(page)).to_have_count(1)
-    for _ in range(page.locator("select, th button").count() + 1):
+    for _ in range(page.locator("select, #runs-found a, th button").count() + 1):
         page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name="Leaderboard")).to_be_visible()
@@ -113,8 +113,11 @@ def test_users_text_stays_text_on_every_page(store, folder, visit):
 
     page = visit("search.html")
     page.get_by_label("Search").fill(MARKUP)
-    expect(page.get_by_role("status")).to_have_text("3 found")
+    expect(names(page)).to_have_count(len(store.best(MARKUP)))
+    page.get_by_label("Search").fill("onerror")
+    expect(page.get_by_role("status")).to_have_text(f"{len(store.best('onerror'))} found")
     expect(names(page).first).to_have_text(MARKUP)
+    page.get_by_label("Search").fill("")
     page.get_by_label("Hardware").select_option(MARKUP)
     expect(names(page)).to_have_count(1)
 

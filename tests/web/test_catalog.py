@@ -9,20 +9,12 @@ import pytest
 from playwright.sync_api import expect
 
 import kstore
-from kstore.web.site import paths
 from tests.support import manifests
 from tests.support.importing import go
 from tests.support.serving import serving_run
 from tests.web.helpers import group_page, run_page
 
 PHONE = {"viewport": {"width": 360, "height": 640}}
-QUESTIONS = (
-    "rmsnorm 4096 bf16 B200",
-    "rms_norm hidden_size=7168 bfloat16 blackwell",
-    "matmul n=4096 k=14336 m=64 dtype:half",
-    "op:rope gpu:b200 not:dtype:fp32",
-    "rmsnorm 5000 H100",
-)
 
 
 @pytest.fixture
@@ -32,43 +24,16 @@ def root(contest):
     return key
 
 
-def search(page, question):
-    """Gives the address of each group that is found, and whether it is an exact fit."""
-    script = """async (question) => {
-        const { found } = await find(await load(byId("search").dataset.index), question);
-        return found.map((group) => [group.href, !group.differences]);
-    }"""
-    return dict(page.evaluate(script, question))
-
-
 @pytest.mark.slow
-def test_search_finds_what_best_finds_in_the_catalog(catalog, shared_data, visit):
-    catalog.add(shared_data / "catalog" / "serving.jsonl.zst")
+def test_the_catalog_has_one_choice_for_each_thing_and_runs_say_what_they_are(catalog, visit):
     with catalog.serve(port=0) as server:
         page = visit("", server.url)
-        for question in QUESTIONS:
-            found, rows = search(page, question), catalog.best(question)
-            assert rows
-            for row in rows:
-                assert found[paths.group(row.group)] == (row.match == "exact"), (question, row)
-        names = page.locator("#groups .name a")
-        page.get_by_label("Search").fill(QUESTIONS[0])
-        expect(names.first).to_have_text(catalog.best(QUESTIONS[0])[0].title)
-
-        run = catalog.show("sol-submission-26280")
-        kernel = run.related["implementation"]["metadata"]["title"]
-        for question in (run.name, kernel, run.manifest["spec"]["implementationDigest"]):
-            assert paths.group(run.group) in search(page, question)
-        served = next(
-            row for row in catalog.query("kind:ServingRun") if "vllm" in row.configuration.lower()
-        )
-        assert paths.group(served.group) in search(page, "vLLM")
-
         choices = page.locator("[name=product] option, [name=operation] option").all_text_contents()
         assert [c for c in choices if re.search(r"\bB200|gqa-paged", c)] == ["B200", "gqa-paged"]
 
-        page.get_by_label("Search").fill(run.digest[:19])
-        page.get_by_role("link", name=f"Run {run.digest[7:19]}").click()
+        run = catalog.show("sol-submission-26280")
+        page.get_by_label("Search").fill("26280")
+        page.get_by_role("link", name=f"Run {run.name}").click()
         strip = page.locator(".strip")
         expect(strip).to_contain_text(", ".join(run.facts.dtypes))
         expect(strip).to_contain_text(f"Licence{run.license or 'unknown'}")
@@ -78,12 +43,6 @@ def test_search_finds_what_best_finds_in_the_catalog(catalog, shared_data, visit
 def test_a_run_shows_its_shapes(contest, folder, visit):
     contest.site(folder)
     expect(visit(run_page(contest, "fast")).locator(".strip")).to_contain_text("Shapesx 8")
-
-
-def test_a_filter_that_the_page_lacks_is_not_ignored(contest, folder, visit):
-    contest.site(folder)
-    status = visit("index.html#q=since:2030-01-01").get_by_role("status")
-    expect(status).to_have_text("only `kstore best` knows since:")
 
 
 def test_lists_can_be_sorted(contest, folder, visit):
@@ -192,10 +151,10 @@ def test_a_reload_behind_a_host_that_caches_shows_the_rebuilt_site(contest, root
     handler = partial(_CachedForADay, directory=folder)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as host, browser.new_context() as reader:
         threading.Thread(target=host.serve_forever, args=[0.01], daemon=True).start()
-        charts, found, unused = (reader.new_page() for _ in range(3))
+        charts, found, unused = reader.new_page(), reader.new_page(), browser.new_page()
         url = f"http://127.0.0.1:{host.server_port}"
         charts.goto(url)
-        found.goto(f"{url}/search.html#q=fast")
+        found.goto(f"{url}/search.html#q=softmax")
         unused.goto(f"{url}/search.html")
         expect(found.locator("#groups .value span")).to_have_text(["1 µs"])
         expect(charts.locator(".newest b")).to_have_text("1 ns")
@@ -204,8 +163,9 @@ def test_a_reload_behind_a_host_that_caches_shows_the_rebuilt_site(contest, root
         contest.import_results(go(A=5), revision="v3")
         contest.site(folder)
         # This tab is from before the rebuild, and asks for a file that no cache has.
-        unused.get_by_label("Search").fill(contest.show("fast").digest)
+        unused.get_by_label("Search").fill("fast")
         expect(unused.get_by_role("alert")).to_contain_text("may have been rebuilt")
+        unused.close()
         charts.reload()
         found.reload()
         expect(found.locator("#groups .value span")).to_have_text(["1.5 µs"])

@@ -283,7 +283,7 @@ def test_creep_is_shown_with_its_range_of_commits(store, folder, visit):
     store.site(folder, lean=True)
     page = visit()
     place = f"{creep.previous[:7]}..{creep.last[:7]}"
-    expect(page.locator("#recent li").first).to_contain_text(f"in {place}, little by little")
+    expect(page.locator("#recent li")).to_contain_text(f"in {place}, little by little")
     page.locator(".small-chart.regressed").click()
     expect(page.locator("#unconfirmed").get_by_text("see the commits").first).to_have_attribute(
         "href", f"{REPOSITORY}/compare/{creep.previous[:12]}...{creep.last[:12]}"
@@ -307,3 +307,26 @@ def test_a_run_of_a_project_named_after_its_remote_links_to_its_chart(store, fol
     page = visit(group_page(store, "run-1-3"))
     page.locator("dt:text('Chart over revisions') + dd a").click()
     assert chart_points(page) == [("v1", "100 ns"), ("v2", "200 ns")]
+
+
+@pytest.mark.parametrize("is_migrated_first", [True, False])
+@pytest.mark.parametrize("testbed", [None, "ci"])
+def test_an_import_that_parts_from_a_migrated_history_gives_the_line_that_joins_them(
+    store, project, folder, visit, is_migrated_first, testbed
+):
+    history = data_js([[{"name": "BenchmarkA", "value": 1, "unit": "ns/op"}]] * 2)
+    fresh = b"cpu: AMD EPYC 7763 64-Core Processor\n" + go(A=2)
+    imports = [(history, {}), (fresh, {"revision": "v1", "testbed": testbed})]
+    for data, options in imports if is_migrated_first else imports[::-1]:
+        notes = store.import_results(data, project="codec", **options).notes
+    (line,) = (note.rpartition("kstore.toml: ")[2] for note in notes if "two series" in note)
+    assert len(store.history()) == 2
+
+    (project.folder / "kstore.toml").write_text(f"[renamed-testbeds]\n{line}", encoding="utf-8")
+    store.site(folder, lean=True, checkout=".")
+    points = [(commit(0), "1 ns"), (commit(1), "1 ns"), ("v1", "2 ns")]
+    assert chart_points(open_chart(visit, "BenchmarkA")) == points
+    other = store.import_results(
+        go(A=3), project="codec", revision="v2", testbed="arm", checkout="."
+    )
+    assert not any("two series" in note for note in other.notes)

@@ -17,7 +17,10 @@ def test_every_live_page_of_the_catalog_is_the_built_one(contest, folder):
     contest.add(manifests.runs(301, first=5000))
     contest.add(manifests.run("orphan", workloadDigest="sha256:" + "0" * 64))
     contest.site(folder)
-    built, site = pages_in(folder), LiveSite()
+    # A served search asks the API, so its page and its data are other ones.
+    searching = ("search", "index.html")
+    built = {k: v for k, v in pages_in(folder).items() if not k.startswith(searching)}
+    site = LiveSite()
     with ThreadPoolExecutor(4) as threads:
         assert dict(threads.map(lambda path: live_page(contest, path, site), built)) == built
 

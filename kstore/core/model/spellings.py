@@ -174,15 +174,22 @@ def license_names(expression: str | None) -> list[str]:
 @lru_cache(256)
 def names_model(asked: str, name: str) -> bool:
     """Tells whether `llama2-70b` is part of `Llama-2-70B (reference)`, whatever the punctuation."""
-    wanted, given = (
-        " ".join(re.findall(r"[^\W\d_]+|\d+(?:\.\d+)*", text.lower())) for text in (asked, name)
-    )
+    wanted, given = map(model_parts, (asked, name))
     return bool(wanted) and f" {wanted} " in f" {given} "
+
+
+def model_parts(name: str) -> str:
+    """Parts a model's name into its words and numbers: `Llama2-70B` is `llama 2 70 b`."""
+    return " ".join(re.findall(r"[^\W\d_]+|\d+(?:\.\d+)*", name.lower()))
+
+
+def versions_in(name: str) -> list[str]:
+    return re.findall(r"[^\W_]*\d(?:\.\d+)+", name.lower())
 
 
 def longer_versions(name: str, asked: Collection[str]) -> Iterator[tuple[str, str]]:
     """Finds the versions in a name of which only the start was asked for: `99.9` is not `99`."""
-    for version in re.findall(r"[^\W_]*\d(?:\.\d+)+", name.lower()):
+    for version in versions_in(name):
         start, *rest = version.split(".")
         if start in asked and not all(part in asked for part in rest):
             yield version, start

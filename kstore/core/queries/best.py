@@ -397,8 +397,7 @@ class _Question:
         others = (basis.workload, basis.protocol, basis.environment, basis.model)
         for digest in (run.digest, digest_text(run.contender), *others):
             if manifest := self.reader.manifest(digest):
-                names += [manifest["metadata"]["name"], title_of(manifest), authors_of(manifest)]
-                names += _stated_names(manifest["spec"])
+                names += names_in(manifest)
         return any(_has_words(" ".join(names), way) for way in spellings.operation_spellings(word))
 
 
@@ -408,9 +407,12 @@ def _has_words(text: str, wanted: str) -> bool:
     return bool(words) and set(words_in(text.lower())).issuperset(words)
 
 
-def _stated_names(spec: JsonObject) -> list[str]:
+def names_in(manifest: JsonObject) -> list[str]:
+    """Lists what a manifest names. A plain word that is found elsewhere in it is only mentioned."""
+    spec = manifest["spec"]
     native, revision = spec.get("sourceNative", {}), spec.get("projectRevision", spec)
     stated = (
+        *(manifest["metadata"]["name"], title_of(manifest), authors_of(manifest)),
         spec.get("callable", {}).get("language"),
         *map(native.get, ("source", "benchmark")),
         *map(revision.get, ("project", "commit", "version")),
@@ -432,15 +434,19 @@ class _Answer(NamedTuple):
 
 
 def _order(answer: _Answer, is_for_other_dtype: bool) -> tuple[Any, ...]:
-    """Sorts by closeness, and then by plainness: `rmsnorm` precedes `fused_add_rmsnorm`."""
+    """Sorts by closeness, and then by plainness."""
     fit, facts = answer.fit, answer.facts
-    words = [word for word in words_in(facts.title) if not word.isdigit()]
-    sizes = [(isinstance(value, str), value) for value in map(comparable, facts.axes.values())]
     is_neighbouring_suite = bool(fit.sizes.misses) and facts.cases > 1
     closeness = bool(answer.differences), len(fit.unmet), fit.gaps, is_neighbouring_suite
-    plainness = is_for_other_dtype, len(words), words
+    return *closeness, is_for_other_dtype, plainness(facts), answer.distinction, facts.group
+
+
+def plainness(facts: GroupFacts) -> tuple[Any, ...]:
+    """Makes the key that orders groups which fit equally well: `rmsnorm` precedes `add_rmsnorm`."""
+    words = [word for word in words_in(facts.title) if not word.isdigit()]
+    sizes = [(isinstance(value, str), value) for value in map(comparable, facts.axes.values())]
     setting = facts.cases == 1, facts.gpu or "", facts.gpu_count or 1, sizes
-    return *closeness, *plainness, *setting, facts.title, answer.distinction, facts.group
+    return len(words), words, *setting, facts.title
 
 
 def _leaders_along(axis: str, question: _Question, answers: Sequence[_Answer]) -> list[Leader]:

@@ -112,7 +112,7 @@ class Site:
             groups = self.view.groups.with_ids(self.group_ids)
             told_apart = zip(groups, self._reader.distinctions(groups), strict=True)
             distinctions = {paths.group(group.ref): words for group, words in told_apart}
-            made = (summarise(self.board(group)) for group in groups)
+            made = (summarise(self.board(group), self.options.live) for group in groups)
             self._surveys.overview = Overview(
                 made if summaries is None else summaries, distinctions
             )

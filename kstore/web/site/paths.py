@@ -17,7 +17,7 @@ STYLE = "assets/site.css"
 ASSETS = (
     STYLE,
     "assets/history.css",
-    *(f"assets/{name}.js" for name in ("site", "search", "chart", "history", "dashboard")),
+    *(f"assets/{name}.js" for name in ("site", "search", "best", "chart", "history", "dashboard")),
     *(f"assets/{name}.js" for name in ("series", "comparison", "revisions")),
 )
 HISTORY_DATA, SEARCH_DATA = "history", "search"

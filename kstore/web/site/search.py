@@ -4,38 +4,34 @@
 """
 
 import heapq
+import json
+import zlib
+from base64 import b64encode
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kstore.core.evidence.policy import LEVELS
 from kstore.core.model import spellings
-from kstore.core.model.digests import DIGEST_PREFIX, digest_text
+from kstore.core.model.digests import digest_text, short
 from kstore.core.model.errors import abridge
 from kstore.core.model.spellings import OPERATIONS, words_in
 from kstore.core.model.text import terminal_text
 from kstore.core.model.times import microseconds
-from kstore.core.model.workloads import (
-    comparable,
-    dtypes_in,
-    language_of,
-    license_of,
-    project_of,
-    revision_fields,
-    spell_shape,
-)
+from kstore.core.model.units import NANOSECONDS_IN
+from kstore.core.queries.best import plainness
+from kstore.core.ranking.rows import RunRow
 from kstore.web.site import paths
-from kstore.web.site.board import Board, Contender
+from kstore.web.site.board import Board
 from kstore.web.site.files import Page, data_file
+from kstore.web.site.findable import axes_of, group_bags, run_bags
 from kstore.web.site.paths import Pager
 from kstore.web.site.rendering import sort_key
 
 _MOST_RECORDS = 12
-_SEARCHABLE_RUNS = 300
-_MOST_WORDS = 1000
-_MOST_SIZES = 200
 _LONGEST_TEXT = 160
-_PART_BYTES = 700_000
+_PART_BYTES = 2_000_000
+"""A part's size before it is compressed to about a quarter."""
 _GROUPS_A_PAGE = 500
 _MOST_CHOICES = 150
 _FACETS = {"product": "Hardware", "operation": "Operation", "source": "Source"}
@@ -59,17 +55,31 @@ class GroupLine(NamedTuple):
     operation: str = ""
     product: str = ""
     """Like `operation`, a choice of the filters, in which one thing has one name."""
-    reached: str = ""
-    """The levels that some ranked run reaches."""
-    dtypes: str = ""
-    architectures: str = ""
+
+
+class RunLine(NamedTuple):
+    """A run as the search shows it, if it is the best of its group that matches."""
+
+    href: str
+    name: str
+    leader: str
+    best: str
+    value: str
+    evidence: str
+    unit: str
+    observed: str
+    ineligible: str
+    """The codes of the reasons why it has no rank."""
+
+
+class Findable(NamedTuple):
+    """What a static page needs to answer as `best` does. A server's page asks the server."""
+
     axes: str = ""
-    """Each axis with all its values, as in `m=1,2 n=8`."""
-    shapes: str = ""
-    languages: str = ""
-    licenses: str = ""
-    words: str = ""
-    """Further words to find it by."""
+    bags: Sequence[str] = ()
+    runs: Sequence[tuple[str, ...]] = ()
+    """Each run's line and then its bags, in the order of the leaderboard."""
+    plainness: tuple[Any, ...] = ()
 
 
 class RecordLine(NamedTuple):
@@ -88,20 +98,16 @@ class GroupSummary(NamedTuple):
     records: list[RecordLine]
     record_count: int
     suite: tuple[str, str] | None
-    runs: list[str]
+    run_count: int
     referred: set[str]
     """The digests of the group, and of the manifests that its runs refer to."""
+    findable: Findable
 
 
-def summarise(board: Board) -> GroupSummary:
+def summarise(board: Board, is_live: bool = False) -> GroupSummary:
     caption, facts, leader, group = board.caption, board.caption.facts, board.leader, board.group
     title, hardware = _brief(facts.title), _brief(facts.hardware)
-    strongest = max((row.evidence.strength for row in board.ranked if row.evidence), default=0)
     members = list(board.view.runs.in_group(group.id))
-    contenders = [board.contender(row) for row in board.rows[:_SEARCHABLE_RUNS]]
-    licenses = (spellings.license_names(license_of(own.manifest)) for own in contenders)
-    served = (board.reader.spec(digest_text(run.contender)) for run in members if group.basis.model)
-    dtypes = {*facts.dtypes, *(dtype for spec in served for dtype in dtypes_in(spec))}
     line = GroupLine(
         href=paths.group(group.ref),
         title=title,
@@ -116,14 +122,6 @@ def summarise(board: Board) -> GroupSummary:
         value=sort_key(leader.ranked_value, leader.unit) if leader else "",
         operation=_brief(facts.operation),
         product=_brief(_product(facts.gpu or "")),
-        reached=" ".join(LEVELS[: strongest + 1]),
-        dtypes=" ".join(spellings.dtype_names(sorted(dtypes))),
-        architectures=" ".join(spellings.architecture_names(board.reader.hardware(group))),
-        axes=" ".join(_axes(board)),
-        shapes=" ".join(_shapes(board)),
-        languages=" ".join(sorted({language_of(own.manifest) or "unknown" for own in contenders})),
-        licenses=" ".join(sorted({name for names in licenses for name in names})),
-        words=_words(board, contenders, besides=f"{title} {hardware}"),
     )
     records = [
         RecordLine(
@@ -143,8 +141,9 @@ def summarise(board: Board) -> GroupSummary:
         records=records,
         record_count=len(board.record_rows),
         suite=caption.suite,
-        runs=[run.digest for run in members],
+        run_count=len(members),
         referred=set(filter(None, referred)),
+        findable=Findable() if is_live else _findable(board),
     )
 
 
@@ -154,32 +153,28 @@ def _product(gpu: str) -> str:
     return " + ".join(known) or gpu
 
 
-def _axes(board: Board) -> Iterator[str]:
-    values: dict[str, dict[str, None]] = {}
-    for case in board.reader.inputs(board.group).cases[:_MOST_SIZES]:
-        for name, value in case.axes.items():
-            values.setdefault(name, {})[str(comparable(value))] = None
-    return (f"{name}={','.join(own)}".lower().replace(" ", "_") for name, own in values.items())
+def _findable(board: Board) -> Findable:
+    runs = [_findable_run(board, row) for row in board.members]
+    axes = axes_of(board.reader.inputs(board.group).cases)
+    return Findable(axes, group_bags(board), runs, plainness(board.caption.facts))
 
 
-def _shapes(board: Board) -> list[str]:
-    cases = board.reader.inputs(board.group).cases
-    shapes = (spell_shape(shape) for case in cases for shape in case.shapes.values() if shape)
-    return list(dict.fromkeys(shapes))[:_MOST_SIZES]
-
-
-def _words(board: Board, contenders: list[Contender], besides: str) -> str:
-    """Takes the words of the workload, the protocol, and the first runs and their contenders."""
-    names = [board.group.benchmark or "", board.caption.facts.harness]
-    names += board.caption.suite or ()
-    for row, contender in zip(board.rows, contenders, strict=False):
-        revision = revision_fields(contender.manifest)
-        names += (row.name, row.configuration or "", contender.title, contender.authors)
-        names += (contender.manifest["metadata"]["name"], project_of(contender.manifest) or "")
-        names += (revision.get("commit", "")[:12], revision.get("version", ""))
-    known = set(words_in(besides.lower()))
-    words = dict.fromkeys(words_in(" ".join(names).lower()))
-    return " ".join([word for word in words if word not in known][:_MOST_WORDS])
+def _findable_run(board: Board, row: RunRow) -> tuple[str, ...]:
+    run, contender = board.view.manifest(row.digest), board.contender(row)
+    assert run is not None
+    served = board.reader.manifest(run["spec"].get("configurationDigest"), "ServingConfiguration")
+    line = RunLine(
+        href=paths.run(row.digest),
+        name=_brief(row.name),
+        leader=_brief(row.configuration or contender.who),
+        best=row.quantity,
+        value=sort_key(row.ranked_value, row.unit),
+        evidence=str(row.evidence),
+        unit=row.unit or "",
+        observed=row.observed_at or "",
+        ineligible=" ".join(row.ineligible),
+    )
+    return *line, *run_bags(run, row, contender, served)
 
 
 def _brief(text: str) -> str:
@@ -194,7 +189,7 @@ class Overview:
 
     def __init__(self, summaries: Iterable[GroupSummary], distinctions: Mapping[str, str]) -> None:
         """`distinctions` tells groups that look alike apart, by the paths of their pages."""
-        found = sorted(summaries, key=lambda s: (-len(s.runs), s.line[1:], s.line.href))
+        found = sorted(summaries, key=lambda s: (-s.run_count, s.line[1:], s.line.href))
         operations = _operation_names({summary.line.operation for summary in found})
 
         def completed(line: GroupLine) -> GroupLine:
@@ -202,12 +197,11 @@ class Overview:
             return line._replace(
                 detail=" · ".join(details),
                 operation=operations[line.operation],
-                words=" ".join([line.words, *words_in(line.operation.lower())]),
             )
 
         found = [summary._replace(line=completed(summary.line)) for summary in found]
         self.groups = [summary.line for summary in found]
-        self.run_count = sum(len(summary.runs) for summary in found)
+        self.run_count = sum(summary.run_count for summary in found)
         self.record_count = sum(summary.record_count for summary in found)
         self.suites = dict(sorted(summary.suite for summary in found if summary.suite))
         """The suites' names, by the terms that find their runs."""
@@ -263,31 +257,42 @@ class _SearchIndex:
 
 def _parts(summaries: Sequence[GroupSummary]) -> Iterator[object]:
     """A line is a list of positions in `texts`, so that a text is sent once."""
+    plainest_first = sorted(summaries, key=lambda s: (s.findable.plainness, s.line.href))
+    places = {summary.line.href: at for at, summary in enumerate(plainest_first)}
     remaining = iter(summaries)
     while True:
         texts: dict[str, int] = {}
         groups, size = [], 0
         for summary in remaining:
-            lines: list[tuple[str, ...]] = [summary.line, *summary.records]
-            size += sum(5 + (text not in texts) * len(text) for line in lines for text in line)
-            groups.append([[texts.setdefault(text, len(texts)) for text in line] for line in lines])
+            axes, bags, runs, _ = summary.findable
+            kinds: list[Sequence[Sequence[str]]] = [
+                [(*summary.line, axes, *bags)],
+                summary.records,
+                runs,
+            ]
+            each = (text for lines in kinds for line in lines for text in line)
+            size += sum(5 + (text not in texts) * len(text) for text in each)
+            numbered = (
+                [[texts.setdefault(text, len(texts)) for text in line] for line in lines]
+                for lines in kinds
+            )
+            groups.append([places[summary.line.href], *numbered])
             if size > _PART_BYTES:
                 break
         if not groups:
             return
-        fields = {"groupFields": GroupLine._fields, "recordFields": RecordLine._fields}
-        yield {**fields, "groups": groups, "texts": list(texts)}
+        fields = [(*GroupLine._fields, "axes"), RecordLine._fields, RunLine._fields]
+        part = {"fields": fields, "groups": groups, "texts": list(texts)}
+        data = zlib.compress(json.dumps(part, separators=(",", ":")).encode())
+        yield {"deflated": b64encode(data).decode()}
 
 
-def _digests(summaries: Sequence[GroupSummary]) -> dict[str, list[tuple[str, int, bool]]]:
-    """Lists each digest with its group's position and whether it is a run's, by its first digit."""
-    found: dict[str, list[tuple[str, int, bool]]] = {}
+def _digests(summaries: Sequence[GroupSummary]) -> dict[str, list[tuple[str, int]]]:
+    """Lists the start of each digest that a group refers to with its position, by first digit."""
+    found: dict[str, list[tuple[str, int]]] = {}
     for position, summary in enumerate(summaries):
-        for digest in (*sorted(summary.runs), *sorted(summary.referred)):
-            digits = digest.removeprefix(DIGEST_PREFIX)
-            found.setdefault(digits[0], []).append(
-                (digits, position, digest not in summary.referred)
-            )
+        for digits in sorted(map(short, summary.referred)):
+            found.setdefault(digits[0], []).append((digits, position))
     return dict(sorted(found.items()))
 
 
@@ -295,7 +300,9 @@ def _spellings() -> dict[str, object]:
     return {
         "dtypes": spellings.DTYPES,
         "languages": spellings.LANGUAGES,
-        "architectures": spellings.ARCHITECTURES,
+        "products": [name for names in spellings.ARCHITECTURES.values() for name in names],
         "architectureFamilies": list(spellings.ARCHITECTURE_FAMILIES),
         "operations": spellings.OPERATIONS,
+        "levels": LEVELS,
+        "nanosecondsIn": NANOSECONDS_IN,
     }

@@ -94,12 +94,12 @@ def _word_rows(task: _Task) -> list[tuple[int | str, ...]]:
     rows: list[tuple[int | str, ...]] = []
     for block, stored, members in task:
         lines = split_block(block, stored)
-        rows += [(seq, *_words_of(orjson.loads(lines[slot]))) for seq, slot in members]
+        rows += [(seq, *words_of(orjson.loads(lines[slot]))) for seq, slot in members]
     return rows
 
 
-def _words_of(manifest: JsonObject) -> tuple[str, ...]:
-    """Returns a manifest's searchable text, in the order of the columns."""
+def words_of(manifest: JsonObject) -> tuple[str, ...]:
+    """Returns a manifest's searchable text, by column: text, gpu, op, source and label."""
     kind, metadata, spec = manifest["kind"], manifest["metadata"], manifest["spec"]
     if kind == "DataSource" and parse_note_name(metadata["name"]):
         return ("",) * len(_WORD_COLUMNS)

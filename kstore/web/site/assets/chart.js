@@ -148,12 +148,13 @@ function drawChart(svg, { across, unit, layers, bands = [], cuts = [], bareSize 
     const [top, bottom] = ends.map(y).sort((a, b) => a - b);
     return shape("rect", { class: "noise", x: x(from), width: x(to) - x(from), y: top, height: bottom - top });
   };
-  const cut = ({ at, kind, text }) =>
+  const hasRoom = (at, next) => !next || x(next.at) - x(at) > LABEL_WIDTH / 2;
+  const cut = ({ at, kind, text }, number) =>
     shape(
       "g",
       { class: `cut ${kind}` },
       shape("line", { x1: x(at), x2: x(at), y1: Math.max(frame.top - 6, 0), y2: floor }),
-      text && shape("text", { x: x(at), y: frame.top - 12 }, text),
+      text && hasRoom(at, cuts[number + 1]) && shape("text", { x: x(at), y: frame.top - 12 }, text),
     );
   const mark = ({ at, value }, radius) => {
     if (bareSize) return shape("path", { class: isNumber(value) ? "end" : "end failure", d: `M${x(at)} ${y(value)}h0` });

@@ -12,7 +12,7 @@ function titleOf(name) {
 function smallChart(points, length, change) {
   const svg = shape("svg", { "aria-hidden": true });
   const marked = points.filter((point) => !isNumber(point.value) || point === points.at(-1));
-  const cuts = points.filter(({ revision }) => revision.id === change?.revision).map(({ at }) => ({ at: at - 0.5, kind: change.verdict }));
+  const cuts = points.filter(({ revision }) => revision.id === change?.previous).map(({ at }) => ({ at: at + 0.5, kind: change.verdict }));
   drawChart(svg, { across: stepAxis(0, length - 1), layers: [{ kind: "own", points, marked, line: "straight" }], cuts, bareSize: CARD_SIZE });
   return svg;
 }

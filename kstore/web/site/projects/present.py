@@ -1,6 +1,6 @@
 """Chooses and orders a dashboard's changes, so that it leads with what is worse now."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from kstore.bench.series.verdicts import Verdict
 from kstore.core.model.revisions import is_whole_commit
@@ -16,19 +16,25 @@ def present_first(
     lasting: Sequence[ChangeLine],
     change_points: Sequence[ChangeLine],
     newest_value: Callable[[str], Value],
+    positions: Mapping[str, int],
 ) -> list[ChangeLine]:
     """Lists what is worse now, then what else has lasted, and last what is past.
 
     `fresh` changes are too new to have lasted, and are left out once a later result undoes them.
     Each series' `change_points` are oldest first. Only its last one can still be current.
+    A `lasting` slowdown stands for the change points in its range, by the revisions' `positions`.
     """
 
-    def judged(changes: Iterable[ChangeLine]) -> list[ChangeLine]:
-        return [c._replace(is_current=c.holds_at(newest_value(c.key))) for c in changes]
+    def current(changes: Iterable[ChangeLine]) -> list[ChangeLine]:
+        return [c._replace(is_current=True) for c in changes if c.holds_at(newest_value(c.key))]
 
-    fresh = [change for change in judged(fresh) if change.is_current]
-    lasted = judged([*lasting, *{change.key: change for change in change_points}.values()])
-    lasted = [change for change in lasted if change.is_current]
+    fresh, lasting = current(fresh), current(lasting)
+    told = {
+        c.key: range(positions.get(c.previous, 0) + 1, positions.get(c.revision, 0) + 1)
+        for c in lasting
+    }
+    change_points = [c for c in change_points if positions[c.revision] not in told.get(c.key, ())]
+    lasted = [*lasting, *current({change.key: change for change in change_points}.values())]
     sections = (
         [change for change in fresh if change.verdict in _WORSE],
         [change for change in lasted if change.verdict in _WORSE],

@@ -194,7 +194,8 @@ class ProjectMaker(NamedTuple):
             return next((value for value in values if value is not None), None)
 
         change_points = [change for change in changes if change.revision in recent]
-        return present_first(keyed(fresh), keyed(lasting), change_points, newest_value)
+        positions = {line.id: at for at, line in enumerate(followed)}
+        return present_first(keyed(fresh), keyed(lasting), change_points, newest_value, positions)
 
 
 def _rows_and_lasting(data: dict[str, Any]) -> tuple[list[VerdictRow], list[ChangeLine]]:
