@@ -5,41 +5,62 @@ the new results, and joining two machines would make a change of host look like 
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import NamedTuple
 
-from kstore.bench.project import Workspace
-from kstore.bench.series.setups import Setup
-from kstore.bench.series.table import SeriesTable
-from kstore.core.model.revisions import stem
+from kstore.core.model.digests import digest_text
+from kstore.core.model.manifest_text import title_of
+from kstore.core.model.revisions import MIGRATED_FAMILY, stem
+from kstore.core.model.workloads import project_of
+from kstore.core.storage.index.schema import kind_codes
 from kstore.core.storage.snapshot import Snapshot
 
 _MOST_OFFERED = 3
 
 
+class _Measured(NamedTuple):
+    testbed: str
+    is_migrated: bool
+    is_new: bool
+
+
 def parted_histories(
-    view: Snapshot, workspace: Workspace, projects: Iterable[str], last_older_group: int
+    view: Snapshot, renamed_testbeds: Mapping[str, str], last_older_group: int
 ) -> Iterator[str]:
     """Yields a note for each migrated testbed that groups after `last_older_group` part from."""
-    table = SeriesTable(view, workspace)
-    for project in projects:
-        groups = set().union(*map(table.groups_of, table.lineage(project).revisions))
-        by_name: dict[str, list[Setup]] = {}
-        for setup in table.reader.setups(groups):
-            by_name.setdefault(stem(setup.stated.name), []).append(setup)
-        parted: dict[str, set[str]] = {}
-        for alike in by_name.values():
-            for old, fresh in _parted(alike):
-                if max(old.group.id, fresh.group.id) > last_older_group:
-                    parted.setdefault(old.testbed, set()).add(fresh.testbed)
-        yield from (_note(old, sorted(fresh)) for old, fresh in parted.items())
+    if last_older_group in (0, view.groups.last_id()):
+        return
+    parted: dict[str, set[str]] = {}
+    for alike in _by_benchmark(view, renamed_testbeds, last_older_group):
+        fresh = [own for own in alike if not own.is_migrated]
+        for old in alike:
+            # A history that one testbed continues is not parted by a further testbed.
+            if all(old.testbed != own.testbed for own in fresh):
+                others = (own.testbed for own in fresh if own.is_new or old.is_new)
+                parted.setdefault(old.testbed, set()).update(others)
+    yield from (_note(old, sorted(others)) for old, others in parted.items() if others)
 
 
-def _parted(alike: list[Setup]) -> Iterator[tuple[Setup, Setup]]:
-    """A history that one testbed continues is not parted by a further testbed."""
-    fresh = [setup for setup in alike if not setup.stated.migrated]
-    scopes = {setup.scope for setup in fresh}
-    olds = (setup for setup in alike if setup.stated.migrated and setup.scope not in scopes)
-    return ((old, own) for old in olds for own in fresh)
+def _by_benchmark(
+    view: Snapshot, renamed_testbeds: Mapping[str, str], last_older_group: int
+) -> list[list[_Measured]]:
+    """Reads the groups only if the store has a migrated history."""
+    migrated = {
+        stored.digest
+        for stored in view.objects.select(f"WHERE o.kind IN {kind_codes(['BenchmarkProtocol'])}")
+        if view.parsed(stored)["spec"].get("comparability", {}).get("family") == MIGRATED_FAMILY
+    }
+    names, read = view.observations.benchmark_names() if migrated else {}, cache(view.manifest)
+    found: dict[tuple[str | None, str], list[_Measured]] = {}
+    for group in view.groups.with_ids(names):
+        environment = read(group.basis.environment or "")
+        revision = read(digest_text(view.runs.any_in_group(group.id).contender), "SourceRevision")
+        if environment and revision:
+            testbed = renamed_testbeds.get(title_of(environment), title_of(environment))
+            own = _Measured(testbed, group.basis.protocol in migrated, group.id > last_older_group)
+            found.setdefault((project_of(revision), stem(names[group.id])), []).append(own)
+    return list(found.values())
 
 
 def _note(old: str, fresh: list[str]) -> str:

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 from kstore.bench.formats.files import ResultFile
 from kstore.bench.formats.options import Imported, ImportOptions
 from kstore.bench.importing.batch import SOURCE_FILE_LABEL, Part, PendingImport, PendingRun
+from kstore.bench.importing.migrated import parted_histories
 from kstore.bench.importing.reading import Readings, read_files
 from kstore.core.model.canonical import canonical_bytes
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.json_values import JsonObject, parse_json
-from kstore.core.model.revisions import ATTEMPT_LABEL, BRANCH_LABEL, MIGRATED_FAMILY
+from kstore.core.model.revisions import ATTEMPT_LABEL, BRANCH_LABEL
 from kstore.core.model.text import count
 from kstore.core.ranking.groups import PASSING_STATUSES
 from kstore.core.storage.entries import Blob, Entry, blob_entry
-from kstore.core.storage.index.schema import kind_codes
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.transaction import IdSet, Outcome, Transaction
 
@@ -91,6 +91,7 @@ def import_readings(
         repeats, purged = writer.outcomes[Outcome.REPEATED], writer.outcomes[Outcome.PURGED]
         is_history = like is None and len(batch.revisions) > 1
         problems = (problem for reading in readings.files for problem in reading.problems)
+        renamed = options.checkout.settings.renamed_testbeds
         return Imported(
             format=", ".join(dict.fromkeys(reading.format.name for reading in readings.files)),
             added=writer.outcomes[Outcome.ADDED],
@@ -108,31 +109,13 @@ def import_readings(
             problems=(*readings.problems, *problems),
             notes=(
                 *map(str, batch.notes),
-                *_parted_histories(transaction, options, batch.projects),
+                *parted_histories(transaction.view(), renamed, transaction.last_older_group),
                 *([_PURGED.format(count(purged, "run"))] if purged else []),
             ),
             placements=() if is_history else writer.placements(of_all=like is not None),
         )
 
     return repository.write(work, dry_run=dry_run)
-
-
-def _parted_histories(
-    transaction: Transaction, options: ImportOptions, projects: Iterable[str]
-) -> Iterable[str]:
-    """Reads the series only if new groups have joined a store that has a migrated history."""
-    view, older = transaction.view(), transaction.last_older_group
-    if older in (0, view.groups.last_id()):
-        return ()
-    protocols = view.objects.select(f"WHERE o.kind IN {kind_codes(['BenchmarkProtocol'])}")
-    families = (
-        view.parsed(own)["spec"].get("comparability", {}).get("family") for own in protocols
-    )
-    if MIGRATED_FAMILY not in families:
-        return ()
-    from kstore.bench.importing.migrated import parted_histories
-
-    return parted_histories(view, options.checkout, projects, older)
 
 
 def _manifest(

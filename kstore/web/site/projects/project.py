@@ -199,7 +199,8 @@ class ProjectMaker(NamedTuple):
 
 
 def _rows_and_lasting(data: dict[str, Any]) -> tuple[list[VerdictRow], list[ChangeLine]]:
-    return from_table(VerdictRow, data["rows"]), from_table(ChangeLine, data["lasting"])
+    lasting = from_table(ChangeLine, data["lasting"]) if "lasting" in data else []
+    return from_table(VerdictRow, data["rows"]), lasting
 
 
 def _notable(

@@ -50,8 +50,8 @@ class JudgedPair(NamedTuple):
     def as_data(self, known_keys: Container[str]) -> dict[str, Any]:
         rows = (row._replace(subject=None) if row.key in known_keys else row for row in self.rows)
         told = {"summary": self.summary, "tone": self.tone, "notes": self.notes}
-        lasting = as_table(ChangeLine, self.lasting)
-        return {**told, "rows": as_table(VerdictRow, rows), "lasting": lasting}
+        lasting = {"lasting": as_table(ChangeLine, self.lasting)} if self.lasting else {}
+        return {**told, "rows": as_table(VerdictRow, rows), **lasting}
 
 
 def judge_pair(table: SeriesTable, pair: RevisionPair, links_runs: bool) -> JudgedPair:
