@@ -30,6 +30,7 @@ from kstore.core.storage.index.database import (
     is_busy,
     is_unwritable,
     roll_back,
+    size_cache,
 )
 from kstore.core.storage.index.upkeep import Upkeep, is_current, stamp
 from kstore.core.storage.local import read_roots
@@ -48,7 +49,11 @@ INDEX = f"{LOCAL}/index.sqlite"
 
 _MANY_BLOCKS = 16
 _MANY_WRITES = 32
-"""A program that has written this often will write again, so it merges no fewer packs at once."""
+"""A program that has written this often will write again, so it does its upkeep in larger steps.
+
+It merges no fewer packs at once, keeps a small cache, and leaves the index unflushed until it
+closes the store.
+"""
 
 
 class _ThreadState(threading.local):
@@ -83,6 +88,9 @@ class Repository:
 
     def close(self) -> None:
         with self._mutex:
+            if self._writes >= _MANY_WRITES:
+                with suppress(StoreError), self.exclusive():
+                    self._database.set_unflushed(False)
             self._closed = True
             self._database.close()
             self._readers.close()
@@ -213,7 +221,8 @@ class Repository:
                 view = Snapshot(db, head, roots, self.folder.reader)
                 db.execute("BEGIN")
                 if (
-                    is_current(view, head_bytes)
+                    database.can_trust(db)
+                    and is_current(view, head_bytes)
                     and not view.damage()
                     and (self._thread.postpones_purges or not view.purges.work())
                 ):
@@ -233,6 +242,8 @@ class Repository:
         from kstore.core.storage.transaction import Transaction
 
         view = self._caught_up()
+        if self._writes >= _MANY_WRITES:
+            size_cache(view.db, is_small=True)
         with beside_readers(view.db):
             transaction = Transaction(view, None if dry_run else self.folder)
             with transaction.writer.abandoned_on_error():
@@ -261,6 +272,9 @@ class Repository:
             if is_behind or len(transaction.writer.blocks) > _MANY_BLOCKS:
                 # Emptied after all larger work, the cache does not grow with the index.
                 view.db.execute("PRAGMA shrink_memory")
+            # Another program that closes the store takes the mark away, so it is set again.
+            if self._writes % _MANY_WRITES == 0:
+                self._database.set_unflushed(True)
         return result
 
     def _caught_up(self, must_erase: bool = False) -> Snapshot:

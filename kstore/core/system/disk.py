@@ -135,6 +135,22 @@ def flush_folder(path: Path) -> None:
             os.close(handle)
 
 
+def cache_identity(path: Path) -> str | None:
+    """Returns a text that changes when unflushed writes to a file may have been lost.
+
+    That is after a restart, and after its disk was unplugged. Only Linux can tell, and only for a
+    file system that lies on a block device, so a network folder gives None.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):
+            device = path.stat().st_dev
+            # The entry gets a new inode each time that the disk is attached.
+            entry = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}").stat().st_ino
+            boot = Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii")
+            return f"{boot} {entry}"
+    return None
+
+
 @contextmanager
 def thread_lock(lock: "threading.Lock | threading.RLock", what: str) -> Iterator[None]:
     """Holds a lock between threads, and logs a long wait for it."""

@@ -27,6 +27,7 @@ from kstore.core.ranking.groups import (
 )
 from kstore.core.storage.entries import Entry
 from kstore.core.storage.index import schema
+from kstore.core.storage.index.database import size_cache
 from kstore.core.storage.index.objects import StoredObject
 from kstore.core.storage.index.runs import BASIS_COLUMNS, basis_from, basis_row, key_row
 from kstore.core.storage.index.schema import (
@@ -48,7 +49,7 @@ Placed = tuple[Entry, int, int]
 
 _FEWEST_TO_SIFT = 5000
 _MOST_WITH_WORDS = 2000
-"""A larger load leaves its words to the first search."""
+"""A larger load leaves its words to the first search, and gets the whole cache."""
 _OBJECT_ROW = "(?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)"
 _RUN_ROW = "(?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), nullif(?, ''), ?, ?)"
 _ROWS_A_STATEMENT = (64, 16, 4, 1)
@@ -116,6 +117,8 @@ class Loader:
             elif statements:
                 self._insert_statement(seq, entry)
         self._next_seq += len(blocks)
+        if self._next_seq - self._first_seq > _MOST_WITH_WORDS:
+            size_cache(self._db, is_small=False)
         self._digest_starts.frombytes(b"".join(starts))
         self._objects_in_block.update(blocks)
         self._insert_rows("objects", _OBJECT_ROW, object_cells)
