@@ -5,7 +5,7 @@ from typing import Any
 
 from kstore.core.model.digests import short
 from kstore.core.model.errors import abridge
-from kstore.core.model.text import count
+from kstore.core.model.text import count, shell_line
 from kstore.core.model.units import format_ratio
 from kstore.core.queries.best import BestRow, Leaders, SweepRow
 from kstore_cli import output
@@ -66,7 +66,7 @@ def _show_table(
 
 def _note_the_rest(rows: Leaders, shown: int) -> None:
     if rows.total > shown:
-        terms = ", ".join(rows.narrow_by)
+        terms = ", ".join(shell_line([term]) for term in rows.narrow_by)
         advice = f"Add a term such as {terms}, or use" if terms else "Use"
         output.note(f"{count(rows.total - shown, 'more row')}. {advice} --limit {rows.total}.")
 

@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from kstore.core.model.digests import hash_json
 from kstore.core.model.errors import (
     FaultyValueError,
     FieldPath,
@@ -22,6 +23,7 @@ from kstore.core.model.errors import (
     suggest,
 )
 from kstore.core.model.limits import MIB
+from kstore.core.model.revisions import LISTED_DIGITS
 from kstore.core.system.disk import reading
 
 GATES = ("regression", "failure", "removal", "shift")
@@ -63,6 +65,12 @@ class Acceptance(NamedTuple):
     up_to: Bound
     reason: str
     testbed: str | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        """A short name for these very lines, by which a revision's label lists them."""
+        fields = [self.benchmark, *self.up_to, self.reason, self.testbed]
+        return hash_json(fields).rpartition(":")[2][:LISTED_DIGITS]
 
 
 class Settings(NamedTuple):

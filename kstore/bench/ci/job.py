@@ -34,12 +34,13 @@ from kstore.bench.measuring.sides import last_lines
 from kstore.bench.project import Workspace, text_at
 from kstore.bench.series.comparison import Comparison
 from kstore.bench.series.notes import ComparisonNote, NoteCode
+from kstore.bench.series.verdicts import Basis, Verdict
 from kstore.bench.settings import Setting, Settings
 from kstore.core.evidence.key_files import PublicKeySource
 from kstore.core.evidence.trust import pin_root
 from kstore.core.model.errors import InputError, RemoteError, abridge
 from kstore.core.model.progress import Progress
-from kstore.core.model.revisions import abbreviates, short_revision
+from kstore.core.model.revisions import abbreviates, is_commit, short_revision
 from kstore.core.storage.repository import Repository, create_store
 from kstore.core.sync.transports.base import ReadOnlyError
 from kstore.core.system.git import GitError
@@ -315,8 +316,13 @@ class _Job:
                 f"set `default-branch` in {self._settings.file}"
             )
             return False
-        is_kept = workspace.keeps(workspace.branch_of(self._commit))
-        return is_kept and abbreviates(revision, self._commit)
+        branch = workspace.branch_of(self._commit)
+        if branch and not workspace.keeps(branch):
+            self._warnings.append(
+                f"nothing is pushed, since {abridge(branch)} is neither the default branch nor "
+                f"among the `branches` in {self._settings.file}"
+            )
+        return workspace.keeps(branch) and abbreviates(revision, self._commit)
 
     def _push(self, mirror: JobMirror, store: JobStore) -> str | None:
         """Pushes the results, and gives the reason if that failed."""
@@ -382,7 +388,26 @@ class _Job:
             hidden_variables=self._host.secret_variables,
         )
 
+    def _doubts_on_blame(self, comparison: Comparison) -> Iterator[ComparisonNote]:
+        """Says so if history has blamed the change for what earlier commits may have done."""
+        workspace, base = self._workspace, comparison.base.id
+        if self._is_checked_out:
+            parents = workspace.checkout.read_commit(self._commit).parents
+            start = self._base or workspace.job.before or next(iter(parents), None)
+        else:
+            start = workspace.job.base
+        is_blamed = any(shift.verdict is Verdict.REGRESSED for shift in comparison.shifts) or any(
+            row.verdict is Verdict.REGRESSED and row.basis not in (Basis.PAIRS, Basis.BUDGET)
+            for row in comparison.rows
+        )
+        if not (is_blamed and start and is_commit(base)) or start == base:
+            return
+        if workspace.checkout.merge_base(base, start) == base:
+            ends = {"base": short_revision(base), "start": short_revision(start)}
+            yield ComparisonNote(NoteCode.START_NOT_MEASURED, **ends)
+
     def _as_reported(self, comparison: Comparison, imported: Imported) -> Comparison:
+        comparison = comparison.noting(*self._doubts_on_blame(comparison))
         change = self._workspace.job.change
         if comparison.head.id in change[1:]:
             # People know a pull request by its head. The merge commit is on none of its pages.

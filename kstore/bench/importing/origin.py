@@ -150,11 +150,15 @@ class Provenance:
         base_branch = target or workspace.likely_default_branch
         base = None if branch == base_branch else workspace.base_of(commit, base_branch)
         is_pushed = commit in workspace.job.branches and self._checkout.is_shallow
+        accepted = workspace.settings.accepted if commit == self._checkout.head else ()
         labels = {
             commits.ANCESTORS_LABEL: self._listed(parents[0]) if parents else None,
             commits.BASE_LABEL: base and self._listed(base),
             commits.BASE_BRANCH_LABEL: target,
             commits.FOLLOWS_LABEL: workspace.job.before if is_pushed else None,
+            commits.ACCEPTED_LABEL: " ".join(
+                a.fingerprint for a in accepted[-commits.MOST_LISTED :]
+            ),
         }
         return {label: text for label, text in labels.items() if text}
 

@@ -200,4 +200,5 @@ def compare_revisions(
         lasting=judged.lasting,
         earlier=judged.earlier,
         base_choice=choice,
+        base_acceptances=table.lineage(base.project).acceptances(base.id),
     )

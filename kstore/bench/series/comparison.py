@@ -21,7 +21,7 @@ from kstore.bench.settings import GATES, Acceptance, Bound, Settings, matches
 from kstore.core.evidence.policy import Level
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.json_values import JsonObject, fields_as_json
-from kstore.core.model.revisions import is_commit, without_count
+from kstore.core.model.revisions import MOST_LISTED, is_commit, without_count
 from kstore.core.model.text import count
 from kstore.core.model.units import format_quantity, format_ratio
 from kstore.core.ranking.groups import PASSING_STATUSES
@@ -222,22 +222,20 @@ def assemble(
     lasting: Iterable[LastingSlowdown] = (),
     earlier: int = 0,
     base_choice: str | None = None,
+    base_acceptances: Sequence[str] = (),
     is_whole: bool = True,
 ) -> Comparison:
     """Makes the comparison of judged rows, and holds them to the bounds in the settings.
 
+    `base_acceptances` are the fingerprints that the base's label lists.
     `is_whole` says that the rows have every metric of their benchmarks.
     """
     rows, settings = list(map(_measurable, rows)), workspace.settings if workspace else Settings()
     lapsed, notes = tuple[Acceptance, ...](), list(notes)
     may_be_slower = any(row.suspect or row.verdict is Verdict.REGRESSED for row in rows)
     if workspace and settings.accepted and may_be_slower:
-        try:
-            lapsed = _lapsed(workspace, base)
-        except (GitError, InputError) as error:
-            notes.append(
-                ComparisonNote(NoteCode.LAPSE_UNKNOWN, cause=str(error).partition("\n")[0])
-            )
+        lapsed, doubt = _lapsed(workspace, base, base_acceptances)
+        notes += [ComparisonNote(NoteCode.LAPSE_UNKNOWN, cause=doubt)] if doubt else []
     if is_whole:
         rows = _failing_idle_budgets(rows, settings)
         notes += _idle_acceptances(rows, settings)
@@ -332,12 +330,23 @@ def _is_slower(row: ComparisonRow, shifts: Sequence[SuiteShift]) -> bool:
     return row.verdict is Verdict.REGRESSED or (is_doubtful and any(s.has(row) for s in slowed))
 
 
-def _lapsed(workspace: Workspace, base: Revision) -> tuple[Acceptance, ...]:
-    """An acceptance is for the change that brings it. Once the base has it, it has been used."""
-    if not (is_commit(base.id) and workspace.checkout.head):
-        return ()
-    merged = workspace.checkout.settings_at(base.id).accepted
-    return tuple(acceptance for acceptance in workspace.settings.accepted if acceptance in merged)
+def _lapsed(
+    workspace: Workspace, base: Revision, listed: Sequence[str]
+) -> tuple[tuple[Acceptance, ...], str | None]:
+    """Finds the acceptances that the base has used already, and why there may be more.
+
+    Git knows the base's settings. Away from the checkout, as on the pages, its label stands in.
+    """
+    accepted, doubt = workspace.settings.accepted, None
+    if is_commit(base.id) and workspace.checkout.head:
+        try:
+            merged = workspace.checkout.settings_at(base.id).accepted
+            return tuple(own for own in accepted if own in merged), None
+        except (GitError, InputError) as error:
+            doubt = str(error).partition("\n")[0]
+    elif len(listed) >= MOST_LISTED:
+        doubt = f"the store lists only their last {MOST_LISTED} acceptances"
+    return tuple(own for own in accepted if own.fingerprint in listed), doubt
 
 
 def _accepted(

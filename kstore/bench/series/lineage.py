@@ -11,6 +11,7 @@ from kstore.bench.series.notes import ComparisonNote, NoteCode
 from kstore.bench.series.revisions import LabelledRevision, Revision
 from kstore.bench.settings import Settings
 from kstore.core.model.revisions import (
+    ACCEPTED_LABEL,
     BASE_BRANCH_LABEL,
     BASE_LABEL,
     DEFAULT_BRANCH_LABEL,
@@ -158,6 +159,10 @@ class Lineage:
         node = next(islice(self._graph.first_parents(self._graph.node(later)), steps - 2, None))
         stored = (r.id for r in self.revisions if self._graph.node(r.id) == node)
         return next(stored, None) or self._checkout.commit(node) or node
+
+    def acceptances(self, revision: str) -> list[str]:
+        """Lists the fingerprints of the last acceptances that a revision was imported with."""
+        return self._labels.get(revision, {}).get(ACCEPTED_LABEL, "").split()
 
     def has_known_parent(self, revision: str) -> bool:
         """Tells whether git or a label gives the revision's first parent."""

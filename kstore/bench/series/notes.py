@@ -21,6 +21,11 @@ class NoteCode(Enum):
     STALE_WORKING_TREE = "HEAD is the working tree as last measured; it may have changed since"
     UNMEASURED_CHANGES = "the working tree has uncommitted changes, which have no results"
     BASE_IS_NO_ANCESTOR = "no known ancestor has results, so the base may have changes of its own"
+    START_NOT_MEASURED = (
+        "this change starts from {start}, which has no results that count, so a slowdown may "
+        "be from {base}..{start} instead; if the job of {start} is unfinished, run this one "
+        "again after it"
+    )
     DATED_IN_FUTURE = (
         "{revision:short} is dated {date}, in the future, so it does not count as the newest"
     )
@@ -62,7 +67,8 @@ class NoteCode(Enum):
 
     # A change to the settings.
     GATE_NOT_YET_CHANGED = (
-        "the base's {keys} in {file} still counts; what loosens the gate takes effect once merged"
+        "the change edits {keys} in {file}, and must pass the base's settings too; "
+        "what loosens the gate takes effect once merged"
     )
     GATE_NOT_READ = "the change's own settings judged it, since the base's are unreadable: {cause}"
 

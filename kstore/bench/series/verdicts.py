@@ -245,9 +245,6 @@ def _judge(
 ) -> Judgement:
     plain, excess = _change(metric), departure.base_excess
     change, level = plain + excess, metric.base.value * bounded_exp(-_sign(metric) * excess)
-    # It is measured in the direction that the value took, so that it can stand beside the ratio.
-    direction = -1 if metric.head.value < level else 1
-    noise = abs(bounded_exp(direction * departure.needed(change)) - 1)
     # Where a suite has moved, the host may explain any size, and its witnesses settle that.
     is_usual = departure.is_usual and (abs(change) < _LARGE_CHANGE or (suite_moved and not excess))
     matters = _matters(change, metric.threshold)
@@ -261,6 +258,10 @@ def _judge(
     suspect = stands_out and _may_be_worse(metric, change)
     # A head that repeats its base bears the base out.
     is_by_level = excess and (_matters(plain, metric.threshold) or verdict is Verdict.REGRESSED)
+    # The noise stands beside the ratio, so it has the same starting point and the same direction.
+    start = level if is_by_level else metric.base.value
+    reach = departure.needed(change) - (0 if is_by_level or change < 0 else excess)
+    noise = abs(bounded_exp(-reach if metric.head.value < start else reach) - 1)
     return Judgement(verdict, basis, noise, level if is_by_level else None, suspect)
 
 

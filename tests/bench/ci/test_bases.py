@@ -146,3 +146,24 @@ def test_a_job_that_cannot_fetch_says_so_and_goes_by_its_event(project, tmp_path
     outcome = project.run_in(checkout, variables, *mirror, code=1)
     assert "git could not fetch" in outcome.stderr
     assert "the change's own settings judged it" in project.summary
+
+
+@both_hosts
+@pytest.mark.parametrize("event", ["propose", "push"])
+def test_a_slowdown_that_may_come_from_commits_without_results_says_so(project, event):
+    change = getattr(project, event)
+    project.run(measured := project.push())
+    job = change(_SLOW)
+    assert not project.run(job, "--no-push", "--json", code=1).json["notes"]
+
+    pending = project.push(_SLOW)
+    (note,) = project.run(change(_SLOW), "--no-push", "--json", code=1).json["notes"]
+    assert f"may be from {measured.commit[:7]}..{pending.commit[:7]}" in note
+    assert not project.run(change(USUAL), "--json").json["notes"]
+
+
+def test_a_push_to_a_branch_that_is_not_kept_says_why_it_stores_nothing(project):
+    project.run(project.push())
+    project.branch("release/1")
+    outcome = project.run(project.push(branch="release/1"))
+    assert "release/1 is neither the default branch nor among the `branches`" in outcome.stderr

@@ -7,6 +7,8 @@ import re
 import pytest
 
 import kstore
+from kstore.bench.project import Workspace
+from kstore.bench.settings import settings_from
 from tests.bench.ci.project import verdicts
 
 SUITE = {"Decode": 1000, "Encode": 2000, "Hash": 300, "Sort": 5000}
@@ -94,6 +96,27 @@ def test_an_acceptance_lapses_once_it_is_merged(project):
         assert "its acceptance was for an earlier change" in project.summary
     _run(project, project.propose(_slower(5), kstore=lines + lines.replace("safer", "new")))
     _run(project, project.push(_slower(5)), 1)
+
+
+@pytest.mark.parametrize("others", [0, 20])
+def test_away_from_the_checkout_an_acceptance_lapses_as_it_did_in_the_job(project, store, others):
+    entry = '[[accepted]]\nbenchmark = "{}"\nup-to = "{}"\nreason = "safer"\n'
+    lines = entry.format("Decode", "6 us") + entry.format("Hash", "1e12 s") * others
+    _history(project, [SUITE] * 6)
+    _run(project, bringing := project.push(_slower(5), kstore=lines))
+    for _ in range(2):
+        _run(project, project.push(SUITE))
+    _run(project, later := project.push(_slower(5)), 1)
+
+    store.pull(f"git+{project.origin}")
+    away = Workspace.of_settings(settings_from({"kstore.toml": lines.encode()}.get))
+    first, second = (store.compare(job.commit, checkout=away) for job in (bringing, later))
+    assert first.rows[0].verdict == "accepted"
+    if others:
+        assert any("old acceptances may still count" in note for note in second.notes)
+    else:
+        assert second.rows[0].verdict == "regressed"
+        assert second.rows[0].reason == "its acceptance was for an earlier change"
 
 
 def test_the_lines_for_one_name_accept_no_other(project):

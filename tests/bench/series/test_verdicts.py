@@ -330,3 +330,12 @@ def test_a_few_timings_are_the_suspects_for_a_suite_that_slowed_together(store):
     comparison = after_history(store, 0.01, *[1.3] * 60, size=60, hosts=0.3)
     assert comparison.fails("shift")
     assert 10 <= sum(row.suspect for row in comparison.rows) <= 15
+
+
+@pytest.mark.parametrize(("better", "step"), [("lower", 9), ("higher", 1 / 9)])
+def test_a_step_that_the_head_repeats_is_not_shown_as_noise(better, step):
+    earlier = [100, 101, 99, 100, 101, 100]
+    sides = Estimate(100 * step), Estimate(100.2 * step)
+    (found,), _ = judge([MetricValues(*sides, better, earlier, cohort="host")])
+    assert (found.verdict, found.level) == ("unchanged", None)
+    assert 0.01 < found.noise < 0.15

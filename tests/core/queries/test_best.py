@@ -1,6 +1,7 @@
 """`best`, the terms about sizes and code, and where a kernel comes from."""
 
 import json
+import re
 
 import pytest
 
@@ -300,6 +301,12 @@ def test_a_long_answer_says_how_many_more_there_are_and_how_to_narrow(store, cli
     first = store.best("gemm", limit=1)
     assert first.total == 25
     assert all(0 < store.best("gemm", term).total < 25 for term in first.narrow_by)
+
+
+def test_a_term_that_is_offered_can_be_pasted_into_a_shell(store, cli):
+    for tokens in range(1, 5):
+        store.add(_measured(f"k{tokens}", tokens, gpu=f"NVIDIA {'H100' if tokens % 2 else 'B200'}"))
+    assert re.search(r"""['"]gpu:NVIDIA \w+['"]""", cli("best", "rmsnorm", "-n", "1").stderr)
 
 
 def test_a_query_that_fills_a_terminal_says_how_many_runs_match(store, cli, monkeypatch):
