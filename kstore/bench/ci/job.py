@@ -22,7 +22,7 @@ import attrs
 
 from kstore.bench.ci.commits import DeepenedCheckout, base_of_change
 from kstore.bench.ci.hosts import read_host
-from kstore.bench.ci.judging import compare_own_results, remeasured
+from kstore.bench.ci.judging import compare_own_results, doubting_acceptances, remeasured
 from kstore.bench.ci.mirror import JobMirror, JobStore, PageBuilder
 from kstore.bench.ci.report import CiReport, PublishingError, deliver
 from kstore.bench.formats.files import ResultFile, ResultSource, result_files
@@ -133,7 +133,7 @@ class _Job:
             should_push = self._should_push(store.own.revision)
             failure = self._push(mirror, store) if should_push else None
         # 6. Measure again.
-        reports = (self._verdict(gate, found, store) for gate, found in compared)
+        reports = (self._verdict(gate, found, store, merged) for gate, found in compared)
         report = next(reports)
         if report.ok:
             report = next((stricter for stricter in reports if not stricter.ok), report)
@@ -333,7 +333,9 @@ class _Job:
             return f"the results were not pushed: {error}{advice and '; '}{advice}"
         return None
 
-    def _verdict(self, gate: Workspace, comparison: Comparison, store: JobStore) -> CiReport:
+    def _verdict(
+        self, gate: Workspace, comparison: Comparison, store: JobStore, merged: Settings
+    ) -> CiReport:
         """Measures in pairs what history suspects or cannot judge, and applies the gates."""
         fail_on = tuple(self._options.fail_on or ()) or gate.settings.fail_on
         is_gated = fail_on is None or "regression" in fail_on or "shift" in fail_on
@@ -343,6 +345,8 @@ class _Job:
         if is_gated and not comparison.is_of_one_revision:
             if may_measure:
                 base = self._base or comparison.base.id
+                if self._base not in (None, comparison.base.id):
+                    comparison = doubting_acceptances(comparison, merged.accepted)
                 comparison = remeasured(comparison, base, gate.settings, plan_for)
         elif is_gated and store.past.has_results and not store.past.base:
             if may_measure and self._base:

@@ -25,7 +25,7 @@ from kstore.bench.series.revisions import Revision
 from kstore.bench.series.subjects import Subject
 from kstore.bench.series.table import SeriesTable
 from kstore.bench.series.verdicts import Basis, Verdict
-from kstore.bench.settings import Setting, Settings
+from kstore.bench.settings import Acceptance, Setting, Settings
 from kstore.core.model.errors import InputError, NoBaseError, NothingInCommonError
 from kstore.core.model.revisions import (
     is_commit,
@@ -130,6 +130,21 @@ def _all_removed(
         for series, point in last
         if point.time == newest
     ]
+
+
+def doubting_acceptances(comparison: Comparison, merged: Sequence[Acceptance]) -> Comparison:
+    """Makes suspects of the accepted rows, if acceptances were `merged` after the measured base.
+
+    Those cover what the commits in between did. Only pairs show whether the change adds to it.
+    """
+    used = [acceptance for acceptance in merged if acceptance not in comparison.lapsed]
+    if not used:
+        return comparison
+    rows = (
+        attrs.evolve(row, suspect=True) if row.verdict is Verdict.ACCEPTED else row
+        for row in comparison.rows
+    )
+    return attrs.evolve(comparison, rows=tuple(rows), lapsed=(*comparison.lapsed, *used))
 
 
 def remeasured(

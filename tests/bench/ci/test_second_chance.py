@@ -46,6 +46,19 @@ def test_a_renamed_suspect_is_measured_under_each_sides_name(project, tmp_path):
     assert project.run(proposal, "--json", files=(), code=1).json["rows"][0]["basis"] == "pairs"
 
 
+@pytest.mark.parametrize(("time", "verdict"), [(2000, "unchanged"), (5000, "regressed")])
+def test_an_acceptance_whose_commit_has_no_results_yet_covers_no_other_change(
+    project, time, verdict
+):
+    command = 'command = "cat bench.json"\n'
+    project.run(project.push(kstore=command), files=())
+    accepting = '[[accepted]]\nbenchmark = "Decode"\nup-to = "6 us"\nreason = "safer"'
+    project.push({**USUAL, "Decode": 2000}, kstore=command + accepting)
+    proposal = project.propose({**USUAL, "Decode": time})
+    outcome = project.run(proposal, "--json", files=(), code=int(verdict == "regressed"))
+    assert verdicts(outcome)["Decode"] == verdict
+
+
 def _go(processor, time):
     return f"goos: linux\ngoarch: amd64\ncpu: {processor}\nBenchmarkA 1 {time} ns/op\nPASS\n"
 
