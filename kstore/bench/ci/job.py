@@ -317,7 +317,7 @@ class _Job:
             )
             return False
         branch = workspace.branch_of(self._commit)
-        if branch and not workspace.keeps(branch):
+        if branch and job.branches and not workspace.keeps(branch):
             self._warnings.append(
                 f"nothing is pushed, since {abridge(branch)} is neither the default branch nor "
                 f"among the `branches` in {self._settings.file}"
