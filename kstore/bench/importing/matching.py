@@ -6,6 +6,7 @@ That run is the claim. The result is restated in the claim's metric, statistic a
 import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from statistics import NormalDist, geometric_mean
 from typing import NamedTuple, Protocol
 
@@ -313,6 +314,7 @@ def _has_statistic(result: Result, statistic: str) -> bool:
     return is_unstated or can_derive or statistic in (result.statistic, *result.spread)
 
 
+@lru_cache(maxsize=256)
 def _factor(claimed_unit: str, unit: str) -> Decimal | None:
     """Tells how many of `unit` make one of the claim's. A manifest spells GB/s as `gb_s`."""
     spelled = format_unit(claimed_unit)

@@ -77,16 +77,17 @@ class LocalFiles:
         self.location = str(root)
         # Making a path takes longer than reading a small file, and a few names keep coming back.
         self._path = lru_cache(64)(root.joinpath)
+        self._prefix = os.path.join(root, "")  # noqa: PTH118
 
     def read(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
-        with disk.when_free(lambda: self._path(name).open("rb")) as file:
+        with disk.when_free(lambda: open(self._file(name), "rb")) as file:  # noqa: PTH123
             if length is not None and length > _MOST_READ_BLINDLY:
                 length = max(min(length, os.fstat(file.fileno()).st_size - offset), 0)
             file.seek(offset)
             return file.read(length)
 
     def stat(self, name: str) -> tuple[int, float]:
-        status = disk.when_free(self._path(name).stat)
+        status = disk.when_free(lambda: os.stat(self._file(name)))  # noqa: PTH116
         return status.st_size, status.st_mtime
 
     def names(self, folder: str) -> list[str]:
@@ -98,7 +99,7 @@ class LocalFiles:
         return all(map(disk.may_write, needed))
 
     def create(self, name: str) -> int:
-        return disk.create_file(self._path(name))
+        return disk.create_file(self._file(name))
 
     def append(self, handle: int, data: bytes) -> None:
         remaining = memoryview(data)
@@ -112,10 +113,10 @@ class LocalFiles:
         os.close(handle)
 
     def rename(self, source: str, target: str) -> None:
-        disk.when_free(lambda: os.replace(self._path(source), self._path(target)))  # noqa: PTH105
+        disk.when_free(lambda: os.replace(self._file(source), self._file(target)))  # noqa: PTH105
 
     def remove(self, name: str) -> None:
-        disk.when_free(self._path(name).unlink)
+        disk.when_free(lambda: os.unlink(self._file(name)))  # noqa: PTH108
 
     def make_folder(self, folder: str) -> None:
         path = self._path(folder)
@@ -137,6 +138,10 @@ class LocalFiles:
         with disk.file_lock(self._path(f"{LOCAL}/lock"), self.location):
             self._ignore_local()
             yield
+
+    def _file(self, name: str) -> str:
+        """Spells a file's path as text, which is quicker for names that are new in every write."""
+        return self._prefix + name.replace("/", os.sep)
 
     def _ignore_local(self) -> None:
         """Keeps the lock, the index and the roots out of any git repository around the folder."""

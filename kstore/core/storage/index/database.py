@@ -43,6 +43,7 @@ class Database:
         self._path = path
         self._connection: sqlite3.Connection | None = None
         self._identity: tuple[int, ...] | None = None
+        self._unflushed: int | None = None
         self._memo: tuple[object, dict[str, Any]] = None, {}
 
     @property
@@ -67,7 +68,11 @@ class Database:
         return db if db is not None and self.can_trust(db) else None
 
     def can_trust(self, db: sqlite3.Connection) -> bool:
-        return _can_trust(db, self._path)
+        """Tells whether the index is this release's, and flushed or else still in the cache."""
+        version = _version(db)
+        if version not in (schema.VERSION, self._unflushed):
+            self._unflushed = _unflushed_version(self._path)
+        return version in (schema.VERSION, self._unflushed)
 
     def memo(self, db: sqlite3.Connection) -> dict[str, Any]:
         """Returns a dictionary that lasts for as long as `db` sees the very same index."""
@@ -142,6 +147,7 @@ class Database:
 
     def close(self) -> None:
         connection, self._connection, self._identity = self._connection, None, None
+        self._unflushed = None
         if connection is not None:
             connection.close()
 
@@ -245,11 +251,6 @@ def _primary_code(error: BaseException) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def _can_trust(db: sqlite3.Connection, path: Path | None) -> bool:
-    version = _version(db)
-    return version == schema.VERSION or version == _unflushed_version(path)
-
-
 def _version(db: sqlite3.Connection) -> int:
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     return version
@@ -350,6 +351,6 @@ def _ask(index: Path, query: str, *values: str) -> list[object]:
     """Reads the file as it is: catching it up with a damaged store would wipe what it knows."""
     uri = uri_of(index) + "?mode=ro"
     with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as db:
-        if _can_trust(db, index):
+        if _version(db) in (schema.VERSION, _unflushed_version(index)):
             return [value for (value,) in db.execute(query, values)]
     return []
