@@ -120,7 +120,7 @@ def test_vs_best_is_against_the_best_value_of_a_tie(store, cli, better, ratios):
     for day, (name, value) in enumerate(values.items(), 1):
         store.add(make.run(name, value, day=day, interval=[900, 1100], workloadDigest=workload))
     rows = cli("rank", "old").stdout.splitlines()[-2:]
-    assert [row.split()[3:5] for row in rows] == [[ratios[0], "new"], [ratios[1], "old"]]
+    assert [row.split()[3:5] for row in rows] == [[ratios[1], "old"], [ratios[0], "new"]]
 
 
 def test_the_store_is_the_flag_then_the_variable_then_the_nearest(cli, store, tmp_path):

@@ -7,7 +7,6 @@ import attrs
 from kstore.core.model.candidates import CONFIG_BUILD
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.kinds import REVISION_KINDS, RUN_KINDS, WORKLOAD_KINDS
-from kstore.core.model.manifest import manifest_digest
 from kstore.core.model.source_notes import Topic, note_name
 from kstore.core.model.workloads import language_of, license_of, revision_fields
 from kstore.core.ranking.group_facts import FactsReader
@@ -61,7 +60,7 @@ def code_origin(view: Snapshot, run: JsonObject, reader: FactsReader) -> CodeOri
     )
     copy = note_about(view, declared.get("source", {}).get("contentDigest"), "artifact") or {}
     # Anyone can write a note, so none supplies the link to code that a runner has measured.
-    if copy and (row := view.runs.with_digest(manifest_digest(run))) and row.is_measured:
+    if copy and _is_measured(view, run):
         copy = {}
     notice = _first_named(view, spec.get("sourceNative", {}).get("source")) or {}
     revision = (
@@ -139,3 +138,11 @@ def _recipe(variant: JsonObject) -> str:
     recipe = install.get("command") or f"{install['kind']}: {' '.join(named) or variant['name']}"
     needs = ", ".join(f"{name} {pin}" for name, pin in variant.get("requirements", {}).items())
     return f"{recipe} (needs {needs})" if needs else recipe
+
+
+def _is_measured(view: Snapshot, run: JsonObject) -> bool:
+    # The validator would add a fifth to the time of `show`, and few runs get this far.
+    from kstore.core.model.manifest import manifest_digest
+
+    row = view.runs.with_digest(manifest_digest(run))
+    return row is not None and row.is_measured

@@ -157,8 +157,9 @@ def test_commands_get_no_key_and_no_hidden_variable(project, bench, monkeypatch)
 
 
 def test_the_projects_settings_apply_and_flags_win(project, bench, monkeypatch):
-    project.commit({"kstore.toml": _SETTINGS, "costs": "Old 100\nB 200\nC 10\nD 10\n", "sub/x": ""})
-    project.write({"costs": "New 150\nB 300\nC 20\nD 10\n"})
+    project.commit({"costs": "Old 100\nB 200\nC 10\nD 10\n", "sub/x": ""})
+    # An acceptance that the base had already would have lapsed.
+    project.write({"kstore.toml": _SETTINGS, "costs": "New 150\nB 300\nC 20\nD 10\n"})
     monkeypatch.chdir("sub")
     expected = {"New": "regressed", "B": "unchanged", "C": "accepted", "D": "regressed"}
     assert verdicts(bench(command=None)) == expected

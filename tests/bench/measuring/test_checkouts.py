@@ -188,7 +188,9 @@ def test_it_works_in_a_linked_worktree_and_from_a_hook(project, bench, tmp_path,
 
 def test_a_bench_that_is_killed_ends_its_benchmark(busy, tmp_path):
     os.mkfifo(fifo := tmp_path / "fifo")
-    command = [*KSTORE, "bench", "--", "sh", "-c", f"sleep 60 & echo $! > {fifo}; wait"]
+    # The watchdog learns of a command just after its start, so the kill comes a little later.
+    script = f"sleep 60 & sleep 2; echo $! > {fifo}; wait"
+    command = [*KSTORE, "bench", "--", "sh", "-c", script]
     with subprocess.Popen(command, env={**os.environ, "TMPDIR": str(tmp_path)}) as process:
         sleeper = fifo.read_text().strip()
         process.kill()

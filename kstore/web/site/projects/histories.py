@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from kstore import __version__
 from kstore.bench.series.table import SeriesTable
+from kstore.core import __version__
 from kstore.core.model.digests import short
 from kstore.core.model.statement import StatementType
 from kstore.core.model.times import microseconds
