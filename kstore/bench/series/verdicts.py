@@ -32,7 +32,7 @@ _LARGE_CHANGE = math.log(1.3)
 _SUSPECTED_SHARE, _LEAST_ROOM = 0.1, 30
 """Doubtful timings are suspects up to this share of their cohort, or else up to this number."""
 _WITNESSES = 10
-"""This many timings of a suite that slowed as a whole show whether it was the host."""
+"""How many timings of a suite that slowed as a whole are enough to show if it was the host."""
 _LARGE_SUITE = 100
 _FALSE_ALARMS_A_SUITE = 0.025
 _FALSE_ALARMS_A_BENCHMARK = 0.01

@@ -49,11 +49,8 @@ INDEX = f"{LOCAL}/index.sqlite"
 
 _MANY_BLOCKS = 16
 _MANY_WRITES = 32
-"""A program that has written this often will write again, so it does its upkeep in larger steps.
-
-It merges no fewer packs at once, keeps a small cache, and leaves the index unflushed until it
-closes the store.
-"""
+"""A program that has written this often will write again, so it merges packs in larger steps,
+and keeps a small cache."""
 
 
 class _ThreadState(threading.local):
@@ -88,9 +85,6 @@ class Repository:
 
     def close(self) -> None:
         with self._mutex:
-            if self._writes >= _MANY_WRITES:
-                with suppress(StoreError), self.exclusive():
-                    self._database.set_unflushed(False)
             self._closed = True
             self._database.close()
             self._readers.close()
@@ -221,8 +215,7 @@ class Repository:
                 view = Snapshot(db, head, roots, self.folder.reader)
                 db.execute("BEGIN")
                 if (
-                    database.can_trust(db)
-                    and is_current(view, head_bytes)
+                    is_current(view, head_bytes)
                     and not view.damage()
                     and (self._thread.postpones_purges or not view.purges.work())
                 ):
@@ -272,9 +265,6 @@ class Repository:
             if is_behind or len(transaction.writer.blocks) > _MANY_BLOCKS:
                 # Emptied after all larger work, the cache does not grow with the index.
                 view.db.execute("PRAGMA shrink_memory")
-            # Another program that closes the store takes the mark away, so it is set again.
-            if self._writes % _MANY_WRITES == 0:
-                self._database.set_unflushed(True)
         return result
 
     def _caught_up(self, must_erase: bool = False) -> Snapshot:

@@ -60,12 +60,12 @@ def read_stream(read: Callable[[int, int], bytes], start: int, end: int) -> Iter
         yield read(offset, min(MIB, end - offset))
 
 
-def create_file(path: str | Path, mode: int | None = None) -> int:
+def create_file(path: Path, mode: int | None = None) -> int:
     """Opens a new binary file for writing. Without a mode, it takes its folder's permissions."""
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY
     handle = os.open(path, flags, 0o666 if mode is None else mode)
     if mode is None:
-        _follow_folder(handle, os.path.dirname(path) or os.curdir, 0o666)  # noqa: PTH120
+        _follow_folder(handle, path.parent, 0o666)
     return handle
 
 
@@ -76,12 +76,12 @@ def create_subfolder(path: Path) -> None:
         _follow_folder(path, path.parent, stat.S_ISGID | 0o777)
 
 
-def _follow_folder(new: int | Path, folder: str | Path, bits: int) -> None:
+def _follow_folder(new: int | Path, folder: Path, bits: int) -> None:
     """Gives a new file its folder's group and mode, as users who share it differ in both."""
     if sys.platform != "win32":
         # Some file systems have no permissions to set.
         with suppress(OSError):
-            wanted, present = os.stat(folder), os.stat(new)  # noqa: PTH116
+            wanted, present = folder.stat(), os.stat(new)  # noqa: PTH116
             mode = wanted.st_mode & bits
             if wanted.st_mode & stat.S_ISVTX:
                 mode &= ~_WRITABLE_BY_OTHERS
@@ -133,22 +133,6 @@ def flush_folder(path: Path) -> None:
             flush_to_disk(handle)
         finally:
             os.close(handle)
-
-
-def cache_identity(path: Path) -> str | None:
-    """Returns a text that changes when unflushed writes to a file may have been lost.
-
-    That is after a restart, and after its disk was unplugged. Only Linux can tell, and only for a
-    file system that lies on a block device, so a network folder gives None.
-    """
-    if sys.platform == "linux":
-        with suppress(OSError):
-            device = path.stat().st_dev
-            # The entry gets a new inode each time that the disk is attached.
-            entry = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}").stat().st_ino
-            boot = Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii")
-            return f"{boot} {entry}"
-    return None
 
 
 @contextmanager

@@ -1,9 +1,5 @@
 """Opens the index's file, notices that it was replaced, and throws it away.
 
-Flushing the index takes as long as flushing the write itself, so a program that writes often marks
-the index as *unflushed*. The mark is a version number that is current only until the system's cache
-can have been lost. A killed process therefore costs nothing, and a loss of power costs a rebuild.
-
 A repair can also ask the file, as it is, about packs whose own tables can no longer be read.
 """
 
@@ -14,7 +10,6 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
-from zlib import crc32
 
 from kstore.core.storage.index import schema
 from kstore.core.system import disk
@@ -43,7 +38,6 @@ class Database:
         self._path = path
         self._connection: sqlite3.Connection | None = None
         self._identity: tuple[int, ...] | None = None
-        self._unflushed: int | None = None
         self._memo: tuple[object, dict[str, Any]] = None, {}
 
     @property
@@ -62,18 +56,6 @@ class Database:
                 self._identity = identity
         return self._connection
 
-    def current(self) -> sqlite3.Connection | None:
-        """Returns the index, unless it is missing, from another release, or may lack writes."""
-        db = self.existing()
-        return db if db is not None and self.can_trust(db) else None
-
-    def can_trust(self, db: sqlite3.Connection) -> bool:
-        """Tells whether the index is this release's, and flushed or else still in the cache."""
-        version = _version(db)
-        if version not in (schema.VERSION, self._unflushed):
-            self._unflushed = _unflushed_version(self._path)
-        return version in (schema.VERSION, self._unflushed)
-
     def memo(self, db: sqlite3.Connection) -> dict[str, Any]:
         """Returns a dictionary that lasts for as long as `db` sees the very same index."""
         state = db, db.total_changes, db.execute("PRAGMA data_version").fetchone()[0]
@@ -82,9 +64,12 @@ class Database:
         return self._memo[1]
 
     def writable(self) -> sqlite3.Connection:
-        """Returns the index, made anew if there is no current one. Needs the store's lock."""
-        db = self.current()
-        if db is not None:
+        """Returns the index, made anew if it is missing or from another release.
+
+        Needs the store's lock.
+        """
+        db = self.existing()
+        if db is not None and has_current_schema(db):
             return db
         self.discard()
         if self._path is not None and not self._path.exists():
@@ -111,18 +96,6 @@ class Database:
             return self.begin_alone()
         return db
 
-    def set_unflushed(self, is_unflushed: bool) -> None:
-        """Marks the index where the system allows, or flushes it and takes the mark away.
-
-        Needs the store's lock.
-        """
-        wanted = _unflushed_version(self._path) if is_unflushed else schema.VERSION
-        db = self.current()
-        if db is not None and wanted not in (None, _version(db)):
-            # A journal that came back after a loss of power would undo the mark.
-            with _synchronous(db, "EXTRA"):
-                db.execute(f"PRAGMA user_version = {wanted}")
-
     def discard(self) -> None:
         """Deletes the index. Needs the store's lock."""
         self.close()
@@ -139,15 +112,14 @@ class Database:
         """Carries on in a temporary copy, for a store whose own index cannot be written."""
         copy = _connect("")
         with suppress(sqlite3.Error, OSError):
-            if shared := self.current():
+            shared = self.existing()
+            if shared is not None and has_current_schema(shared):
                 shared.backup(copy)
-                copy.execute(f"PRAGMA user_version = {schema.VERSION}")
         self.close()
         self._path, self._connection = None, copy
 
     def close(self) -> None:
         connection, self._connection, self._identity = self._connection, None, None
-        self._unflushed = None
         if connection is not None:
             connection.close()
 
@@ -202,25 +174,14 @@ class Readers:
 @contextmanager
 def beside_readers(db: sqlite3.Connection) -> Iterator[None]:
     """Begins a transaction during which others read on. What is not committed is rolled back."""
-    with _synchronous(db, "FULL" if _version(db) == schema.VERSION else "OFF"):
-        try:
-            db.execute("BEGIN IMMEDIATE")
-            # While a reader is in the way, changes stay in memory rather than wait for it.
-            db.execute("PRAGMA busy_timeout = 0")
-            yield
-        finally:
-            roll_back(db)
-            _be_patient(db)
-
-
-@contextmanager
-def _synchronous(db: sqlite3.Connection, level: str) -> Iterator[None]:
     try:
-        db.execute(f"PRAGMA synchronous = {level}")
+        db.execute("BEGIN IMMEDIATE")
+        # While a reader is in the way, changes stay in memory rather than wait for it.
+        db.execute("PRAGMA busy_timeout = 0")
         yield
     finally:
-        with suppress(sqlite3.Error):
-            db.execute("PRAGMA synchronous = FULL")
+        roll_back(db)
+        _be_patient(db)
 
 
 def commit(db: sqlite3.Connection) -> None:
@@ -251,15 +212,9 @@ def _primary_code(error: BaseException) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def _version(db: sqlite3.Connection) -> int:
+def has_current_schema(db: sqlite3.Connection) -> bool:
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
-    return version
-
-
-def _unflushed_version(path: Path | None) -> int | None:
-    """Returns a negative number, which no release takes for the version of its own tables."""
-    cache = None if path is None else disk.cache_identity(path)
-    return None if cache is None else ~(crc32(f"{schema.VERSION} {cache}".encode()) >> 1)
+    return version == schema.VERSION
 
 
 def copy_index(db: sqlite3.Connection, target: Path) -> None:
@@ -351,6 +306,6 @@ def _ask(index: Path, query: str, *values: str) -> list[object]:
     """Reads the file as it is: catching it up with a damaged store would wipe what it knows."""
     uri = uri_of(index) + "?mode=ro"
     with suppress(sqlite3.Error), closing(sqlite3.connect(uri, uri=True)) as db:
-        if _version(db) in (schema.VERSION, _unflushed_version(index)):
+        if has_current_schema(db):
             return [value for (value,) in db.execute(query, values)]
     return []

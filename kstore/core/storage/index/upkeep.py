@@ -15,6 +15,7 @@ from kstore.core.storage.index.database import (
     Database,
     Readers,
     commit,
+    has_current_schema,
     is_busy,
     is_unwritable,
     roll_back,
@@ -120,7 +121,7 @@ class Upkeep:
 
 def is_current(view: Snapshot, head_bytes: bytes) -> bool:
     """Tells whether the index reflects this head and these roots."""
-    return _stamp_of(view.db) == _stamp_for(view, head_bytes)
+    return has_current_schema(view.db) and _stamp_of(view.db) == _stamp_for(view, head_bytes)
 
 
 def stamp(view: Snapshot, head_bytes: bytes) -> None:
