@@ -60,12 +60,12 @@ def read_stream(read: Callable[[int, int], bytes], start: int, end: int) -> Iter
         yield read(offset, min(MIB, end - offset))
 
 
-def create_file(path: Path, mode: int | None = None) -> int:
+def create_file(path: str | Path, mode: int | None = None) -> int:
     """Opens a new binary file for writing. Without a mode, it takes its folder's permissions."""
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY
     handle = os.open(path, flags, 0o666 if mode is None else mode)
     if mode is None:
-        _follow_folder(handle, path.parent, 0o666)
+        _follow_folder(handle, os.path.dirname(path) or os.curdir, 0o666)  # noqa: PTH120
     return handle
 
 
@@ -76,12 +76,12 @@ def create_subfolder(path: Path) -> None:
         _follow_folder(path, path.parent, stat.S_ISGID | 0o777)
 
 
-def _follow_folder(new: int | Path, folder: Path, bits: int) -> None:
+def _follow_folder(new: int | Path, folder: str | Path, bits: int) -> None:
     """Gives a new file its folder's group and mode, as users who share it differ in both."""
     if sys.platform != "win32":
         # Some file systems have no permissions to set.
         with suppress(OSError):
-            wanted, present = folder.stat(), os.stat(new)  # noqa: PTH116
+            wanted, present = os.stat(folder), os.stat(new)  # noqa: PTH116
             mode = wanted.st_mode & bits
             if wanted.st_mode & stat.S_ISVTX:
                 mode &= ~_WRITABLE_BY_OTHERS
