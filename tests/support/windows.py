@@ -25,6 +25,10 @@ _LEFT_OUT = {
         "Not a directory",
     ),
     "it needs pip, which the cross-installed Python lacks": ("test_plug_ins.py",),
+    "it needs pyarrow, which does not load under Wine": (
+        "test_runs_are_found_by_what_they_refer_to",
+        "test_a_data_frame_has_a_column_of_numbers_for_each_setting",
+    ),
     "it needs a browser": ("test_browser.py",),
 }
 
