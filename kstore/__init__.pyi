@@ -85,11 +85,11 @@ from kstore.core.queries.dossier import Artifact as Artifact
 from kstore.core.queries.dossier import Dossier as Dossier
 from kstore.core.queries.dossier import StatementRow as StatementRow
 from kstore.core.queries.listings import RecordRow as RecordRow
-from kstore.core.queries.listings import Ref as Ref
-from kstore.core.queries.listings import RefUpdate as RefUpdate
-from kstore.core.queries.listings import Status as Status
 from kstore.core.queries.provenance import CodeOrigin as CodeOrigin
 from kstore.core.queries.provenance import Link as Link
+from kstore.core.queries.refs import Ref as Ref
+from kstore.core.queries.refs import RefUpdate as RefUpdate
+from kstore.core.queries.status import Status as Status
 from kstore.core.ranking.group_facts import GroupFacts as GroupFacts
 from kstore.core.ranking.groups import Quantity as Quantity
 from kstore.core.ranking.rows import Placement as Placement

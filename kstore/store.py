@@ -56,7 +56,8 @@ if TYPE_CHECKING:
     from kstore.core.queries.best import Leaders, TermToDrop
     from kstore.core.queries.diff import Diff
     from kstore.core.queries.dossier import Dossier
-    from kstore.core.queries.listings import Ref, RefUpdate, Status
+    from kstore.core.queries.refs import Ref, RefUpdate
+    from kstore.core.queries.status import Status
     from kstore.core.ranking.group_facts import GroupFacts
     from kstore.core.ranking.rows import RunRow
     from kstore.core.ranking.standings import Standing
@@ -370,13 +371,13 @@ class Store:
 
     def refs(self, prefix: str = "") -> list[Ref]:
         """Lists the named refs, and then the groups' refs, whose names start with `prefix`."""
-        from kstore.core.queries.listings import list_refs
+        from kstore.core.queries.refs import list_refs
 
         return self._repository.read(lambda view: list_refs(view, prefix))
 
     def ref_log(self, name: str) -> list[RefUpdate]:
         """Returns every update of a named ref, trusted or not, newest first."""
-        from kstore.core.queries.listings import ref_log
+        from kstore.core.queries.refs import ref_log
 
         return self._repository.read(lambda view: ref_log(view, name))
 
@@ -417,7 +418,7 @@ class Store:
 
     def status(self) -> Status:
         """Returns the store's counts and size, and the fingerprint of its set of objects."""
-        from kstore.core.queries.listings import store_status
+        from kstore.core.queries.status import store_status
 
         return store_status(self._repository)
 

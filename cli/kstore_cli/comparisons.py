@@ -8,7 +8,7 @@ import click
 
 import kstore
 from kstore.core.model.text import terminal_text
-from kstore.web.questions import BETTER, THRESHOLD
+from kstore.core.queries.questions import BETTER, THRESHOLD
 from kstore_cli import options, output
 from kstore_cli.listing import FORMATS, Listing
 

@@ -10,7 +10,7 @@ import click
 
 import kstore
 from kstore.core.model.errors import KstoreError
-from kstore.web.questions import LEVELS, QUESTIONS, Option
+from kstore.core.queries.questions import LEVELS, QUESTIONS, Option
 from kstore_cli.listing import FORMATS, Listing
 from kstore_cli.session import Session
 

@@ -7,7 +7,7 @@ from kstore.core.model.digests import short
 from kstore.core.model.errors import abridge
 from kstore.core.model.text import count
 from kstore.core.model.units import format_quantity
-from kstore.core.ranking.rows import RunRow
+from kstore.core.ranking.rows import RunRow, distance_to, reason_text
 from kstore_cli import output
 from kstore_cli.listing import Columns, Listing
 
@@ -64,8 +64,6 @@ def note_terms_to_drop(found: list["TermToDrop"], noun: str) -> None:
 
 def placement_lines(placement: "Placement") -> Iterator[str]:
     """Says where a new run landed, and for a new group which one is nearest."""
-    from kstore.core.queries.dossier_text import distance_to, reason_text
-
     run, leader = placement.run, placement.leader
     if run.rank is None:
         place = "not ranked: " + ", and ".join(map(reason_text, run.ineligible))

@@ -19,6 +19,7 @@ from mcp.server.stdio import stdio_server
 from kstore.core import __version__
 from kstore.core.model.errors import InputError, KstoreError, abridge, suggest
 from kstore.core.model.json_values import Json, JsonObject
+from kstore.core.queries.questions import QUESTIONS, Option, Question
 from kstore.web.answers import (
     LIMIT,
     OFFSET,
@@ -28,7 +29,6 @@ from kstore.web.answers import (
     parameters_of,
     schema_of,
 )
-from kstore.web.questions import QUESTIONS, Option, Question
 
 TOOLS = ("best", "query", "show", "rank", "source", "diff", "verify", "history", "compare")
 MOST_BYTES = 6000

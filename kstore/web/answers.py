@@ -13,12 +13,12 @@ from kstore.bench.project import Workspace
 from kstore.bench.settings import Settings
 from kstore.core.model.errors import InputError, abridge, suggest
 from kstore.core.model.json_values import Json, as_json
+from kstore.core.queries.questions import Option, Question
 from kstore.core.storage.local import partial_mirrors
 from kstore.core.storage.page_views import stopping_when
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
 from kstore.core.system.workers import without_workers
-from kstore.web.questions import Option, Question
 
 MOST_ROWS = 1000
 _DEEPEST_OFFSET = 100_000

@@ -17,7 +17,7 @@ from openapi_core.exceptions import OpenAPIError
 from openapi_core.testing import MockRequest, MockResponse
 
 import kstore
-from kstore.web.questions import QUESTIONS
+from kstore.core.queries.questions import QUESTIONS
 from kstore_cli.registry import load_command
 from tests.support import FIXTURES, manifests
 from tests.support.program import KSTORE, Program

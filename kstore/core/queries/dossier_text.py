@@ -11,23 +11,9 @@ from kstore.core.model.manifest_text import Line, authors_of, flatten, title_of,
 from kstore.core.model.text import count
 from kstore.core.model.units import format_number, format_quantity, format_ratio
 from kstore.core.queries.dossier import Dossier
-from kstore.core.ranking.rows import RunRow
+from kstore.core.ranking.rows import distance_to, reason_text
 
 _TIMING_ORDER = ("median", "mean", "minimum", "p05", "p95", "maximum", "mad")
-_REASON_TEXTS = {
-    "MISSING_PRIMARY_METRIC": "it has no measurement",
-    "UNKNOWN_DIRECTION": "whether lower or higher is better is unknown",
-    "IMPOSSIBLE_TIME": "its time is too short for any timer to have measured",
-    "RETRACTED": "a maintainer retracted it",
-    "SUPERSEDED": "a maintainer superseded it",
-    "RETRACTED_BY_SOURCE": "its source retracted it",
-    "SUPERSEDED_BY_SOURCE": "its source superseded it",
-    "DISPUTED": "a runner's rerun disputes it",
-    "FOUND_WRONG": "its code gave wrong results in another run of this workload",
-    "WRONG_REFERENCE_KIND": "one of its digests names a manifest of the wrong kind",
-    "RERUN": "it is a rerun, listed under its claim",
-    "BELOW_REQUIRED_EVIDENCE": "its evidence is below the required level",
-}
 _CORRECTIONS = {
     "RETRACTED": "Retracted",
     "SUPERSEDED": "Superseded",
@@ -43,18 +29,6 @@ class Section(NamedTuple):
 
     title: str
     lines: list[Line]
-
-
-def reason_text(code: str) -> str:
-    """Puts into words why a run does not rank."""
-    return _REASON_TEXTS.get(code) or f"its status is {code.removeprefix('STATUS_').lower()}"
-
-
-def distance_to(row: RunRow, leader: RunRow) -> str:
-    """Says how far a ranked run is from the leader: `1.25× the leader's 487.7 µs`."""
-    if row.ranked_value is None or not leader.ranked_value:
-        return f"the leader has {leader.quantity}"
-    return f"{row.ranked_value / leader.ranked_value:.3g}× the leader's {leader.quantity}"
 
 
 class RunText:

@@ -1,27 +1,20 @@
-"""Lists what a store holds: runs for `log` and `query`, refs, and the totals of `status`."""
+"""Lists runs and records, for `log` and `query`."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import groupby, islice
 
 import attrs
-from blake3 import blake3
 
-from kstore.core.evidence.authority import newest_first, update_target
 from kstore.core.model.digests import HASH_BYTES, digest_text
-from kstore.core.model.errors import AmbiguousError, InputError, NotFoundError, abridge
-from kstore.core.model.kinds import BLOB, RUN_KINDS, STATEMENT
-from kstore.core.model.statement import Statement
+from kstore.core.model.errors import AmbiguousError, InputError
 from kstore.core.model.terms import Term, parse_query
-from kstore.core.queries.dossier import StatementRow
 from kstore.core.queries.names import resolve_group
 from kstore.core.ranking import ranks
-from kstore.core.ranking.groups import GROUP_REFS, group_target
 from kstore.core.ranking.leaderboard import record_holders
 from kstore.core.ranking.rows import RankTables, RowMaker, RunRow, sql_limit
 from kstore.core.storage.index.runs import Group
 from kstore.core.storage.index.search import wants_runs
-from kstore.core.storage.local import partial_mirrors
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
 
@@ -34,56 +27,6 @@ class RecordRow(RunRow):
 
     previous: float | None
     """The value that it beat, or None if it was the first of its kind to rank."""
-
-
-@attrs.frozen
-class Ref:
-    """A name for a digest: one that a root has set, or the one of a group."""
-
-    name: str
-    target: str | None
-    """The digest that the ref names: for a group, the hash of its members. None if it diverged."""
-    points_at: str | None
-    """What the target is: `group`, `run` or `revision`, or `members` for a group's ref."""
-    diverged: bool = False
-    """Whether updates that did not know of each other set the ref to different targets."""
-    candidates: tuple[str | None, ...] = ()
-    """The targets of the concurrent updates. None stands for a deletion."""
-
-
-@attrs.frozen(kw_only=True)
-class RefUpdate(StatementRow):
-    """A statement that set or deleted a named ref."""
-
-    target: str | None
-    """The digest that the ref was set to, or None for a deletion."""
-    current: bool
-    """Whether the update is trusted, and no later one replaces it."""
-
-
-@attrs.frozen(kw_only=True)
-class Status:
-    """The totals of a store."""
-
-    manifests: int
-    """How many distinct manifest digests there are, without the sources' notices."""
-    variants: int
-    """How many further editions those digests have."""
-    runs: int
-    groups: int
-    sources: int
-    statements: int
-    blobs: int
-    kinds: dict[str, int]
-    """The number of manifests of each kind."""
-    roots: int
-    packs: int
-    bytes: int
-    """The size of the packs."""
-    fingerprint: str
-    """A hash that two stores share exactly when they hold the same objects."""
-    partial: bool = False
-    """Whether a pull has taken only the recent results of a mirror."""
 
 
 def log(view: Snapshot, words: Sequence[str], records: bool, limit: int | None) -> list[RunRow]:
@@ -195,74 +138,3 @@ def _pages(repository: Repository, digests: bytearray) -> Iterator[RunRow]:
 
     for start in range(0, len(digests), _PAGE_BYTES):
         yield from repository.read(partial(page, start))
-
-
-def list_refs(view: Snapshot, prefix: str) -> list[Ref]:
-    """Lists named refs, then groups' refs, each sorted by name."""
-    named = (
-        _named_ref(name, view.statements.current_ref_updates(name))
-        for name in view.statements.ref_names()
-        if name.startswith(prefix) and not name.startswith(GROUP_REFS)
-    )
-    names = {
-        group_id: name
-        for group_id, name in view.groups.names()
-        if name.startswith(prefix) or name.replace("sha256:", "").startswith(prefix)
-    }
-    of_groups = [
-        Ref(names[group_id], group_target(members), "members")
-        for group_id, members in view.groups.members(list(names))
-    ]
-    return [*filter(None, named), *sorted(of_groups, key=lambda ref: ref.name)]
-
-
-def _named_ref(name: str, current: list[Statement]) -> Ref | None:
-    targets = tuple(dict.fromkeys(map(update_target, current)))
-    if len(targets) > 1:
-        return Ref(name, None, None, diverged=True, candidates=targets)
-    return Ref(name, targets[0], current[0].predicate["pointsAt"]) if any(targets) else None
-
-
-def ref_log(view: Snapshot, name: str) -> list[RefUpdate]:
-    """Lists every update of a named ref, trusted or not, newest first."""
-    updates = view.statements.ref_updates(name)
-    if not updates:
-        raise NotFoundError(
-            f"no ref was ever named {abridge(name)!r}; list them with `kstore refs`"
-        )
-    current = view.statements.current_ref_updates(name)
-    return [
-        RefUpdate(
-            **attrs.asdict(StatementRow.of(update, view.authority), recurse=False),
-            target=update_target(update),
-            current=update in current,
-        )
-        for update in newest_first(updates)
-    ]
-
-
-def store_status(repository: Repository) -> Status:
-    """Counts a store's objects, and hashes their ids into its fingerprint."""
-    return attrs.evolve(repository.read(_totals), partial=bool(partial_mirrors(repository)))
-
-
-def _totals(view: Snapshot) -> Status:
-    kinds, variants = view.objects.count_by_kind()
-    sources, statements, blobs = (kinds.pop(kind, 0) for kind in ("DataSource", STATEMENT, BLOB))
-    fingerprint = blake3()
-    for object_id in view.objects.sorted_ids():
-        fingerprint.update(object_id)
-    return Status(
-        manifests=sum(kinds.values()),
-        variants=variants,
-        runs=sum(kinds.get(kind, 0) for kind in RUN_KINDS),
-        groups=view.groups.count(),
-        sources=sources,
-        statements=statements,
-        blobs=blobs,
-        kinds=kinds,
-        roots=len(view.roots),
-        packs=len(view.head.packs),
-        bytes=sum(pack.size for pack in view.head.packs),
-        fingerprint="blake3:" + fingerprint.hexdigest(),
-    )

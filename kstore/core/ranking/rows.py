@@ -21,6 +21,21 @@ from kstore.core.storage.snapshot import Snapshot
 
 REMEMBERED_GROUPS = 20_000
 
+_REASON_TEXTS = {
+    "MISSING_PRIMARY_METRIC": "it has no measurement",
+    "UNKNOWN_DIRECTION": "whether lower or higher is better is unknown",
+    "IMPOSSIBLE_TIME": "its time is too short for any timer to have measured",
+    "RETRACTED": "a maintainer retracted it",
+    "SUPERSEDED": "a maintainer superseded it",
+    "RETRACTED_BY_SOURCE": "its source retracted it",
+    "SUPERSEDED_BY_SOURCE": "its source superseded it",
+    "DISPUTED": "a runner's rerun disputes it",
+    "FOUND_WRONG": "its code gave wrong results in another run of this workload",
+    "WRONG_REFERENCE_KIND": "one of its digests names a manifest of the wrong kind",
+    "RERUN": "it is a rerun, listed under its claim",
+    "BELOW_REQUIRED_EVIDENCE": "its evidence is below the required level",
+}
+
 
 @attrs.frozen(kw_only=True)
 class RunRow:
@@ -288,3 +303,15 @@ def _interval(low: float | None, high: float | None) -> tuple[float, float] | No
 def sql_limit(limit: int | None) -> int:
     """Gives a user's limit as SQLite takes it, where -1 stands for none."""
     return -1 if limit is None else max(0, min(limit, 2**62))
+
+
+def reason_text(code: str) -> str:
+    """Puts into words why a run does not rank."""
+    return _REASON_TEXTS.get(code) or f"its status is {code.removeprefix('STATUS_').lower()}"
+
+
+def distance_to(row: RunRow, leader: RunRow) -> str:
+    """Says how far a ranked run is from the leader: `1.25× the leader's 487.7 µs`."""
+    if row.ranked_value is None or not leader.ranked_value:
+        return f"the leader has {leader.quantity}"
+    return f"{row.ranked_value / leader.ranked_value:.3g}× the leader's {leader.quantity}"

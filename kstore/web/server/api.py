@@ -16,8 +16,8 @@ from starlette.responses import Response
 
 from kstore.core.model.errors import InputError, NotFoundError, abridge, suggest
 from kstore.core.model.json_values import Json
+from kstore.core.queries.questions import QUESTIONS, Option, Question
 from kstore.web.answers import LIMIT, OFFSET, Answers, check_arguments
-from kstore.web.questions import QUESTIONS, Option, Question
 
 API = "/api/v1/"
 ROWS_A_PAGE = 100

@@ -15,11 +15,13 @@ from kstore.core.model.json_values import JsonObject, members_of
 from kstore.core.queries.best import BestRow, SweepRow
 from kstore.core.queries.diff import Diff
 from kstore.core.queries.dossier import Dossier
-from kstore.core.queries.listings import RecordRow, Ref, Status
+from kstore.core.queries.listings import RecordRow
+from kstore.core.queries.questions import QUESTIONS, Question
+from kstore.core.queries.refs import Ref
+from kstore.core.queries.status import Status
 from kstore.core.ranking.rows import RunRow
 from kstore.core.ranking.standings import Standing
 from kstore.web.answers import SourceDiff, SourceText, schema_of
-from kstore.web.questions import QUESTIONS, Question
 from kstore.web.server.api import PARTIAL_HEADER, ROWS_A_PAGE, TOTAL_HEADER, parameters_in_query
 
 _RETURNED = (

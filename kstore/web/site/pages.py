@@ -18,9 +18,9 @@ from kstore.core.model.limits import KIB
 from kstore.core.model.statement import StatementType
 from kstore.core.model.text import terminal_text
 from kstore.core.queries.dossier import Dossier, dossier
-from kstore.core.queries.dossier_text import RunText, reason_text
+from kstore.core.queries.dossier_text import RunText
 from kstore.core.ranking.group_facts import FactsReader
-from kstore.core.ranking.rows import RowMaker, RunRow
+from kstore.core.ranking.rows import RowMaker, RunRow, reason_text
 from kstore.core.ranking.standings import standings
 from kstore.core.storage.index.objects import StoredObject
 from kstore.core.storage.index.queue import stored_source

@@ -18,7 +18,8 @@ from kstore.core.model.units import (
     format_ratio,
     format_share,
 )
-from kstore.core.queries.dossier_text import Section, reason_text
+from kstore.core.queries.dossier_text import Section
+from kstore.core.ranking.rows import reason_text
 from kstore.web.site import paths
 from kstore.web.site.files import content_hash
 
