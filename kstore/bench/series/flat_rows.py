@@ -25,7 +25,7 @@ from kstore.core.model.digests import digest_text
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.kinds import REVISION_KINDS
 from kstore.core.model.manifest_text import authors_of, title_of
-from kstore.core.model.terms import parse_query
+from kstore.core.model.terms import parse_query, wants_runs
 from kstore.core.model.text import csv_table
 from kstore.core.model.times import spell_instant
 from kstore.core.model.workloads import (
@@ -40,7 +40,6 @@ from kstore.core.ranking.group_facts import FactsReader
 from kstore.core.ranking.rows import REMEMBERED_GROUPS, RowMaker
 from kstore.core.storage.files import LocalFiles, system_errors, write_stream
 from kstore.core.storage.index.runs import IndexedRun
-from kstore.core.storage.index.search import wants_runs
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
 

@@ -23,12 +23,11 @@ from kstore.core.model.digests import SHORT_DIGITS, ObjectType, digest_text, sho
 from kstore.core.model.errors import InputError, NotFoundError, abridge
 from kstore.core.model.kinds import API_VERSIONS, REVISION_KINDS, RUN_KINDS
 from kstore.core.model.statement import POLICY_SUBJECT, Statement, StatementType
-from kstore.core.model.terms import parse_query
+from kstore.core.model.terms import parse_query, wants_runs
 from kstore.core.queries.dossier import StatementRow
 from kstore.core.queries.names import resolve, resolve_run
 from kstore.core.ranking.groups import GROUP_REFS
 from kstore.core.storage.index.runs import Group, IndexedRun
-from kstore.core.storage.index.search import wants_runs
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
 

@@ -6,7 +6,7 @@ index uses, so `dtype:half` and `dtype:fp16` are one term.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import ge, gt, le, lt
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from typing import NamedTuple
 from kstore.core.evidence.policy import level_named
 from kstore.core.model.candidates import SUBMITTED_STATUS
 from kstore.core.model.errors import InputError, abridge, suggest
-from kstore.core.model.kinds import API_VERSIONS
+from kstore.core.model.kinds import API_VERSIONS, RUN_KINDS
 from kstore.core.model.other_kinds import KIND_PATTERN, is_other_kind
 from kstore.core.model.spellings import (
     architecture_named,
@@ -67,6 +67,12 @@ def parse_query(terms: Iterable[str]) -> list[Term]:
         if len(parsed) > _MOST_TERMS:
             raise InputError(f"a query has at most {_MOST_TERMS} terms")
     return parsed
+
+
+def wants_runs(terms: Sequence[Term]) -> bool:
+    """Tells whether a query is for runs, which it is unless `kind:` names something else."""
+    kinds = [term.value for term in terms if term.filter == "kind" and not term.negated]
+    return all(kind in RUN_KINDS for kind in kinds)
 
 
 def parse_bounds(bounds: Iterable[str]) -> list[Term]:

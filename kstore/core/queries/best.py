@@ -16,7 +16,7 @@ from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.manifest_text import authors_of, title_of
 from kstore.core.model.spellings import words_in
-from kstore.core.model.terms import Term, parse_bounds, parse_query, word_by_word
+from kstore.core.model.terms import Term, parse_bounds, parse_query, wants_runs, word_by_word
 from kstore.core.model.workloads import (
     AxisValue,
     InputCase,
@@ -34,7 +34,6 @@ from kstore.core.ranking import ranks
 from kstore.core.ranking.group_facts import FactsReader, GroupFacts
 from kstore.core.ranking.rows import RowMaker, RunRow
 from kstore.core.storage.index.runs import Group, IndexedRun
-from kstore.core.storage.index.search import wants_runs
 from kstore.core.storage.snapshot import Snapshot
 
 _MAY_DIFFER = ("dtype", "gpu", "arch")

@@ -16,10 +16,9 @@ from kstore.core.model.kinds import (
 from kstore.core.model.limits import MIB
 from kstore.core.model.other_kinds import mentioned_digests
 from kstore.core.model.source_notes import WITHDRAWALS, note_name
-from kstore.core.model.terms import parse_query
+from kstore.core.model.terms import parse_query, wants_runs
 from kstore.core.queries.names import resolve_object
 from kstore.core.queries.provenance import data_sources, source_notices
-from kstore.core.storage.index import search
 from kstore.core.storage.index.objects import StoredObject
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
@@ -64,7 +63,7 @@ def _selected(repository: Repository, ids: list[bytes]) -> Iterator[bytes]:
 def matching_digests(view: Snapshot, terms: Iterable[str]) -> list[str]:
     """Lists the digests of the runs, or other manifests, that match a query's terms."""
     query = parse_query(terms)
-    if search.wants_runs(query):
+    if wants_runs(query):
         return [run.digest for run in view.search.matching_runs(query, -1)]
     return [stored.digest for stored in view.search.matching_manifests(query, -1)]
 

@@ -8,13 +8,12 @@ import attrs
 
 from kstore.core.model.digests import HASH_BYTES, digest_text
 from kstore.core.model.errors import AmbiguousError, InputError
-from kstore.core.model.terms import Term, parse_query
+from kstore.core.model.terms import Term, parse_query, wants_runs
 from kstore.core.queries.names import resolve_group
 from kstore.core.ranking import ranks
 from kstore.core.ranking.leaderboard import record_holders
 from kstore.core.ranking.rows import RankTables, RowMaker, RunRow, sql_limit
 from kstore.core.storage.index.runs import Group
-from kstore.core.storage.index.search import wants_runs
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
 

@@ -12,14 +12,13 @@ from kstore.core.model.errors import InputError, NotFoundError, abridge
 from kstore.core.model.manifest_text import authors_of, title_of
 from kstore.core.model.revisions import short_revision
 from kstore.core.model.spellings import UNKNOWN
-from kstore.core.model.terms import parse_query
+from kstore.core.model.terms import parse_query, wants_runs
 from kstore.core.model.workloads import project_of, revision_fields
 from kstore.core.ranking.group_facts import FactsReader
 from kstore.core.ranking.groups import problem_of
 from kstore.core.ranking.ranks import lead_over, ranked
 from kstore.core.ranking.rows import RowMaker
 from kstore.core.storage.index.runs import Group, IndexedRun
-from kstore.core.storage.index.search import wants_runs
 from kstore.core.storage.snapshot import Snapshot
 
 SPEED_UPS = (0, 1, 2)

@@ -89,12 +89,6 @@ _GROUPS_WITH_WORDS = " UNION ".join(
 )
 
 
-def wants_runs(terms: Sequence[Term]) -> bool:
-    """Tells whether a query is for runs, which it is unless `kind:` names something else."""
-    kinds = [term.value for term in terms if term.filter == "kind" and not term.negated]
-    return all(kind in RUN_KINDS for kind in kinds)
-
-
 class Search:
     """Finds what matches a query."""
 
