@@ -12,7 +12,6 @@ The index is only a cache, so it is asked only where to look.
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
 import attrs
 
@@ -27,13 +26,11 @@ from kstore.core.model.json_values import JsonObject
 from kstore.core.model.kinds import STATEMENT, references
 from kstore.core.model.manifest import check_manifest
 from kstore.core.model.statement import Statement
+from kstore.core.queries.dossier import Artifact, artifacts_of, related_manifests
 from kstore.core.ranking.groups import names_its_source, run_facts
 from kstore.core.storage.index.runs import IndexedRun
 from kstore.core.storage.index.standing import load_case
 from kstore.core.storage.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from kstore.core.queries.dossier import Artifact
 
 
 @attrs.frozen
@@ -74,7 +71,7 @@ class RunVerification:
     """Who measured the run, on which hardware and in which isolation."""
     steps: tuple[Reason, ...] = ()
     """The reasons for the level."""
-    artifacts: tuple["Artifact", ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
     """The files that the run names, and their state in this store."""
     roots: tuple[str, ...] = ()
     """The fingerprints of the pinned keys on which the answer rests."""
@@ -112,9 +109,6 @@ def verify_run(view: Snapshot, run: IndexedRun, required: Level | None) -> RunVe
 
 
 def _verify(view: Snapshot, run: IndexedRun, unproven: RunVerification) -> RunVerification:
-    # A check of the whole store loads this module too, and has no use for the dossier.
-    from kstore.core.queries.dossier import artifacts_of, related_manifests
-
     view.require_whole()
     indexed = load_case(view, run)
 
