@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import kstore
-from kstore.core.storage.folder import decode_head
+from kstore.core.storage.head import decode_head
 from kstore.core.sync.transports import normal_url, open_transport
 from kstore.core.sync.transports.base import Transport
 

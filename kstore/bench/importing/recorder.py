@@ -39,7 +39,7 @@ from kstore.core.ranking.rows import RunRow
 from kstore.core.storage.entries import Blob, Entry
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Epoch, Snapshot
-from kstore.core.storage.transaction import Outcome, Transaction
+from kstore.core.storage.transaction import Additions, Outcome, Transaction
 
 _DIGEST = re.compile("sha256:[0-9a-f]{64}")
 _MOST_CLAIMS = 1024
@@ -56,22 +56,26 @@ class Recorder:
     def record(self, given: Measurement) -> RunRow:
         """Stores a measurement, and returns its run's row."""
         context, epoch = self._likely_context(given)
-        likely = made_run(given, context)
+        pending = made_run(given, context)
 
-        def work(transaction: Transaction) -> RunRow:
-            view, pending = transaction.view(), likely
+        def add(additions: Additions) -> None:
+            nonlocal pending
+            view = additions.view()
             if epoch not in (None, view.epoch()):
                 self._claims.clear()
                 pending = made_run(given, context_of(view, given))
             elif context.parent:
                 resolve_run(view, context.parent)
-            RunWriter(transaction, keep_file=False).write([pending])
-            run = transaction.view().runs.with_digest(pending.run.digest)
+            RunWriter(additions, keep_file=False).write([pending])
+
+        def row(view: Snapshot) -> RunRow:
+            run = view.runs.with_digest(pending.run.digest)
             if run is None:
                 raise InputError("a maintainer purged this run from the store, so it was not added")
             return LadderRowMaker(view, self._ladders).row(run)
 
-        return self._repository.write(work)
+        self._repository.tail.write(add)
+        return self._repository.tail.read(row)
 
     def measured(
         self, like: str, source: Code | None, config: Mapping[str, object] | None
@@ -83,7 +87,7 @@ class Recorder:
             runs = candidates.measured(view, like, code, settings)
             return list(map(LadderRowMaker(view, self._ladders).row, runs)) if runs else []
 
-        return self._repository.read(work)
+        return self._repository.tail.read(work)
 
     @contextmanager
     def batch(self) -> Iterator["Batch"]:
@@ -99,7 +103,8 @@ class Recorder:
         known = (None, None) if like is None else self._claims.get(like)
         if known and (parent is None or _DIGEST.fullmatch(parent)):
             return Context(known[0], parent), known[1]
-        context, epoch = self._repository.read(lambda view: (context_of(view, given), view.epoch()))
+        read = self._repository.tail.read
+        context, epoch = read(lambda view: (context_of(view, given), view.epoch()))
         # A name can come to mean another run, and a missing part can arrive.
         if like and _DIGEST.fullmatch(like) and context.claim and context.claim.is_whole:
             if len(self._claims) >= _MOST_CLAIMS:

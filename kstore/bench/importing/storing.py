@@ -21,7 +21,7 @@ from kstore.core.model.text import count
 from kstore.core.ranking.groups import PASSING_STATUSES
 from kstore.core.storage.entries import Blob, Entry, blob_entry
 from kstore.core.storage.repository import Repository
-from kstore.core.storage.transaction import IdSet, Outcome, Transaction
+from kstore.core.storage.transaction import Additions, IdSet, Outcome, Transaction
 
 if TYPE_CHECKING:
     from kstore.core.ranking.rows import Placement
@@ -112,7 +112,7 @@ def import_readings(
                 *parted_histories(transaction.view(), renamed, transaction.last_older_group),
                 *([_PURGED.format(count(purged, "run"))] if purged else []),
             ),
-            placements=() if is_history else writer.placements(of_all=like is not None),
+            placements=() if is_history else writer.placements(transaction, like is not None),
         )
 
     return repository.write(work, dry_run=dry_run)
@@ -141,13 +141,13 @@ def _manifest(
 class RunWriter:
     """Adds runs to one transaction, and counts what became of them."""
 
-    def __init__(self, transaction: Transaction, keep_file: bool) -> None:
+    def __init__(self, additions: Additions, keep_file: bool) -> None:
         self.outcomes: Counter[Outcome] = Counter()
         self.failed = 0
         self.first_runs: list[str] = []
         """The digests of the first runs that were added."""
-        self._transaction, self._keep_file = transaction, keep_file
-        self._view = transaction.view()
+        self._additions, self._keep_file = additions, keep_file
+        self._view = additions.view()
         self._view.require_whole()
         self._last_older = self._view.objects.last_seq()
         self._runs = IdSet()
@@ -163,15 +163,15 @@ class RunWriter:
             are_new = self._runs.add_all([pending.run.entry.digest for pending in batch])
             for pending, is_new in zip(batch, are_new, strict=True):
                 self._take(pending, self._outcome(pending) if is_new else Outcome.REPEATED)
-            self._transaction.add(self._entries)
+            self._additions.add(self._entries)
             self._entries = []
         blobs = iter(self._blobs.values())
         while some := list(islice(blobs, _RUNS_A_BATCH)):
-            self._transaction.add_blobs(some)
+            self._additions.add_blobs(some)
 
-    def placements(self, of_all: bool) -> tuple["Placement", ...]:
+    def placements(self, transaction: Transaction, of_all: bool) -> tuple["Placement", ...]:
         """Says where the first runs landed, or unless `of_all` only those that missed a group."""
-        view, older = self._transaction.view(), self._transaction.last_older_group
+        view, older = transaction.view(), transaction.last_older_group
         if of_all:
             runs = self.first_runs[:_MOST_PLACED]
         elif older in (0, view.groups.last_id()):

@@ -51,6 +51,7 @@ def collect(repository: Repository) -> Collected:
         before = repository.read(lambda view: view.head.packs)
         for packs in all_merges(before):
             folder.merge(packs)
+        folder.merge_inline()
         head = repository.read(lambda view: view.head)
         # The head that no longer lists a pack must be durable before the pack goes.
         files.sync_folder("")

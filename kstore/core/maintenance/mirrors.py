@@ -21,7 +21,7 @@ from kstore.core.maintenance.recovery import KnownPack, Recovery, check_pack
 from kstore.core.model.errors import DamagedError, RemoteError
 from kstore.core.model.limits import MIB
 from kstore.core.model.text import count
-from kstore.core.storage.folder import Head, encode_head
+from kstore.core.storage.head import Head, encode_head, remains_of_inline_packs
 from kstore.core.storage.packs import PackReader, PackRef
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.snapshot import Snapshot
@@ -176,6 +176,8 @@ def _is_page(data: bytes, mirror: Mirror) -> bool:
 def _rebuild_head(transport: WritableTransport) -> list[str]:
     transport.prepare()
     old, packs, done = transport.read_head(), [], ["Rebuilt the head from the packs."]
+    for name, content in remains_of_inline_packs(old.data if old else b""):
+        transport.write_pack(PackRef(name, len(content), 0, 0), partial(iter, [content]))
     for file in pack_files(transport):
         try:
             packs.append(describe_pack(transport, file))
@@ -267,7 +269,7 @@ class _MirrorRepair:
         data, table = bytearray(), None
         with suppress(BadPackError):
             for offset in range(0, ref.size, MIB):
-                data += self._transport.read_range(ref, offset, min(MIB, ref.size - offset))
+                data += self._mirror.read_up_to(ref, offset, min(MIB, ref.size - offset))
         with suppress(BadPackError):
             table = self._mirror.table(ref, self._state).blocks
         pack = KnownPack.of(ref.name, ref, table)

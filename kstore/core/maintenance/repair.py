@@ -28,8 +28,9 @@ from kstore.core.model.errors import DamagedError, StoreError
 from kstore.core.model.text import count
 from kstore.core.storage.checking import UnlistedPack
 from kstore.core.storage.entries import Blob
-from kstore.core.storage.files import is_marked
-from kstore.core.storage.folder import HEAD, SET_ASIDE, Head
+from kstore.core.storage.files import is_marked, write_file
+from kstore.core.storage.folder import SET_ASIDE, PackFolder
+from kstore.core.storage.head import HEAD, Head, remains_of_inline_packs
 from kstore.core.storage.index.database import is_index, recalled_ids, recalled_packs
 from kstore.core.storage.packs import PACKS, PackRef
 from kstore.core.storage.purged import Purged
@@ -76,6 +77,7 @@ def repair_and_verify(
 def repair(repository: Repository, remote: Location | None, accept_loss: bool) -> Repaired:
     _require_store(repository)
     with repository.exclusive():
+        was_cut_off = _drop_unfinished_end(repository.folder)
         survey = _survey(repository)
         held = (i for pack in survey.packs if pack not in survey.damaged for i in pack.ids or ())
         with Recovery(held, repository.workers) as recovery:
@@ -84,6 +86,8 @@ def repair(repository: Repository, remote: Location | None, accept_loss: bool) -
             if remote is not None and work.needs_more():
                 work.fetch(remote)
             repaired = work.replace(accept_loss)
+        if was_cut_off:
+            repaired = attrs.evolve(repaired, head_rebuilt=True)
         if repaired.unrecovered and not repaired.packs:
             return repaired
         adopted = sum(
@@ -104,6 +108,14 @@ def _require_store(repository: Repository) -> None:
             raise StoreError(f"{files.location} holds no file that kstore wrote, so it is no store")
 
 
+def _drop_unfinished_end(folder: PackFolder) -> bool:
+    with suppress(DamagedError):
+        if (checked := folder.checked_head()).is_cut_off:
+            folder.write_head(checked.head.extended([]))
+            return True
+    return False
+
+
 class _Survey(NamedTuple):
     head: Head | None
     packs: list[KnownPack]
@@ -120,6 +132,7 @@ def _survey(repository: Repository) -> _Survey:
         head = repository.folder.head()
     except DamagedError:
         head = None
+        _rescue_inline_packs(repository.folder)
     refs = _packs_on_disk(repository, recalled) if head is None else {p.name: p for p in head.packs}
     packs, damaged = [], []
     for done, (name, ref) in enumerate(refs.items(), 1):
@@ -132,6 +145,14 @@ def _survey(repository: Repository) -> _Survey:
         repository.progress("Examining", done, len(refs))
     knows_packs = head is not None or bool(recalled)
     return _Survey(head, packs, damaged, knows_packs and all(p.ids is not None for p in packs))
+
+
+def _rescue_inline_packs(folder: PackFolder) -> None:
+    """Gives each pack in a damaged head a file, which the repair then treats like any other."""
+    with suppress(DamagedError):
+        for name, content in remains_of_inline_packs(folder.head_bytes()):
+            folder.files.make_folder(PACKS)
+            write_file(folder.files, f"{PACKS}/{name}", content)
 
 
 def _packs_on_disk(repository: Repository, recalled: list[str]) -> dict[str, PackRef | None]:
@@ -151,7 +172,7 @@ def _examine(repository: Repository, name: str, ref: PackRef | None) -> tuple[Kn
         if ref is not None:
             table = reader.table(ref)
             check_pack(ref, reader, repository.workers, Purged())
-            is_sound = repository.files.stat(ref.path)[0] == ref.size
+            is_sound = not reader.read_range(name, ref.size, 1)
     return KnownPack.of(name, ref, table), is_sound
 
 
@@ -166,13 +187,13 @@ class _Repair:
     def salvage(self) -> None:
         folder, head, recovery = self._repository.folder, self._survey.head, self._recovery
 
-        def content(path: str) -> bytes:
+        def content(pack: KnownPack) -> bytes:
             with suppress(FileNotFoundError):
-                return folder.files.read(path)
-            return b""
+                return folder.files.read(pack.path)
+            return pack.ref.content if pack.ref else b""
 
         for pack in self._survey.damaged:
-            recovery.salvage(pack, folder.reader, partial(content, pack.path))
+            recovery.salvage(pack, folder.reader, partial(content, pack))
         for path in folder.unlisted_packs(head) if head is not None and self.needs_more() else ():
             with suppress(FileNotFoundError):
                 unlisted = UnlistedPack(folder.files, path)

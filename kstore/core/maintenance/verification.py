@@ -1,10 +1,11 @@
-"""`verify` checks a whole store, and names all that is wrong with it. It takes no lock.
+"""`verify` checks a whole store, and names all that is wrong with it. Writes go on meanwhile.
 
 1. Each pack must have the size that the head lists, and the checksum that is its name.
 2. Each object must have the id that its pack's table lists. A quick check goes on to step 5.
 3. Each object must be one that `add` would accept.
 4. The index must agree with the packs. It is only a cache, so one that does not is built again.
-5. No pack that the head has forgotten may hold an object that the store lacks.
+5. The head must not end in the middle of a write, and no pack that it has forgotten may hold an
+   object that the store lacks.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,7 +21,8 @@ from kstore.core.model.limits import MIB
 from kstore.core.model.text import count
 from kstore.core.storage.checking import Rejected, UnlistedPack, hash_blocks, summarise_blocks
 from kstore.core.storage.entries import Entry
-from kstore.core.storage.folder import Head, PackFolder
+from kstore.core.storage.folder import CUT_OFF, PackFolder
+from kstore.core.storage.head import Head
 from kstore.core.storage.index.audit import (
     INDEX_FAULTS,
     BlockSummary,
@@ -136,6 +138,8 @@ class _StoreCheck:
             self.problems.append(f"the packs still hold {held}, which `kstore gc` removes")
 
     def verification(self) -> Verification:
+        if _is_cut_off(self._repository):
+            self.problems.append(CUT_OFF)
         forgotten = forgotten_packs(self._repository)
         self.problems += (
             f"{path} is not listed in the head, and holds {count(n, 'object')} that the store lacks"
@@ -175,10 +179,20 @@ class _StoreCheck:
         self._repository.progress("Verifying", done, len(self._blocks))
 
 
+def _is_cut_off(repository: Repository) -> bool:
+    """Under the lock, a head cannot be in the middle of an append that is going well."""
+    if not repository.folder.checked_head().is_cut_off:
+        return False
+    with repository.steady():
+        return repository.folder.checked_head().is_cut_off
+
+
 def _keeping_small_packs(reader: PackReader, head: Head) -> PackReader:
     """Small packs are soon merged away in a busy store, so they are read at once."""
-    ahead, kept = reader.reading_ahead(), {}
-    for pack in [pack for pack in head.packs if pack.size < MIB][-_MOST_KEPT_PACKS:]:
+    ahead = reader.reading_ahead()
+    kept = {pack.name: pack.content for pack in head.packs if pack.content}
+    small = [pack for pack in head.packs if pack.size < MIB and not pack.content]
+    for pack in small[-_MOST_KEPT_PACKS:]:
         with suppress(DamagedError):
             kept[pack.name] = reader.read_range(pack.name, 0, pack.size + 1)
 

@@ -50,7 +50,12 @@ class Files(Protocol):
     def create(self, name: str) -> int:
         """Opens a new file for writing, and returns a handle. Fails if the name is taken."""
 
+    def reopen(self, name: str) -> int | None:
+        """Opens a file for appending, or returns None if it may only be replaced."""
+
     def append(self, handle: int, data: bytes) -> None: ...
+
+    def truncate(self, handle: int, size: int) -> None: ...
 
     def sync(self, handle: int) -> None: ...
 
@@ -101,10 +106,16 @@ class LocalFiles:
     def create(self, name: str) -> int:
         return disk.create_file(self._file(name))
 
+    def reopen(self, name: str) -> int | None:
+        return disk.open_to_append(self._file(name))
+
     def append(self, handle: int, data: bytes) -> None:
         remaining = memoryview(data)
         while remaining:
             remaining = remaining[os.write(handle, remaining) :]
+
+    def truncate(self, handle: int, size: int) -> None:
+        os.ftruncate(handle, size)
 
     def sync(self, handle: int) -> None:
         disk.flush_to_disk(handle)
@@ -179,12 +190,19 @@ class MemoryFiles:
     def create(self, name: str) -> int:
         if name in self.contents:
             raise FileExistsError(errno.EEXIST, "File exists", name)
+        self.contents[name] = bytearray()
+        return self.reopen(name)
+
+    def reopen(self, name: str) -> int:
         handle = next(self._handles)
-        self._open[handle] = self.contents[name] = bytearray()
+        self._open[handle] = self._file(name)
         return handle
 
     def append(self, handle: int, data: bytes) -> None:
         self._open[handle] += data
+
+    def truncate(self, handle: int, size: int) -> None:
+        del self._open[handle][size:]
 
     def sync(self, handle: int) -> None:
         """Memory has nothing to flush."""
@@ -233,6 +251,23 @@ def write_stream(files: Files, name: str, chunks: Iterable[bytes]) -> None:
     except BaseException:
         file.discard()
         raise
+
+
+def extend_file(files: Files, name: str, size: int, data: bytes) -> bool:
+    """Appends durably to a file of `size` bytes, or returns False if it may only be replaced."""
+    handle = files.reopen(name)
+    if handle is None:
+        return False
+    try:
+        files.append(handle, data)
+        files.sync(handle)
+    except BaseException:
+        with suppress(OSError):
+            files.truncate(handle, size)
+        raise
+    finally:
+        files.close(handle)
+    return True
 
 
 class NewFile:

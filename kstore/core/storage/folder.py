@@ -1,26 +1,35 @@
 """Reads and writes a head file and its packs in a folder, which is a store or a mirror.
 
-The head file is the only file that changes, and `spec/storage.md` has its layout. A pack is durable
-before a head lists it, and is deleted only after a head has stopped listing it.
+The head file is the only file that changes. A pack is durable before a head lists it, and is
+deleted only after a head has stopped listing it.
 """
 
-import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from itertools import starmap
-from typing import NamedTuple
+from itertools import groupby
 
-import msgpack
-from blake3 import blake3
-
-from kstore.core.model.digests import HASH_BYTES
-from kstore.core.model.errors import DamagedError, NewerFormatError, StoreError
+from kstore.core.model.errors import DamagedError, StoreError
 from kstore.core.model.limits import MIB
-from kstore.core.storage.files import LOCAL, Files, is_marked, is_temporary_name, write_file
+from kstore.core.model.text import terminal_text
+from kstore.core.storage.files import (
+    LOCAL,
+    Files,
+    extend_file,
+    is_marked,
+    is_temporary_name,
+    write_file,
+)
+from kstore.core.storage.head import (
+    HEAD,
+    MAX_HEAD_BYTES,
+    CheckedHead,
+    Head,
+    check_head,
+    encode_head,
+)
 from kstore.core.storage.pack_writer import PackWriter, unmark
 from kstore.core.storage.packs import (
-    FORMAT,
     MAX_PACK_BYTES,
     PACKS,
     Block,
@@ -29,103 +38,18 @@ from kstore.core.storage.packs import (
     checked_objects,
 )
 
-HEAD = "head"
-MAX_HEAD_BYTES = 4 * MIB
-
-_MAGIC = b"KSTHEAD\n"
-_BODY_OFFSET = len(_MAGIC) + 4
-_STORE_ID_BYTES = 16
-
 SET_ASIDE = f"{LOCAL}/damaged"
 """The folder in which a repair keeps the damaged packs that may hold more than it recovered."""
+
+CUT_OFF = (
+    f"{HEAD} ends in the middle of a write: either the power failed before that write returned, "
+    "or the file was not copied whole"
+)
 
 FEWEST_TO_MERGE = 4
 _MOST_MERGED_BLOCKS = 8192
 """Limits the pause and the memory of a merge after a write, as each blob is a block of its own."""
 _MOST_MERGED_BYTES = MAX_PACK_BYTES - MIB
-
-
-class Head(NamedTuple):
-    """The content of a head file. `counter` grows with each change."""
-
-    store_id: bytes
-    counter: int
-    packs: tuple[PackRef, ...]
-
-    @classmethod
-    def new(cls) -> "Head":
-        return cls(os.urandom(_STORE_ID_BYTES), 0, ())
-
-    def extended(self, packs: Sequence[PackRef]) -> "Head":
-        """Returns the next head, which also lists `packs`."""
-        return Head(self.store_id, self.counter + 1, tuple(dict.fromkeys([*self.packs, *packs])))
-
-    def swapped(self, inputs: Sequence[PackRef], outputs: Sequence[PackRef]) -> "Head | None":
-        """Returns this head minus `inputs` plus `outputs`, or None if an input has gone.
-
-        Outputs take the place of the first input, so the order of arrival survives a merge.
-        """
-        removed = set(inputs)
-        if not removed.issubset(self.packs):
-            return None
-        position = min(map(self.packs.index, removed), default=len(self.packs))
-        kept = [pack for pack in self.packs if pack not in removed]
-        kept[position:position] = [pack for pack in outputs if pack not in kept]
-        return Head(self.store_id, self.counter + 1, tuple(kept))
-
-
-def encode_head(head: Head) -> bytes:
-    """Returns the bytes of a head file."""
-    packs = [[bytes.fromhex(pack.name), *pack[1:]] for pack in head.packs]
-    body: bytes = msgpack.packb([head.store_id, head.counter, packs])
-    data = _MAGIC + FORMAT.to_bytes(4) + body
-    return data + blake3(data).digest()
-
-
-def decode_head(data: bytes, where: str) -> Head:
-    """Checks and parses a head. `where` names the file in messages."""
-    if not data.startswith(_MAGIC):
-        raise DamagedError(f"{where} is damaged, or is not a kstore head")
-    content, checksum = data[:-HASH_BYTES], data[-HASH_BYTES:]
-    # The checksum comes first, so that a changed byte is not taken for a newer format.
-    if len(data) > MAX_HEAD_BYTES or blake3(content).digest() != checksum:
-        raise DamagedError(f"{where} is damaged: its checksum does not match")
-    version = int.from_bytes(content[len(_MAGIC) : _BODY_OFFSET])
-    if version > FORMAT:
-        raise NewerFormatError(
-            f"{where} has format {version}, and this kstore reads up to format {FORMAT}; "
-            "upgrade kstore to open it"
-        )
-    head = _parse_body(content[_BODY_OFFSET:]) if version == FORMAT else None
-    if head is None:
-        raise DamagedError(f"{where} is damaged: its list of packs is malformed")
-    return head
-
-
-def _parse_body(body: bytes) -> Head | None:
-    try:
-        store_id, counter, rows = msgpack.unpackb(body)
-        packs = tuple(starmap(_plausible_pack, rows))
-    except (ValueError, TypeError, AttributeError):
-        return None
-    well_formed = (
-        isinstance(store_id, bytes)
-        and len(store_id) == _STORE_ID_BYTES
-        and type(counter) is int
-        and 0 <= counter < 2**63 - 1
-        and len({pack.name for pack in packs}) == len(packs)
-    )
-    return Head(store_id, counter, packs) if well_formed else None
-
-
-@lru_cache(1024, typed=True)
-def _plausible_pack(name: bytes, size: int, objects: int, table_size: int) -> PackRef:
-    """Reads a row of a head. A write changes few of them, so they are remembered."""
-    pack = PackRef(name.hex(), size, objects, table_size)
-    if not pack.is_plausible():
-        raise ValueError(name)
-    return pack
-
 
 Replacement = tuple[Sequence[PackRef], Callable[[PackWriter], None]]
 """Some packs, and a function that writes what takes their place."""
@@ -137,7 +61,10 @@ class PackFolder:
     def __init__(self, files: Files) -> None:
         self.files = files
         self.reader = _FolderReader(self)
-        self._decoded: tuple[bytes, Head] | None = None
+        self._checked: CheckedHead | None = None
+        """The head that was last read or written."""
+        self._durable = b"unknown"
+        """The start of a head file whose name is known to survive a loss of power."""
 
     def exists(self) -> bool:
         """Tells whether there is a head or a pack. Packs alone are a damaged store."""
@@ -180,43 +107,70 @@ class PackFolder:
         except FileNotFoundError:
             raise DamagedError(f"{self.files.location}/{HEAD} is missing") from None
 
-    def decode(self, head_bytes: bytes) -> Head:
-        """Checks and parses a head, unless it is the last one that was read or written."""
-        decoded = self._decoded
-        if decoded is None or decoded[0] != head_bytes:
-            head = decode_head(head_bytes, f"{self.files.location}/{HEAD}")
-            decoded = self._decoded = head_bytes, head
-        return decoded[1]
+    def checked_head(self, head_bytes: bytes | None = None) -> CheckedHead:
+        """Reads the head, unless it is given, and checks what is new in it."""
+        data, checked = self.head_bytes() if head_bytes is None else head_bytes, self._checked
+        if checked is None or checked.is_cut_off or checked.data != data:
+            checked = self._checked = check_head(data, f"{self.files.location}/{HEAD}", checked)
+        return checked
 
     def head(self) -> Head:
-        return self.decode(self.head_bytes())
+        return self.checked_head().head
 
-    def write_head(self, head: Head) -> bytes:
-        head_bytes = encode_head(head)
+    def write_head(self, head: Head) -> CheckedHead:
+        head_bytes, replaced = encode_head(head), self._checked
         write_file(self.files, HEAD, head_bytes)
-        self._decoded = head_bytes, head
-        return head_bytes
+        self._durable = head_bytes
+        if replaced and replaced.is_cut_off:
+            import logging
+
+            place = terminal_text(self.files.location)
+            logging.getLogger("kstore").warning("%s/%s; that end was removed", place, CUT_OFF)
+        return self.checked_head(head_bytes)
+
+    def append(self, checked: CheckedHead, pack: PackRef) -> bool:
+        """Adds an inline pack to the present head, or returns False if that has to be replaced."""
+        if not checked.inline or checked.is_cut_off:
+            return False
+        if not checked.data.startswith(self._durable):
+            # Whoever put this file in its place may have been killed before syncing the folder.
+            self.files.sync_folder("")
+            self._durable = checked.data
+        return extend_file(self.files, HEAD, len(checked.data), checked.segment_for(pack))
+
+    def sync_head(self) -> None:
+        """Makes the head durable, in case its writer failed or was killed before it could."""
+        self.files.sync_folder("")
+        checked = self.checked_head()
+        if checked.inline and not extend_file(self.files, HEAD, len(checked.data), b""):
+            self.write_head(checked.head)
 
     def read_range(self, name: str, offset: int, length: int) -> bytes:
-        try:
-            return self.files.read(f"{PACKS}/{name}", offset, length)
-        except FileNotFoundError:
-            raise DamagedError(f"{PACKS}/{name} is missing") from None
+        known = self._checked
+        content = known.inline.get(name) if known else None
+        if content is None:
+            with suppress(FileNotFoundError):
+                return self.files.read(f"{PACKS}/{name}", offset, length)
+            with suppress(DamagedError):
+                content = self.checked_head().inline.get(name)
+        if content is None:
+            raise DamagedError(f"{PACKS}/{name} is missing")
+        return content[offset : offset + length]
 
     def writer(self, first_number: int = 0) -> PackWriter:
         # Copies made by git or by an archiver lose an empty folder.
         self.files.make_folder(PACKS)
         return PackWriter(self.files, first_number)
 
-    def publish(self, writer: PackWriter) -> bytes:
-        """Lists a writer's packs in the head, and returns the bytes of the new head."""
+    def publish(self, writer: PackWriter) -> CheckedHead:
+        """Lists a writer's packs in the head, and returns the new head."""
         try:
-            head_bytes = self.write_head(self.head().extended(writer.finish()))
+            checked = self.write_head(self.head().extended(writer.finish()))
         except BaseException:
             self._withdraw(writer)
             raise
         unmark(self.files, (pack.name for pack in writer.packs))
-        return head_bytes
+        return checked
 
     def rewrite(
         self, head: Head, replacements: Iterable[Replacement], keep: Collection[PackRef] = ()
@@ -239,14 +193,20 @@ class PackFolder:
             raise
         unmark(self.files, (pack.name for pack in writer.packs))
         for pack in set(head.packs).difference(changed.packs, keep):
-            with suppress(OSError):
-                self.files.remove(pack.path)
+            if not pack.content:
+                with suppress(OSError):
+                    self.files.remove(pack.path)
 
     def merge(self, *stretches: Sequence[PackRef], without: Collection[bytes] = ()) -> None:
         """Makes one pack of each stretch of neighbours, leaving out the ids in `without`."""
         if stretches:
             copy, reader = partial(copy_packs, without=without), self.reader.reading_ahead()
             self.rewrite(self.head(), [(s, partial(copy, s, reader)) for s in stretches])
+
+    def merge_inline(self) -> None:
+        """Moves what the inline packs hold into files, which takes the head back to format 1."""
+        stretches = groupby(self.head().packs, lambda pack: bool(pack.content))
+        self.merge(*(list(packs) for is_inline, packs in stretches if is_inline))
 
     def merge_if_due(self, fewest: int = FEWEST_TO_MERGE) -> bool:
         """Merges the newest packs if they are many, but none from a damaged one back.
@@ -296,8 +256,8 @@ class _FolderReader(PackReader):
         self._table = lru_cache(8)(self.table)
 
     def find_moved(self, block: Block, object_id: bytes) -> Block | None:
-        with suppress(FileNotFoundError):
-            self._folder.files.stat(f"{PACKS}/{block.pack}")
+        with suppress(DamagedError):
+            self.read_range(block.pack, 0, 0)
             return None
         packs = self._folder.head().packs
         if any(pack.name == block.pack for pack in packs):

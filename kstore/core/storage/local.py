@@ -12,7 +12,7 @@ from kstore.core.model.errors import InputError, StoreError
 from kstore.core.model.keys import PublicKey
 from kstore.core.model.kinds import REVISION_KINDS
 from kstore.core.storage.files import LOCAL, Files, system_errors, write_file
-from kstore.core.storage.folder import Head
+from kstore.core.storage.head import Head
 from kstore.core.storage.index.schema import kind_codes
 
 if TYPE_CHECKING:

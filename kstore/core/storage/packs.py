@@ -16,10 +16,9 @@ from kstore.core.model.digests import HASH_BYTES, ObjectType, object_id
 from kstore.core.model.errors import DamagedError
 from kstore.core.model.limits import KIB, MAX_BLOB_BYTES, MIB
 
-FORMAT = 1
 PACKS = "packs"
 
-PACK_MAGIC = b"KSTPACK\n" + FORMAT.to_bytes(4)
+PACK_MAGIC = b"KSTPACK\n" + (1).to_bytes(4)
 NONCE_BYTES = 16
 HEADER_BYTES = len(PACK_MAGIC) + NONCE_BYTES
 TRAILER_BYTES = 4 + HASH_BYTES
@@ -48,6 +47,8 @@ class PackRef(NamedTuple):
     objects: int
     table_size: int
     """The size of the table and the trailer together, so that one range request fetches both."""
+    content: bytes = b""
+    """The whole pack if it is inline, which means that the head file holds it and no other does."""
 
     @property
     def path(self) -> str:
@@ -60,7 +61,8 @@ class PackRef(NamedTuple):
 
     def is_plausible(self) -> bool:
         """Tells whether a pack could have these sizes, which a stranger may have written."""
-        if len(self.name) != 2 * HASH_BYTES or any(type(number) is not int for number in self[1:]):
+        numbers = self.size, self.objects, self.table_size
+        if len(self.name) != 2 * HASH_BYTES or any(type(number) is not int for number in numbers):
             return False
         largest = compressed_bound(MAX_BLOB_BYTES) + KIB if self.objects == 1 else MAX_PACK_BYTES
         return (

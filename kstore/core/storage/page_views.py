@@ -17,7 +17,8 @@ from kstore.core.model.errors import KstoreError
 from kstore.core.model.json_values import JsonObject
 from kstore.core.model.keys import PublicKey
 from kstore.core.storage.files import LocalFiles
-from kstore.core.storage.folder import Head, PackFolder
+from kstore.core.storage.folder import PackFolder
+from kstore.core.storage.head import Head
 from kstore.core.storage.index.database import copy_index, uri_of
 from kstore.core.storage.index.objects import StoredObject
 from kstore.core.storage.snapshot import Snapshot

@@ -9,6 +9,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -22,7 +23,8 @@ from kstore.core.storage.files import (
     require_own_local,
     system_errors,
 )
-from kstore.core.storage.folder import FEWEST_TO_MERGE, HEAD, PackFolder
+from kstore.core.storage.folder import FEWEST_TO_MERGE, PackFolder
+from kstore.core.storage.head import HEAD
 from kstore.core.storage.index.database import (
     Database,
     beside_readers,
@@ -39,6 +41,7 @@ from kstore.core.storage.snapshot import Snapshot, WordsMissingError
 from kstore.core.system.disk import thread_lock
 
 if TYPE_CHECKING:
+    from kstore.core.storage.tail import Tail
     from kstore.core.storage.transaction import Transaction
 
 
@@ -48,7 +51,7 @@ STORE_FOLDER = ".kstore"
 INDEX = f"{LOCAL}/index.sqlite"
 
 _MANY_BLOCKS = 16
-_MANY_WRITES = 32
+MANY_WRITES = 32
 """A program that has written this often will write again, so it merges packs in larger steps,
 and keeps a small cache."""
 
@@ -83,8 +86,21 @@ class Repository:
         self._closed = False
         self._writes = 0
 
+    @cached_property
+    def tail(self) -> "Tail":
+        """The quicker way to write and read for a program that adds a few objects at a time."""
+        from kstore.core.storage.tail import Tail
+
+        return Tail(self)
+
+    @property
+    def shares_index(self) -> bool:
+        return not self._database.is_private
+
     def close(self) -> None:
         with self._mutex:
+            if "tail" in vars(self):
+                self.tail.close()
             self._closed = True
             self._database.close()
             self._readers.close()
@@ -208,14 +224,14 @@ class Repository:
 
     def _begin_if_current(self, database: Database, head_bytes: bytes) -> Snapshot | None:
         """Begins a read without the lock, or returns None if the index needs work first."""
-        head, roots = self.folder.decode(head_bytes), read_roots(self.files)
+        checked, roots = self.folder.checked_head(head_bytes), read_roots(self.files)
         db = None
         try:
             if db := database.existing():
-                view = Snapshot(db, head, roots, self.folder.reader)
+                view = Snapshot(db, checked.head, roots, self.folder.reader)
                 db.execute("BEGIN")
                 if (
-                    is_current(view, head_bytes)
+                    is_current(view, checked)
                     and not view.damage()
                     and (self._thread.postpones_purges or not view.purges.work())
                 ):
@@ -235,7 +251,7 @@ class Repository:
         from kstore.core.storage.transaction import Transaction
 
         view = self._caught_up()
-        if self._writes >= _MANY_WRITES:
+        if self._writes >= MANY_WRITES:
             size_cache(view.db, is_small=True)
         with beside_readers(view.db):
             transaction = Transaction(view, None if dry_run else self.folder)
@@ -246,18 +262,18 @@ class Repository:
                 return result
             if not transaction.writer.packs:
                 # "Existing" also promises durability, and an earlier write may have failed here.
-                self.files.sync_folder("")
+                self.folder.sync_head()
                 return result
-            head_bytes = self.folder.publish(transaction.writer)
+            checked = self.folder.publish(transaction.writer)
             is_settled = False
             # The objects are durable now. What follows is upkeep, which the next command redoes.
             with suppress(OSError, sqlite3.Error, StoreError):
-                stamp(view, head_bytes)
+                stamp(view, checked)
                 has_purges = view.purges.work()
                 commit(view.db)
                 is_settled = not has_purges
         self._writes += 1
-        fewest = _MANY_WRITES if self._writes > _MANY_WRITES else FEWEST_TO_MERGE
+        fewest = MANY_WRITES if self._writes > MANY_WRITES else FEWEST_TO_MERGE
         with suppress(OSError, sqlite3.Error, StoreError):
             is_behind = self.folder.merge_if_due(fewest) or not is_settled
             if is_behind:

@@ -11,7 +11,7 @@ from kstore.core.model.digests import object_id
 from kstore.core.model.errors import DamagedError
 from kstore.core.model.json_values import JsonObject, parse_json
 from kstore.core.model.keys import PublicKey
-from kstore.core.storage.folder import Head
+from kstore.core.storage.head import Head
 from kstore.core.storage.index.objects import Objects, StoredObject
 from kstore.core.storage.index.runs import Groups, Runs
 from kstore.core.storage.index.statements import Statements

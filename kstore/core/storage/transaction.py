@@ -11,10 +11,14 @@ from kstore.core.storage.files import MemoryFiles
 from kstore.core.storage.folder import PackFolder
 from kstore.core.storage.index.loader import Loader, Placed
 from kstore.core.storage.index.objects import StoredObject
+from kstore.core.storage.pack_writer import PackWriter
 from kstore.core.storage.packs import PACKS, Block, PackReader, split_block
 from kstore.core.storage.snapshot import Snapshot
 
 _MOST_IN_A_SET = 1 << 18
+
+_Moved = tuple[StoredObject, int, int]
+"""A damaged object, and the block and the slot of its new copy."""
 
 
 class Outcome(Enum):
@@ -29,43 +33,20 @@ class Outcome(Enum):
     """A trusted purge keeps the object out."""
 
 
-class Transaction:
-    """Collects the objects of one `Repository.write`. `view()` reads the store with them."""
+class Additions:
+    """Decides which objects a store lacks, and hands those to a pack writer."""
 
-    def __init__(self, view: Snapshot, folder: PackFolder | None) -> None:
-        """Without a `folder` the transaction is a dry run, whose packs stay in memory."""
-        self._view = view
-        view.is_writing = True
-        self._loader = Loader(view)
+    def __init__(self, view: Snapshot, writer: PackWriter) -> None:
+        self._view, self.writer = view, writer
         self._seen = IdSet()
         self._intact: dict[int, bool] = {}
-        self._is_settled = not self._loader.is_first_load
-        self.writer = (folder or _stage_in_memory(view)).writer(self._loader.next_block_number())
-        self.last_older_group = view.groups.last_id()
-        """Groups with a higher id were opened by this transaction."""
-        self.editions = 0
-        """The number of new editions of known digests, as of the last `view()`."""
+        self.mends_damage = False
+        """Whether an added object is to replace a damaged copy."""
 
     def add(self, entries: Sequence[Entry]) -> list[Outcome]:
         """Adds manifests and statements."""
         held, outcomes = self._decide(entries)
         self._write(entries, held, outcomes)
-        return outcomes
-
-    def add_block(
-        self, block: Block, stored: Iterable[bytes], entries: Sequence[Entry]
-    ) -> list[Outcome]:
-        """Adds checked entries of a block, and copies the block whole if it can."""
-        held, outcomes = self._decide(entries)
-        added = outcomes.count(Outcome.ADDED)
-        if block.is_full and not held and added * HASH_BYTES == len(block.packed_ids):
-            self._loader.insert(
-                zip(entries, repeat(self.writer.copy_block(block, stored)), count())
-            )
-        elif added:
-            # A table that lies can list an id twice, so each object is known by its own hash.
-            data = {object_id(block.type, d): d for d in split_block(block, b"".join(stored))}
-            self._write([e._replace(data=data[e.id]) for e in entries], held, outcomes)
         return outcomes
 
     def add_blob(self, blob: Blob) -> Outcome:
@@ -85,21 +66,20 @@ class Transaction:
         return outcomes
 
     def view(self) -> Snapshot:
-        """Returns the store as it will be. Each call after more adding starts another pack."""
-        self.writer.finish()
-        if not self._is_settled:
-            self._loader.register_blocks(self.writer.blocks)
-            self.editions += self._loader.settle()
-            self._is_settled = True
+        """Returns the store as it was before."""
         return self._view
+
+    def _held(self, ids: Iterable[bytes]) -> dict[bytes, StoredObject]:
+        return self._view.objects.with_ids(ids)
+
+    def _index(self, placed: list[Placed], moved: list[_Moved]) -> None:
+        """Leaves the index to catch up with the pack, once a head lists that."""
 
     def _decide(self, entries: Sequence[Entry]) -> tuple[dict[bytes, StoredObject], list[Outcome]]:
         """Returns the store's copies of the entries, by id, and the outcome for each entry."""
-        self._is_settled = False
         ids = [entry.id for entry in entries]
         is_new = self._seen.add_all(ids)
-        is_empty = self._loader.is_first_load
-        held = {} if is_empty else self._view.objects.with_ids(compress(ids, is_new))
+        held = self._held(compress(ids, is_new))
         if not held and all(is_new) and not self._view.purged:
             return held, [Outcome.ADDED] * len(ids)
         return held, [
@@ -131,13 +111,65 @@ class Transaction:
     ) -> None:
         """Writes and indexes the entries that are to be added. `write` gives a block and a slot."""
         placed: list[Placed] = []
+        moved: list[_Moved] = []
         for entry, outcome in zip(entries, outcomes, strict=True):
             if outcome is Outcome.ADDED:
                 block, slot = write(entry)
                 if entry.id in held:
-                    self._loader.move(held[entry.id], block, slot)
+                    moved.append((held[entry.id], block, slot))
                 else:
                     placed.append((entry, block, slot))
+        self.mends_damage |= bool(moved)
+        self._index(placed, moved)
+
+
+class Transaction(Additions):
+    """Collects the objects of one `Repository.write`, and indexes them as they come."""
+
+    def __init__(self, view: Snapshot, folder: PackFolder | None) -> None:
+        """Without a `folder` the transaction is a dry run, whose packs stay in memory."""
+        view.is_writing = True
+        self._loader = Loader(view)
+        self._is_settled = not self._loader.is_first_load
+        writer = (folder or _stage_in_memory(view)).writer(self._loader.next_block_number())
+        super().__init__(view, writer)
+        self.last_older_group = view.groups.last_id()
+        """Groups with a higher id were opened by this transaction."""
+        self.editions = 0
+        """The number of new editions of known digests, as of the last `view()`."""
+
+    def add_block(
+        self, block: Block, stored: Iterable[bytes], entries: Sequence[Entry]
+    ) -> list[Outcome]:
+        """Adds checked entries of a block, and copies the block whole if it can."""
+        held, outcomes = self._decide(entries)
+        added = outcomes.count(Outcome.ADDED)
+        if block.is_full and not held and added * HASH_BYTES == len(block.packed_ids):
+            self._loader.insert(
+                zip(entries, repeat(self.writer.copy_block(block, stored)), count())
+            )
+        elif added:
+            # A table that lies can list an id twice, so each object is known by its own hash.
+            data = {object_id(block.type, d): d for d in split_block(block, b"".join(stored))}
+            self._write([e._replace(data=data[e.id]) for e in entries], held, outcomes)
+        return outcomes
+
+    def view(self) -> Snapshot:
+        """Returns the store as it will be. Each call after more adding starts another pack."""
+        self.writer.finish()
+        if not self._is_settled:
+            self._loader.register_blocks(self.writer.blocks)
+            self.editions += self._loader.settle()
+            self._is_settled = True
+        return self._view
+
+    def _held(self, ids: Iterable[bytes]) -> dict[bytes, StoredObject]:
+        self._is_settled = False
+        return {} if self._loader.is_first_load else super()._held(ids)
+
+    def _index(self, placed: list[Placed], moved: list[_Moved]) -> None:
+        for stored, block, slot in moved:
+            self._loader.move(stored, block, slot)
         self._loader.insert(placed)
 
 

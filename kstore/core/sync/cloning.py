@@ -10,7 +10,8 @@ from kstore.core.evidence.key_files import PublicKeySource, load_public_key
 from kstore.core.model.errors import InputError, StoreError
 from kstore.core.model.progress import Progress
 from kstore.core.storage.files import LOCAL, LocalFiles, system_errors
-from kstore.core.storage.folder import HEAD, PackFolder
+from kstore.core.storage.folder import PackFolder
+from kstore.core.storage.head import HEAD
 from kstore.core.storage.local import write_roots
 from kstore.core.storage.packs import PACKS
 from kstore.core.storage.repository import Repository, create_store

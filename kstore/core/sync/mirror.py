@@ -15,7 +15,7 @@ from kstore.core.model.digests import ObjectType
 from kstore.core.model.errors import DamagedError, RemoteError
 from kstore.core.model.limits import MIB
 from kstore.core.model.progress import Progress
-from kstore.core.storage.folder import HEAD, Head, decode_head
+from kstore.core.storage.head import HEAD, Head, decode_head
 from kstore.core.storage.packs import HEADER_BYTES, Block, PackReader, PackRef
 from kstore.core.sync.results import BadHeadError, BadPackError, NoMirrorError, Problems
 from kstore.core.sync.state import MirrorState
@@ -65,10 +65,16 @@ class Mirror:
         return pack not in self.head.packs
 
     def read(self, pack: PackRef, offset: int, length: int) -> bytes:
-        data = self.transport.read_range(pack, offset, length)
+        data = self.read_up_to(pack, offset, length)
         if len(data) != length:
             raise BadPackError(f"{pack.path} is cut short")
         return data
+
+    def read_up_to(self, pack: PackRef, offset: int, length: int) -> bytes:
+        """A store's folder is a mirror too, and its head can have inline packs."""
+        if pack.content:
+            return pack.content[offset : offset + length]
+        return self.transport.read_range(pack, offset, length)
 
     def prefetch_tables(self, packs: Iterable[PackRef], state: MirrorState | None) -> None:
         """Says that these packs' tables are read next, apart from those that the state keeps."""

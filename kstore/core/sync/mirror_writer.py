@@ -16,7 +16,8 @@ from kstore.core.model.errors import DamagedError, RemoteError
 from kstore.core.model.limits import KIB, MIB
 from kstore.core.model.progress import Progress
 from kstore.core.storage.files import LocalFiles
-from kstore.core.storage.folder import Head, PackFolder, copy_packs, due_merge, encode_head
+from kstore.core.storage.folder import PackFolder, copy_packs, due_merge
+from kstore.core.storage.head import Head, encode_head
 from kstore.core.storage.pack_writer import PackWriter
 from kstore.core.storage.packs import MAX_PACK_BYTES, PACKS, Block, PackReader, PackRef, split_block
 from kstore.core.storage.repository import Repository

@@ -16,7 +16,7 @@ from kstore.core.model.statement import StatementType
 from kstore.core.model.text import count, shell_line
 from kstore.core.storage.entries import Entry
 from kstore.core.storage.files import LocalFiles
-from kstore.core.storage.folder import Head
+from kstore.core.storage.head import Head
 from kstore.core.storage.index.database import is_index
 from kstore.core.storage.local import read_roots
 from kstore.core.storage.packs import PackRef

@@ -13,7 +13,7 @@ from kstore.core.model.errors import InputError, NotFoundError, RemoteError, Sto
 from kstore.core.model.kinds import BLOB, REVISION_KINDS, RUN_KINDS
 from kstore.core.model.text import shell_line
 from kstore.core.storage.files import system_errors
-from kstore.core.storage.folder import Head, encode_head
+from kstore.core.storage.head import Head, encode_head
 from kstore.core.storage.local import held_contenders, partial_mirrors
 from kstore.core.storage.packs import Block, PackRef
 from kstore.core.storage.repository import Repository

@@ -19,7 +19,8 @@ from kstore.core.model.digests import HASH_BYTES, ObjectType
 from kstore.core.model.errors import DamagedError
 from kstore.core.model.limits import KIB
 from kstore.core.storage.files import LOCAL, Files, write_file
-from kstore.core.storage.folder import Head, PackFolder
+from kstore.core.storage.folder import PackFolder
+from kstore.core.storage.head import Head
 from kstore.core.storage.packs import PackRef
 from kstore.core.storage.repository import Repository
 from kstore.core.sync.transports.base import Transport, WritableTransport
@@ -114,7 +115,10 @@ class MirrorState:
             return
         self._store_id, self._counter = str(saved["storeId"]), int(saved["counter"])
         self.is_probed = saved["probed"] is True
-        uploads = (PackRef(bytes.fromhex(name).hex(), *sizes) for name, *sizes in saved["uploads"])
+        uploads = (
+            PackRef(bytes.fromhex(name).hex(), size, objects, table_size)
+            for name, size, objects, table_size in saved["uploads"]
+        )
         self.uploads = [pack for pack in uploads if pack.is_plausible()]
         # A state without holdings ends here, so what it has seen is not believed.
         self._holdings = decode_holdings(saved["holdings"])
@@ -129,7 +133,7 @@ class MirrorState:
             "endpoint": self._endpoint,
             "storeId": self._store_id,
             "counter": self._counter,
-            "uploads": self.uploads,
+            "uploads": [(p.name, p.size, p.objects, p.table_size) for p in self.uploads],
             "probed": self.is_probed,
             "holdings": self._holdings,
             "seen": sorted(self.seen),
@@ -206,8 +210,8 @@ def growth_since(
         packs = folder.head().packs
         new = {pack.name: _ids_by_type(pack, folder) for pack in packs if pack.name not in known}
         for pack in packs:
-            folder.files.stat(pack.path)
-    except (DamagedError, FileNotFoundError):
+            folder.read_range(pack.name, 0, 0)
+    except DamagedError:
         return (), None
     holdings = tuple(known.get(pack.name) or _content(pack.name, new[pack.name]) for pack in packs)
     streams = [BytesIO(b"".join(ids[at] for ids in new.values())) for at in range(len(ObjectType))]

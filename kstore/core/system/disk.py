@@ -69,6 +69,18 @@ def create_file(path: str | Path, mode: int | None = None) -> int:
     return handle
 
 
+def open_to_append(path: str) -> int | None:
+    """Opens a binary file, unless it is write-protected or has another name too.
+
+    A backup that is made of links shares the file, and must not change with it.
+    """
+    status = os.lstat(path)
+    if stat.S_ISREG(status.st_mode) and status.st_nlink == 1:
+        with suppress(PermissionError):
+            return os.open(path, os.O_WRONLY | os.O_APPEND | _BINARY)
+    return None
+
+
 def create_subfolder(path: Path) -> None:
     """Makes a folder with its parent's permissions, unless it exists."""
     with suppress(FileExistsError):

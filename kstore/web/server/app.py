@@ -27,7 +27,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from kstore.core.model.digests import DIGEST_PREFIX, digest_bytes
 from kstore.core.model.errors import DamagedError, InputError, KstoreError, NotFoundError
 from kstore.core.model.limits import MAX_BLOB_BYTES, MIB
-from kstore.core.storage.folder import HEAD, MAX_HEAD_BYTES
+from kstore.core.storage.head import HEAD, MAX_HEAD_BYTES
 from kstore.core.storage.local import partial_mirrors
 from kstore.core.storage.packs import PACKS, compressed_bound
 from kstore.core.storage.page_views import AbandonedError, stop_if, stopping_when

@@ -8,7 +8,7 @@ from typing import IO
 
 from kstore.core.model.errors import DamagedError, InputError, NewerFormatError, StoreError
 from kstore.core.storage.checking import Detail, Rejected, check_blocks, scan_blocks
-from kstore.core.storage.folder import Head, decode_head
+from kstore.core.storage.head import Head, decode_head
 from kstore.core.storage.pack_writer import unmark
 from kstore.core.storage.packs import PACK_MAGIC, Block, PackReader, PackRef
 from kstore.core.storage.page_views import stop_if
@@ -61,7 +61,7 @@ def receive_head(repository: Repository, expected_tag: str, data: bytes, abandon
         old_bytes = folder.head_bytes()
         if head_tag(old_bytes) != expected_tag:
             return False
-        old = folder.decode(old_bytes)
+        old = folder.checked_head(old_bytes).head
         added, dropped = _changed_packs(old, new)
         for pack in added:
             _require_received(repository, pack)

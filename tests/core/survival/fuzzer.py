@@ -18,7 +18,7 @@ from blake3 import blake3
 
 import kstore
 from kstore.core.storage.checking import check_blocks
-from kstore.core.storage.folder import decode_head
+from kstore.core.storage.head import decode_head
 from kstore.core.storage.packs import PackReader
 from tests.support import FIXTURES
 

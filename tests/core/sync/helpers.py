@@ -3,7 +3,8 @@
 from kstore import canonical_json
 from kstore.core.model.digests import ObjectType, object_id
 from kstore.core.storage.files import LocalFiles
-from kstore.core.storage.folder import PackFolder, decode_head
+from kstore.core.storage.folder import PackFolder
+from kstore.core.storage.head import decode_head
 from kstore.core.sync.transports import normal_url, open_transport
 from tests.support.damage import flip_byte
 

@@ -10,7 +10,7 @@ from blake3 import blake3
 
 import kstore
 from kstore.core.model.digests import ObjectType, object_id
-from kstore.core.storage.folder import encode_head
+from kstore.core.storage.head import encode_head
 from kstore.core.storage.packs import Block, PackRef
 from tests.core.sync.helpers import (
     add_unchecked,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pytest
 
 import kstore
-from kstore.core.storage.folder import decode_head, encode_head
+from kstore.core.storage.head import decode_head, encode_head
 from kstore.core.storage.packs import PackRef
 from kstore.core.sync.results import BadPackError
 from kstore.core.sync.transports import open_transport

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import kstore
-from kstore.core.storage.folder import encode_head
+from kstore.core.storage.head import encode_head
 from kstore.core.sync.transports import normal_url, open_transport
 from kstore.core.sync.transports.base import PushRefusedError, ReadOnlyError
 from tests.core.sync.helpers import files_in, fingerprint, head_of, run_names

@@ -11,7 +11,7 @@ import pytest
 import urllib3
 
 import kstore
-from kstore.core.storage.folder import encode_head
+from kstore.core.storage.head import encode_head
 from kstore.core.storage.packs import PackReader
 from kstore.core.sync.summarising import summary_of
 from kstore.core.sync.transports import open_transport

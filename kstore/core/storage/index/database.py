@@ -246,6 +246,19 @@ def _connect(uri: str) -> sqlite3.Connection:
     return db
 
 
+def connect_without_locks(path: Path) -> sqlite3.Connection:
+    """Opens the index for changes that stay in memory, as long as nobody commits them."""
+    db = _connect(uri_of(path) + "?mode=rw&nolock=1")
+    try:
+        size_cache(db, is_small=True)
+        for setting in ("cache_spill = OFF", "journal_mode = MEMORY", "temp_store = MEMORY"):
+            db.execute(f"PRAGMA {setting}")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
 def _be_patient(db: sqlite3.Connection) -> None:
     db.execute(f"PRAGMA busy_timeout = {_PATIENCE_MILLISECONDS}")
 

@@ -124,7 +124,7 @@ class Loader:
         self._insert_rows("objects", _OBJECT_ROW, object_cells)
         self._insert_rows("runs", _RUN_ROW, run_cells)
 
-    def settle(self, roots_changed: bool = False) -> int:
+    def settle(self, roots_changed: bool = False, *, with_words: bool = True) -> int:
         """Derives all that follows from the new rows, and returns how many are further editions."""
         if self.is_first_load:
             schema.create_lookups(self._db)
@@ -135,7 +135,7 @@ class Loader:
             self._db.execute(f"DELETE FROM missing WHERE EXISTS ({held})")
             editions = _link_editions(self._db, self._possible_editions())
             _find_keys(self._view)
-            if self._next_seq - self._view.words_indexed() <= _MOST_WITH_WORDS:
+            if with_words and self._next_seq - self._view.words_indexed() <= _MOST_WITH_WORDS:
                 index_words(self._view)
         if self._next_seq > self._first_seq or roots_changed:
             update_standing(self._view, 0 if roots_changed else self._first_seq)

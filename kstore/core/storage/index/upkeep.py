@@ -11,6 +11,7 @@ from pathlib import Path
 from kstore.core.model.errors import DamagedError
 from kstore.core.model.progress import Progress
 from kstore.core.storage.folder import PackFolder
+from kstore.core.storage.head import CheckedHead
 from kstore.core.storage.index.database import (
     Database,
     Readers,
@@ -23,8 +24,6 @@ from kstore.core.storage.index.database import (
 from kstore.core.storage.local import read_roots
 from kstore.core.storage.purged import Purged, PurgeWork
 from kstore.core.storage.snapshot import Snapshot
-
-_CHECKSUM = slice(-32, None)
 
 
 class Upkeep:
@@ -97,15 +96,14 @@ class Upkeep:
 
     def _catch_up(self, purged: Purged | None) -> Snapshot:
         folder = self._folder
-        head_bytes = folder.head_bytes()
-        head, roots = folder.decode(head_bytes), read_roots(folder.files)
+        checked, roots = folder.checked_head(), read_roots(folder.files)
         if purged is not None:
             # Deleted rows would linger in free pages and in the word index.
             self.discard()
-        view = Snapshot(self.database.writable(), head, roots, folder.reader)
+        view = Snapshot(self.database.writable(), checked.head, roots, folder.reader)
         if view.damage() and _damage_has_healed(view):
             raise sqlite3.DatabaseError("a damaged pack has been restored")
-        found, wanted = _stamp_of(view.db), _stamp_for(view, head_bytes)
+        found, wanted = _stamp_of(view.db), _stamp_for(view, checked)
         if found == wanted:
             return view
         from kstore.core.storage.index.catching_up import CatchUp
@@ -115,22 +113,27 @@ class Upkeep:
                 changed.purges.save(purged)
                 changed.purged = purged
             CatchUp(changed, self._workers, self._progress).run(roots_changed=found[1] != wanted[1])
-            stamp(changed, head_bytes)
+            stamp(changed, checked)
         return changed
 
 
-def is_current(view: Snapshot, head_bytes: bytes) -> bool:
+def is_current(view: Snapshot, checked: CheckedHead) -> bool:
     """Tells whether the index reflects this head and these roots."""
-    return has_current_schema(view.db) and _stamp_of(view.db) == _stamp_for(view, head_bytes)
+    return has_current_schema(view.db) and _stamp_of(view.db) == _stamp_for(view, checked)
 
 
-def stamp(view: Snapshot, head_bytes: bytes) -> None:
+def has_current_roots(view: Snapshot, checked: CheckedHead) -> bool:
+    """Tells whether the index reflects these roots, though perhaps another head."""
+    return has_current_schema(view.db) and _stamp_of(view.db)[1] == _stamp_for(view, checked)[1]
+
+
+def stamp(view: Snapshot, checked: CheckedHead) -> None:
     """Records in the index that it reflects this head and the view's roots."""
-    view.db.execute("UPDATE reflects SET head = ?, roots = ?", _stamp_for(view, head_bytes))
+    view.db.execute("UPDATE reflects SET head = ?, roots = ?", _stamp_for(view, checked))
 
 
-def _stamp_for(view: Snapshot, head_bytes: bytes) -> tuple[bytes, str]:
-    return head_bytes[_CHECKSUM], " ".join(view.root_fingerprints)
+def _stamp_for(view: Snapshot, checked: CheckedHead) -> tuple[bytes, str]:
+    return checked.checksum, " ".join(view.root_fingerprints)
 
 
 def _stamp_of(db: sqlite3.Connection) -> tuple[bytes, str]:

@@ -16,7 +16,7 @@ from blake3 import blake3
 
 from kstore.core.model.errors import DamagedError, InputError, RemoteError, abridge
 from kstore.core.model.limits import KIB
-from kstore.core.storage.folder import HEAD, decode_head
+from kstore.core.storage.head import HEAD, decode_head
 from kstore.core.storage.packs import MAX_PACK_BYTES, PackRef
 
 PROTOCOL_HEADER = "Kstore-Protocol"

@@ -9,12 +9,7 @@ from kstore.core.model.errors import DamagedError, RemoteError
 from kstore.core.storage.files import (
     system_errors,
 )
-from kstore.core.storage.folder import (
-    MAX_HEAD_BYTES,
-    Head,
-    decode_head,
-    encode_head,
-)
+from kstore.core.storage.head import MAX_HEAD_BYTES, Head, decode_head, encode_head
 from kstore.core.storage.packs import PackRef
 from kstore.core.sync.results import BadPackError
 from kstore.core.sync.transports.base import (

@@ -14,11 +14,8 @@ from kstore.core.storage.files import (
     write_file,
     write_stream,
 )
-from kstore.core.storage.folder import (
-    HEAD,
-    MAX_HEAD_BYTES,
-    PackFolder,
-)
+from kstore.core.storage.folder import PackFolder
+from kstore.core.storage.head import HEAD, MAX_HEAD_BYTES
 from kstore.core.storage.pack_writer import mark_unfinished, unfinished_packs, unmark
 from kstore.core.storage.packs import PACKS, PackRef
 from kstore.core.sync.results import BadPackError, quoted

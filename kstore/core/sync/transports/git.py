@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from kstore.core.model.errors import RemoteError
 from kstore.core.model.limits import MIB
 from kstore.core.storage.files import system_errors
-from kstore.core.storage.folder import HEAD, MAX_HEAD_BYTES
+from kstore.core.storage.head import HEAD, MAX_HEAD_BYTES
 from kstore.core.storage.packs import PACKS, PackRef
 from kstore.core.sync.results import BadPackError, UnreachableError
 from kstore.core.sync.transports.base import (

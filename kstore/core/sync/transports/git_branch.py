@@ -15,7 +15,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from kstore.core.model.errors import RemoteError
-from kstore.core.storage.folder import HEAD
+from kstore.core.storage.head import HEAD
 from kstore.core.sync.results import UnreachableError, quoted
 from kstore.core.sync.transports.base import (
     NetworkSettings,

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from urllib3.util import Url, parse_url
 
 from kstore.core.model.errors import InputError, RemoteError
-from kstore.core.storage.folder import HEAD, MAX_HEAD_BYTES
+from kstore.core.storage.head import HEAD, MAX_HEAD_BYTES
 from kstore.core.storage.packs import PackRef
 from kstore.core.sync.results import BadPackError, UnreachableError, quoted
 from kstore.core.sync.transports.base import (

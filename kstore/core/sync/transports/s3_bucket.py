@@ -14,7 +14,7 @@ from obstore.store import S3Store
 
 from kstore.core.model.errors import InputError, RemoteError
 from kstore.core.model.limits import KIB, MIB
-from kstore.core.storage.folder import HEAD, MAX_HEAD_BYTES
+from kstore.core.storage.head import HEAD, MAX_HEAD_BYTES
 from kstore.core.storage.packs import PACKS, PackRef
 from kstore.core.sync.results import BadPackError, UnreachableError, quoted
 from kstore.core.sync.transports.base import (

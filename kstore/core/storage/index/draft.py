@@ -1,0 +1,151 @@
+"""Indexes the newest inline packs in a program's own memory, on top of the shared index.
+
+A commit to the index takes four syncs, which is too much for each of thousands of small writes. A
+*draft* is a transaction on the index that is never committed, on a connection that takes no lock.
+SQLite keeps the changed pages in memory and reads the others from the file, so the usual loader and
+the usual queries work on it, and no other program can tell that it exists.
+
+A draft holds only while the file stays as it was. So each use has a second, ordinary connection
+take the read lock, and say whether the file has changed.
+"""
+
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from kstore.core.model.errors import StoreError
+from kstore.core.model.keys import PublicKey
+from kstore.core.storage.folder import PackFolder
+from kstore.core.storage.head import CheckedHead
+from kstore.core.storage.index.catching_up import CatchUp, indexed_packs
+from kstore.core.storage.index.database import Database, connect_without_locks, roll_back
+from kstore.core.storage.index.upkeep import has_current_roots
+from kstore.core.storage.local import read_roots
+from kstore.core.storage.packs import PackRef
+from kstore.core.storage.snapshot import Snapshot, WordsMissingError
+
+T = TypeVar("T")
+
+
+class NoDraftError(Exception):
+    """The draft cannot do the work. The shared index can, or else has the proper error."""
+
+
+class Basis(NamedTuple):
+    """The head and the roots on which a view rests."""
+
+    checked: CheckedHead
+    roots: tuple[PublicKey, ...]
+
+    @classmethod
+    def of(cls, folder: PackFolder) -> "Basis":
+        return cls(folder.checked_head(), read_roots(folder.files))
+
+    def grew_from(self, earlier: "Basis") -> bool:
+        """Tells whether appends are all that has happened to the store since."""
+        return self.checked.data.startswith(earlier.checked.data) and self.roots == earlier.roots
+
+
+class _State(NamedTuple):
+    view: Snapshot
+    basis: Basis
+    memo: object
+    """The shared index's memo, which is another object once the file has changed."""
+
+
+class Draft:
+    """The draft of one open store. Threads take turns with it."""
+
+    def __init__(self, folder: PackFolder, index: Path) -> None:
+        self._folder, self._index = folder, index
+        self._shared = Database(index)
+        self._mutex = threading.RLock()
+        self._own: tuple[sqlite3.Connection, sqlite3.Connection] | None = None
+        """The draft's connection, and the ordinary one for whose file it was opened."""
+        self._state: _State | None = None
+
+    def start(self) -> None:
+        """Begins anew, if the shared index lacks only inline packs. Needs the store's lock.
+
+        Without that lock, the draft's connection could take a writer's journal for a crashed one's.
+        """
+        with self._holding_index() as shared:
+            self._state, db = None, self._connection_beside(shared)
+            roll_back(db)
+            db.execute("BEGIN")
+            basis = Basis.of(self._folder)
+            view = Snapshot(db, basis.checked.head, basis.roots, self._folder.reader)
+            if not has_current_roots(view, basis.checked):
+                raise NoDraftError
+            known = indexed_packs(db)
+            new = [pack for pack in view.head.packs if pack.name not in known]
+            if len(known) + len(new) != len(view.head.packs) or not all(p.content for p in new):
+                raise NoDraftError
+            # A search completes the words in the draft, unless a large load has left its own out.
+            view.is_writing = view.words_indexed() == view.objects.last_seq()
+            _follow(view, new)
+            self._state = _State(view, basis, self._shared.memo(shared))
+
+    def run(self, work: Callable[[Snapshot, Basis], T]) -> T:
+        """Runs `work` on a view of the present head, if that has only grown since the start."""
+        with self._mutex:
+            if self._state is None:
+                raise NoDraftError
+            view, earlier, memo = self._state
+            with self._holding_index() as shared:
+                basis = Basis.of(self._folder)
+                if self._shared.memo(shared) is not memo or not basis.grew_from(earlier):
+                    raise NoDraftError
+                if new := basis.checked.head.packs[len(view.head.packs) :]:
+                    view.head, view.memo = basis.checked.head, {}
+                    _follow(view, new)
+                    self._state = _State(view, basis, memo)
+                return work(view, basis)
+
+    def close(self) -> None:
+        with self._mutex:
+            self._close_own()
+            self._shared.close()
+
+    @contextmanager
+    def _holding_index(self) -> Iterator[sqlite3.Connection]:
+        """Keeps writers from the shared index. Any error ends the draft, which may be half done."""
+        with self._mutex:
+            shared = None
+            try:
+                if (shared := self._shared.existing()) is None:
+                    raise NoDraftError
+                shared.execute("BEGIN")
+                shared.execute("PRAGMA data_version").fetchone()
+                yield shared
+            except (sqlite3.Error, OSError, StoreError, WordsMissingError) as error:
+                self._close_own()
+                raise NoDraftError from error
+            except BaseException:
+                self._state = None
+                raise
+            finally:
+                if shared is not None:
+                    roll_back(shared)
+
+    def _connection_beside(self, shared: sqlite3.Connection) -> sqlite3.Connection:
+        """Keeps the connection from draft to draft, since it has compiled the queries."""
+        if self._own is None or self._own[1] is not shared:
+            self._close_own()
+            self._own = connect_without_locks(self._index), shared
+        return self._own[0]
+
+    def _close_own(self) -> None:
+        own, self._own, self._state = self._own, None, None
+        if own is not None:
+            own[0].close()
+
+
+def _follow(view: Snapshot, packs: Sequence[PackRef]) -> None:
+    if packs:
+        CatchUp(view).add(packs)
+    if view.damage() or view.purges.work():
+        raise NoDraftError

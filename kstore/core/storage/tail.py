@@ -1,0 +1,163 @@
+"""Writes a few objects at a time with a single sync, for a program that does so all day.
+
+1. Decide what the store lacks, and pack that in memory. This reads a `Draft`, and takes no lock.
+2. Take the store's lock. If others have done more than append meanwhile, do step 1 again.
+3. If the head's inline packs, its *tail*, are many, merge them into a file and update the index.
+4. Append the pack to the head file, and sync that.
+
+The shared index is left behind, as after a crash, and any other command catches it up. The tail is
+merged once more when the program closes the store or exits, so a store at rest is in format 1.
+Whatever is out of the ordinary goes the usual way, through `Repository.read` and `write`.
+"""
+
+import atexit
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from kstore.core.model.errors import StoreError
+from kstore.core.model.limits import KIB
+from kstore.core.storage.files import MemoryFiles
+from kstore.core.storage.head import CheckedHead
+from kstore.core.storage.index.draft import Basis, Draft, NoDraftError
+from kstore.core.storage.pack_writer import PackWriter
+from kstore.core.storage.packs import PackRef
+from kstore.core.storage.repository import INDEX, MANY_WRITES, Repository
+from kstore.core.storage.snapshot import Snapshot
+from kstore.core.storage.transaction import Additions
+
+T = TypeVar("T")
+
+_MOST_PACKS = 64
+_MOST_BYTES = 512 * KIB
+"""Every command reads the whole head, and a program reads it for every call."""
+_LARGEST_PACK_BYTES = 128 * KIB
+
+
+class _Staged(NamedTuple):
+    """The outcome of step 1, and what it rests on."""
+
+    pack: PackRef | None
+    """None if the store lacks nothing."""
+    basis: Basis
+
+
+class Tail:
+    """Reads and writes one store as its `Repository` does. Threads may share it."""
+
+    def __init__(self, repository: Repository) -> None:
+        self._repository, self._folder = repository, repository.folder
+        self._draft = Draft(repository.folder, Path(repository.files.location, INDEX))
+        self._has_written = self._has_appended = False
+
+    def read(self, work: Callable[[Snapshot], T]) -> T:
+        """Runs `work` on a fresh view, without catching the shared index up with the tail."""
+
+        def drafted() -> T:
+            return self._draft.run(lambda view, basis: work(view))
+
+        with suppress(NoDraftError):
+            return drafted()
+        if self._has_tail():
+            with suppress(NoDraftError), self._repository.exclusive():
+                self._start_draft()
+                return drafted()
+        return self._repository.read(work)
+
+    def write(self, work: Callable[[Additions], None]) -> None:
+        """Runs `work`, perhaps more than once, and makes all that it added durable."""
+        # A program that writes once is served best by a file, since a tail would have to be merged.
+        if not (self._has_written and self._repository.shares_index and self._try_to_append(work)):
+            self._repository.write(work)
+        self._has_written = True
+
+    def close(self) -> None:
+        self._draft.close()
+        if self._has_appended:
+            self._has_appended = False
+            _merge_quietly(self._repository)
+
+    def _has_tail(self) -> bool:
+        repository = self._repository
+        with suppress(OSError, StoreError):
+            is_shared = repository.shares_index and bool(self._folder.checked_head().inline)
+            return is_shared and repository.files.is_writable()
+        return False
+
+    def _start_draft(self) -> None:
+        try:
+            self._draft.start()
+        except NoDraftError:
+            with suppress(StoreError):
+                self._repository.catch_up()
+            self._draft.start()
+
+    def _try_to_append(self, work: Callable[[Additions], None]) -> bool:
+        stage = partial(self._draft.run, partial(_stage, work))
+        staged = None
+        with suppress(NoDraftError):
+            staged = stage()
+        with suppress(NoDraftError), self._repository.exclusive():
+            basis = Basis.of(self._folder)
+            if not (staged and basis.grew_from(staged.basis)):
+                self._start_draft()
+                staged = stage()
+                basis = staged.basis
+            if staged.pack is None:
+                self._folder.sync_head()
+            else:
+                self._append(staged.pack, basis.checked)
+            return True
+        return False
+
+    def _append(self, pack: PackRef, head: CheckedHead) -> None:
+        repository, folder = self._repository, self._folder
+        if len(head.inline) >= _MOST_PACKS or sum(map(len, head.inline.values())) >= _MOST_BYTES:
+            _merge(repository)
+            head = folder.checked_head()
+        if not self._has_appended:
+            self._has_appended = True
+            _merge_at_exit(repository.files.location)
+        if not folder.append(head, pack):
+            folder.write_head(head.head.extended([pack]))
+            # If the head is lost, the index can then tell a repair that it held a pack.
+            with suppress(StoreError):
+                repository.catch_up()
+
+
+def _stage(work: Callable[[Additions], None], view: Snapshot, basis: Basis) -> _Staged:
+    files = MemoryFiles()
+    additions = Additions(view, PackWriter(files))
+    work(additions)
+    packs = additions.writer.finish()
+    if additions.mends_damage or sum(pack.size for pack in packs) > _LARGEST_PACK_BYTES:
+        raise NoDraftError
+    return _Staged(next((p._replace(content=files.read(p.path)) for p in packs), None), basis)
+
+
+def _merge(repository: Repository) -> None:
+    # The index then numbers the objects as the drafts did, so what programs remember still holds.
+    repository.catch_up()
+    repository.folder.merge_inline()
+    with suppress(OSError, StoreError):
+        repository.folder.merge_if_due(MANY_WRITES)
+
+
+def _merge_quietly(repository: Repository) -> None:
+    """The tail is durable as it is, so a failure costs nothing but the return to format 1."""
+    with suppress(OSError, StoreError):
+        if repository.folder.checked_head().inline:
+            with repository.exclusive():
+                _merge(repository)
+                repository.catch_up()
+
+
+@cache
+def _merge_at_exit(location: str) -> None:
+    def merge() -> None:
+        with closing(Repository(Path(location))) as repository:
+            _merge_quietly(repository)
+
+    atexit.register(merge)
