@@ -3,7 +3,8 @@
 python benchmarks/recording.py [--quick] [--folder PATH]
 
 A candidate has 1 kB of source, a config and ten samples, and is durable when the call returns.
-The contenders take turns, and each ratio is the median over those rounds. Memory comes from /proc.
+The contenders take turns. A figure is the mean over all rounds, so it counts the occasional slow
+call that merges packs. Memory comes from /proc.
 Optuna is in the extra `benchmarks`.
 """
 
@@ -21,15 +22,16 @@ from itertools import islice
 from multiprocessing.queues import SimpleQueue
 from multiprocessing.synchronize import Barrier
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from typing import NamedTuple
 
 from kstore import Store
 from kstore.core.model.text import markdown_table
 
 _BATCH = 100
-_A_ROUND = 64
-"""A round is long enough to have its share of merges and checkpoints."""
+_A_ROUND = 500
+"""All rounds together are long enough to have their share of merges and checkpoints."""
+_A_SHORT_ROUND = 64
 _SMALL_GROUP = 100
 _PROCESSES = 4
 
@@ -66,9 +68,10 @@ class Search:
             self.store.record("tiled", samples, "ms", like=self.like, source=source, config=config)
 
     def batch(self, found: list[Candidate]) -> None:
-        with self.store.batch() as batch:
-            for source, config, samples in found:
-                batch.record("tiled", samples, "ms", like=self.like, source=source, config=config)
+        for start in range(0, len(found), _BATCH):
+            with self.store.batch() as batch:
+                for code, config, samples in found[start : start + _BATCH]:
+                    batch.record("tiled", samples, "ms", like=self.like, source=code, config=config)
 
     def measured(self, found: list[Candidate]) -> int:
         ask = self.store.measured
@@ -124,9 +127,8 @@ def resident_megabytes() -> float:
 
 
 def row(what: str, ours: list[float], other: str, theirs: list[float]) -> tuple[str, ...]:
-    ratio = median(a / b for a, b in zip(ours, theirs, strict=True))
-    ours_text, theirs_text = (f"{median(times) * 1000:.2f} ms" for times in (ours, theirs))
-    return what, ours_text, other, theirs_text, f"{ratio:.2f}"
+    ours_text, theirs_text = (f"{mean(times) * 1000:.2f} ms" for times in (ours, theirs))
+    return what, ours_text, other, theirs_text, f"{mean(ours) / mean(theirs):.2f}"
 
 
 def against_peers(folder: Path, rounds: int) -> Iterator[tuple[str, ...]]:
@@ -141,9 +143,10 @@ def against_peers(folder: Path, rounds: int) -> Iterator[tuple[str, ...]]:
     }
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(1 + rounds):
-        found = list(islice(stream, _BATCH))
+        found = list(islice(stream, _A_ROUND))
         for name, job in jobs.items():
-            times[name].append(seconds_each(job, found if name == "batch" else found[:_A_ROUND]))
+            some = found[:_A_SHORT_ROUND] if name == "optuna" else found
+            times[name].append(seconds_each(job, some))
     new, record, known, sqlite, optuna, batch = (own[1:] for own in times.values())
     yield row("one record", record, "an sqlite3 insert", sqlite)
     yield row("one record", record, "an Optuna trial", optuna)
@@ -162,9 +165,9 @@ def in_a_large_group(folder: Path, rounds: int, size: int) -> Iterator[tuple[str
     ours, theirs = [], []
     for number in range(rounds):
         small = Search(folder / f"small-{number}")
-        small.record(list(islice(stream, _SMALL_GROUP - _A_ROUND // 2)))
-        theirs.append(seconds_each(small.record, list(islice(stream, _A_ROUND))))
-        ours.append(seconds_each(large.record, list(islice(stream, _A_ROUND))))
+        small.record(list(islice(stream, _SMALL_GROUP - _A_SHORT_ROUND // 2)))
+        theirs.append(seconds_each(small.record, list(islice(stream, _A_SHORT_ROUND))))
+        ours.append(seconds_each(large.record, list(islice(stream, _A_SHORT_ROUND))))
     yield row(f"a record with {size:,} runs in its group", ours, f"with {_SMALL_GROUP}", theirs)
     early, late = max(memory[: len(memory) // 5]), max(memory)
     figures = f"{late:.0f} MB", f"over the first {size // 5:,}", f"{early:.0f} MB"
@@ -175,7 +178,7 @@ def _worker(
     path: Path, like: str, seed: int, each: int, start: Barrier, ends: "SimpleQueue[float]"
 ) -> None:
     search, stream = Search(path, like), candidates(seed)
-    search.record(list(islice(stream, _A_ROUND // 2)))
+    search.record(list(islice(stream, _A_SHORT_ROUND // 2)))
     found = list(islice(stream, each))
     start.wait()
     search.record(found)
@@ -198,7 +201,7 @@ def seconds_each_in(path: Path, processes: int, total: int) -> float:
     began = time.monotonic()
     for worker in workers:
         worker.join()
-    if search.store.status().runs != 1 + total + processes * (_A_ROUND // 2):
+    if search.store.status().runs != 1 + total + processes * (_A_SHORT_ROUND // 2):
         raise SystemExit(f"{processes} processes lost records")
     ended: float = max(ends.get() for _ in workers)
     return (ended - began) / total
@@ -206,7 +209,7 @@ def seconds_each_in(path: Path, processes: int, total: int) -> float:
 
 def at_once(folder: Path, rounds: int) -> Iterator[tuple[str, ...]]:
     pairs = [
-        [seconds_each_in(folder / f"{n}-of-{turn}", n, 5 * _A_ROUND) for n in (_PROCESSES, 1)]
+        [seconds_each_in(folder / f"{n}-of-{turn}", n, 2 * _A_ROUND) for n in (_PROCESSES, 1)]
         for turn in range(rounds)
     ]
     together, alone = map(list, zip(*pairs, strict=True))

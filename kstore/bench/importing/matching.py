@@ -35,7 +35,7 @@ from kstore.core.model.spellings import dtype_names, known_dtype
 from kstore.core.model.units import format_unit
 from kstore.core.model.workloads import dtypes_in, is_revision
 from kstore.core.queries.names import resolve_run
-from kstore.core.ranking.groups import INTERVAL_ENDS, NO_METRIC, run_facts
+from kstore.core.ranking.groups import INTERVAL_ENDS, NO_METRIC, RunFacts, run_facts
 from kstore.core.storage.snapshot import Snapshot
 
 AGGREGATIONS: dict[str, Callable[[Sequence[float]], float]] = {
@@ -66,6 +66,7 @@ class Claim(NamedTuple):
     """A run, and the manifests that it refers to as far as they are at hand."""
 
     run: JsonObject
+    facts: RunFacts
     workload: JsonObject | None
     operation: JsonObject | None
     implementation: JsonObject | None
@@ -87,9 +88,8 @@ class Claim(NamedTuple):
     @property
     def better(self) -> str:
         """Whether `lower` or `higher` is better in its group, or else `unknown`."""
-        facts = run_facts(self.run)
         stated = self.workload["spec"].get("better") if self.workload else None
-        return direction(facts.basis.ranked_on[0], facts.unit, stated) or UNKNOWN
+        return direction(self.facts.basis.ranked_on[0], self.facts.unit, stated) or UNKNOWN
 
     @property
     def is_whole(self) -> bool:
@@ -131,6 +131,7 @@ def load_claim(view: ManifestFinder, digest: str) -> Claim:
     operation = workload["spec"].get("operationSpecDigest") if workload else None
     return Claim(
         run,
+        run_facts(run),
         workload,
         view.manifest(operation, "OperationSpec") if operation else None,
         parts["implementationDigest"],
@@ -145,7 +146,7 @@ def claim_to_join(view: Snapshot, name: str) -> Claim:
 
 
 def joined_claim(claim: Claim, name: str) -> Claim:
-    if run_facts(claim.run).basis.measure == NO_METRIC:
+    if claim.facts.basis.measure == NO_METRIC:
         raise InputError(
             f"{abridge(name)} has no value, and so no group to join; name one that has"
         )
@@ -257,6 +258,8 @@ def stated_result(claim: Claim, result: Result) -> Result:
 
 
 def _refuse_other_parameters(claim: Claim, wanted: JsonObject, result: Result) -> None:
+    if not result.parameters:
+        return
     axes = claim.operation["spec"]["axes"] if claim.operation else {}
     wanted = {name: axis["value"] for name, axis in axes.items() if "value" in axis} | wanted
     theirs = {token_of(name.lower()): value for name, value in wanted.items() if name != "procs"}
@@ -281,7 +284,7 @@ def _other_dtypes(claim: Claim, spelling: str) -> str | None:
 
 
 def _in_claimed_terms(claim: Claim, results: list[Result], checks_statistic: bool) -> list[Result]:
-    measure = run_facts(claim.run).basis.measure
+    measure = claim.facts.basis.measure
     if measure == NO_METRIC:
         return _prefer(results, lambda r: r.status != PASSED or r.metric == "latency")
     metric, statistic, unit = measure.split(":")
@@ -324,6 +327,10 @@ def _factor(claimed_unit: str, unit: str) -> Decimal | None:
 
 def _restated(result: Result, metric: str, statistic: str, unit: str) -> Result:
     """Takes the claim's statistic where the tool gives it or the samples, and else its own."""
+    if (result.metric, result.statistic, result.unit) == (metric, statistic, unit) and (
+        _factor(unit, unit) == 1
+    ):
+        return result
     value, spread = result.value or 0.0, dict(result.spread)
     if statistic != result.statistic:
         stated = spread.pop(statistic, None)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from itertools import count
-from types import UnionType
+from types import NoneType
 from typing import Any, NamedTuple, SupportsFloat
 
 from attrs import evolve
@@ -57,7 +57,6 @@ from kstore.core.model.schemas.kernels import RUN_STATUSES
 from kstore.core.model.times import parse_moment, spell_instant
 from kstore.core.model.workloads import cases_of
 from kstore.core.queries.names import resolve_run
-from kstore.core.ranking.groups import run_facts
 from kstore.core.storage.entries import Blob
 from kstore.core.storage.snapshot import Snapshot
 from kstore.core.system.machine import this_machine
@@ -66,8 +65,8 @@ Measured = SupportsFloat | Iterable[SupportsFloat] | None
 """A measurement is one number or its samples. A run that failed needs none."""
 
 _FORMAT = Format("record", lambda file: False, lambda file: ())
-_TEXT_OPTIONS = ("like", "revision", "project", "testbed", "suite", "variant", "branch")
 _LONGEST_VARIANT = 120
+_UNDATED = Origin(UNSTATED_TOOL)
 
 
 class Measurement(NamedTuple):
@@ -149,6 +148,8 @@ def _joined(given: Measurement, claim: Claim) -> Measurement:
     """Restates a measurement in the group's terms. Parameters that the group lacks are config."""
     result = given.result
     _refuse_other_measure(given, claim)
+    if not result.parameters:
+        return given._replace(result=stated_result(claim, result))
     workload, operation = (own and own["spec"] for own in (claim.workload, claim.operation))
     axes = {token_of(axis.lower()) for case in cases_of(workload, operation) for axis in case.axes}
     rest = {k: v for k, v in result.parameters.items() if token_of(k.lower()) not in axes}
@@ -167,7 +168,7 @@ def _joined(given: Measurement, claim: Claim) -> Measurement:
 
 
 def _refuse_other_measure(given: Measurement, claim: Claim) -> None:
-    metric, statistic = run_facts(claim.run).basis.ranked_on
+    metric, statistic = claim.facts.basis.ranked_on
     theirs = {"metric": metric, "statistic": statistic, "better": claim.better}
     if statistic in UNSTATED_STATISTICS and given.result.samples:
         # The group leaves it open, so the statistic only says what to take of the samples.
@@ -222,7 +223,10 @@ def _contender(given: Measurement, claim: Claim | None, origin: Origin) -> Part:
     name = given.result.name
     title = f"{name} {config_text(given.config)}".strip()
     described = manifests.metadata(title, name=manifests.slug(name))
-    return Part.of(given.candidate.manifest(operation, described))
+    manifest = given.candidate.manifest(operation, described)
+    # Its config has been checked, and the rest of its spec is kstore's own.
+    manifest["metadata"] = plain_json(manifest["metadata"], ("metadata",))
+    return Part.of_plain(manifest)
 
 
 def _filing_labels(given: Measurement, origin: Origin) -> dict[str, str]:
@@ -301,7 +305,9 @@ def measurement(
     _require_text(str, name=name, unit=unit)
     _require_text(status=status, message=message, metric=metric, statistic=statistic)
     _require_text(parent=parent, language=language)
-    _require_text(**{option: getattr(options, option) for option in _TEXT_OPTIONS})
+    _require_text(like=options.like, revision=options.revision, project=options.project)
+    _require_text(testbed=options.testbed, suite=options.suite)
+    _require_text(variant=options.variant, branch=options.branch)
     if not name.strip():
         raise InputError("`name` is empty")
     if options.like and options.suite:
@@ -315,19 +321,23 @@ def measurement(
     if better not in (None, "lower", "higher", "unknown"):
         raise InputError(f'`better` cannot be {abridge(repr(better))}; give "lower" or "higher"')
     hidden, metric, settings = Home().hidden, metric and token_of(metric), _config(config)
+    taken = token_of(statistic or UNSTATED_STATISTIC)
+    number, samples, taken = _figures(value, unit, taken) if status == PASSED else (None, [], taken)
     result = Result(
         hidden(name),
-        Origin(UNSTATED_TOOL, observed_at=_moment(observed_at)),
-        unit=unit,
-        statistic=token_of(statistic or UNSTATED_STATISTIC),
-        metric=metric,
-        better=better or unit_of(unit).better or (None if status == PASSED else "lower"),
+        _UNDATED if observed_at is None else evolve(_UNDATED, observed_at=_moment(observed_at)),
+        number,
+        unit,
+        taken,
+        metric,
+        better or unit_of(unit).better or (None if status == PASSED else "lower"),
         parameters={k: hidden(v.parameter()) for k, v in _members(parameters, "parameters")},
+        samples=samples,
         status=status,
         message=hidden(message),
         labels=_labels(labels),
     )
-    result = normalised(_with_value(result, value) if status == PASSED else result)
+    result = normalised(result)
     if result.better is None and not options.like:
         raise InputError(
             f"the unit {abridge(result.unit)!r} does not say whether more or less is better; "
@@ -356,14 +366,15 @@ def _labels(given: Mapping[str, object] | None) -> dict[str, str]:
     return labels
 
 
-def _require_text(kind: type | UnionType = str | None, /, **arguments: object) -> None:
+def _require_text(kind: type | tuple[type, ...] = (str, NoneType), /, **arguments: object) -> None:
     for argument, text in arguments.items():
         if not isinstance(text, kind):
             raise InputError(f"`{argument}` must be text, not a {type(text).__name__}")
 
 
-def _with_value(result: Result, value: Measured) -> Result:
-    is_list = (
+def _figures(value: Measured, unit: str, statistic: str) -> tuple[float, list[float], str]:
+    """Returns the number that counts, any samples, and the statistic that the number is."""
+    is_list = type(value) is list or (
         isinstance(value, Iterable)
         and getattr(value, "ndim", 1) == 1
         # A mapping or a data frame would give its keys, and a set has lost its equal samples.
@@ -372,16 +383,14 @@ def _with_value(result: Result, value: Measured) -> Result:
     numbers = list(map(_number, value)) if is_list else [_number(value)]  # type: ignore[arg-type]
     if not numbers:
         raise InputError("`value` holds no samples")
-    if min(numbers) < 0 and unit_of(result.unit).token == "ns":
+    if min(numbers) < 0 and unit_of(unit).token == "ns":
         raise InputError("`value` is a negative time; give a `status` for a run that failed")
     if not is_list:
-        return evolve(result, value=numbers[0])
-    statistic = "median" if result.statistic == UNSTATED_STATISTIC else result.statistic
+        return numbers[0], [], statistic
+    statistic = "median" if statistic == UNSTATED_STATISTIC else statistic
     if statistic not in OF_SAMPLES:
         raise InputError(f"with samples, `statistic` is one of {', '.join(OF_SAMPLES)}")
-    return evolve(
-        result, value=AGGREGATIONS[statistic](numbers), statistic=statistic, samples=numbers
-    )
+    return AGGREGATIONS[statistic](numbers), numbers, statistic
 
 
 def _number(value: Any) -> float:
@@ -403,12 +412,14 @@ def _number(value: Any) -> float:
 
 def _members(value: object, argument: str) -> list[tuple[str, Node]]:
     """The FaultyValueError for a value that JSON cannot hold names the argument."""
+    if value is None:
+        return []
     members = Node(plain_json(value, (argument,)), (argument,)).members()
     return [(key, node) for key, node in members if node.value is not None]
 
 
-def _moment(given: str | datetime | None) -> datetime | None:
+def _moment(given: str | datetime) -> datetime:
     try:
-        return None if given is None else parse_moment(str(given))
+        return parse_moment(str(given))
     except InputError as error:
         raise InputError(f"`observed_at`: {error}") from None

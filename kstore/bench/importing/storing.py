@@ -20,6 +20,7 @@ from kstore.core.model.revisions import ATTEMPT_LABEL, BRANCH_LABEL
 from kstore.core.model.text import count
 from kstore.core.ranking.groups import PASSING_STATUSES
 from kstore.core.storage.entries import Blob, Entry, blob_entry
+from kstore.core.storage.index.objects import StoredObject
 from kstore.core.storage.repository import Repository
 from kstore.core.storage.transaction import Additions, IdSet, Outcome, Transaction
 
@@ -203,8 +204,7 @@ class RunWriter:
         run, contender, view = pending.run, pending.contender, self._view
         if contender.digest not in self._was_known:
             # The runs of a revision that is new need not be looked for.
-            known = bool(view.objects.with_digest(contender.digest, contender.entry.kind))
-            self._was_known[contender.digest] = known
+            self._was_known[contender.digest] = bool(self._older_editions(contender))
         if not pending.is_dated and contender.digest not in self._sightings:
             stored = view.observations.runs_of(contender.digest)
             older = (own for own in stored if own.seq <= self._last_older)
@@ -248,8 +248,9 @@ class RunWriter:
 
     def _adds_something(self, part: Part) -> bool:
         """Other metadata for a known manifest is worth a variant if it places a revision better."""
-        stored = self._view.objects.with_digest(part.digest, part.entry.kind)
-        known = [_labels(self._view.parsed(own)) for own in stored if own.seq <= self._last_older]
+        if self._was_known.get(part.digest) is False:
+            return True
+        known = [_labels(self._view.parsed(own)) for own in self._older_editions(part)]
         labels = _labels(part.value)
         branch = labels.get(BRANCH_LABEL)
         return (
@@ -257,6 +258,10 @@ class RunWriter:
             or bool(branch and all(own.get(BRANCH_LABEL) != branch for own in known))
             or bool(set(labels).difference(*known))
         )
+
+    def _older_editions(self, part: Part) -> list[StoredObject]:
+        stored = self._view.objects.with_digest(part.digest, part.entry.kind)
+        return [own for own in stored if own.seq <= self._last_older]
 
 
 def _sighting(run: JsonObject) -> bytes:

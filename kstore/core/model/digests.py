@@ -15,17 +15,14 @@ class ObjectType(IntEnum):
     STATEMENT = 2
     BLOB = 3
 
-    @property
-    def tag(self) -> bytes:
-        return bytes([self])
-
-
-_TAGS = {object_type: object_type.tag for object_type in ObjectType}
+    def __init__(self, number: int) -> None:
+        self.tag = bytes([number])
+        """The byte that starts a block, and what an object's id is the hash of."""
 
 
 def object_id(object_type: ObjectType, data: bytes) -> bytes:
     """Names one stored object. Unlike a manifest's digest, it covers the metadata."""
-    return sha256(_TAGS[object_type] + data).digest()
+    return sha256(object_type.tag + data).digest()
 
 
 def digest_text(raw: bytes) -> str:

@@ -22,6 +22,8 @@ TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
 LONE_SURROGATE = "text holds a lone surrogate, which is not Unicode"
 
 _PLAIN_TYPES = frozenset((type(None), bool, int, float, str))
+_CONTAINERS = (dict, list, tuple, Mapping)
+"""Asking about an abstract class is slow, so the usual ones come first."""
 _PLACE = r"(?s)(.*) at line (\d+) column (\d+)"
 
 
@@ -67,7 +69,7 @@ def _syntax_fault(data: bytes, report: str) -> FaultyValueError:
 
 def plain_json(value: object, path: FieldPath = ()) -> Json:
     """Copies a value into JSON's own types, and refuses what JSON cannot hold exactly."""
-    if value is None or isinstance(value, bool):
+    if type(value) in _PLAIN_TYPES and (type(value) is not str or value.isascii()):
         return value
     if isinstance(value, str):
         return _plain_text(value, path)
@@ -75,11 +77,11 @@ def plain_json(value: object, path: FieldPath = ()) -> Json:
         return int(value)
     if isinstance(value, float):
         return float(value)
-    if not isinstance(value, Mapping | list | tuple):
+    if not isinstance(value, _CONTAINERS):
         return plain_json(_equivalent(value, path), path)
     if len(path) >= MAX_NESTING:
         raise FaultyValueError.of(path[:3], TOO_DEEP)
-    if isinstance(value, Mapping):
+    if isinstance(value, (dict, Mapping)):
         return {_plain_text(k, path): plain_json(v, (*path, k)) for k, v in value.items()}
     return [plain_json(item, (*path, position)) for position, item in enumerate(value)]
 

@@ -4,7 +4,7 @@ A user's values go through `manifest_entry` or `statement_entry`. Blocks, from a
 store itself, go through `check_blocks`. `UnlistedPack` salvages a file that no head describes.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from enum import Enum
 from functools import partial
 from hashlib import sha256
@@ -126,7 +126,7 @@ class Detail(Enum):
 
 def check_blocks(
     blocks: Iterable[Block], reader: PackReader, workers: int = 0, detail: Detail = Detail.ALL
-) -> Iterator[CheckedBlock]:
+) -> Generator[CheckedBlock, None, None]:
     """Re-hashes, validates and re-canonicalises every object of the blocks, in order."""
     return _walk_blocks(partial(_check_objects, detail), blocks, reader, workers, _TASK_BYTES)
 
@@ -202,7 +202,7 @@ _Task = list[tuple[Block, bytes] | CheckedBlock]
 
 def _walk_blocks(
     check: _Check, blocks: Iterable[Block], reader: PackReader, workers: int, task_bytes: int
-) -> Iterator[CheckedBlock]:
+) -> Generator[CheckedBlock, None, None]:
     """Puts blocks through a check in order, `task_bytes` to a worker. Blobs are hashed here."""
     tasks = _tasks(blocks, reader, task_bytes)
     for checked in ordered_map(partial(_check_task, check), tasks, workers):

@@ -133,8 +133,9 @@ class PackWriter:
         for chunk in stored:
             checksum.update(chunk)
             pack.write(chunk)
+        _, object_type, _, _, raw_size, _, ids = shape
         size = pack.size - offset
-        pack.blocks[number] = shape._replace(offset=offset, size=size, checksum=checksum.digest())
+        pack.blocks[number] = Block("", object_type, offset, size, raw_size, checksum.digest(), ids)
         pack.table_bound += row_size
 
     def _close_pack(self) -> None:
@@ -147,7 +148,7 @@ class PackWriter:
         pack.file.publish(finished.name)
         self._pack = None
         for number, block in pack.blocks.items():
-            self.blocks[number] = block._replace(pack=finished.name)
+            self.blocks[number] = Block(finished.name, *block[1:])
 
 
 class _OpenBlock:
@@ -173,7 +174,6 @@ class _OpenPack:
         self.write(PACK_MAGIC + os.urandom(NONCE_BYTES))
 
     def write(self, data: bytes) -> None:
-        self._checksum.update(data)
         self.size += len(data)
         self._buffer += data
         if len(self._buffer) >= MIB:
@@ -188,7 +188,9 @@ class _OpenPack:
         return PackRef(self._checksum.hexdigest(), self.size, objects, len(table))
 
     def _flush(self) -> None:
-        self.file.write(bytes(self._buffer))
+        data = bytes(self._buffer)
+        self._checksum.update(data)
+        self.file.write(data)
         self._buffer.clear()
 
 

@@ -3,6 +3,7 @@
 A pack is a header, blocks, a table and a trailer. All that is read is checked against a hash.
 """
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from hashlib import sha256
@@ -30,12 +31,24 @@ MAX_PACK_BYTES = 64 * MIB
 ReadRange = Callable[[str, int, int], bytes]
 """Gives up to `length` bytes from `offset` of the pack with a name."""
 
+_TYPES = {object_type.value: object_type for object_type in ObjectType}
+_BLOB = ObjectType.BLOB
 _USUAL_ROW_BYTES = 44
 _STEP_BYTES = 4 * MIB
 _WINDOW_BYTES = MIB
 _MAX_ZSTD_WINDOW_BYTES = 8 * MIB
 # zstd can expand 32,000 times, so it is fed little enough at a time to keep memory small.
 _BLOB_FEED_BYTES = KIB
+
+
+class _Coders(threading.local):
+    """Making a decompressor takes longer than expanding a small block, so each thread keeps one."""
+
+    def __init__(self) -> None:
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_CODERS = _Coders()
 
 
 class PackRef(NamedTuple):
@@ -88,16 +101,21 @@ class Block(NamedTuple):
     @property
     def ids(self) -> list[bytes]:
         packed = self.packed_ids
+        if len(packed) == HASH_BYTES:
+            return [packed]
         return [packed[start : start + HASH_BYTES] for start in range(0, len(packed), HASH_BYTES)]
 
     @property
     def is_full(self) -> bool:
         """Tells whether to copy the block as it is, as nothing more would be packed with it."""
-        return self.type == ObjectType.BLOB or self.raw_size >= TARGET_BLOCK_BYTES
+        return self.type == _BLOB or self.raw_size >= TARGET_BLOCK_BYTES
 
     @property
     def place(self) -> str:
         return f"{PACKS}/{self.pack}: the block at byte {self.offset:,}"
+
+    def wrong_checksum(self) -> DamagedError:
+        return DamagedError(f"{self.place} is damaged: its checksum does not match")
 
 
 class PackReader:
@@ -149,16 +167,22 @@ class PackReader:
         return checksum.hexdigest() == pack.name
 
     def stored_chunks(self, block: Block) -> Iterator[bytes]:
-        """Yields a block as it is stored. Damage raises after the last piece."""
+        """Yields a block as it is stored. Damage can raise as late as after the last piece."""
+        if block.size <= _STEP_BYTES:
+            yield self.stored(block)
+            return
         checksum = blake3()
         for chunk in self._chunks(block.pack, block.offset, block.size):
             checksum.update(chunk)
             yield chunk
         if checksum.digest() != block.checksum:
-            raise DamagedError(f"{block.place} is damaged: its checksum does not match")
+            raise block.wrong_checksum()
 
     def stored(self, block: Block) -> bytes:
-        return b"".join(self.stored_chunks(block))
+        data = self.read_range(block.pack, block.offset, block.size)
+        if blake3(data).digest() != block.checksum:
+            raise block.wrong_checksum()
+        return data
 
     def is_intact(self, block: Block) -> bool:
         try:
@@ -199,7 +223,7 @@ def split_block(block: Block, stored: bytes) -> list[bytes]:
         # The frame's own claim decides how much is allocated, so it is checked first.
         if stored[:1] != block.type.tag or zstandard.frame_content_size(frame) != block.raw_size:
             raise DamagedError(f"{block.place} is not of the type and size that the table lists")
-        raw = zstandard.ZstdDecompressor().decompress(frame, allow_extra_data=False)
+        raw = _CODERS.decompressor.decompress(frame, allow_extra_data=False)
     except zstandard.ZstdError:
         raise DamagedError(f"{block.place} is damaged: it does not expand") from None
     *objects, rest = raw.split(b"\n")
@@ -218,7 +242,7 @@ def checked_objects(block: Block, stored: bytes) -> list[bytes]:
 
 def encode_table(blocks: Iterable[Block]) -> bytes:
     """Returns the table and the trailer."""
-    rows = [[b.type.value, b.size, b.raw_size, b.checksum, b.packed_ids] for b in blocks]
+    rows = [(int(b.type), b.size, b.raw_size, b.checksum, b.packed_ids) for b in blocks]
     table: bytes = msgpack.packb(rows)
     return b"".join([table, len(table).to_bytes(4), blake3(table).digest()])
 
@@ -228,19 +252,18 @@ def decode_table(name: str, pack_size: int, data: bytes) -> list[Block]:
     table, trailer = data[:-TRAILER_BYTES], data[-TRAILER_BYTES:]
     if _table_size_in(trailer) != len(data) or blake3(table).digest() != trailer[4:]:
         raise DamagedError(f"{PACKS}/{name}: the table is damaged: its checksum does not match")
-    malformed = DamagedError(f"{PACKS}/{name}: the table is malformed")
     blocks, offset = [], HEADER_BYTES
     try:
         for type_code, size, raw_size, checksum, ids in msgpack.unpackb(table):
-            block = Block(name, ObjectType(type_code), offset, size, raw_size, checksum, ids)
+            block = Block(name, _TYPES[type_code], offset, size, raw_size, checksum, ids)
             if not _is_plausible(block):
-                raise malformed
+                raise ValueError(block)
             blocks.append(block)
             offset += size
-    except (ValueError, TypeError):
-        raise malformed from None
-    if offset + len(data) != pack_size:
-        raise malformed
+        if offset + len(data) != pack_size:
+            raise ValueError(offset)
+    except (ValueError, TypeError, KeyError):
+        raise DamagedError(f"{PACKS}/{name}: the table is malformed") from None
     return blocks
 
 
@@ -259,16 +282,13 @@ def _table_size_in(trailer: bytes) -> int:
 
 
 def _is_plausible(block: Block) -> bool:
-    if tuple(map(type, block[3:])) != (int, int, bytes, bytes):
+    _, object_type, _, size, raw_size, checksum, ids = block
+    if not (type(size) is type(raw_size) is int and type(checksum) is type(ids) is bytes):
         return False
-    objects, leftover = divmod(len(block.packed_ids), HASH_BYTES)
-    if block.type == ObjectType.BLOB:
-        fits = objects == 1 and 0 <= block.raw_size <= MAX_BLOB_BYTES
+    objects, leftover = divmod(len(ids), HASH_BYTES)
+    if object_type == _BLOB:
+        fits = objects == 1 and 0 <= raw_size <= MAX_BLOB_BYTES
     else:
-        fits = 0 < objects <= block.raw_size <= MAX_BLOCK_BYTES
-    return (
-        fits
-        and not leftover
-        and len(block.checksum) == HASH_BYTES
-        and 1 < block.size <= compressed_bound(block.raw_size)
-    )
+        fits = 0 < objects <= raw_size <= MAX_BLOCK_BYTES
+    is_sized = len(checksum) == HASH_BYTES and 1 < size <= compressed_bound(raw_size)
+    return fits and not leftover and is_sized

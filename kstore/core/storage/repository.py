@@ -50,7 +50,9 @@ T = TypeVar("T")
 STORE_FOLDER = ".kstore"
 INDEX = f"{LOCAL}/index.sqlite"
 
-_MANY_BLOCKS = 16
+_MANY_OBJECTS = 1000
+_MANY_BLOCKS = 128
+"""So many blocks take long to copy, which a merge of a few packs is not worth."""
 MANY_WRITES = 32
 """A program that has written this often will write again, so it merges packs in larger steps,
 and keeps a small cache."""
@@ -79,6 +81,7 @@ class Repository:
         self.workers = workers
         self.progress = progress or no_progress
         self._upkeep = Upkeep(self.folder, path and path / INDEX, workers, self.progress)
+        self.known_blocks = self._upkeep.known_blocks
         self._database, self._readers = self._upkeep.database, self._upkeep.readers
         self._mutex = threading.RLock()
         self._thread = _ThreadState()
@@ -273,12 +276,13 @@ class Repository:
                 commit(view.db)
                 is_settled = not has_purges
         self._writes += 1
-        fewest = MANY_WRITES if self._writes > MANY_WRITES else FEWEST_TO_MERGE
+        can_wait = self._writes > MANY_WRITES or len(transaction.writer.blocks) > _MANY_BLOCKS
+        fewest = MANY_WRITES if can_wait else FEWEST_TO_MERGE
         with suppress(OSError, sqlite3.Error, StoreError):
             is_behind = self.folder.merge_if_due(fewest) or not is_settled
             if is_behind:
                 view = self._caught_up()
-            if is_behind or len(transaction.writer.blocks) > _MANY_BLOCKS:
+            if is_behind or sum(p.objects for p in transaction.writer.packs) > _MANY_OBJECTS:
                 # Emptied after all larger work, the cache does not grow with the index.
                 view.db.execute("PRAGMA shrink_memory")
         return result

@@ -19,6 +19,7 @@ from typing import NamedTuple, TypeVar
 
 from kstore.core.model.errors import StoreError
 from kstore.core.model.limits import KIB
+from kstore.core.storage.entries import KnownBlocks
 from kstore.core.storage.files import MemoryFiles
 from kstore.core.storage.head import CheckedHead
 from kstore.core.storage.index.draft import Basis, Draft, NoDraftError
@@ -34,6 +35,7 @@ _MOST_PACKS = 64
 _MOST_BYTES = 512 * KIB
 """Every command reads the whole head, and a program reads it for every call."""
 _LARGEST_PACK_BYTES = 128 * KIB
+_MOST_KNOWN_BLOCKS = 4 * _MOST_PACKS
 
 
 class _Staged(NamedTuple):
@@ -41,6 +43,7 @@ class _Staged(NamedTuple):
 
     pack: PackRef | None
     """None if the store lacks nothing."""
+    blocks: KnownBlocks
     basis: Basis
 
 
@@ -49,7 +52,8 @@ class Tail:
 
     def __init__(self, repository: Repository) -> None:
         self._repository, self._folder = repository, repository.folder
-        self._draft = Draft(repository.folder, Path(repository.files.location, INDEX))
+        index = Path(repository.files.location, INDEX)
+        self._draft = Draft(repository.folder, index, repository.known_blocks)
         self._has_written = self._has_appended = False
 
     def read(self, work: Callable[[Snapshot], T]) -> T:
@@ -108,18 +112,22 @@ class Tail:
             if staged.pack is None:
                 self._folder.sync_head()
             else:
-                self._append(staged.pack, basis.checked)
+                self._append(staged.pack, staged.blocks, basis.checked)
             return True
         return False
 
-    def _append(self, pack: PackRef, head: CheckedHead) -> None:
+    def _append(self, pack: PackRef, blocks: KnownBlocks, head: CheckedHead) -> None:
         repository, folder = self._repository, self._folder
         if len(head.inline) >= _MOST_PACKS or sum(map(len, head.inline.values())) >= _MOST_BYTES:
             _merge(repository)
+            repository.known_blocks.clear()
             head = folder.checked_head()
         if not self._has_appended:
             self._has_appended = True
             _merge_at_exit(repository.files.location)
+        if len(repository.known_blocks) > _MOST_KNOWN_BLOCKS:
+            repository.known_blocks.clear()
+        repository.known_blocks.update(blocks)
         if not folder.append(head, pack):
             folder.write_head(head.head.extended([pack]))
             # If the head is lost, the index can then tell a repair that it held a pack.
@@ -132,9 +140,13 @@ def _stage(work: Callable[[Additions], None], view: Snapshot, basis: Basis) -> _
     additions = Additions(view, PackWriter(files))
     work(additions)
     packs = additions.writer.finish()
-    if additions.mends_damage or sum(pack.size for pack in packs) > _LARGEST_PACK_BYTES:
+    if additions.moved or sum(pack.size for pack in packs) > _LARGEST_PACK_BYTES:
         raise NoDraftError
-    return _Staged(next((p._replace(content=files.read(p.path)) for p in packs), None), basis)
+    blocks: KnownBlocks = {}
+    for entry, number, _ in additions.placed:
+        blocks.setdefault(additions.writer.blocks[number], []).append(entry)
+    inline = (pack._replace(content=files.read(pack.path)) for pack in packs)
+    return _Staged(next(inline, None), blocks, basis)
 
 
 def _merge(repository: Repository) -> None:

@@ -40,8 +40,9 @@ class Additions:
         self._view, self.writer = view, writer
         self._seen = IdSet()
         self._intact: dict[int, bool] = {}
-        self.mends_damage = False
-        """Whether an added object is to replace a damaged copy."""
+        self.placed: list[Placed] = []
+        """The new objects that no index has yet."""
+        self.moved: list[_Moved] = []
 
     def add(self, entries: Sequence[Entry]) -> list[Outcome]:
         """Adds manifests and statements."""
@@ -74,6 +75,8 @@ class Additions:
 
     def _index(self, placed: list[Placed], moved: list[_Moved]) -> None:
         """Leaves the index to catch up with the pack, once a head lists that."""
+        self.placed += placed
+        self.moved += moved
 
     def _decide(self, entries: Sequence[Entry]) -> tuple[dict[bytes, StoredObject], list[Outcome]]:
         """Returns the store's copies of the entries, by id, and the outcome for each entry."""
@@ -119,7 +122,6 @@ class Additions:
                     moved.append((held[entry.id], block, slot))
                 else:
                     placed.append((entry, block, slot))
-        self.mends_damage |= bool(moved)
         self._index(placed, moved)
 
 

@@ -234,7 +234,7 @@ def _fill(writer: PackWriter, wanted: set[bytes], view: Snapshot) -> None:
             _copy(block, chosen, view.reader, writer)
             copied |= chosen
         else:
-            damage = DamagedError(f"{block.place} is damaged: its checksum does not match")
+            damage = block.wrong_checksum()
     if not copied:
         raise damage
 

@@ -2,15 +2,20 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from itertools import count
+from typing import TYPE_CHECKING
 
 from kstore.core.model.digests import HASH_BYTES
 from kstore.core.model.errors import DamagedError
 from kstore.core.model.progress import Progress, no_progress
-from kstore.core.storage.entries import Entry
+from kstore.core.storage.entries import Entry, KnownBlocks
 from kstore.core.storage.index.loader import Loader, Placed
 from kstore.core.storage.packs import Block, PackRef
 from kstore.core.storage.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from kstore.core.storage.checking import CheckedBlock
 
 _IDS_A_STEP = 1000
 """Each blob is a block of its own, so the index is asked and told about many blocks at once."""
@@ -19,8 +24,10 @@ _IDS_A_STEP = 1000
 class CatchUp:
     """One pass over the packs that the index does not know, inside the caller's transaction."""
 
-    def __init__(self, view: Snapshot, workers: int = 0, progress: Progress = no_progress) -> None:
-        self._view, self._db = view, view.db
+    def __init__(
+        self, view: Snapshot, known: KnownBlocks, workers: int = 0, progress: Progress = no_progress
+    ) -> None:
+        self._view, self._db, self._known_blocks = view, view.db, known
         self._workers, self._progress = workers, progress
         self._loader = Loader(view)
         self._numbers = count(self._loader.next_block_number())
@@ -92,13 +99,9 @@ class CatchUp:
                 yield block
 
     def _index_blocks(self, blocks: list[Block]) -> None:
-        # Following a merge reads no object, and is spared the validators.
-        from kstore.core.storage.checking import Detail, check_blocks
-
         purged = self._view.purged
-        checked = check_blocks(blocks, self._view.reader, self._workers, Detail.FOR_INDEX)
         placed: list[Placed] = []
-        for done, (block, found, damage) in enumerate(checked, 1):
+        for done, (block, found, damage) in enumerate(self._checked(blocks), 1):
             # With a right checksum the block was written malformed, and never held an object.
             if damage is not None and not self._view.reader.is_intact(block):
                 rows = [
@@ -119,6 +122,17 @@ class CatchUp:
                 self._loader.insert(placed)
                 placed = []
             self._progress("Indexing", done, len(blocks))
+
+    def _checked(self, blocks: list[Block]) -> Iterator["CheckedBlock"]:
+        # Following a merge reads no object, and is spared the validators.
+        from kstore.core.storage.checking import CheckedBlock, Detail, check_blocks
+
+        known = list(map(self._known_blocks.get, blocks))
+        unknown = [block for block, entries in zip(blocks, known, strict=True) if not entries]
+        checked = check_blocks(unknown, self._view.reader, self._workers, Detail.FOR_INDEX)
+        with closing(checked):
+            for block, entries in zip(blocks, known, strict=True):
+                yield CheckedBlock(block, [*entries]) if entries else next(checked)
 
     def _forget_gone_packs(self, gone: dict[str, int]) -> None:
         self._loader.count_objects_in_blocks()

@@ -18,6 +18,7 @@ from typing import NamedTuple, TypeVar
 
 from kstore.core.model.errors import StoreError
 from kstore.core.model.keys import PublicKey
+from kstore.core.storage.entries import KnownBlocks
 from kstore.core.storage.folder import PackFolder
 from kstore.core.storage.head import CheckedHead
 from kstore.core.storage.index.catching_up import CatchUp, indexed_packs
@@ -59,8 +60,8 @@ class _State(NamedTuple):
 class Draft:
     """The draft of one open store. Threads take turns with it."""
 
-    def __init__(self, folder: PackFolder, index: Path) -> None:
-        self._folder, self._index = folder, index
+    def __init__(self, folder: PackFolder, index: Path, known: KnownBlocks) -> None:
+        self._folder, self._index, self._known = folder, index, known
         self._shared = Database(index)
         self._mutex = threading.RLock()
         self._own: tuple[sqlite3.Connection, sqlite3.Connection] | None = None
@@ -72,7 +73,7 @@ class Draft:
 
         Without that lock, the draft's connection could take a writer's journal for a crashed one's.
         """
-        with self._holding_index() as shared:
+        with self._holding_index() as (shared, memo):
             self._state, db = None, self._connection_beside(shared)
             roll_back(db)
             db.execute("BEGIN")
@@ -86,8 +87,8 @@ class Draft:
                 raise NoDraftError
             # A search completes the words in the draft, unless a large load has left its own out.
             view.is_writing = view.words_indexed() == view.objects.last_seq()
-            _follow(view, new)
-            self._state = _State(view, basis, self._shared.memo(shared))
+            self._follow(view, new)
+            self._state = _State(view, basis, memo)
 
     def run(self, work: Callable[[Snapshot, Basis], T]) -> T:
         """Runs `work` on a view of the present head, if that has only grown since the start."""
@@ -95,13 +96,13 @@ class Draft:
             if self._state is None:
                 raise NoDraftError
             view, earlier, memo = self._state
-            with self._holding_index() as shared:
+            with self._holding_index() as (_, present):
                 basis = Basis.of(self._folder)
-                if self._shared.memo(shared) is not memo or not basis.grew_from(earlier):
+                if present is not memo or not basis.grew_from(earlier):
                     raise NoDraftError
                 if new := basis.checked.head.packs[len(view.head.packs) :]:
                     view.head, view.memo = basis.checked.head, {}
-                    _follow(view, new)
+                    self._follow(view, new)
                     self._state = _State(view, basis, memo)
                 return work(view, basis)
 
@@ -110,8 +111,14 @@ class Draft:
             self._close_own()
             self._shared.close()
 
+    def _follow(self, view: Snapshot, packs: Sequence[PackRef]) -> None:
+        if packs:
+            CatchUp(view, self._known).add(packs)
+        if view.damage() or view.purges.work():
+            raise NoDraftError
+
     @contextmanager
-    def _holding_index(self) -> Iterator[sqlite3.Connection]:
+    def _holding_index(self) -> Iterator[tuple[sqlite3.Connection, object]]:
         """Keeps writers from the shared index. Any error ends the draft, which may be half done."""
         with self._mutex:
             shared = None
@@ -119,8 +126,7 @@ class Draft:
                 if (shared := self._shared.existing()) is None:
                     raise NoDraftError
                 shared.execute("BEGIN")
-                shared.execute("PRAGMA data_version").fetchone()
-                yield shared
+                yield shared, self._shared.memo(shared)
             except (sqlite3.Error, OSError, StoreError, WordsMissingError) as error:
                 self._close_own()
                 raise NoDraftError from error
@@ -142,10 +148,3 @@ class Draft:
         own, self._own, self._state = self._own, None, None
         if own is not None:
             own[0].close()
-
-
-def _follow(view: Snapshot, packs: Sequence[PackRef]) -> None:
-    if packs:
-        CatchUp(view).add(packs)
-    if view.damage() or view.purges.work():
-        raise NoDraftError

@@ -50,8 +50,13 @@ Placed = tuple[Entry, int, int]
 _FEWEST_TO_SIFT = 5000
 _MOST_WITH_WORDS = 2000
 """A larger load leaves its words to the first search, and gets the whole cache."""
-_OBJECT_ROW = "(?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)"
+_OBJECT_ROW = "(?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?, NULL)"
 _RUN_ROW = "(?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), nullif(?, ''), ?, ?)"
+_BLOCK_ROW = "(?, ?, ?, ?, ?, ?, ?, ?)"
+_WHEN_MOVED = """
+ON CONFLICT (id) DO UPDATE
+SET pack = excluded.pack, offset = excluded.offset, objects = objects + excluded.objects
+"""
 _ROWS_A_STATEMENT = (64, 16, 4, 1)
 """One statement with many rows is twice as fast, and a few sizes spare compiling each anew."""
 
@@ -104,7 +109,7 @@ class Loader:
                 bytearray(digest),
                 KIND_CODES.get(kind, kind),
             )
-            object_cells += (name, name_hash(name or ""), block, slot, +source)
+            object_cells += (name or "", name_hash(name or ""), block, slot, +source)
             if run is not None:
                 basis, contender, status, at, observed, value, unit, low, high, native, raw = run
                 run_cells += (seq, group_of(basis), bytearray.fromhex(contender[7:]), status, at)
@@ -163,29 +168,24 @@ class Loader:
     def register_blocks(self, blocks: Mapping[int, Block]) -> None:
         """Records where blocks are. A number that is known has moved to another pack."""
         pack_ids = {name: self.register_pack(name) for name in {b.pack for b in blocks.values()}}
-        self._db.executemany(
-            "INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?, 0)"
-            " ON CONFLICT (id) DO UPDATE SET pack = excluded.pack, offset = excluded.offset",
-            [
-                (number, pack_ids[b.pack], b.type, b.offset, b.size, b.raw_size, b.checksum)
-                for number, b in blocks.items()
-            ],
-        )
+        cells: list[object] = []
+        for number, (pack, object_type, offset, size, raw_size, checksum, _) in blocks.items():
+            cells += (number, pack_ids[pack], int(object_type), offset, size, raw_size)
+            cells += (bytearray(checksum), self._objects_in_block.pop(number, 0))
+        self._insert_rows("blocks", _BLOCK_ROW, cells, _WHEN_MOVED)
 
     def count_objects_in_blocks(self) -> None:
-        self._db.executemany(
-            "UPDATE blocks SET objects = objects + ? WHERE id = ?",
-            [(change, number) for number, change in self._objects_in_block.items()],
-        )
-        self._objects_in_block.clear()
+        while self._objects_in_block:
+            change = self._objects_in_block.popitem()
+            self._db.execute("UPDATE blocks SET objects = objects + ?2 WHERE id = ?1", change)
 
-    def _insert_rows(self, table: str, row: str, cells: list[object]) -> None:
+    def _insert_rows(self, table: str, row: str, cells: list[object], ending: str = "") -> None:
         """Inserts rows whose values lie end to end in `cells`."""
         start, width = 0, row.count("?")
         for rows in _ROWS_A_STATEMENT:
             while len(cells) - start >= rows * width:
                 end = start + rows * width
-                self._db.execute(_insertion(table, row, rows), cells[start:end])
+                self._db.execute(_insertion(table, row, rows, ending), cells[start:end])
                 start = end
 
     def _possible_editions(self) -> Iterator[int]:
@@ -221,9 +221,9 @@ class Loader:
 
 
 @cache
-def _insertion(table: str, row: str, rows: int) -> str:
+def _insertion(table: str, row: str, rows: int, ending: str) -> str:
     # With OR FAIL, SQLite keeps no journal for undoing the one statement.
-    return f"INSERT OR FAIL INTO {table} VALUES {', '.join([row] * rows)}"
+    return f"INSERT OR FAIL INTO {table} VALUES {', '.join([row] * rows)} {ending}"
 
 
 class _GroupMaker:

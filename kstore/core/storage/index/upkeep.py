@@ -10,6 +10,7 @@ from pathlib import Path
 
 from kstore.core.model.errors import DamagedError
 from kstore.core.model.progress import Progress
+from kstore.core.storage.entries import KnownBlocks
 from kstore.core.storage.folder import PackFolder
 from kstore.core.storage.head import CheckedHead
 from kstore.core.storage.index.database import (
@@ -35,6 +36,7 @@ class Upkeep:
         self._folder, self._index = folder, index
         self._workers, self._progress = workers, progress
         self.database, self.readers = Database(index), Readers(index)
+        self.known_blocks: KnownBlocks = {}
 
     def caught_up(self, purged: Purged | None = None) -> Snapshot:
         """Returns a view of the present head. With `purged`, the index is rebuilt without those."""
@@ -112,7 +114,8 @@ class Upkeep:
             if purged is not None:
                 changed.purges.save(purged)
                 changed.purged = purged
-            CatchUp(changed, self._workers, self._progress).run(roots_changed=found[1] != wanted[1])
+            catch_up = CatchUp(changed, self.known_blocks, self._workers, self._progress)
+            catch_up.run(roots_changed=found[1] != wanted[1])
             stamp(changed, checked)
         return changed
 

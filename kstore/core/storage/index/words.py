@@ -146,12 +146,9 @@ def _sizes(kind: str, spec: JsonObject) -> set[int]:
 def _tags_of(manifest: JsonObject) -> list[str]:
     kind, spec = manifest["kind"], manifest["spec"]
     if kind in REVISION_KINDS:
-        language = spellings.language_named(language_of(manifest) or spellings.UNKNOWN)
-        licenses = spellings.license_names(license_of(manifest))
-        project = (project_of(manifest) or "").casefold()
+        tags = _code_tags(language_of(manifest), license_of(manifest), project_of(manifest))
         settings = (_exact(_CONFIG + key, value_text(v)) for key, v in config_of(manifest).items())
-        tags = _tags("lang", ["", language]) + _tags("license", ["", *licenses])
-        return [*tags, *_tags("project", [project]), *chain.from_iterable(settings)]
+        return [*tags, *chain.from_iterable(settings)]
     if kind == "ExecutionEnvironment":
         return _tags("arch", spellings.architecture_names(spec["hardware"]))
     if kind == "ServingRun":
@@ -159,6 +156,15 @@ def _tags_of(manifest: JsonObject) -> list[str]:
         return _tags("arch", spellings.architecture_names(hardware))
     dtypes = dtypes_in(spec) if kind in (*_WITH_SIZES, "ServingConfiguration") else []
     return _tags("dtype", ["", *spellings.dtype_names(dtypes)]) if dtypes else []
+
+
+@lru_cache(maxsize=256)
+def _code_tags(language: str | None, license: str | None, project: str | None) -> tuple[str, ...]:
+    return (
+        *_tags("lang", ["", spellings.language_named(language or spellings.UNKNOWN)]),
+        *_tags("license", ["", *spellings.license_names(license)]),
+        *_tags("project", [(project or "").casefold()]),
+    )
 
 
 def match_expression(column: str, value: str) -> str | None:
@@ -204,8 +210,9 @@ def _unpunctuated(value: str) -> str:
 
 def _exact(key: str, value: str) -> tuple[str, str]:
     """Makes a word for a key, and one for it with its value. Hashes keep case and punctuation."""
-    with_value = f"{key}={value}".encode()
-    return (
-        _KEY_END + blake2b(key.encode(), digest_size=8).hexdigest(),
-        _KEY_END + blake2b(with_value, digest_size=8).hexdigest(),
-    )
+    return _hashed_word(key), _hashed_word(f"{key}={value}")
+
+
+@lru_cache(maxsize=1024)
+def _hashed_word(text: str) -> str:
+    return _KEY_END + blake2b(text.encode(), digest_size=8).hexdigest()
