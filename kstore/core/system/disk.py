@@ -27,6 +27,7 @@ _WRITABLE_BY_OTHERS = stat.S_IWGRP | stat.S_IWOTH
 _SEEKING = threading.Lock()
 
 _QUIET_SECONDS = 1.0
+_SHORT_PAUSES = (0.0005, 0.001, 0.002)
 
 
 @contextmanager
@@ -206,12 +207,19 @@ else:
                 stack.enter_context(_flocked(handle, str(folder)))
             yield
 
+    def _took_lock_soon(handle: int) -> bool:
+        """Most waits are over sooner than the thread that would announce them could start."""
+        for pause in _SHORT_PAUSES:
+            with suppress(BlockingIOError):
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return True
+            time.sleep(pause)
+        return False
+
     @contextmanager
     def _flocked(handle: int, what: str) -> Iterator[None]:
         try:
-            try:
-                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not _took_lock_soon(handle):
                 with _announced_wait(what):
                     fcntl.flock(handle, fcntl.LOCK_EX)
             yield

@@ -57,7 +57,7 @@ _WHEN_MOVED = """
 ON CONFLICT (id) DO UPDATE
 SET pack = excluded.pack, offset = excluded.offset, objects = objects + excluded.objects
 """
-_ROWS_A_STATEMENT = (64, 16, 4, 1)
+_ROWS_A_STATEMENT = (64, 16, 4, 3, 2, 1)
 """One statement with many rows is twice as fast, and a few sizes spare compiling each anew."""
 
 _KEYLESS_WITH_WORKLOAD = f"""
@@ -142,10 +142,12 @@ class Loader:
             _find_keys(self._view)
             if with_words and self._next_seq - self._view.words_indexed() <= _MOST_WITH_WORDS:
                 index_words(self._view)
+        changes_trust = self._has_new_statements or roots_changed
+        if changes_trust:
+            self._view.forget_trust()
         if self._next_seq > self._first_seq or roots_changed:
             update_standing(self._view, 0 if roots_changed else self._first_seq)
-        if self._has_new_statements or roots_changed:
-            self._view.forget_trust()
+        if changes_trust:
             self._view.purges.follow_statements()
             self._view.forget_trust()
         self._first_seq, self.is_first_load = self._next_seq, False
@@ -161,9 +163,10 @@ class Loader:
         self._objects_in_block[block] += 1
 
     def register_pack(self, name: str) -> int:
-        self._db.execute("INSERT OR IGNORE INTO packs (name) VALUES (?)", [name])
-        pack_id: int = self._db.execute("SELECT id FROM packs WHERE name = ?", [name]).fetchone()[0]
-        return pack_id
+        added = self._db.execute("INSERT OR IGNORE INTO packs (name) VALUES (?)", [name])
+        if added.rowcount:
+            return added.lastrowid or 0
+        return int(self._db.execute("SELECT id FROM packs WHERE name = ?", [name]).fetchone()[0])
 
     def register_blocks(self, blocks: Mapping[int, Block]) -> None:
         """Records where blocks are. A number that is known has moved to another pack."""

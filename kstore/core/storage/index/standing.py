@@ -71,11 +71,17 @@ _NEW_WITHDRAWN = f"""
 SELECT o.digest FROM runs r CROSS JOIN objects o USING (seq)
 WHERE r.seq >= ? AND EXISTS ({_NOTES_ON.format("o.digest")})
 """
+_HAS_UNSIGNED_EVIDENCE = f"""
+SELECT EXISTS (SELECT 1 FROM runs INDEXED BY wrong_runs WHERE {IS_WRONG})
+    OR EXISTS (SELECT 1 FROM objects INDEXED BY sources WHERE {IS_SOURCE})
+"""
 
 
 def update_standing(view: "Snapshot", first_seq: int) -> None:
     """Follows the objects from `first_seq` on. Give 0 when the roots have changed."""
-    authority = view.statements.load_authority(view.root_fingerprints)
+    if first_seq and not view.roots and not view.db.execute(_HAS_UNSIGNED_EVIDENCE).fetchone()[0]:
+        return
+    authority = view.authority
     if not first_seq or _trust_changed(view, authority, first_seq):
         first_seq = 0
         for table in ("standing", "preferred", "current_refs", "replaced_refs"):
