@@ -17,7 +17,6 @@ from kstore.core.storage.snapshot import Snapshot
 _MOST_LADDERS = 256
 _RUNS_READ_FOR_A_STEP = 16
 """Reading this many runs afresh takes about as long as fitting one into a ladder."""
-_ANY_SEQ = 2**62
 
 Ladders = dict[Hashable, "_Ladder"]
 """The ladders that a program keeps of one store. Its threads may share them."""
@@ -53,7 +52,7 @@ class _Ladder:
     def __init__(self, view: Snapshot, group: Group, unit: str | None, rules: ranks.Rules) -> None:
         self._group, self._unit, self._rules = group, unit, rules
         self._sign = -1 if rules.better == "higher" else 1
-        self._epoch, self._last = view.epoch(), _last_object(view)
+        self._epoch, self._last = view.epoch(), view.objects.last()
         self._columns = [array("d") for _ in range(2 + len(ranks.NO_REACH))]
         self.firsts, self.lasts, *self._reaches = self._columns
         self._size = self._mend(view, inf)
@@ -62,11 +61,11 @@ class _Ladder:
         """Fits in the runs that have arrived, or returns False if a new ladder is called for."""
         if view.epoch() != self._epoch:
             return False
-        if (last := _last_object(view)) == self._last:
+        if (last := view.objects.last()) == self._last:
             return True
         seq, most = self._last[0], self._size // _RUNS_READ_FOR_A_STEP + _RUNS_READ_FOR_A_STEP
-        # The ladder may have seen a write that failed, or one that this view is too old for.
-        if _last_object(view, seq) != self._last or view.runs.contender_arrived_after(seq):
+        # The ladder may have seen a write that was taken back, or that this view is too old for.
+        if view.objects.last(seq) != self._last or view.runs.contender_arrived_after(seq):
             return False
         arrived = view.runs.after(seq, self._group.id, self._unit, most)
         if len(arrived) == most:
@@ -121,8 +120,3 @@ class _Ladder:
         for column, part in zip(self._columns, new, strict=True):
             column[start:end] = part
         return size
-
-
-def _last_object(view: Snapshot, up_to: int = _ANY_SEQ) -> tuple[int, bytes]:
-    (last,) = view.objects.select("WHERE o.seq <= ? ORDER BY o.seq DESC LIMIT 1", [up_to])
-    return last.seq, last.id

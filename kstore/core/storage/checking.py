@@ -116,6 +116,10 @@ class CheckedBlock(NamedTuple):
     damage: str | None = None
 
 
+KnownBlocks = dict[Block, CheckedBlock]
+"""The blocks of the tail that a program has checked already, or has made of checked entries."""
+
+
 class Detail(Enum):
     """Says what the caller needs of each entry. All checks are made either way."""
 

@@ -37,13 +37,6 @@ class Entry(NamedTuple):
     is_revision: bool = False
 
 
-KnownBlocks = dict[Block, list[Entry]]
-"""The entries of blocks in inline packs that a program has written itself.
-
-They were checked before they were packed, so indexing them need not read them again.
-"""
-
-
 def blob_entry(object_id: bytes, digest: bytes) -> Entry:
     return Entry(ObjectType.BLOB, object_id, digest, b"", BLOB)
 

@@ -41,11 +41,15 @@ _MAX_ZSTD_WINDOW_BYTES = 8 * MIB
 _BLOB_FEED_BYTES = KIB
 
 
+def _blob_decompressor() -> zstandard.ZstdDecompressor:
+    return zstandard.ZstdDecompressor(max_window_size=_MAX_ZSTD_WINDOW_BYTES)
+
+
 class _Coders(threading.local):
     """Making a decompressor takes longer than expanding a small block, so each thread keeps one."""
 
     def __init__(self) -> None:
-        self.decompressor = zstandard.ZstdDecompressor()
+        self.decompressor, self.for_blobs = zstandard.ZstdDecompressor(), _blob_decompressor()
 
 
 _CODERS = _Coders()
@@ -194,7 +198,14 @@ class PackReader:
 
     def blob_chunks(self, block: Block) -> Iterator[bytes]:
         """Yields a blob's bytes. Damage can raise as late as after the last piece."""
-        frame = zstandard.ZstdDecompressor(max_window_size=_MAX_ZSTD_WINDOW_BYTES).decompressobj()
+        if block.raw_size > TARGET_BLOCK_BYTES:
+            yield from self._expanded(block, _blob_decompressor())
+        else:
+            # The thread's own decompressor must be free again before the caller goes on.
+            yield from list(self._expanded(block, _CODERS.for_blobs))
+
+    def _expanded(self, block: Block, decompressor: zstandard.ZstdDecompressor) -> Iterator[bytes]:
+        frame = decompressor.decompressobj()
         identity, size, start = sha256(ObjectType.BLOB.tag), 0, len(ObjectType.BLOB.tag)
         for chunk in self.stored_chunks(block):
             for offset in range(start, len(chunk), _BLOB_FEED_BYTES):

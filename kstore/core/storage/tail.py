@@ -19,7 +19,7 @@ from typing import NamedTuple, TypeVar
 
 from kstore.core.model.errors import StoreError
 from kstore.core.model.limits import KIB
-from kstore.core.storage.entries import KnownBlocks
+from kstore.core.storage.checking import CheckedBlock, KnownBlocks
 from kstore.core.storage.files import MemoryFiles
 from kstore.core.storage.head import CheckedHead
 from kstore.core.storage.index.draft import Basis, Draft, NoDraftError
@@ -35,7 +35,6 @@ _MOST_PACKS = 64
 _MOST_BYTES = 512 * KIB
 """Every command reads the whole head, and a program reads it for every call."""
 _LARGEST_PACK_BYTES = 128 * KIB
-_MOST_KNOWN_BLOCKS = 4 * _MOST_PACKS
 
 
 class _Staged(NamedTuple):
@@ -120,13 +119,10 @@ class Tail:
         repository, folder = self._repository, self._folder
         if len(head.inline) >= _MOST_PACKS or sum(map(len, head.inline.values())) >= _MOST_BYTES:
             _merge(repository)
-            repository.known_blocks.clear()
             head = folder.checked_head()
         if not self._has_appended:
             self._has_appended = True
             _merge_at_exit(repository.files.location)
-        if len(repository.known_blocks) > _MOST_KNOWN_BLOCKS:
-            repository.known_blocks.clear()
         repository.known_blocks.update(blocks)
         if not folder.append(head, pack):
             folder.write_head(head.head.extended([pack]))
@@ -144,7 +140,8 @@ def _stage(work: Callable[[Additions], None], view: Snapshot, basis: Basis) -> _
         raise NoDraftError
     blocks: KnownBlocks = {}
     for entry, number, _ in additions.placed:
-        blocks.setdefault(additions.writer.blocks[number], []).append(entry)
+        block = additions.writer.blocks[number]
+        blocks.setdefault(block, CheckedBlock(block, [])).objects.append(entry)
     inline = (pack._replace(content=files.read(pack.path)) for pack in packs)
     return _Staged(next(inline, None), blocks, basis)
 

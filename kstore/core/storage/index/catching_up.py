@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from kstore.core.model.digests import HASH_BYTES
 from kstore.core.model.errors import DamagedError
 from kstore.core.model.progress import Progress, no_progress
-from kstore.core.storage.entries import Entry, KnownBlocks
+from kstore.core.storage.entries import Entry
 from kstore.core.storage.index.loader import Loader, Placed
 from kstore.core.storage.packs import Block, PackRef
 from kstore.core.storage.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from kstore.core.storage.checking import CheckedBlock
+    from kstore.core.storage.checking import CheckedBlock, KnownBlocks
 
 _IDS_A_STEP = 1000
 """Each blob is a block of its own, so the index is asked and told about many blocks at once."""
@@ -25,7 +25,11 @@ class CatchUp:
     """One pass over the packs that the index does not know, inside the caller's transaction."""
 
     def __init__(
-        self, view: Snapshot, known: KnownBlocks, workers: int = 0, progress: Progress = no_progress
+        self,
+        view: Snapshot,
+        known: "KnownBlocks",
+        workers: int = 0,
+        progress: Progress = no_progress,
     ) -> None:
         self._view, self._db, self._known_blocks = view, view.db, known
         self._workers, self._progress = workers, progress
@@ -54,15 +58,15 @@ class CatchUp:
         self._loader.settle(roots_changed)
 
     def add(self, packs: Sequence[PackRef]) -> None:
-        """Indexes packs that are all that the head has gained. Their words wait for a search."""
-        self._index_packs(packs)
+        """Indexes in a draft the packs that the head has gained. Their words wait for a search."""
+        self._index_packs(packs, remember=True)
         self._loader.settle(with_words=False)
 
-    def _index_packs(self, packs: Sequence[PackRef]) -> None:
+    def _index_packs(self, packs: Sequence[PackRef], remember: bool = False) -> None:
         unplaced = [block for pack in packs for block in self._follow_moves(pack)]
         unread = [block for step in _steps(unplaced) for block in self._claim_held_objects(step)]
         if unread:
-            self._index_blocks(unread)
+            self._index_blocks(unread, remember)
         self._loader.register_blocks(self._blocks)
 
     def _follow_moves(self, pack: PackRef) -> Iterator[Block]:
@@ -98,10 +102,10 @@ class CatchUp:
             if not self._inserted.issuperset(ids):
                 yield block
 
-    def _index_blocks(self, blocks: list[Block]) -> None:
+    def _index_blocks(self, blocks: list[Block], remember: bool) -> None:
         purged = self._view.purged
         placed: list[Placed] = []
-        for done, (block, found, damage) in enumerate(self._checked(blocks), 1):
+        for done, (block, found, damage) in enumerate(self._checked(blocks, remember), 1):
             # With a right checksum the block was written malformed, and never held an object.
             if damage is not None and not self._view.reader.is_intact(block):
                 rows = [
@@ -123,16 +127,18 @@ class CatchUp:
                 placed = []
             self._progress("Indexing", done, len(blocks))
 
-    def _checked(self, blocks: list[Block]) -> Iterator["CheckedBlock"]:
+    def _checked(self, blocks: list[Block], remember: bool) -> Iterator["CheckedBlock"]:
         # Following a merge reads no object, and is spared the validators.
-        from kstore.core.storage.checking import CheckedBlock, Detail, check_blocks
+        from kstore.core.storage.checking import Detail, check_blocks
 
         known = list(map(self._known_blocks.get, blocks))
-        unknown = [block for block, entries in zip(blocks, known, strict=True) if not entries]
+        unknown = [block for block, found in zip(blocks, known, strict=True) if found is None]
         checked = check_blocks(unknown, self._view.reader, self._workers, Detail.FOR_INDEX)
         with closing(checked):
-            for block, entries in zip(blocks, known, strict=True):
-                yield CheckedBlock(block, [*entries]) if entries else next(checked)
+            for found in (own or next(checked) for own in known):
+                if remember and found.damage is None:
+                    self._known_blocks[found.block] = found
+                yield found
 
     def _forget_gone_packs(self, gone: dict[str, int]) -> None:
         self._loader.count_objects_in_blocks()

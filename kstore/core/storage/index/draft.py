@@ -18,7 +18,7 @@ from typing import NamedTuple, TypeVar
 
 from kstore.core.model.errors import StoreError
 from kstore.core.model.keys import PublicKey
-from kstore.core.storage.entries import KnownBlocks
+from kstore.core.storage.checking import KnownBlocks
 from kstore.core.storage.folder import PackFolder
 from kstore.core.storage.head import CheckedHead
 from kstore.core.storage.index.catching_up import CatchUp, indexed_packs
@@ -85,6 +85,9 @@ class Draft:
             new = [pack for pack in view.head.packs if pack.name not in known]
             if len(known) + len(new) != len(view.head.packs) or not all(p.content for p in new):
                 raise NoDraftError
+            for block in list(self._known):
+                if block.pack not in basis.checked.inline:
+                    self._known.pop(block, None)
             # A search completes the words in the draft, unless a large load has left its own out.
             view.is_writing = view.words_indexed() == view.objects.last_seq()
             self._follow(view, new)

@@ -136,6 +136,12 @@ class Objects:
         seq: int = self._db.execute("SELECT coalesce(max(seq), 0) FROM objects").fetchone()[0]
         return seq
 
+    def last(self, up_to: int = 2**62) -> tuple[int, bytes]:
+        """Returns the `seq` and the id of the last object, of those up to a `seq`."""
+        query = "SELECT seq, id FROM objects WHERE seq <= ? ORDER BY seq DESC LIMIT 1"
+        found: tuple[int, bytes] = self._db.execute(query, [up_to]).fetchone()
+        return found
+
     def count_by_kind(self) -> tuple[dict[str, int], int]:
         """Returns the distinct digests of each kind, and the number of further editions."""
         rows = self._db.execute(

@@ -7,10 +7,10 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kstore.core.model.errors import DamagedError
 from kstore.core.model.progress import Progress
-from kstore.core.storage.entries import KnownBlocks
 from kstore.core.storage.folder import PackFolder
 from kstore.core.storage.head import CheckedHead
 from kstore.core.storage.index.database import (
@@ -25,6 +25,9 @@ from kstore.core.storage.index.database import (
 from kstore.core.storage.local import read_roots
 from kstore.core.storage.purged import Purged, PurgeWork
 from kstore.core.storage.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from kstore.core.storage.checking import KnownBlocks
 
 
 class Upkeep:
