@@ -1,6 +1,7 @@
 """Repairs a store: rewrites its damaged packs, and rebuilds a lost head.
 
-1. Survey the packs, which needs neither a head nor a current index.
+1. Survey the packs, which needs neither a head nor a current index. Those that are inside a damaged
+   head get files first.
 2. Salvage what is valid in the damaged ones, and the copies that unlisted packs have of the rest.
 3. Fetch what is still lacking. Where nothing says what that is, fetch all that the mirror adds.
 4. Write a pack in the place of each that is now complete, and then the head, once.
@@ -77,7 +78,7 @@ def repair_and_verify(
 def repair(repository: Repository, remote: Location | None, accept_loss: bool) -> Repaired:
     _require_store(repository)
     with repository.exclusive():
-        was_cut_off = _drop_unfinished_end(repository.folder)
+        _drop_unfinished_end(repository.folder)
         survey = _survey(repository)
         held = (i for pack in survey.packs if pack not in survey.damaged for i in pack.ids or ())
         with Recovery(held, repository.workers) as recovery:
@@ -86,8 +87,6 @@ def repair(repository: Repository, remote: Location | None, accept_loss: bool) -
             if remote is not None and work.needs_more():
                 work.fetch(remote)
             repaired = work.replace(accept_loss)
-        if was_cut_off:
-            repaired = attrs.evolve(repaired, head_rebuilt=True)
         if repaired.unrecovered and not repaired.packs:
             return repaired
         adopted = sum(
@@ -108,12 +107,10 @@ def _require_store(repository: Repository) -> None:
             raise StoreError(f"{files.location} holds no file that kstore wrote, so it is no store")
 
 
-def _drop_unfinished_end(folder: PackFolder) -> bool:
+def _drop_unfinished_end(folder: PackFolder) -> None:
     with suppress(DamagedError):
         if (checked := folder.checked_head()).is_cut_off:
             folder.write_head(checked.head.extended([]))
-            return True
-    return False
 
 
 class _Survey(NamedTuple):
@@ -250,6 +247,8 @@ class _Repair:
         if not (lost := self._recovery.lost(pack)):
             return None
         loss = f"{pack.path}: {count(lost, 'object')} could not be recovered"
+        if self._survey.head is None and pack.ref is None:
+            return f"{loss}. If the head held this pack, it may have held newer records too"
         # Counts cannot prove that these are the lost objects, so the user decides.
         if pack.ids is None and (others := sum(map(self._recovery.lacks, self._unlisted))):
             loss += (

@@ -6,14 +6,15 @@ whenever it has no inline pack.
 """
 
 import os
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import starmap
 from typing import NamedTuple
 
 import msgpack
 from blake3 import blake3
-from zstandard import FRAME_HEADER
 
 from kstore.core.model.digests import HASH_BYTES
 from kstore.core.model.errors import DamagedError, NewerFormatError
@@ -146,7 +147,7 @@ def _check_segments(data: bytes, where: str, earlier: CheckedHead | None) -> Che
             if parts and _is_unfinished(data, end):
                 break
             raise _wrong_checksum(where)
-        parts.append(_parse_body(segment[_SEGMENT_HEADER_BYTES:-HASH_BYTES], 2, where))
+        parts.append(_parse_segment(segment, where))
         inline.update((pack.name, pack.content) for pack in parts[-1].packs if pack.content)
         hashed.update(segment)
         end += len(segment)
@@ -177,6 +178,10 @@ def _is_unfinished(data: bytes, start: int) -> bool:
     return stated in (0, size) and not all(map(any, pieces))
 
 
+def _parse_segment(segment: bytes, where: str) -> Head:
+    return _parse_body(segment[_SEGMENT_HEADER_BYTES:-HASH_BYTES], 2, where)
+
+
 def _parse_body(body: bytes, version: int, where: str) -> Head:
     """Reads the list of format 1, or that of one segment of format 2."""
     try:
@@ -186,7 +191,7 @@ def _parse_body(body: bytes, version: int, where: str) -> Head:
             raise ValueError(version)
         for content in rest:
             if type(content) is not bytes or len(content) not in (0, packs[-1].size):
-                raise ValueError(content)
+                raise ValueError("the content is not that of the last pack")
             packs[-1] = packs[-1]._replace(content=content)
     except (ValueError, TypeError, AttributeError, IndexError):
         raise _malformed(where) from None
@@ -220,11 +225,16 @@ def _malformed(where: str) -> DamagedError:
 
 
 def remains_of_inline_packs(damaged_head: bytes) -> Iterator[tuple[str, bytes]]:
-    """Yields a name and the bytes for each inline pack of which anything is left.
+    """Yields a name and the bytes of each inline pack, which get their own name if they are intact.
 
-    A pack that the damage has spared comes out exactly as it was written, under its own name.
+    Where a segment cannot be parsed, all of it is given, as a pack that has lost its table.
     """
-    for segment in damaged_head.split(_SEGMENT_START):
-        if PACK_MAGIC in segment or FRAME_HEADER in segment:
-            content = segment[max(segment.find(PACK_MAGIC), 0) : -HASH_BYTES]
+    if _SEGMENT_START not in damaged_head and PACK_MAGIC not in damaged_head:
+        return
+    for segment in re.split(b"(?=%b)" % re.escape(_SEGMENT_START), damaged_head):
+        content = segment
+        if _stated_size(segment, 0) == len(segment):
+            with suppress(DamagedError):
+                content = _parse_segment(segment, HEAD).packs[-1].content
+        if content:
             yield blake3(content).hexdigest(), content

@@ -53,7 +53,7 @@ class Tail:
         self._repository, self._folder = repository, repository.folder
         index = Path(repository.files.location, INDEX)
         self._draft = Draft(repository.folder, index, repository.known_blocks)
-        self._has_written = self._has_appended = False
+        self._has_written = False
 
     def read(self, work: Callable[[Snapshot], T]) -> T:
         """Runs `work` on a fresh view, without catching the shared index up with the tail."""
@@ -74,12 +74,13 @@ class Tail:
         # A program that writes once is served best by a file, since a tail would have to be merged.
         if not (self._has_written and self._repository.shares_index and self._try_to_append(work)):
             self._repository.write(work)
-        self._has_written = True
+        if not self._has_written and self._repository.path:
+            self._has_written = True
+            _merge_at_exit(self._repository.path)
 
     def close(self) -> None:
         self._draft.close()
-        if self._has_appended:
-            self._has_appended = False
+        if self._has_written:
             _merge_quietly(self._repository)
 
     def _has_tail(self) -> bool:
@@ -120,9 +121,6 @@ class Tail:
         if len(head.inline) >= _MOST_PACKS or sum(map(len, head.inline.values())) >= _MOST_BYTES:
             _merge(repository)
             head = folder.checked_head()
-        if not self._has_appended:
-            self._has_appended = True
-            _merge_at_exit(repository.files.location)
         repository.known_blocks.update(blocks)
         if not folder.append(head, pack):
             folder.write_head(head.head.extended([pack]))
@@ -164,9 +162,9 @@ def _merge_quietly(repository: Repository) -> None:
 
 
 @cache
-def _merge_at_exit(location: str) -> None:
+def _merge_at_exit(path: Path) -> None:
     def merge() -> None:
-        with closing(Repository(Path(location))) as repository:
+        with closing(Repository(path)) as repository:
             _merge_quietly(repository)
 
     atexit.register(merge)

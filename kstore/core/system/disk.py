@@ -242,7 +242,9 @@ def _announced_wait(what: str) -> Iterator[None]:
 
     timer = threading.Timer(_QUIET_SECONDS, announce)
     timer.daemon = True
-    timer.start()
+    # Some Pythons start no thread once the program is exiting.
+    with suppress(RuntimeError):
+        timer.start()
     try:
         yield
     finally:

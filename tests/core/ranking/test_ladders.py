@@ -82,11 +82,11 @@ def test_ranks_follow_another_programs_records_and_retractions(store, rows):
 
 
 def test_a_write_that_failed_leaves_no_rank_behind(store, rows, monkeypatch):
-    def fail(writer):
+    def fail(handle):
         raise OSError("the disk is full")
 
     with monkeypatch.context() as patches:
-        patches.setattr(store._repository.folder, "publish", fail)
+        patches.setattr(store._repository.files, "sync", fail)
         with pytest.raises(kstore.StoreError):
             store.record("k", 0.5, "ms", like=rows[0].digest)
     assert _record(store, rows[0].digest, 5.0).rank == 5

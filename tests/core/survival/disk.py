@@ -9,12 +9,15 @@ from pathlib import Path
 from kstore.core.storage.files import LocalFiles
 from kstore.core.system import disk
 
+_HEAD = Path("head")
 _CALLS = (
     "read",
     "stat",
     "names",
     "create",
+    "reopen",
     "append",
+    "truncate",
     "sync",
     "close",
     "rename",
@@ -63,14 +66,14 @@ class VolatileDisk:
     """Knows what of a store has been flushed, and so what a loss of power could leave of it.
 
     A file keeps only the bytes that were flushed. A folder keeps either the entries that were
-    flushed or all of them, whatever the other folders do.
+    flushed or all of them, whatever the other folders do. Of bytes that were appended to a flushed
+    head, it can also keep a part, or zeros in the place of the first sector or of all.
     """
 
     def __init__(self, monkeypatch, root, skipped_flush=None):
         self._root = root
         self._contents, self._entries = {}, {}
-        self._pins = root.with_name(f"{root.name}-pins")
-        self._pins.mkdir()
+        self._pins = {}
         self.flushes = 0
         for path in (root, *root.rglob("*")):
             self._note_flush(path)
@@ -90,11 +93,22 @@ class VolatileDisk:
         folders = [folder for folder in (self._root, *self._root.rglob("*")) if folder.is_dir()]
         choices = [(self._entries.get(folder, {}), self._listing(folder)) for folder in folders]
         for listings in product(*choices):
-            yield frozenset(
-                (name, self._contents.get(inode, b""))
-                for listing in listings
-                for name, inode in listing.items()
-            )
+            inodes = {name: inode for listing in listings for name, inode in listing.items()}
+            files = {name: self._contents.get(inode, b"") for name, inode in inodes.items()}
+            for head in self._torn(inodes[_HEAD]):
+                yield frozenset({**files, _HEAD: head}.items())
+
+    def close(self):
+        for handle in self._pins.values():
+            os.close(handle)
+
+    def _torn(self, inode):
+        flushed = self._contents.get(inode, b"")
+        yield flushed
+        if flushed and (new := os.pread(self._pins[inode], 2**22, len(flushed))):
+            gap = -len(flushed) % 512 or 512
+            for kept in (new[:5], new[:-1], new, bytes(len(new)), bytes(gap) + new[gap:]):
+                yield flushed + kept
 
     def _note_flush(self, path):
         if path.is_dir():
@@ -112,10 +126,10 @@ class VolatileDisk:
         return {path.relative_to(self._root): self._pinned(path) for path in paths}
 
     def _pinned(self, path):
-        """A second link keeps the file's inode from being used again."""
+        """An open handle keeps the file's inode from being used again."""
         inode = path.stat().st_ino
-        if not (self._pins / str(inode)).exists():
-            os.link(path, self._pins / str(inode))
+        if inode not in self._pins:
+            self._pins[inode] = os.open(path, os.O_RDONLY)
         return inode
 
 

@@ -7,6 +7,7 @@ import json
 import random
 import resource
 import signal
+import struct
 import sys
 from base64 import b64decode, b64encode
 from contextlib import suppress
@@ -18,7 +19,7 @@ from blake3 import blake3
 
 import kstore
 from kstore.core.storage.checking import check_blocks
-from kstore.core.storage.head import decode_head
+from kstore.core.storage.head import decode_head, remains_of_inline_packs
 from kstore.core.storage.packs import PackReader
 from tests.support import FIXTURES
 
@@ -108,6 +109,17 @@ def head(chance, store):
     decode_head(content + blake3(content).digest(), "head")
 
 
+def segment(chance, store):
+    data = (FIXTURES / "format-2" / "head").read_bytes()
+    start = data.rindex(b"KSTHEAD")
+    body = changed_msgpack(chance, data[start + 20 : -32])
+    data = data[: start + 12] + struct.pack(">II", len(body), 2**32 - 1 - len(body)) + body
+    data += blake3(data).digest()
+    data = changed_bytes(chance, data) if chance.random() < 0.3 else data
+    list(remains_of_inline_packs(data))
+    decode_head(data, "head")
+
+
 def pack(chance, store):
     original = chance.choice(sorted((_STORE / "packs").iterdir())).read_bytes()
     rows, blocks, offset = (
@@ -178,7 +190,9 @@ def query(chance, store):
     store.query(terms)
 
 
-TARGETS = {target.__name__: target for target in (head, pack, envelope, manifest, yaml, query)}
+TARGETS = {
+    target.__name__: target for target in (head, segment, pack, envelope, manifest, yaml, query)
+}
 
 
 def main(target, rounds):

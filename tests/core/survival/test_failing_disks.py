@@ -136,6 +136,7 @@ def _lose_power_at_every_call(scene, monkeypatch, skipped_flush=None):
         before_each_call(patches, lambda name, arguments: during.update(disk.images()))
         scene.run()
     after = set(disk.images())
+    disk.close()
     for image in during | after:
         scene.check(restore(image, scene.subject.with_name("crashed")), acknowledged=image in after)
     return disk.flushes

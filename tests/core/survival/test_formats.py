@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import struct
 from hashlib import sha256
 
 import msgpack
@@ -62,12 +63,56 @@ def test_a_store_with_a_purge_a_succession_and_a_policy_opens_whole(tmp_path):
                 assert (statement.type, statement.trusted) == (name, True)
 
 
+def test_a_store_of_format_2_opens_whole_and_goes_back_to_format_1(tmp_path):
+    folder = shutil.copytree(FIXTURES / "format-2", tmp_path / "old")
+    expected = json.loads((folder / "expected.json").read_text(encoding="utf-8"))
+    for number in (2, 1):
+        assert (folder / "head").read_bytes()[11] == number
+        assert _fingerprint_by_the_specification(folder) == expected["fingerprint"]
+        with Store.open(folder) as store:
+            assert store.verify().ok
+            assert store.status().fingerprint == expected["fingerprint"]
+            rows = [[r.digest, r.rank, store.source(r.digest).decode()] for r in store.log()]
+            assert rows == expected["runs"]
+            store.gc()
+
+
+def test_a_store_of_format_1_keeps_all_that_it_had_through_format_2(folder):
+    with Store.open(folder) as store:
+        before = list(store.export())
+        rows = [store.record("k", n, "ms", source=f"{n}\n") for n in (1, 2, 3)]
+        assert (folder / "head").read_bytes()[11] == 2
+        assert _fingerprint_by_the_specification(folder) == store.status().fingerprint
+    assert (folder / "head").read_bytes()[11] == 1
+    with Store.open(folder) as store:
+        assert set(before) < set(store.export())
+        assert [store.source(row.digest) for row in rows] == [b"1\n", b"2\n", b"3\n"]
+        assert store.verify().ok
+
+
+def _packs_by_the_specification(folder):
+    """Yields each row of the head, with the pack's bytes if it is inline."""
+    head, start = (folder / "head").read_bytes(), 0
+    # An older release finds the format's number by this, and so can say that it is too new.
+    assert (head[:11], head[-32:]) == (b"KSTHEAD\n\0\0\0", blake3(head[:-32]).digest())
+    if head[11] == 1:
+        yield from ((row, b"") for row in msgpack.unpackb(head[12:-32])[2])
+        return
+    while start < len(head):
+        magic, length, inverse = struct.unpack_from(">12sII", head, start)
+        end = start + 20 + length
+        assert (magic, length + inverse) == (b"KSTHEAD\n\0\0\0\2", 2**32 - 1)
+        assert head[end : end + 32] == blake3(head[:end]).digest()
+        _, _, (*rows, last), content = msgpack.unpackb(head[start + 20 : end])
+        yield from [*((row, b"") for row in rows), (last, content)]
+        start = end + 32
+
+
 def _fingerprint_by_the_specification(folder):
     """A reader that knows only `spec/storage.md`."""
-    head, ids = (folder / "head").read_bytes(), set()
-    assert (head[:12], head[-32:]) == (b"KSTHEAD\n\0\0\0\1", blake3(head[:-32]).digest())
-    for name, size, _, table_size in msgpack.unpackb(head[12:-32])[2]:
-        pack, offset = (folder / "packs" / name.hex()).read_bytes(), 28
+    ids = set()
+    for (name, size, _, table_size), content in _packs_by_the_specification(folder):
+        pack, offset = content or (folder / "packs" / name.hex()).read_bytes(), 28
         assert (pack[:12], len(pack), blake3(pack).digest()) == (b"KSTPACK\n\0\0\0\1", size, name)
         for tag, stored_size, raw_size, checksum, listed in msgpack.unpackb(pack[-table_size:-36]):
             stored, offset = pack[offset : offset + stored_size], offset + stored_size
@@ -88,7 +133,7 @@ def test_the_specification_is_enough_to_read_old_and_new_stores(folder, leaderbo
 
 
 def test_a_newer_format_is_refused_and_left_untouched(folder, store):
-    content = b"KSTHEAD\n\0\0\0\2a layout that nobody knows yet"
+    content = b"KSTHEAD\n\0\0\0\3a layout that nobody knows yet"
     (folder / "head").write_bytes(content + blake3(content).digest())
     before = {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
     for command in (
@@ -99,7 +144,7 @@ def test_a_newer_format_is_refused_and_left_untouched(folder, store):
         ["verify"],
         ["verify", "--repair"],
     ):
-        assert "has format 2" in Program(folder)(*command, code=3).stderr
+        assert "has format 3" in Program(folder)(*command, code=3).stderr
     with pytest.raises(kstore.StoreError, match="upgrade kstore"):
         store.pull(folder)
     assert {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")} == before

@@ -26,7 +26,10 @@ def _heeding_ctrl_c():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT], ids=lambda blow: blow.name)
-def test_killed_processes_lose_nothing_and_leave_no_lock(store, blow):
+@pytest.mark.parametrize(
+    "roles", ["write write batch record merge read", "record record record"], ids=["all", "tail"]
+)
+def test_killed_processes_lose_nothing_and_leave_no_lock(store, blow, roles):
     chance, numbers, acknowledged = random.Random(blow), itertools.count(), set()
     _heeding_ctrl_c()
 
@@ -54,7 +57,7 @@ def test_killed_processes_lose_nothing_and_leave_no_lock(store, blow):
         assert process.returncode == -blow, errors.decode()
         return None
 
-    running = [start(role) for role in ("write", "write", "batch", "merge", "read")]
+    running = [start(role) for role in roles.split()]
     try:
         for _ in range(20 * EFFORT):
             time.sleep(chance.uniform(0, 0.2))
@@ -67,9 +70,11 @@ def test_killed_processes_lose_nothing_and_leave_no_lock(store, blow):
     for _, process in running:
         kill(process, signal.SIGKILL)
 
-    held = [int(row.name.removeprefix("run-")) // BATCH for row in store.log()]
+    rows = store.log()
+    held = [int(row.name.removeprefix("run-")) // BATCH for row in rows if row.name != "tiled"]
+    recorded = [int(store.source(row.digest)) for row in rows if row.name == "tiled"]
     assert acknowledged
-    assert acknowledged <= set(held)
+    assert acknowledged <= {*held, *recorded}
     assert len(held) == BATCH * len(set(held))
     assert store.add(make.protocol()).added == 1
     verification = store.verify()

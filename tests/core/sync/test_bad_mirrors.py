@@ -203,7 +203,7 @@ def test_a_pack_that_is_listed_and_missing(refused, folder):
 
 def test_a_head_of_countless_missing_packs(refused, folder, host):
     packs = [PackRef(os.urandom(32).hex(), 500, 1, 120) for _ in range(1000)]
-    write_head(folder, [[bytes.fromhex(pack.name), *pack[1:]] for pack in packs])
+    write_head(folder, [[bytes.fromhex(pack.name), *pack[1:4]] for pack in packs])
     assert "more than 100 of its packs" in refused()
     assert len(host.log) < 250
 
@@ -223,7 +223,7 @@ def test_an_html_error_page_as_the_head(refused, folder):
 
 def test_a_head_of_a_newer_format(refused, folder):
     content = bytearray((folder / "head").read_bytes()[:-32])
-    content[11] += 1
+    content[11] = 3
     (folder / "head").write_bytes(content + blake3(bytes(content)).digest())
     assert "upgrade kstore" in refused()
 

@@ -30,6 +30,8 @@ from kstore.core.storage.snapshot import Snapshot, WordsMissingError
 
 T = TypeVar("T")
 
+_REFLECTS = "SELECT * FROM reflects"
+
 
 class NoDraftError(Exception):
     """The draft cannot do the work. The shared index can, or else has the proper error."""
@@ -77,6 +79,8 @@ class Draft:
             self._state, db = None, self._connection_beside(shared)
             roll_back(db)
             db.execute("BEGIN")
+            if db.execute(_REFLECTS).fetchall() != shared.execute(_REFLECTS).fetchall():
+                raise sqlite3.DatabaseError("an unfinished query has kept old pages in the cache")
             basis = Basis.of(self._folder)
             view = Snapshot(db, basis.checked.head, basis.roots, self._folder.reader)
             if not has_current_roots(view, basis.checked):
