@@ -55,11 +55,11 @@ def test_any_changed_byte_is_damage_and_any_shorter_file_an_earlier_head(copy):
 
 
 def test_a_head_that_was_cut_short_says_so_until_its_end_is_removed(copy, caplog):
-    cli = Program(copy(lambda data: data[:-100]))
+    cli = Program(path := copy(lambda data: data[:-100]))
     assert CUT_OFF in cli("verify", code=1).stdout
     cli("verify", "--repair")
     assert "that end was removed" in caplog.text
-    with Store.open(cli.store) as store:
+    with Store.open(path) as store:
         assert (_sources(store), store.verify().ok) == ([0, 1, 2], True)
 
 

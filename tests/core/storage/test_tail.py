@@ -216,7 +216,9 @@ def test_the_head_stays_small_whatever_is_recorded(searching):
 
 
 def test_a_record_mends_a_damaged_copy_of_its_source(searching):
-    damage_block(searching.path, folder_at(searching.path).head().packs[0], 0)
+    folder = folder_at(searching.path)
+    sizes = [block.raw_size for block in folder.reader.table(folder.head().packs[0])]
+    damage_block(searching.path, folder.head().packs[0], sizes.index(len("0\n")))
     with pytest.raises(kstore.DamagedError):
         _sources(searching.path)
     _record(searching, 0)

@@ -73,6 +73,7 @@ def test_a_server_takes_no_pack_inside_a_pushed_head(searching, served, new_stor
         _record(other, number)
     pushed = encode_head(head_of(served).extended(head_of(str(other.path)).packs[-1:]))
     with open_transport(served) as transport:
+        present = transport.read_head()
         transport.prepare()
         with pytest.raises(kstore.RemoteError, match="has not been pushed"):
-            transport.swap_head(transport.read_head(), pushed)
+            transport.swap_head(present, pushed)
