@@ -121,8 +121,9 @@ class Tail:
         if len(head.inline) >= _MOST_PACKS or sum(map(len, head.inline.values())) >= _MOST_BYTES:
             _merge(repository)
             head = folder.checked_head()
-        repository.known_blocks.update(blocks)
-        if not folder.append(head, pack):
+        if folder.append(head, pack):
+            repository.known_blocks.update(blocks)
+        else:
             folder.write_head(head.head.extended([pack]))
             # If the head is lost, the index can then tell a repair that it held a pack.
             with suppress(StoreError):

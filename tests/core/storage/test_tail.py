@@ -61,6 +61,8 @@ def test_a_record_takes_one_sync_and_asking_about_it_takes_none(searching, monke
 @pytest.mark.parametrize("seed", range(4))
 def test_programs_that_share_a_store_answer_as_a_store_in_memory_does(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(tail, "_MOST_PACKS", 7)
+    # A draft then reads the shared index again and again, as it does in a large store.
+    monkeypatch.setattr(database, "_SMALL_CACHE_KIB", 1)
     chance, root = random.Random(seed), kstore.PrivateKey.generate()
     with (
         Store.memory() as model,
@@ -88,13 +90,13 @@ def test_programs_that_share_a_store_answer_as_a_store_in_memory_does(tmp_path, 
             event, other = chance.randrange(30), chance.choice((first, second, third))
             if event == 0:
                 other.gc()
-            elif event == 1:
+            elif event > 25:
                 assert other.log() == model.log()
-            elif event == 2:
+            elif event == 1:
                 other._repository.drop_index()
-            elif event == 3:
+            elif event == 2:
                 assert other.add(make.run(f"run-{turn}")) == model.add(make.run(f"run-{turn}"))
-            elif event == 4:
+            elif event == 3:
                 for own in (other, model):
                     own.trust_root(root)
                 other.retract(chance.choice(digests[1:]), reason="wrong", key=root)
@@ -120,27 +122,36 @@ def test_threads_record_and_ask_beside_merges(store, monkeypatch):
 
 
 def test_a_purge_between_deciding_and_appending_keeps_the_record_out(searching, monkeypatch):
-    root, secret = kstore.PrivateKey.generate(), "ghpsecret4711token\n"
-    with Store.open(searching.path) as other:
-        other.trust_root(root)
-        like, lock = _record(searching, 4).digest, searching._repository.files.lock
+    root, head, files = (
+        kstore.PrivateKey.generate(),
+        searching.path / "head",
+        searching._repository.files,
+    )
+    searching.trust_root(root)
+    leak = {"like": _record(searching, 4).digest, "message": "a token", "observed_at": "2026-01-01"}
+    lock, purged_heads = files.lock, []
 
-        def purge_and_lock():
-            monkeypatch.undo()
-            row = other.record("k", 1, "ms", like=like, source=secret, observed_at="2026-01-01")
-            other.purge(row.digest, *_source_digests(secret), reason="a token", key=root)
-            return lock()
+    def purge_and_lock():
+        if not purged_heads:
+            with Store.open(searching.path) as other:
+                other.purge(_record(other, 5, **leak).digest, reason="a token", key=root)
+            purged_heads.append(head.read_bytes())
+        return lock()
 
-        monkeypatch.setattr(searching._repository.files, "lock", purge_and_lock)
-        with pytest.raises(kstore.InputError, match="purged"):
-            searching.record("k", 1, "ms", like=like, source=secret, observed_at="2026-01-01")
-        assert not files_holding(searching.path, secret)
-    assert _sources(searching.path) == list(range(5))
+    monkeypatch.setattr(files, "lock", purge_and_lock)
+    with pytest.raises(kstore.InputError, match="purged"):
+        _record(searching, 5, **leak)
+    assert purged_heads == [head.read_bytes()]
 
 
-def _source_digests(text):
-    with Store.memory() as scratch:
-        return scratch.add_blob(text.encode()).digests
+def test_a_root_that_is_pinned_by_hand_counts_at_once(searching):
+    root, roots = kstore.PrivateKey.generate(), searching.path / "local" / "roots"
+    searching.trust_root(root)
+    searching.retract(_record(searching, 0).digest, reason="wrong", key=root)
+    like = _record(searching, 4).digest
+    assert {row.rank for row in searching.measured(like=like, source="0\n")} == {1, None}
+    roots.unlink()
+    assert {row.rank for row in searching.measured(like=like, source="0\n")} == {1}
 
 
 def test_a_purge_erases_what_the_tail_holds(searching):
