@@ -71,7 +71,9 @@ class Recorder:
         def row(view: Snapshot) -> RunRow:
             run = view.runs.with_digest(pending.run.digest)
             if run is None:
-                raise InputError("a maintainer purged this run from the store, so it was not added")
+                raise InputError(
+                    "a maintainer purged this run or a part of it, so it was not added"
+                )
             return LadderRowMaker(view, self._ladders).row(run)
 
         self._repository.tail.write(add)

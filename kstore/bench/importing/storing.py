@@ -217,9 +217,10 @@ class RunWriter:
         return Outcome.PURGED if view.purged and self._is_purged(pending) else Outcome.ADDED
 
     def _is_purged(self, pending: PendingRun) -> bool:
-        """A run that is measured again has a new digest, but its parts or its file give it away."""
+        """A run that is measured again has a new digest, but its parts or blobs give it away."""
         purged, file = self._view.purged, pending.file if self._keep_file else None
-        entries = [pending.run.entry, *([blob_entry(file.id, file.raw_digest)] if file else [])]
+        blobs = (blob_entry(b.id, b.raw_digest) for b in (file, *pending.blobs) if b is not None)
+        entries = [pending.run.entry, *blobs]
         parts = (part.entry.digest for part in (pending.contender, *pending.parts))
         return any(map(purged.excludes, entries)) or not purged.digests.isdisjoint(parts)
 

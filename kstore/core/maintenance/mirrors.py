@@ -176,7 +176,7 @@ def _is_page(data: bytes, mirror: Mirror) -> bool:
 def _rebuild_head(transport: WritableTransport) -> list[str]:
     transport.prepare()
     old, packs, done = transport.read_head(), [], ["Rebuilt the head from the packs."]
-    for name, content in remains_of_inline_packs(old.data if old else b""):
+    for name, content in remains_of_inline_packs(old.data if old else b"").items():
         transport.write_pack(PackRef(name, len(content), 0, 0), partial(iter, [content]))
     for file in pack_files(transport):
         try:

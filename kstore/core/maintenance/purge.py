@@ -105,6 +105,9 @@ def purge(
     if dry_run or private is None:
         return _report(repository.read(make_plan), dry_run=True)
     with repository.exclusive():
+        # No search can read half a record, which may hold the very text.
+        if (checked := repository.folder.checked_head()).is_cut_off:
+            repository.folder.write_head(checked.head.extended([]))
         plan = repository.read(make_plan)
         done = _report(plan, dry_run=False)
         if done.objects:

@@ -1,7 +1,7 @@
 """Repairs a store: rewrites its damaged packs, and rebuilds a lost head.
 
 1. Survey the packs, which needs neither a head nor a current index. Those that are inside a damaged
-   head get files first.
+   head are written out first.
 2. Salvage what is valid in the damaged ones, and the copies that unlisted packs have of the rest.
 3. Fetch what is still lacking. Where nothing says what that is, fetch all that the mirror adds.
 4. Write a pack in the place of each that is now complete, and then the head, once.
@@ -78,7 +78,6 @@ def repair_and_verify(
 def repair(repository: Repository, remote: Location | None, accept_loss: bool) -> Repaired:
     _require_store(repository)
     with repository.exclusive():
-        _drop_unfinished_end(repository.folder)
         survey = _survey(repository)
         held = (i for pack in survey.packs if pack not in survey.damaged for i in pack.ids or ())
         with Recovery(held, repository.workers) as recovery:
@@ -107,14 +106,10 @@ def _require_store(repository: Repository) -> None:
             raise StoreError(f"{files.location} holds no file that kstore wrote, so it is no store")
 
 
-def _drop_unfinished_end(folder: PackFolder) -> None:
-    with suppress(DamagedError):
-        if (checked := folder.checked_head()).is_cut_off:
-            folder.write_head(checked.head.extended([]))
-
-
 class _Survey(NamedTuple):
     head: Head | None
+    is_head_whole: bool
+    """False if there is no head, or it ends in the middle of a record."""
     packs: list[KnownPack]
     """All the packs, in order of arrival."""
     damaged: list[KnownPack]
@@ -126,9 +121,10 @@ def _survey(repository: Repository) -> _Survey:
     index = Path(repository.files.location) / INDEX
     recalled = recalled_packs(index)
     try:
-        head = repository.folder.head()
+        checked = repository.folder.checked_head()
+        head, is_whole = checked.head, not checked.is_cut_off
     except DamagedError:
-        head = None
+        head, is_whole = None, False
         _rescue_inline_packs(repository.folder)
     refs = _packs_on_disk(repository, recalled) if head is None else {p.name: p for p in head.packs}
     packs, damaged = [], []
@@ -140,14 +136,15 @@ def _survey(repository: Repository) -> _Survey:
         if not is_sound:
             damaged.append(pack)
         repository.progress("Examining", done, len(refs))
-    knows_packs = head is not None or bool(recalled)
-    return _Survey(head, packs, damaged, knows_packs and all(p.ids is not None for p in packs))
+    knows_packs = bool(recalled) if head is None else is_whole
+    knows_objects = knows_packs and all(pack.ids is not None for pack in packs)
+    return _Survey(head, is_whole, packs, damaged, knows_objects)
 
 
 def _rescue_inline_packs(folder: PackFolder) -> None:
-    """Gives each pack in a damaged head a file, which the repair then treats like any other."""
+    """Writes out the packs in a damaged head, as a loss of power may have taken their spares."""
     with suppress(DamagedError):
-        for name, content in remains_of_inline_packs(folder.head_bytes()):
+        for name, content in remains_of_inline_packs(folder.head_bytes()).items():
             folder.files.make_folder(PACKS)
             write_file(folder.files, f"{PACKS}/{name}", content)
 
@@ -186,8 +183,8 @@ class _Repair:
 
         def content(pack: KnownPack) -> bytes:
             with suppress(FileNotFoundError):
-                return folder.files.read(pack.path)
-            return pack.ref.content if pack.ref else b""
+                return (pack.ref and pack.ref.content) or folder.files.read(pack.path)
+            return b""
 
         for pack in self._survey.damaged:
             recovery.salvage(pack, folder.reader, partial(content, pack))
@@ -221,20 +218,20 @@ class _Repair:
             self._fetched = inventory.following_merges(gather)
 
     def replace(self, accept_loss: bool) -> Repaired:
-        damaged, is_headless = self._survey.damaged, self._survey.head is None
+        damaged, needs_head = self._survey.damaged, not self._survey.is_head_whole
         losses = {pack.name: loss for pack in damaged if (loss := self._loss(pack))}
         replaced = [pack for pack in damaged if accept_loss or pack.name not in losses]
         unrecovered = tuple(losses.values())
         # A head that left out a pack, for want of a description, would hide the loss.
         would_hide = any(pack.ref is None for pack in damaged if pack not in replaced)
-        if would_hide or not (replaced or is_headless):
+        if would_hide or not (replaced or needs_head):
             return Repaired(unrecovered=unrecovered)
         doubtful = [pack for pack in replaced if pack.ids is None or pack.name in losses]
         self._rewrite(replaced, doubtful)
         set_aside = tuple(filter(None, map(self._set_aside, doubtful)))
         self._repository.drop_index()
         return Repaired(
-            head_rebuilt=is_headless,
+            head_rebuilt=needs_head,
             packs=len(replaced),
             fetched=len(self._recovery.held.intersection(self._fetched or ())),
             unrecovered=unrecovered,
@@ -247,8 +244,6 @@ class _Repair:
         if not (lost := self._recovery.lost(pack)):
             return None
         loss = f"{pack.path}: {count(lost, 'object')} could not be recovered"
-        if self._survey.head is None and pack.ref is None:
-            return f"{loss}. If the head held this pack, it may have held newer records too"
         # Counts cannot prove that these are the lost objects, so the user decides.
         if pack.ids is None and (others := sum(map(self._recovery.lacks, self._unlisted))):
             loss += (

@@ -1,11 +1,10 @@
 """`verify` checks a whole store, and names all that is wrong with it. Writes go on meanwhile.
 
-1. Each pack must have the size that the head lists, and the checksum that is its name.
+1. The head must be whole. Each pack must have its listed size, and the checksum that is its name.
 2. Each object must have the id that its pack's table lists. A quick check goes on to step 5.
 3. Each object must be one that `add` would accept.
 4. The index must agree with the packs. It is only a cache, so one that does not is built again.
-5. The head must not end in the middle of a write, and no pack that it has forgotten may hold an
-   object that the store lacks.
+5. No pack that the head has forgotten may hold an object that the store lacks.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,8 +20,8 @@ from kstore.core.model.limits import MIB
 from kstore.core.model.text import count
 from kstore.core.storage.checking import Rejected, UnlistedPack, hash_blocks, summarise_blocks
 from kstore.core.storage.entries import Entry
-from kstore.core.storage.folder import CUT_OFF, PackFolder
-from kstore.core.storage.head import Head
+from kstore.core.storage.folder import PackFolder
+from kstore.core.storage.head import CUT_OFF, HEAD, Head
 from kstore.core.storage.index.audit import (
     INDEX_FAULTS,
     BlockSummary,
@@ -62,11 +61,13 @@ def verify_store(repository: Repository, quick: bool) -> Verification:
     """Starts again if a write takes away a pack that it has yet to check."""
     while True:
         try:
-            head = repository.folder.head()
+            checked = repository.folder.checked_head()
+            if checked.is_cut_off and _stays_cut_off(repository):
+                raise DamagedError(f"{repository.files.location}/{HEAD} {CUT_OFF}")
         except DamagedError as error:
             return Verification(ok=False, problems=(str(error),))
         if quick:
-            check = _StoreCheck(repository, head)
+            check = _StoreCheck(repository, checked.head)
             check.hash_objects()
         else:
             check = _check_all(repository)
@@ -138,8 +139,6 @@ class _StoreCheck:
             self.problems.append(f"the packs still hold {held}, which `kstore gc` removes")
 
     def verification(self) -> Verification:
-        if _is_cut_off(self._repository):
-            self.problems.append(CUT_OFF)
         forgotten = forgotten_packs(self._repository)
         self.problems += (
             f"{path} is not listed in the head, and holds {count(n, 'object')} that the store lacks"
@@ -179,10 +178,8 @@ class _StoreCheck:
         self._repository.progress("Verifying", done, len(self._blocks))
 
 
-def _is_cut_off(repository: Repository) -> bool:
+def _stays_cut_off(repository: Repository) -> bool:
     """Under the lock, a head cannot be in the middle of an append that is going well."""
-    if not repository.folder.checked_head().is_cut_off:
-        return False
     with repository.steady():
         return repository.folder.checked_head().is_cut_off
 

@@ -17,7 +17,7 @@ class ObjectType(IntEnum):
 
     def __init__(self, number: int) -> None:
         self.tag = bytes([number])
-        """The byte that starts a block, and what an object's id is the hash of."""
+        """The byte that starts a block, and that is hashed before an object to give its id."""
 
 
 def object_id(object_type: ObjectType, data: bytes) -> bytes:

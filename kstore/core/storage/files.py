@@ -50,8 +50,8 @@ class Files(Protocol):
     def create(self, name: str) -> int:
         """Opens a new file for writing, and returns a handle. Fails if the name is taken."""
 
-    def reopen(self, name: str) -> int | None:
-        """Opens a file for appending, or returns None if it may only be replaced."""
+    def reopen(self, name: str, size: int) -> int | None:
+        """Opens a file for appending. Returns None if it must not change, or has another size."""
 
     def append(self, handle: int, data: bytes) -> None: ...
 
@@ -106,8 +106,8 @@ class LocalFiles:
     def create(self, name: str) -> int:
         return disk.create_file(self._file(name))
 
-    def reopen(self, name: str) -> int | None:
-        return disk.open_to_append(self._file(name))
+    def reopen(self, name: str, size: int) -> int | None:
+        return disk.open_to_append(self._file(name), size)
 
     def append(self, handle: int, data: bytes) -> None:
         remaining = memoryview(data)
@@ -190,13 +190,12 @@ class MemoryFiles:
     def create(self, name: str) -> int:
         if name in self.contents:
             raise FileExistsError(errno.EEXIST, "File exists", name)
-        self.contents[name] = bytearray()
-        return self.reopen(name)
-
-    def reopen(self, name: str) -> int:
         handle = next(self._handles)
-        self._open[handle] = self._file(name)
+        self._open[handle] = self.contents[name] = bytearray()
         return handle
+
+    def reopen(self, name: str, size: int) -> None:
+        """Replacing a file in memory costs no more."""
 
     def append(self, handle: int, data: bytes) -> None:
         self._open[handle] += data
@@ -254,8 +253,8 @@ def write_stream(files: Files, name: str, chunks: Iterable[bytes]) -> None:
 
 
 def extend_file(files: Files, name: str, size: int, data: bytes) -> bool:
-    """Appends durably to a file of `size` bytes, or returns False if it may only be replaced."""
-    handle = files.reopen(name)
+    """Appends durably to a file of `size` bytes, or returns False if `reopen` will not."""
+    handle = files.reopen(name, size)
     if handle is None:
         return False
     try:

@@ -4,6 +4,7 @@ The head file is the only file that changes. A pack is durable before a head lis
 deleted only after a head has stopped listing it.
 """
 
+import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -11,7 +12,6 @@ from itertools import groupby
 
 from kstore.core.model.errors import DamagedError, StoreError
 from kstore.core.model.limits import MIB
-from kstore.core.model.text import terminal_text
 from kstore.core.storage.files import (
     LOCAL,
     Files,
@@ -41,11 +41,6 @@ from kstore.core.storage.packs import (
 SET_ASIDE = f"{LOCAL}/damaged"
 """The folder in which a repair keeps the damaged packs that may hold more than it recovered."""
 
-CUT_OFF = (
-    f"{HEAD} ends in the middle of a write: either the power failed before that write returned, "
-    "or the file was not copied whole"
-)
-
 FEWEST_TO_MERGE = 4
 _MOST_MERGED_BLOCKS = 8192
 """Limits the pause and the memory of a merge after a write, as each blob is a block of its own."""
@@ -55,16 +50,22 @@ Replacement = tuple[Sequence[PackRef], Callable[[PackWriter], None]]
 """Some packs, and a function that writes what takes their place."""
 
 
+class _LastHead(threading.local):
+    """The head that a thread last read or wrote, and so has all inline packs that it knows of."""
+
+    checked: CheckedHead | None = None
+
+
 class PackFolder:
     """A head file and its packs. The caller of a method that writes holds `files.lock()`."""
 
     def __init__(self, files: Files) -> None:
         self.files = files
         self.reader = _FolderReader(self)
-        self._checked: CheckedHead | None = None
-        """The head that was last read or written."""
-        self._durable = b"unknown"
+        self._last = _LastHead()
+        self._durable: bytes | None = None
         """The start of a head file whose name is known to survive a loss of power."""
+        self._is_appending = False
 
     def exists(self) -> bool:
         """Tells whether there is a head or a pack. Packs alone are a damaged store."""
@@ -109,53 +110,47 @@ class PackFolder:
 
     def checked_head(self, head_bytes: bytes | None = None) -> CheckedHead:
         """Reads the head, unless it is given, and checks what is new in it."""
-        data, checked = self.head_bytes() if head_bytes is None else head_bytes, self._checked
+        data, checked = self.head_bytes() if head_bytes is None else head_bytes, self._last.checked
         if checked is None or checked.is_cut_off or checked.data != data:
-            checked = self._checked = check_head(data, f"{self.files.location}/{HEAD}", checked)
+            checked = check_head(data, f"{self.files.location}/{HEAD}", checked)
+            self._last.checked = checked
         return checked
 
     def head(self) -> Head:
         return self.checked_head().head
 
     def write_head(self, head: Head) -> CheckedHead:
-        head_bytes, replaced = encode_head(head), self._checked
+        self._refuse_interruption()
+        head_bytes = encode_head(head)
         write_file(self.files, HEAD, head_bytes)
         self._durable = head_bytes
-        if replaced and replaced.is_cut_off:
-            import logging
-
-            place = terminal_text(self.files.location)
-            logging.getLogger("kstore").warning("%s/%s; that end was removed", place, CUT_OFF)
         return self.checked_head(head_bytes)
 
-    def append(self, checked: CheckedHead, pack: PackRef) -> bool:
-        """Adds an inline pack to the present head, or returns False if that has to be replaced."""
-        if not checked.inline or checked.is_cut_off:
-            return False
-        if not checked.data.startswith(self._durable):
+    def append(self, checked: CheckedHead, pack: PackRef) -> None:
+        """Adds an inline pack to the present head, which is replaced only if it cannot grow."""
+        if checked.inline and not (self._durable and checked.data.startswith(self._durable)):
             # Whoever put this file in its place may have been killed before syncing the folder.
             self.files.sync_folder("")
             self._durable = checked.data
-        return extend_file(self.files, HEAD, len(checked.data), checked.segment_for(pack))
+        if not (checked.inline and self._extend_head(checked, checked.segment_for(pack))):
+            self.write_head(self.head().extended([pack]))
+        self._write_spare(pack)
 
     def sync_head(self) -> None:
         """Makes the head durable, in case its writer failed or was killed before it could."""
         self.files.sync_folder("")
         checked = self.checked_head()
-        if checked.inline and not extend_file(self.files, HEAD, len(checked.data), b""):
-            self.write_head(checked.head)
+        if checked.inline and not self._extend_head(checked, b""):
+            self.write_head(self.head())
 
     def read_range(self, name: str, offset: int, length: int) -> bytes:
-        known = self._checked
-        content = known.inline.get(name) if known else None
-        if content is None:
-            with suppress(FileNotFoundError):
-                return self.files.read(f"{PACKS}/{name}", offset, length)
-            with suppress(DamagedError):
-                content = self.checked_head().inline.get(name)
-        if content is None:
-            raise DamagedError(f"{PACKS}/{name} is missing")
-        return content[offset : offset + length]
+        with suppress(DamagedError):
+            if content := (self._last.checked or self.checked_head()).inline.get(name):
+                return content[offset : offset + length]
+        try:
+            return self.files.read(f"{PACKS}/{name}", offset, length)
+        except FileNotFoundError:
+            raise DamagedError(f"{PACKS}/{name} is missing") from None
 
     def writer(self, first_number: int = 0) -> PackWriter:
         # Copies made by git or by an archiver lose an empty folder.
@@ -193,9 +188,8 @@ class PackFolder:
             raise
         unmark(self.files, (pack.name for pack in writer.packs))
         for pack in set(head.packs).difference(changed.packs, keep):
-            if not pack.content:
-                with suppress(OSError):
-                    self.files.remove(pack.path)
+            with suppress(OSError):
+                self.files.remove(pack.path)
 
     def merge(self, *stretches: Sequence[PackRef], without: Collection[bytes] = ()) -> None:
         """Makes one pack of each stretch of neighbours, leaving out the ids in `without`."""
@@ -229,6 +223,31 @@ class PackFolder:
             else:
                 return True
         return False
+
+    def _write_spare(self, pack: PackRef) -> None:
+        """Gives an inline pack a file too, so that a head that is lost or put back loses nothing.
+
+        The head has made the pack durable already, and is what everyone reads it from.
+        """
+        with suppress(OSError):
+            handle = self.files.create(pack.path)
+            try:
+                self.files.append(handle, pack.content)
+            finally:
+                self.files.close(handle)
+
+    def _extend_head(self, checked: CheckedHead, data: bytes) -> bool:
+        self._refuse_interruption()
+        try:
+            self._is_appending = True
+            return extend_file(self.files, HEAD, len(checked.data), data)
+        finally:
+            self._is_appending = False
+
+    def _refuse_interruption(self) -> None:
+        """A signal handler runs in the thread that holds the lock, so that does not keep it out."""
+        if self._is_appending:
+            raise StoreError(f"{self.files.location} is in the middle of another write")
 
     def _withdraw(self, writer: PackWriter) -> None:
         """Removes a failed writer's packs, unless the head got as far as listing them."""

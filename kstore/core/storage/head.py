@@ -7,7 +7,7 @@ whenever it has no inline pack.
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import starmap
@@ -24,6 +24,11 @@ from kstore.core.storage.packs import PACK_MAGIC, PackRef
 HEAD = "head"
 MAX_HEAD_BYTES = 4 * MIB
 
+CUT_OFF = (
+    "ends in the middle of a record. Either the power failed before that record was stored, or the "
+    "file was not copied whole and later records are missing"
+)
+
 _NEWEST_FORMAT = 2
 _MAGIC = b"KSTHEAD\n"
 _LIST_START, _SEGMENT_START = (_MAGIC + number.to_bytes(4) for number in (1, 2))
@@ -31,6 +36,7 @@ _SEGMENT_HEADER_BYTES = len(_SEGMENT_START) + 8
 _ALL_ONES = 2**32 - 1
 _SECTOR_BYTES = 512
 _STORE_ID_BYTES = 16
+_MOST_REMAINS = 256
 
 
 class Head(NamedTuple):
@@ -224,17 +230,19 @@ def _malformed(where: str) -> DamagedError:
     return DamagedError(f"{where} is damaged: its list of packs is malformed")
 
 
-def remains_of_inline_packs(damaged_head: bytes) -> Iterator[tuple[str, bytes]]:
-    """Yields a name and the bytes of each inline pack, which get their own name if they are intact.
+def remains_of_inline_packs(damaged_head: bytes) -> dict[str, bytes]:
+    """Returns the bytes of the inline packs by name. One that is intact gets its own name again.
 
-    Where a segment cannot be parsed, all of it is given, as a pack that has lost its table.
+    The segments that cannot be parsed are given together, as one pack that has lost its table.
     """
     if _SEGMENT_START not in damaged_head and PACK_MAGIC not in damaged_head:
-        return
+        return {}
+    packs: list[bytes] = []
+    unparsed = []
     for segment in re.split(b"(?=%b)" % re.escape(_SEGMENT_START), damaged_head):
-        content = segment
-        if _stated_size(segment, 0) == len(segment):
-            with suppress(DamagedError):
-                content = _parse_segment(segment, HEAD).packs[-1].content
-        if content:
-            yield blake3(content).hexdigest(), content
+        with suppress(DamagedError):
+            if _stated_size(segment, 0) == len(segment) and len(packs) < _MOST_REMAINS:
+                packs.append(_parse_segment(segment, HEAD).packs[-1].content)
+                continue
+        unparsed.append(segment)
+    return {blake3(data).hexdigest(): data for data in (*packs, b"".join(unparsed)) if data}

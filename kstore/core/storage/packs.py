@@ -65,7 +65,7 @@ class PackRef(NamedTuple):
     table_size: int
     """The size of the table and the trailer together, so that one range request fetches both."""
     content: bytes = b""
-    """The whole pack if it is inline, which means that the head file holds it and no other does."""
+    """The whole pack if it is inline: the head file holds it, and its own file is a spare."""
 
     @property
     def path(self) -> str:

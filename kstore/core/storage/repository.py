@@ -94,11 +94,21 @@ class Repository:
         """The quicker way to write and read for a program that adds a few objects at a time."""
         from kstore.core.storage.tail import Tail
 
-        return Tail(self)
+        # Threads can get here together, and must all get the one that `close` will find.
+        shared: Tail = vars(self).setdefault("tail", Tail(self))
+        return shared
 
     @property
     def shares_index(self) -> bool:
         return not self._database.is_private
+
+    def has_current_index(self) -> bool:
+        """Tells whether a read would need no lock."""
+        with self._own_errors(), ExitStack() as stack:
+            view = self._begin_if_current(self._for_reading(stack), self.folder.head_bytes())
+            if view is not None:
+                roll_back(view.db)
+            return view is not None
 
     def close(self) -> None:
         with self._mutex:

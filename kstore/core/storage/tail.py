@@ -1,16 +1,17 @@
 """Writes a few objects at a time with a single sync, for a program that does so all day.
 
 1. Decide what the store lacks, and pack that in memory. This reads a `Draft`, and takes no lock.
-2. Take the store's lock. If others have done more than append meanwhile, do step 1 again.
+2. Take the store's lock. Do step 1 again if it had no draft, or others have done more than append.
 3. If the head's inline packs, its *tail*, are many, merge them into a file and update the index.
-4. Append the pack to the head file, and sync that.
+4. Append the pack to the head file, and sync that. Then write a spare of it as an ordinary file.
 
 The shared index is left behind, as after a crash, and any other command catches it up. The tail is
-merged once more when the program closes the store or exits, so a store at rest is in format 1.
+merged once more when the program closes the store or exits, which restores format 1.
 Whatever is out of the ordinary goes the usual way, through `Repository.read` and `write`.
 """
 
 import atexit
+import os
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import cache, partial
@@ -31,10 +32,14 @@ from kstore.core.storage.transaction import Additions
 
 T = TypeVar("T")
 
+# The tail is kept short, because every command and every call reads the whole head.
 _MOST_PACKS = 64
 _MOST_BYTES = 512 * KIB
-"""Every command reads the whole head, and a program reads it for every call."""
 _LARGEST_PACK_BYTES = 128 * KIB
+
+
+class _NeedsFileError(Exception):
+    """The write is too large for the tail, or has to tell the index of a mended object."""
 
 
 class _Staged(NamedTuple):
@@ -63,31 +68,37 @@ class Tail:
 
         with suppress(NoDraftError):
             return drafted()
-        if self._has_tail():
+        if self._index_lacks_tail():
             with suppress(NoDraftError), self._repository.exclusive():
                 self._start_draft()
                 return drafted()
         return self._repository.read(work)
 
     def write(self, work: Callable[[Additions], None]) -> None:
-        """Runs `work`, perhaps more than once, and makes all that it added durable."""
+        """Runs `work`, perhaps more than once, and makes all that it added durable.
+
+        Its view can lack what other programs are appending at the same moment.
+        """
+        repository = self._repository
+        if repository.path:
+            _merge_at_exit(repository.path, os.getpid())
         # A program that writes once is served best by a file, since a tail would have to be merged.
-        if not (self._has_written and self._repository.shares_index and self._try_to_append(work)):
-            self._repository.write(work)
-        if not self._has_written and self._repository.path:
-            self._has_written = True
-            _merge_at_exit(self._repository.path)
+        if self._has_written and repository.shares_index:
+            with suppress(NoDraftError, _NeedsFileError):
+                self._write_inline(work)
+                return
+        repository.write(work)
+        self._has_written = True
 
     def close(self) -> None:
         self._draft.close()
-        if self._has_written:
-            _merge_quietly(self._repository)
+        _merge_quietly(self._repository)
 
-    def _has_tail(self) -> bool:
+    def _index_lacks_tail(self) -> bool:
         repository = self._repository
         with suppress(OSError, StoreError):
-            is_shared = repository.shares_index and bool(self._folder.checked_head().inline)
-            return is_shared and repository.files.is_writable()
+            if repository.shares_index and self._folder.checked_head().inline:
+                return repository.files.is_writable() and not repository.has_current_index()
         return False
 
     def _start_draft(self) -> None:
@@ -98,12 +109,12 @@ class Tail:
                 self._repository.catch_up()
             self._draft.start()
 
-    def _try_to_append(self, work: Callable[[Additions], None]) -> bool:
+    def _write_inline(self, work: Callable[[Additions], None]) -> None:
         stage = partial(self._draft.run, partial(_stage, work))
         staged = None
         with suppress(NoDraftError):
             staged = stage()
-        with suppress(NoDraftError), self._repository.exclusive():
+        with self._repository.exclusive():
             basis = Basis.of(self._folder)
             if not (staged and basis.grew_from(staged.basis)):
                 self._start_draft()
@@ -113,21 +124,14 @@ class Tail:
                 self._folder.sync_head()
             else:
                 self._append(staged.pack, staged.blocks, basis.checked)
-            return True
-        return False
 
     def _append(self, pack: PackRef, blocks: KnownBlocks, head: CheckedHead) -> None:
         repository, folder = self._repository, self._folder
         if len(head.inline) >= _MOST_PACKS or sum(map(len, head.inline.values())) >= _MOST_BYTES:
             _merge(repository)
             head = folder.checked_head()
-        if folder.append(head, pack):
-            repository.known_blocks.update(blocks)
-        else:
-            folder.write_head(head.head.extended([pack]))
-            # If the head is lost, the index can then tell a repair that it held a pack.
-            with suppress(StoreError):
-                repository.catch_up()
+        folder.append(head, pack)
+        repository.known_blocks.update(blocks)
 
 
 def _stage(work: Callable[[Additions], None], view: Snapshot, basis: Basis) -> _Staged:
@@ -136,7 +140,7 @@ def _stage(work: Callable[[Additions], None], view: Snapshot, basis: Basis) -> _
     work(additions)
     packs = additions.writer.finish()
     if additions.moved or sum(pack.size for pack in packs) > _LARGEST_PACK_BYTES:
-        raise NoDraftError
+        raise _NeedsFileError
     blocks: KnownBlocks = {}
     for entry, number, _ in additions.placed:
         block = additions.writer.blocks[number]
@@ -151,19 +155,21 @@ def _merge(repository: Repository) -> None:
     repository.folder.merge_inline()
     with suppress(OSError, StoreError):
         repository.folder.merge_if_due(MANY_WRITES)
+        repository.catch_up()
 
 
 def _merge_quietly(repository: Repository) -> None:
     """The tail is durable as it is, so a failure costs nothing but the return to format 1."""
     with suppress(OSError, StoreError):
-        if repository.folder.checked_head().inline:
+        if repository.folder.checked_head().inline and repository.files.is_writable():
             with repository.exclusive():
                 _merge(repository)
-                repository.catch_up()
 
 
 @cache
-def _merge_at_exit(path: Path) -> None:
+def _merge_at_exit(path: Path, process: int) -> None:
+    """Registers once in each process, since a forked worker may not inherit the handler."""
+
     def merge() -> None:
         with closing(Repository(path)) as repository:
             _merge_quietly(repository)

@@ -15,7 +15,7 @@ from kstore.core.model.digests import ObjectType
 from kstore.core.model.errors import DamagedError, RemoteError
 from kstore.core.model.limits import MIB
 from kstore.core.model.progress import Progress
-from kstore.core.storage.head import HEAD, Head, decode_head
+from kstore.core.storage.head import CUT_OFF, HEAD, Head, check_head
 from kstore.core.storage.packs import HEADER_BYTES, Block, PackReader, PackRef
 from kstore.core.sync.results import BadHeadError, BadPackError, NoMirrorError, Problems
 from kstore.core.sync.state import MirrorState
@@ -96,7 +96,11 @@ class Mirror:
                 f"{self.url}: no mirror is there (it has no head); check the address"
             )
         try:
-            return head_file, decode_head(head_file.data, f"{self.url}/{HEAD}")
+            checked = check_head(head_file.data, f"{self.url}/{HEAD}")
+            # A store's head changes again at once if it was read in the middle of an append.
+            if checked.is_cut_off and self.transport.read_head() == head_file:
+                raise DamagedError(f"{self.url}/{HEAD} {CUT_OFF}")
+            return head_file, checked.head
         except DamagedError as error:
             is_page = head_file.data.lstrip()[:1] == b"<"
             raise BadHeadError(

@@ -70,13 +70,13 @@ def create_file(path: str | Path, mode: int | None = None) -> int:
     return handle
 
 
-def open_to_append(path: str) -> int | None:
-    """Opens a binary file, unless it is write-protected or has another name too.
+def open_to_append(path: str, size: int) -> int | None:
+    """Opens a binary file of this size, unless it is write-protected, is a link or has one.
 
     A backup that is made of links shares the file, and must not change with it.
     """
     status = os.lstat(path)
-    if stat.S_ISREG(status.st_mode) and status.st_nlink == 1:
+    if stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and status.st_size == size:
         with suppress(PermissionError):
             return os.open(path, os.O_WRONLY | os.O_APPEND | _BINARY)
     return None

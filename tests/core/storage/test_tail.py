@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
 
 import pytest
 
@@ -47,14 +48,14 @@ def test_a_record_takes_one_sync_and_asking_about_it_takes_none(searching, monke
     # A draft that outgrows its cache must still leave the file alone.
     monkeypatch.setattr(database, "_SMALL_CACHE_KIB", 1)
     searching._repository.tail._draft.close()
-    before, like = (index.read_bytes(), sorted(searching.path.rglob("*"))), _record(searching, 4)
+    before, like = index.read_bytes(), _record(searching, 4)
     for number in range(5, 25):
         row = _record(searching, number, like=like.digest, parent=like.digest)
         plain = searching.record("k", 100 + number, "ms", like=like.digest, config={"n": number})
         assert searching.measured(like=like.digest, source=f"{number}\n") == [row]
         assert searching.measured(like=like.digest, config={"n": number}) == [plain]
     assert len(syncs) == 41
-    assert (index.read_bytes(), sorted(searching.path.rglob("*"))) == before
+    assert index.read_bytes() == before
     assert len(searching.log()) == 45
 
 
@@ -159,16 +160,19 @@ def test_a_purge_erases_what_the_tail_holds(searching):
     searching.trust_root(root)
     row = _record(searching, 4, message=secret)
     _record(searching, 5)
-    assert files_holding(searching.path, secret) == [searching.path / "head"]
+    assert searching.path / "head" in files_holding(searching.path, secret)
     with Store.open(searching.path) as other:
         other.purge(row.digest, reason="a token", key=root)
     assert not files_holding(searching.path, secret)
     assert _record(searching, 6).rank == 6
 
 
-def test_asking_does_not_wait_for_another_programs_lock(searching):
+@pytest.mark.parametrize("has_caught_up", [False, True])
+def test_asking_does_not_wait_for_another_programs_lock(searching, has_caught_up):
     like, asked = _record(searching, 4).digest, []
     with Store.open(searching.path) as other, other._repository.exclusive():
+        if has_caught_up:
+            other.log()
         thread = threading.Thread(
             target=lambda: asked.extend(searching.measured(like=like, source="2\n"))
         )
@@ -195,6 +199,44 @@ def test_only_a_killed_program_leaves_a_store_in_format_2(store, ending, number)
     assert (ended.stderr, _format_of(store.path), _sources(store.path)) == (b"", number, [0, 1, 2])
     store.gc()
     assert (_format_of(store.path), _sources(store.path)) == (1, [0, 1, 2])
+    assert len(list((store.path / "packs").iterdir())) == 1
+
+
+def test_a_resumed_search_with_nothing_left_to_record_merges_the_tail(store):
+    subprocess.run([sys.executable, "-c", _PROGRAM + "os._exit(0)", store.path], check=True)
+    assert store.measured(like=store.log()[0].digest, source="1\n")
+    store.close()
+    assert _format_of(store.path) == 1
+
+
+@pytest.mark.parametrize("step", ["reopen", "append"])
+@pytest.mark.parametrize("handler", [Store.close, Store.gc, lambda store: _record(store, 9)])
+def test_a_signal_handler_that_writes_in_the_middle_of_a_record_harms_nothing(
+    searching, step, handler
+):
+    files = searching._repository.files
+
+    def interrupted(*arguments):
+        delattr(files, step)
+        with pytest.raises(kstore.StoreError) if handler is not Store.close else nullcontext():
+            handler(searching)
+        return getattr(files, step)(*arguments)
+
+    setattr(files, step, interrupted)
+    with suppress(kstore.StoreError):
+        _record(searching, 4)
+    assert _sources(searching.path) == [0, 1, 2, 3, 4]
+
+
+def test_a_purged_source_is_refused(searching):
+    root = kstore.PrivateKey.generate()
+    searching.trust_root(root)
+    searching.purge(*searching.add_blob(b"7\n").digests, reason="a token", key=root)
+    with pytest.raises(kstore.InputError, match="purged"):
+        _record(searching, 7)
+    with pytest.raises(kstore.InputError, match="purged"), searching.batch() as batch:
+        _record(batch, 7)
+    assert _sources(searching.path) == [0, 1, 2, 3]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no fork")

@@ -116,7 +116,7 @@ def segment(chance, store):
     data = data[: start + 12] + struct.pack(">II", len(body), 2**32 - 1 - len(body)) + body
     data += blake3(data).digest()
     data = changed_bytes(chance, data) if chance.random() < 0.3 else data
-    list(remains_of_inline_packs(data))
+    remains_of_inline_packs(data)
     decode_head(data, "head")
 
 

@@ -10,7 +10,7 @@ import pytest
 import kstore
 from kstore import Store
 from kstore.core.storage import tail
-from kstore.core.storage.folder import CUT_OFF
+from kstore.core.storage.head import CUT_OFF
 from tests.core.survival.disk import FailingDisk, VolatileDisk, before_each_call, restore
 
 _RECORDS = 6
@@ -31,7 +31,7 @@ def _held(path, lost_power=False):
     with Store.open(path) as store:
         held = sorted(int(store.source(row.digest)) for row in store.log())
         found = store.verify()
-    others = [problem for problem in found.problems if problem != CUT_OFF or not lost_power]
+    others = [problem for problem in found.problems if CUT_OFF not in problem or not lost_power]
     assert len(others) == len(found.unlisted) * lost_power
     assert (found.index_rebuilt, found.incomplete) == (False, ())
     return held
@@ -83,7 +83,7 @@ def _lose_power_at_every_call(path, monkeypatch, skipped_flush=None):
         with Store.open(crashed) as store:
             for number in range(len(held), len(held) + 3):
                 _record(store, number)
-            assert CUT_OFF not in store.verify().problems
+            assert CUT_OFF not in str(store.verify().problems)
         assert _held(crashed, lost_power=True) == list(range(len(held) + 3))
     return disk.flushes
 

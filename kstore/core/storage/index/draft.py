@@ -3,7 +3,7 @@
 A commit to the index takes four syncs, which is too much for each of thousands of small writes. A
 *draft* is a transaction on the index that is never committed, on a connection that takes no lock.
 SQLite keeps the changed pages in memory and reads the others from the file, so the usual loader and
-the usual queries work on it, and no other program can tell that it exists.
+the usual queries work on it, and other programs see none of its changes.
 
 A draft holds only while the file stays as it was. So each use has a second, ordinary connection
 take the read lock, and say whether the file has changed.
@@ -49,7 +49,9 @@ class Basis(NamedTuple):
 
     def grew_from(self, earlier: "Basis") -> bool:
         """Tells whether appends are all that has happened to the store since."""
-        return self.checked.data.startswith(earlier.checked.data) and self.roots == earlier.roots
+        now = self.checked
+        has_grown = now.data.startswith(earlier.checked.data) and not now.is_cut_off
+        return has_grown and self.roots == earlier.roots
 
 
 class _State(NamedTuple):
@@ -83,7 +85,7 @@ class Draft:
                 raise sqlite3.DatabaseError("an unfinished query has kept old pages in the cache")
             basis = Basis.of(self._folder)
             view = Snapshot(db, basis.checked.head, basis.roots, self._folder.reader)
-            if not has_current_roots(view, basis.checked):
+            if basis.checked.is_cut_off or not has_current_roots(view, basis.checked):
                 raise NoDraftError
             known = indexed_packs(db)
             new = [pack for pack in view.head.packs if pack.name not in known]

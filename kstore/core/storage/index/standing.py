@@ -154,7 +154,7 @@ def _standing(
     view: "Snapshot", run: runs.IndexedRun, authority: Authority
 ) -> tuple[object, ...] | None:
     """Gives a run's row of `standing`, or None if the evidence makes nothing of the run."""
-    found = judge(load_case(view, run, authority), authority)
+    found = judge(load_case(view, run), authority)
     if not (found.barred or found.measured):
         return None
     vouched = found.level.strength if found.level.reaches(Level.VERIFIED) else 0
@@ -167,11 +167,9 @@ def _standing(
     return *row, *place, value, low, high, json.dumps(witnesses).encode()
 
 
-def load_case(
-    view: "Snapshot", run: runs.IndexedRun, authority: Authority | None = None
-) -> RunEvidence:
-    """Collects all that judging a run needs. A write that changes trust gives its `authority`."""
-    authority = authority or view.authority
+def load_case(view: "Snapshot", run: runs.IndexedRun) -> RunEvidence:
+    """Collects all that judging a run needs."""
+    authority = view.authority
     mentions = {run.digest: view.statements.mentioning(run.digest)}
     reruns = [s for s in mentions[run.digest] if s.type == StatementType.RERUN]
     wanted = {digest for statement in reruns for digest in statement.mentions}

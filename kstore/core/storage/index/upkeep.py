@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 from kstore.core.model.errors import DamagedError
 from kstore.core.model.progress import Progress
+from kstore.core.model.text import terminal_text
 from kstore.core.storage.folder import PackFolder
-from kstore.core.storage.head import CheckedHead
+from kstore.core.storage.head import CUT_OFF, HEAD, CheckedHead
 from kstore.core.storage.index.database import (
     Database,
     Readers,
@@ -40,6 +41,7 @@ class Upkeep:
         self._workers, self._progress = workers, progress
         self.database, self.readers = Database(index), Readers(index)
         self.known_blocks: KnownBlocks = {}
+        self._warned_of = b""
 
     def caught_up(self, purged: Purged | None = None) -> Snapshot:
         """Returns a view of the present head. With `purged`, the index is rebuilt without those."""
@@ -108,6 +110,9 @@ class Upkeep:
         view = Snapshot(self.database.writable(), checked.head, roots, folder.reader)
         if view.damage() and _damage_has_healed(view):
             raise sqlite3.DatabaseError("a damaged pack has been restored")
+        if checked.is_cut_off and checked.checksum != self._warned_of:
+            self._warned_of = checked.checksum
+            _warn(f"{folder.files.location}/{HEAD} {CUT_OFF}")
         found, wanted = _stamp_of(view.db), _stamp_for(view, checked)
         if found == wanted:
             return view
@@ -124,8 +129,12 @@ class Upkeep:
 
 
 def is_current(view: Snapshot, checked: CheckedHead) -> bool:
-    """Tells whether the index reflects this head and these roots."""
-    return has_current_schema(view.db) and _stamp_of(view.db) == _stamp_for(view, checked)
+    """Tells whether the index reflects this head and these roots.
+
+    Only under the lock does it show whether a head that is cut off is just being appended to.
+    """
+    is_usable = not checked.is_cut_off and has_current_schema(view.db)
+    return is_usable and _stamp_of(view.db) == _stamp_for(view, checked)
 
 
 def has_current_roots(view: Snapshot, checked: CheckedHead) -> bool:
@@ -147,6 +156,12 @@ def _stamp_of(db: sqlite3.Connection) -> tuple[bytes, str]:
     if found is None:
         raise sqlite3.DatabaseError("the index does not say what it reflects")
     return found
+
+
+def _warn(text: str) -> None:
+    import logging
+
+    logging.getLogger("kstore").warning("%s", terminal_text(text))
 
 
 def _damage_has_healed(view: Snapshot) -> bool:
