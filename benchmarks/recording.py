@@ -225,7 +225,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=arguments.folder) as name:
         # Memory is measured first, before Optuna has been imported.
         large = list(in_a_large_group(Path(name), rounds, size))
-        found = [*against_peers(Path(name), rounds), *large, *at_once(Path(name), rounds // 3)]
+        found = [*against_peers(Path(name), rounds), *large, *at_once(Path(name), rounds)]
     titles = ("What is measured", "kstore", "Compared with", "Its figure", "Ratio")
     print(*markdown_table(titles, found), sep="\n")
 

@@ -10,7 +10,8 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import starmap
+from itertools import chain, starmap
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgpack
@@ -157,7 +158,7 @@ def _check_segments(data: bytes, where: str, earlier: CheckedHead | None) -> Che
         inline.update((pack.name, pack.content) for pack in parts[-1].packs if pack.content)
         hashed.update(segment)
         end += len(segment)
-    head = parts[-1]._replace(packs=tuple([pack for part in parts for pack in part.packs]))
+    head = parts[-1]._replace(packs=tuple(chain.from_iterable(part.packs for part in parts)))
     return CheckedHead(_without_repeats(head, where), data[:end], inline, hashed, end < len(data))
 
 
@@ -217,7 +218,7 @@ def _plausible_pack(name: bytes, size: int, objects: int, table_size: int) -> Pa
 
 
 def _without_repeats(head: Head, where: str) -> Head:
-    if len({pack.name for pack in head.packs}) < len(head.packs):
+    if len(set(map(attrgetter("name"), head.packs))) < len(head.packs):
         raise _malformed(where)
     return head
 
