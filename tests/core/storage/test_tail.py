@@ -145,6 +145,27 @@ def test_a_purge_between_deciding_and_appending_keeps_the_record_out(searching, 
     assert purged_heads == [head.read_bytes()]
 
 
+def test_two_programs_that_record_one_candidate_at_once_store_it_once(searching, monkeypatch):
+    files = searching._repository.files
+    with Store.open(searching.path) as other:
+        like, lock = _record(other, 4).digest, files.lock
+        _record(searching, 5)
+
+        def record_and_lock():
+            monkeypatch.setattr(files, "lock", lock)
+            _record(other, 6, like=like)
+            return lock()
+
+        monkeypatch.setattr(files, "lock", record_and_lock)
+        _record(searching, 6, like=like)
+        assert len(searching.measured(like=like, source="6\n")) == 2
+        listed = searching.verify().objects
+    # The source, its manifest and the samples were in the tail twice.
+    found = searching.verify()
+    assert (found.objects, found.problems, found.index_rebuilt) == (listed - 3, (), False)
+    assert _sources(searching.path) == [*range(7), 6]
+
+
 def test_a_root_that_is_pinned_by_hand_counts_at_once(searching):
     root, roots = kstore.PrivateKey.generate(), searching.path / "local" / "roots"
     searching.trust_root(root)
