@@ -23,7 +23,7 @@ from kstore.core.model.limits import KIB
 from kstore.core.storage.checking import CheckedBlock, KnownBlocks
 from kstore.core.storage.files import MemoryFiles
 from kstore.core.storage.head import CheckedHead
-from kstore.core.storage.index.draft import Basis, Draft, NoDraftError
+from kstore.core.storage.index.draft import Draft, Footing, NoDraftError
 from kstore.core.storage.pack_writer import PackWriter
 from kstore.core.storage.packs import PackRef
 from kstore.core.storage.repository import INDEX, MANY_WRITES, Repository
@@ -48,7 +48,7 @@ class _Staged(NamedTuple):
     pack: PackRef | None
     """None if the store lacks nothing."""
     blocks: KnownBlocks
-    basis: Basis
+    footing: Footing
 
 
 class Tail:
@@ -64,7 +64,7 @@ class Tail:
         """Runs `work` on a fresh view, without catching the shared index up with the tail."""
 
         def drafted() -> T:
-            return self._draft.run(lambda view, basis: work(view))
+            return self._draft.run(lambda view, footing: work(view))
 
         with suppress(NoDraftError):
             return drafted()
@@ -115,15 +115,15 @@ class Tail:
         with suppress(NoDraftError):
             staged = stage()
         with self._repository.exclusive():
-            basis = Basis.of(self._folder)
-            if not (staged and basis.grew_from(staged.basis)):
+            footing = Footing.of(self._folder)
+            if not (staged and footing.grew_from(staged.footing)):
                 self._start_draft()
                 staged = stage()
-                basis = staged.basis
+                footing = staged.footing
             if staged.pack is None:
                 self._folder.sync_head()
             else:
-                self._append(staged.pack, staged.blocks, basis.checked)
+                self._append(staged.pack, staged.blocks, footing.checked)
 
     def _append(self, pack: PackRef, blocks: KnownBlocks, head: CheckedHead) -> None:
         repository, folder = self._repository, self._folder
@@ -134,7 +134,7 @@ class Tail:
         repository.known_blocks.update(blocks)
 
 
-def _stage(work: Callable[[Additions], None], view: Snapshot, basis: Basis) -> _Staged:
+def _stage(work: Callable[[Additions], None], view: Snapshot, footing: Footing) -> _Staged:
     files = MemoryFiles()
     additions = Additions(view, PackWriter(files))
     work(additions)
@@ -146,7 +146,7 @@ def _stage(work: Callable[[Additions], None], view: Snapshot, basis: Basis) -> _
         block = additions.writer.blocks[number]
         blocks.setdefault(block, CheckedBlock(block, [])).objects.append(entry)
     inline = (pack._replace(content=files.read(pack.path)) for pack in packs)
-    return _Staged(next(inline, None), blocks, basis)
+    return _Staged(next(inline, None), blocks, footing)
 
 
 def _merge(repository: Repository) -> None:

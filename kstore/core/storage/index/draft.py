@@ -37,17 +37,17 @@ class NoDraftError(Exception):
     """The draft cannot do the work. The shared index can, or else has the proper error."""
 
 
-class Basis(NamedTuple):
+class Footing(NamedTuple):
     """The head and the roots on which a view rests."""
 
     checked: CheckedHead
     roots: tuple[PublicKey, ...]
 
     @classmethod
-    def of(cls, folder: PackFolder) -> "Basis":
+    def of(cls, folder: PackFolder) -> "Footing":
         return cls(folder.checked_head(), read_roots(folder.files))
 
-    def grew_from(self, earlier: "Basis") -> bool:
+    def grew_from(self, earlier: "Footing") -> bool:
         """Tells whether appends are all that has happened to the store since."""
         now = self.checked
         has_grown = now.data.startswith(earlier.checked.data) and not now.is_cut_off
@@ -56,7 +56,7 @@ class Basis(NamedTuple):
 
 class _State(NamedTuple):
     view: Snapshot
-    basis: Basis
+    footing: Footing
     memo: object
     """The shared index's memo, which is another object once the file has changed."""
 
@@ -83,37 +83,37 @@ class Draft:
             db.execute("BEGIN")
             if db.execute(_REFLECTS).fetchall() != shared.execute(_REFLECTS).fetchall():
                 raise sqlite3.DatabaseError("an unfinished query has kept old pages in the cache")
-            basis = Basis.of(self._folder)
-            view = Snapshot(db, basis.checked.head, basis.roots, self._folder.reader)
-            if basis.checked.is_cut_off or not has_current_roots(view, basis.checked):
+            footing = Footing.of(self._folder)
+            view = Snapshot(db, footing.checked.head, footing.roots, self._folder.reader)
+            if footing.checked.is_cut_off or not has_current_roots(view, footing.checked):
                 raise NoDraftError
             known = indexed_packs(db)
             new = [pack for pack in view.head.packs if pack.name not in known]
             if len(known) + len(new) != len(view.head.packs) or not all(p.content for p in new):
                 raise NoDraftError
             for block in list(self._known):
-                if block.pack not in basis.checked.inline:
+                if block.pack not in footing.checked.inline:
                     self._known.pop(block, None)
             # A search completes the words in the draft, unless a large load has left its own out.
             view.is_writing = view.words_indexed() == view.objects.last_seq()
             self._follow(view, new)
-            self._state = _State(view, basis, memo)
+            self._state = _State(view, footing, memo)
 
-    def run(self, work: Callable[[Snapshot, Basis], T]) -> T:
+    def run(self, work: Callable[[Snapshot, Footing], T]) -> T:
         """Runs `work` on a view of the present head, if that has only grown since the start."""
         with self._mutex:
             if self._state is None:
                 raise NoDraftError
             view, earlier, memo = self._state
             with self._holding_index() as (_, present):
-                basis = Basis.of(self._folder)
-                if present is not memo or not basis.grew_from(earlier):
+                footing = Footing.of(self._folder)
+                if present is not memo or not footing.grew_from(earlier):
                     raise NoDraftError
-                if new := basis.checked.head.packs[len(view.head.packs) :]:
-                    view.head, view.memo = basis.checked.head, {}
+                if new := footing.checked.head.packs[len(view.head.packs) :]:
+                    view.head, view.memo = footing.checked.head, {}
                     self._follow(view, new)
-                    self._state = _State(view, basis, memo)
-                return work(view, basis)
+                    self._state = _State(view, footing, memo)
+                return work(view, footing)
 
     def close(self) -> None:
         with self._mutex:
