@@ -4,7 +4,6 @@
 makes the manifests without touching the store, and `recorder` writes them.
 """
 
-import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from datetime import UTC, datetime, timedelta
@@ -52,6 +51,7 @@ from kstore.core.model.json_values import plain_json
 from kstore.core.model.kinds import manifest_of
 from kstore.core.model.limits import MAX_TEXT
 from kstore.core.model.manifest_text import title_of
+from kstore.core.model.progress import warn
 from kstore.core.model.revisions import BRANCH_LABEL, UNSTATED_STATISTIC, UNSTATED_TOOL
 from kstore.core.model.schemas.kernels import RUN_STATUSES
 from kstore.core.model.times import parse_moment, spell_instant
@@ -210,9 +210,7 @@ def _completed_origin(
 _remembered_origin: Callable[..., Origin] = lru_cache(maxsize=64)(_completed_origin)
 
 
-@lru_cache(maxsize=100)
-def _warn_once(text: str) -> None:
-    logging.getLogger("kstore").warning("%s", text)
+_warn_once = lru_cache(maxsize=100)(warn)
 
 
 def _contender(given: Measurement, claim: Claim | None, origin: Origin) -> Part:

@@ -17,7 +17,7 @@ from typing import TypeVar
 
 from kstore.core.model.errors import InputError, abridge
 from kstore.core.model.limits import MIB
-from kstore.core.model.text import terminal_text
+from kstore.core.model.progress import warn
 
 T = TypeVar("T")
 
@@ -233,14 +233,8 @@ else:
 @contextmanager
 def _announced_wait(what: str) -> Iterator[None]:
     """Logs a warning if the block, which waits for the lock on `what`, lasts more than a moment."""
-
-    def announce() -> None:
-        import logging
-
-        message = "Waiting for the lock on %s, which other work holds"
-        logging.getLogger("kstore").warning(message, terminal_text(what))
-
-    timer = threading.Timer(_QUIET_SECONDS, announce)
+    message = f"Waiting for the lock on {what}, which other work holds"
+    timer = threading.Timer(_QUIET_SECONDS, warn, [message])
     timer.daemon = True
     # Some Pythons start no thread once the program is exiting.
     with suppress(RuntimeError):

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kstore.core.model.errors import DamagedError
-from kstore.core.model.progress import Progress
-from kstore.core.model.text import terminal_text
+from kstore.core.model.progress import Progress, warn
 from kstore.core.storage.folder import PackFolder
 from kstore.core.storage.head import CUT_OFF, HEAD, CheckedHead
 from kstore.core.storage.index.database import (
@@ -112,7 +111,7 @@ class Upkeep:
             raise sqlite3.DatabaseError("a damaged pack has been restored")
         if checked.is_cut_off and checked.checksum != self._warned_of:
             self._warned_of = checked.checksum
-            _warn(f"{folder.files.location}/{HEAD} {CUT_OFF}")
+            warn(f"{folder.files.location}/{HEAD} {CUT_OFF}")
         found, wanted = _stamp_of(view.db), _stamp_for(view, checked)
         if found == wanted:
             return view
@@ -156,12 +155,6 @@ def _stamp_of(db: sqlite3.Connection) -> tuple[bytes, str]:
     if found is None:
         raise sqlite3.DatabaseError("the index does not say what it reflects")
     return found
-
-
-def _warn(text: str) -> None:
-    import logging
-
-    logging.getLogger("kstore").warning("%s", terminal_text(text))
 
 
 def _damage_has_healed(view: Snapshot) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from kstore.core.model.errors import InputError
+from kstore.core.model.progress import warn
 from kstore.core.storage.files import system_errors
 from kstore.core.sync.results import quoted
 from kstore.core.sync.transports.base import (
@@ -107,9 +108,7 @@ def _profile(settings: NetworkSettings, has_credentials: bool) -> _Profile:
     message = f"{quoted([*variables, *files][0])} needs botocore to be read: pip install botocore"
     if variables or not has_credentials:
         raise InputError(message)
-    import logging
-
-    logging.getLogger("kstore").warning("%s. Only the AWS_* variables are used.", message)
+    warn(f"{message}. Only the AWS_* variables are used.")
     return _Profile()
 
 
