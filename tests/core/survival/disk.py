@@ -1,10 +1,13 @@
 """A disk that fails, or loses power, under a store's files."""
 
+import errno
 import os
 import shutil
 import stat
 from itertools import count, product
 from pathlib import Path
+
+import pytest
 
 from kstore.core.storage.files import LocalFiles
 from kstore.core.system import disk
@@ -26,6 +29,13 @@ _CALLS = (
     "sync_folder",
     "lock",
 )
+
+each_failure = pytest.mark.parametrize(
+    ("error_code", "stays_down"),
+    [(errno.EIO, False), (errno.ENOSPC, True)],
+    ids=["io-error", "disk-full"],
+)
+"""Runs a test with each way in which a `FailingDisk` fails."""
 
 
 def before_each_call(monkeypatch, hook):

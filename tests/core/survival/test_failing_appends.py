@@ -1,6 +1,5 @@
 """Every call fails in turn, and power is lost at every call, while a program keeps recording."""
 
-import errno
 import shutil
 from contextlib import suppress
 from itertools import count
@@ -11,7 +10,13 @@ import kstore
 from kstore import Store
 from kstore.core.storage import tail
 from kstore.core.storage.head import CUT_OFF
-from tests.core.survival.disk import FailingDisk, VolatileDisk, before_each_call, restore
+from tests.core.survival.disk import (
+    FailingDisk,
+    VolatileDisk,
+    before_each_call,
+    each_failure,
+    restore,
+)
 
 _RECORDS = 6
 """They go into a file, a new tail, its end twice, the tail after a merge, and its end."""
@@ -38,11 +43,7 @@ def _held(path, lost_power=False):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("error_code", "stays_down"),
-    [(errno.EIO, False), (errno.ENOSPC, True)],
-    ids=["io-error", "disk-full"],
-)
+@each_failure
 def test_the_nth_call_fails(tmp_path, monkeypatch, error_code, stays_down):
     path = tmp_path / "store"
     for number in count(1):

@@ -1,6 +1,5 @@
 """Every call fails in turn, and power is lost at every call, in each command that writes."""
 
-import errno
 import shutil
 from contextlib import suppress
 from itertools import count
@@ -9,7 +8,13 @@ import pytest
 
 import kstore
 from kstore import Store
-from tests.core.survival.disk import FailingDisk, VolatileDisk, before_each_call, restore
+from tests.core.survival.disk import (
+    FailingDisk,
+    VolatileDisk,
+    before_each_call,
+    each_failure,
+    restore,
+)
 from tests.core.survival.traces import files_holding
 from tests.support import manifests as make
 from tests.support.damage import flip_byte
@@ -107,11 +112,7 @@ def _names(path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("error_code", "stays_down"),
-    [(errno.EIO, False), (errno.ENOSPC, True)],
-    ids=["io-error", "disk-full"],
-)
+@each_failure
 @pytest.mark.parametrize("command", _COMMANDS)
 def test_the_nth_call_fails(tmp_path, monkeypatch, command, error_code, stays_down):
     scene = Scene(tmp_path, command)
